@@ -1,0 +1,1 @@
+"""Sources and sinks: files, standard input and Kafka. Nothing here knows about learning."""

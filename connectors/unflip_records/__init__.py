@@ -1,0 +1,1 @@
+"""Blocks of records as arrays: what the connectors produce and unflip's features consume."""

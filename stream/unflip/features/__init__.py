@@ -1,0 +1,1 @@
+"""From records to numeric batches: fields, hashing, scaling and kernel features."""

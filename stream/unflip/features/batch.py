@@ -1,0 +1,54 @@
+"""Events as numbers, in the form that every learner takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
+from unflip_records.records import gather_ranges
+
+
+class Batch(NamedTuple):
+    """Rows of features, each of which has a slot in the learner's tables.
+
+    The numeric fields of a model's first event are its dense columns, slots 0 to width - 1, and
+    the width never changes. Every other feature gets the next free slot when it first appears, and
+    is stored in compressed sparse rows. The split is for speed alone: a NaN in `dense` and an
+    absent sparse entry both mean "missing". Values are finite, and no slot is twice in a row.
+    """
+
+    dense: Floats  # (rows, width), C order
+    starts: Ints  # row i has the sparse entries starts[i] to starts[i + 1]
+    slots: Indices
+    values: Floats
+    measured: Flags  # per entry: a number of unknown scale, and not a category or word
+    keys: Hashes  # per slot: the hash of its name. May run ahead of the slots these rows use
+
+    @classmethod
+    def from_dense(cls, dense: Floats, keys: Hashes) -> "Batch":
+        """A batch with no sparse entries."""
+        starts = np.zeros(len(dense) + 1, np.int64)
+        return cls(dense, starts, np.empty(0, np.int32), np.empty(0), np.empty(0, np.bool_), keys)
+
+    @property
+    def rows(self) -> int:
+        return len(self.dense)
+
+    def take(self, rows: Ints) -> "Batch":
+        """A copy of the given rows, in the given order."""
+        starts, entries = gather_ranges(self.starts, rows)
+        sparse = self.slots[entries], self.values[entries], self.measured[entries]
+        return Batch(self.dense[rows], starts, *sparse, self.keys)
+
+
+def concatenate(batches: list[Batch]) -> Batch:
+    """The rows of one model's batches, one after another."""
+    lengths = np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)])
+    return Batch(
+        np.concatenate([batch.dense for batch in batches]),
+        np.cumsum(lengths, dtype=np.int64),
+        np.concatenate([batch.slots for batch in batches]),
+        np.concatenate([batch.values for batch in batches]),
+        np.concatenate([batch.measured for batch in batches]),
+        max((batch.keys for batch in batches), key=len),
+    )

@@ -1,0 +1,1 @@
+"""Losses, compiled update loops and the River estimators around them."""

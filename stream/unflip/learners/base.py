@@ -1,0 +1,87 @@
+"""What the engine needs from a learner."""
+
+from typing import NamedTuple, Protocol
+
+from unflip.features.batch import Batch
+from unflip.features.tags import Tags
+from unflip.noise.rates import RateEstimate
+from unflip.state import Stateful
+from unflip_records.arrays import Flags, Floats, Ints, Signs
+
+
+class Labels(NamedTuple):
+    """Binary labels per row: +1, -1, or 0 for none. A row with neither label is only scored."""
+
+    seen: Signs
+    audited: Signs
+    weight: Floats
+
+
+class Scored(NamedTuple):
+    """Per row, what the learner held before it saw that row's label."""
+
+    inputs: Batch  # as the linear model saw them: scaled, kernel-mapped, no NaN, no intercept
+    score: Floats  # positive means "predict +1"
+    probability: Floats  # of the true label being +1
+    doubt: Floats  # the chance that the seen label is wrong; NaN without one
+    rho_pos: Floats
+    rho_neg: Floats
+    alpha: Floats  # the weight of the negative class in the loss
+
+
+class RegretTerms(NamedTuple):
+    """The game in which a learner's regret is measured."""
+
+    loss: int  # a code from learners.losses
+    radius: float  # of the ball that holds the comparator
+    intercept: bool  # whether x has a further coordinate that is always 1
+
+
+class BinaryLearner(Stateful, Protocol):
+    def process(self, batch: Batch, labels: Labels) -> Scored:
+        """Score each row and then learn from it. Rows without labels change nothing."""
+
+    def rates(self) -> RateEstimate:
+        """The flip rates now."""
+
+    def stream_rates(self) -> RateEstimate:
+        """The flip rates over all events so far."""
+
+    def regret_terms(self) -> RegretTerms: ...
+
+    def regret_bound(self) -> float | None:
+        """The theorem's bound so far, or None where its conditions fail."""
+
+    def weights(self) -> Floats | None:
+        """The weight of each slot on scaled features, or None under a kernel."""
+
+
+class ScoredTags(NamedTuple):
+    """Per row and label, what the learner held before it saw that row's labels."""
+
+    scores: Floats  # higher is likelier; comparable between labels
+    predicted: Flags
+
+
+class Cleaned(NamedTuple):
+    """One finished mini-batch, with the noise that was found in it."""
+
+    events: Ints  # the numbers that `process` was given for these rows
+    seen: Floats  # (rows, labels)
+    cleaned: Floats
+
+
+class MultiLabelLearner(Stateful, Protocol):
+    def process(
+        self, batch: Batch, tags: Tags, labelled: Flags, events: Ints
+    ) -> tuple[ScoredTags, list[Cleaned]]:
+        """Score each row and then learn from it. Rows that are not `labelled` change nothing."""
+
+    def pending(self) -> Cleaned:
+        """The unfinished mini-batch as it would be cleaned now. Nothing changes."""
+
+    def regret(self) -> dict[str, float | None]:
+        """`bound`, `certificate`, `window` and `exact`, on the squared loss to cleaned labels."""
+
+    def weights(self) -> Floats:
+        """The weight of each slot (rows) for each label (columns)."""

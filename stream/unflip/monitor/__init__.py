@@ -1,0 +1,1 @@
+"""Quality, regret, drift and suspect labels, from predictions made before each label."""

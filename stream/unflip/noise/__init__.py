@@ -1,0 +1,1 @@
+"""Flip rates: the value types, their estimation, and injection for experiments."""

@@ -1,0 +1,34 @@
+"""Flip rates, given or estimated."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Rates(NamedTuple):
+    """The chance that a true positive, and that a true negative, arrives with the other label."""
+
+    rho_pos: float
+    rho_neg: float
+
+    @classmethod
+    def checked(cls, rho_pos: float, rho_neg: float) -> "Rates":
+        """The rates, or a ValueError if nothing could be learned under them."""
+        if not (rho_pos >= 0 and rho_neg >= 0 and rho_pos + rho_neg < 1):
+            raise ValueError(
+                f"impossible flip rates {rho_pos}, {rho_neg}: "
+                "each must be at least 0, and their sum below 1."
+            )
+        return cls(float(rho_pos), float(rho_neg))
+
+
+@dataclass(frozen=True)
+class RateEstimate:
+    """What is known about the rates. The 95% intervals of given rates are single points."""
+
+    source: Literal["given", "estimated", "audited"]
+    rho_pos: float
+    rho_neg: float
+    rho_pos_interval: tuple[float, float]
+    rho_neg_interval: tuple[float, float]
+    identified: bool = True  # False when the data cannot tell noise from overlapping classes
+    audits: int = 0  # verified labels seen so far

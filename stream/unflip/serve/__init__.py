@@ -1,0 +1,1 @@
+"""What an operator sees: Prometheus metrics, the HTTP API, the dashboard and the report."""
