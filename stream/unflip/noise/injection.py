@@ -1,0 +1,101 @@
+"""Corrupting true labels on purpose, for experiments."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from unflip.noise.rates import Rates
+from unflip_records.arrays import Flags, Floats, Hashes, Ints, Signs
+
+TAG_KINDS = ("extra", "missing", "dirty")
+DIRTY_ENTRY_SHARE = 0.5
+DIRTY_DEVIATION = 2.0
+
+# What a random number is for. Each purpose has numbers of its own.
+_CORRUPT, _CHOOSE, _RADIUS, _ANGLE = range(4)
+_GOLDEN_GAP = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Injection:
+    """A kind of label noise, and a seed.
+
+    What happens to a label depends only on the seed, the event's number and the label's column,
+    so neither block boundaries nor a resume change it.
+    """
+
+    rates: Rates
+    seed: int = 0
+    multilabel: bool = False
+    dirty_share: float = 0.0  # of the labels; these get Gaussian noise in place of flips
+
+    @classmethod
+    def parse(cls, spec: str, seed: int) -> Self:
+        """Read `RP,RN`, `extra:R`, `missing:R` or `dirty:R`."""
+        kind, colon, rest = spec.lower().partition(":")
+        kind = kind.strip()
+        numbers = _numbers(rest if colon else spec)
+        if not colon and len(numbers) == 2:
+            return cls(Rates.checked(*numbers), seed)
+        if kind not in TAG_KINDS or len(numbers) != 1:
+            raise ValueError(
+                f"cannot inject {spec!r}: give two flip rates such as 0.3,0.1, "
+                "or for multi-label data extra:R, missing:R or dirty:R."
+            )
+        [rate] = numbers
+        if not 0 <= rate <= 1:
+            raise ValueError(f"cannot inject {spec!r}: the rate must be between 0 and 1.")
+        rates = Rates(rate if kind == "missing" else 0.0, rate if kind == "extra" else 0.0)
+        return cls(rates, seed, multilabel=True, dirty_share=rate if kind == "dirty" else 0.0)
+
+    def flip(self, true: Signs, first_event: int) -> Signs:
+        """The binary labels as they arrive. A 0, for no label, stays 0."""
+        events = np.arange(first_event, first_event + len(true))
+        chance = self._uniform(_CORRUPT, events, np.zeros(1, np.int64))
+        return np.where(self._flipped(true > 0, chance), -true, true)
+
+    def corrupt(self, true: Floats, known: Ints, first_event: int) -> Floats:
+        """The matrix of ±1 as it arrives. In row i, the columns from `known[i]` on are kept."""
+        events = np.arange(first_event, first_event + len(true))[:, None]
+        columns = np.arange(true.shape[1])
+        exists = columns < known[:, None]
+        chance = self._uniform(_CORRUPT, events, columns)
+        seen = np.where(exists & self._flipped(true > 0, chance), -true, true)
+        dirty = self._uniform(_CHOOSE, np.zeros(1, np.int64), columns) < self.dirty_share
+        row, column = np.nonzero(exists & dirty & (chance < DIRTY_ENTRY_SHARE))
+        seen[row, column] += DIRTY_DEVIATION * self._normal(first_event + row, column)
+        return seen
+
+    def _flipped(self, positive: Flags, chance: Floats) -> Flags:
+        return chance < np.where(positive, self.rates.rho_pos, self.rates.rho_neg)
+
+    def _uniform(self, purpose: int, events: Ints, columns: Ints) -> Floats:
+        """A number in [0, 1) for each event and column. The two arrays are broadcast."""
+        seed = np.array([self.seed % 2**64], np.uint64)
+        key = _draw(_draw(_draw(seed, np.array([0])), np.array([purpose])), columns)
+        return (_draw(key, events) >> np.uint64(11)).astype(np.int64) * 2.0**-53
+
+    def _normal(self, events: Ints, columns: Ints) -> Floats:
+        """Standard normal numbers, by the Box-Muller transform."""
+        radius = np.sqrt(-2 * np.log1p(-self._uniform(_RADIUS, events, columns)))
+        normal: Floats = radius * np.cos(math.tau * self._uniform(_ANGLE, events, columns))
+        return normal
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        return []
+
+
+def _draw(key: Hashes, position: Ints) -> Hashes:
+    """The output of the SplitMix64 generator at any position. NumPy's cannot jump per element."""
+    bits = key + (position + 1).astype(np.uint64) * _GOLDEN_GAP
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
