@@ -1,0 +1,65 @@
+"""The HTTP server's life: its socket and its thread."""
+
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from unflip.engine.snapshot import Snapshot
+from unflip.serve.app import make_app
+from unflip.serve.predict import Predict
+from unflip_records.errors import InputError
+
+SHUTDOWN_SECONDS = 2  # how long a request under way may delay the end of a job
+
+
+@contextmanager
+def serving(
+    host: str, port: int, snapshot: Callable[[], Snapshot], predict: Predict
+) -> Iterator[str]:
+    """Serve in the background, and yield the URL. Port 0 takes any free port.
+
+    `snapshot` must return at once. `predict` may block, and is called from several threads.
+    """
+    config = uvicorn.Config(
+        make_app(snapshot, predict),
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    with _listen(host, port) as listener:
+        url = f"http://{_address(host, listener.getsockname()[1])}"
+        # Off the main thread, Uvicorn leaves the signal handlers alone.
+        thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join(SHUTDOWN_SECONDS + 1)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", None) or error).split(" (while")[0].rstrip(".")
+        raise InputError(
+            f"cannot listen on {_address(host, port)}: {cause}. "
+            "Choose another address with --listen, or pass --listen off."
+        ) from error
+    # Connections inherit this. Without it, each answer on a kept connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
