@@ -1,23 +1,38 @@
-"""Tables with one column per feature slot. Each row is contiguous, so that loops vectorise."""
+"""Arrays of records whose fields are all floats: the memory of the compiled loops.
+
+A record per feature slot gives the loops named fields and one cache line per feature.
+"""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from unflip.state import grown
 from unflip_records.arrays import Floats
 
-# Rows a power of two apart would compete for the same cache lines.
-_PADDING = 8
+Table = NDArray[np.void]
+Record = Any  # one element of a Table; compiled code reads its fields as attributes
 
 
-def widened(table: Floats, slots: int) -> Floats:
-    """`table` with room for at least `slots` columns. New columns are zero."""
-    if slots <= table.shape[1]:
-        return table
-    wider = np.zeros((len(table), (1 << (slots - 1).bit_length()) + _PADDING))
-    wider[:, : table.shape[1]] = table
-    return wider
+def record_type(*scalars: str, **arrays: int | tuple[int, ...]) -> np.dtype[np.void]:
+    """A record of these float fields. Array fields come first, each with its shape."""
+    shaped = [(name, np.float64, shape) for name, shape in arrays.items()]
+    return np.dtype([*shaped, *((name, np.float64) for name in scalars)])
 
 
-def trimmed(table: Floats) -> Floats:
-    """A copy of `table` without the untouched columns at its end."""
-    touched = np.flatnonzero(table.any(axis=0))
-    return table[:, : touched[-1] + 1 if len(touched) else 0].copy()
+def sized(table: Table, slots: int) -> Table:
+    """The first `slots` records of `table`, with zeros for any that it lacks."""
+    return grown(table, slots)[:slots]
+
+
+def as_numbers(table: Table) -> Floats:
+    """`table` as a matrix for a checkpoint, without the untouched records at its end."""
+    numbers = table.view(np.float64).reshape(len(table), table.itemsize // 8)
+    touched = np.flatnonzero(numbers.any(axis=1))
+    return numbers[: touched[-1] + 1 if len(touched) else 0]
+
+
+def from_numbers(numbers: Floats, record: np.dtype[np.void], at_least: int = 0) -> Table:
+    """The inverse of `as_numbers`."""
+    return grown(np.array(numbers, np.float64).reshape(-1).view(record), at_least)
