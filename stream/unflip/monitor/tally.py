@@ -1,0 +1,81 @@
+"""Raw sums of predictions by label, from which every binary metric can be read at any rates."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip.state import State
+from unflip_records.arrays import Flags, Floats, Ints, Signs
+from unflip_records.compiled import compiled, inlined
+
+# Probabilities are held this far from 0 and 1, as in scikit-learn's log loss.
+EPSILON = float(np.finfo(np.float64).eps)
+# Bins are even in the root of the log-odds: finest near ½, where a young model's scores crowd, and
+# still only 1% wide in probability at one in a thousand.
+BINS_PER_ROOT = 400
+HALF_BINS = math.ceil(BINS_PER_ROOT * math.sqrt(-math.log(EPSILON)))
+
+
+class Tally(NamedTuple):
+    """Sums over events. Index 0 of each array is for the label -1, and index 1 for +1."""
+
+    histogram: Ints  # (2, bins), by rising probability
+    predicted: Ints  # events predicted positive
+    loss_if_negative: Floats  # the log loss, had the true label been -1
+    log_odds: Floats  # a true label of +1 lowers an event's log loss by this much
+    squared_log_odds: Floats
+
+    @classmethod
+    def empty(cls) -> "Tally":
+        histogram = np.zeros((2, 2 * HALF_BINS + 1), np.int64)
+        return cls(histogram, np.zeros(2, np.int64), np.zeros(2), np.zeros(2), np.zeros(2))
+
+    @classmethod
+    def from_state(cls, state: State) -> "Tally":
+        tally = cls.empty()
+        tally.histogram[:, state["bins"]] = state["histogram"]
+        for name in cls._fields[1:]:
+            getattr(tally, name)[:] = state[name]
+        return tally
+
+    def state(self) -> State:
+        """The sums, with only the bins in use."""
+        bins = np.flatnonzero(self.histogram.any(axis=0))
+        return {**self._asdict(), "bins": bins, "histogram": self.histogram[:, bins]}
+
+    def merged(self, parts: list["Tally"]) -> "Tally":
+        """This tally, plus what each of `parts` has added to a copy of it."""
+        return Tally._make(
+            start + sum(end - start for end in ends)
+            for start, *ends in zip(self, *parts, strict=True)
+        )
+
+
+@compiled
+def add_to_tallies(
+    by_seen: Tally, by_true: Tally, predicted: Flags, probability: Floats, seen: Signs, true: Signs
+) -> None:
+    """Count each event under its seen label and under its true label, where it has them."""
+    for row in range(len(predicted)):
+        # Written so that a NaN cannot reach the bin number.
+        chance = min(probability[row], 1.0 - EPSILON) if probability[row] > EPSILON else EPSILON
+        loss_if_negative = -math.log(1.0 - chance)
+        log_odds = math.log(chance) + loss_if_negative
+        root = math.copysign(math.sqrt(abs(log_odds)), log_odds)
+        place = int(HALF_BINS + BINS_PER_ROOT * root)
+        _add(by_seen, seen[row], predicted[row], place, loss_if_negative, log_odds)
+        _add(by_true, true[row], predicted[row], place, loss_if_negative, log_odds)
+
+
+@inlined
+def _add(
+    tally: Tally, label: int, predicted: bool, place: int, loss_if_negative: float, log_odds: float
+) -> None:
+    if label != 0:
+        side = int(label > 0)
+        tally.histogram[side, place] += 1
+        tally.predicted[side] += predicted
+        tally.loss_if_negative[side] += loss_if_negative
+        tally.log_odds[side] += log_odds
+        tally.squared_log_odds[side] += log_odds * log_odds
