@@ -1,0 +1,167 @@
+"""Streaming NMLD as a River multi-label classifier."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from river import base
+
+from unflip.features.batch import Batch
+from unflip.features.encoder import Encoder
+from unflip.features.tags import Tags, TagVocabulary
+from unflip.learners.base import ScoredTags
+from unflip.learners.nmld.frames import as_frame, like
+from unflip.learners.nmld.learner import StreamingLearner
+from unflip.learners.nmld.settings import Groups, Settings, require_count
+
+
+class MiniBatchNMLD(base.MultiLabelClassifier):
+    """Streaming multi-label classifier for labels that are missing, extra or garbled.
+
+    It gathers events into mini-batches, separates the noise from each one's labels, and updates a
+    sparse linear model. Features need no scaling, and features and labels may first appear at any
+    time. Predictions are of the true labels, not of the noisy ones.
+
+    Parameters
+    ----------
+    batch_size
+        The most events in a mini-batch. Early ones are smaller, from a single event upwards.
+    half_life
+        After this many events, an event counts for half. None forgets nothing.
+    narrow_limit
+        Up to this many features, the model keeps a features × features matrix and stays close to
+        the batch solution. Beyond it, time and memory follow the non-zeros.
+    lasso, ridge, frobenius, sparse, grouped, groups, kernel, nuclear, atoms, bandwidth
+        The terms of the objective, as in `NMLD`.
+
+    Examples
+    --------
+    >>> from river import datasets
+    >>> model = MiniBatchNMLD()
+    >>> right = []
+    >>> for x, y in datasets.Yeast():
+    ...     predicted = model.predict_one(x)
+    ...     right += [predicted.get(label, False) == y[label] for label in y]
+    ...     model.learn_one(x, y)
+    >>> print(f"{sum(right) / len(right):.2f}")
+    0.79
+
+    References
+    ----------
+    Towards Robust Multi-Label Learning against Dirty Label Noise, IJCAI 2024.
+    """
+
+    def __init__(
+        self,
+        batch_size: int = 512,
+        half_life: float | None = None,
+        narrow_limit: int = 2048,
+        lasso: float = Settings.lasso,
+        ridge: float = Settings.ridge,
+        frobenius: float = Settings.frobenius,
+        sparse: float = Settings.sparse,
+        grouped: float = Settings.grouped,
+        groups: Groups = Settings.groups,
+        kernel: float = Settings.kernel,
+        nuclear: float = Settings.nuclear,
+        atoms: int = Settings.atoms,
+        bandwidth: float = Settings.bandwidth,
+    ) -> None:
+        require_count("batch_size", batch_size)
+        require_count("narrow_limit", narrow_limit, least=0)
+        if half_life is not None and not (
+            isinstance(half_life, Real) and 1 <= half_life < math.inf
+        ):
+            raise ValueError(f"half_life is {half_life!r}: give 1 or more events, or None.")
+        self.batch_size = batch_size
+        self.half_life = half_life
+        self.narrow_limit = narrow_limit
+        self.lasso = lasso
+        self.ridge = ridge
+        self.frobenius = frobenius
+        self.sparse = sparse
+        self.grouped = grouped
+        self.groups = groups
+        self.kernel = kernel
+        self.nuclear = nuclear
+        self.atoms = atoms
+        self.bandwidth = bandwidth
+        self.encoder = Encoder()
+        self.tags = TagVocabulary()
+        self.learner = StreamingLearner(Settings.of(self), batch_size, half_life, narrow_limit)
+        self._keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The labels met so far, in the order of the columns that the `_many` methods return."""
+        return [self._keys.get(name, name) for name in self.tags.names]
+
+    def learn_one(self, x: Mapping[Any, Any], y: Mapping[Any, Any] | Iterable[Any]) -> None:
+        """`y` lists the labels present, or maps labels to booleans or to numbers around ±1."""
+        self._learn(self.encoder.encode_one, x, self.tags.encode_one, y, keys=y)
+
+    def learn_many(self, X: Any, Y: Any) -> None:
+        """The same as `learn_one` on each row. `Y` has a column per label, or a `y` per row."""
+        rows = [np.shape(table)[0] if hasattr(table, "shape") else len(table) for table in (X, Y)]
+        if rows[0] != rows[1]:
+            raise ValueError(f"X has {rows[0]} rows and Y has {rows[1]}: give the same in both.")
+        if hasattr(Y, "toarray"):
+            Y = Y.toarray()
+        self._learn(self.encoder.encode_frame, X, self.tags.encode_frame, Y, keys=_keys_in(Y))
+
+    def predict_proba_one(
+        self, x: Mapping[Any, Any], **kwargs: Any
+    ) -> dict[Hashable, dict[bool, float]]:
+        chances = self._score(self.encoder.encode_one(x, learn=False)).scores[0].tolist()
+        return {
+            label: {False: 1 - chance, True: chance}
+            for label, chance in zip(self.labels, chances, strict=True)
+        }
+
+    def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Hashable, bool]:
+        predicted = self._score(self.encoder.encode_one(x, learn=False)).predicted[0].tolist()
+        return dict(zip(self.labels, predicted, strict=True))
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """The chance of each label, as a frame of X's kind, or else as an array."""
+        return like(X, self._score(self.encoder.encode_frame(X, learn=False)).scores, self.labels)
+
+    def predict_many(self, X: Any) -> Any:
+        """Whether each label is present, as a frame of X's kind, or else as an array."""
+        scored = self._score(self.encoder.encode_frame(X, learn=False))
+        return like(X, scored.predicted, self.labels)
+
+    def _learn(
+        self,
+        encode_features: Callable[..., Batch],
+        features: Any,
+        encode_tags: Callable[[Any], Tags],
+        labels: Any,
+        keys: Iterable[Hashable],
+    ) -> None:
+        known = len(self.tags.names)
+        tags = encode_tags(labels)
+        try:
+            batch = encode_features(features, learn=True)
+        except ValueError:
+            self.tags.restore({"names": tags.names[:known]})
+            raise
+        if new := set(tags.names[known:]):
+            self._keys.update({str(key): key for key in keys if str(key) in new})
+        self.learner.learn(batch, tags)
+
+    def _score(self, batch: Batch) -> ScoredTags:
+        return self.learner.score(batch, len(self.tags.names))
+
+
+def _keys_in(Y: Any) -> Iterator[Hashable]:
+    """The labels that `Y` names, as the caller wrote them."""
+    if (frame := as_frame(Y)) is not None:
+        yield from frame.columns
+    elif isinstance(Y, np.ndarray) and Y.ndim == 2:
+        yield from range(Y.shape[1])
+    else:
+        for y in Y.to_pylist() if hasattr(Y, "to_pylist") else Y:
+            yield from y

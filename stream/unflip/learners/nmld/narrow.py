@@ -1,0 +1,135 @@
+"""The linear model for a moderate number of features: FISTA on sums over the stream."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from unflip.features.batch import Batch
+from unflip.learners.nmld.linear import (
+    LinearModel,
+    add_aligned,
+    label_powers,
+    label_spread,
+    padded,
+    slots_used,
+)
+from unflip.learners.nmld.regression import Penalty, fista
+from unflip.learners.nmld.settings import Settings
+from unflip.state import Alignment, State
+from unflip_records.arrays import Floats
+
+_STEPS_PER_BATCH = 6
+_STEPS_PER_MERGE = 30
+
+
+class Sums(NamedTuple):
+    """All that least squares needs to know of the rows X and their targets Y."""
+
+    gram: Floats  # XᵀX
+    cross: Floats  # XᵀY
+    features: Floats  # per feature, the sums of its first four powers
+    targets: Floats  # per label, the sums of its first two powers
+
+    @classmethod
+    def of(cls, rows: Floats, targets: Floats) -> Self:
+        squares = rows * rows
+        pairs = (rows, rows), (squares, rows), (squares, squares)
+        powers = [rows.sum(axis=0), *(np.einsum("ij,ij->j", *pair) for pair in pairs)]
+        return cls(rows.T @ rows, rows.T @ targets, np.column_stack(powers), label_powers(targets))
+
+    @classmethod
+    def zeros(cls, slots: int, labels: int) -> Self:
+        return cls.of(np.zeros((0, slots)), np.zeros((0, labels)))
+
+    def add(self, other: "Sums", factor: float) -> None:
+        """Take in sums that may have fewer slots and labels."""
+        for total, table in zip(self, other, strict=True):
+            total[: table.shape[0], : table.shape[1]] += table if factor == 1 else factor * table
+
+
+class NarrowModel(LinearModel):
+    """Stays close to the batch solution, at the price of a features × features matrix."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.sums = Sums.zeros(0, 0)
+        self._lipschitz = 1.0
+
+    def learn(self, batch: Batch, targets: Floats, kept: float) -> None:
+        """Fade the past to the share `kept`, and take in one mini-batch."""
+        self.slots = max(self.slots, slots_used(batch))
+        sums = Sums.of(_as_matrix(batch, self.slots), targets)
+        sums.add(self.sums, kept)
+        self.sums, self.rows = sums, kept * self.rows + batch.rows
+        self.weights = padded(self.weights, *sums.cross.shape)
+        self._solve(_STEPS_PER_BATCH)
+
+    def loss(self) -> float:
+        """Half the squared error of the present weights over all the rows in the sums."""
+        gram, cross, features, targets = self.sums
+        linear = np.vdot(self.weights, gram @ self.weights - 2 * cross)
+        offset = self.rows * self.intercept + 2 * (features[:, 0] @ self.weights - targets[:, 0])
+        return float(targets[:, 1].sum() + linear + self.intercept @ offset) / 2
+
+    def state(self) -> State:
+        return {
+            "weights": self.weights,
+            "intercept": self.intercept,
+            "sums": self.sums._asdict(),
+            "rows": self.rows,
+            "lipschitz": self._lipschitz,
+        }
+
+    def restore(self, state: State) -> None:
+        self.weights, self.intercept = np.array(state["weights"]), np.array(state["intercept"])
+        self.sums = Sums(*(np.array(state["sums"][name]) for name in Sums._fields))
+        self.slots, self.rows = len(self.weights), state["rows"]
+        self._lipschitz = state["lipschitz"]
+
+    def merge(
+        self,
+        parts: Sequence[Self],
+        alignments: Sequence[Alignment],
+        own_share: float,
+        shape: tuple[int, int],
+    ) -> None:
+        """Add the parts' sums to `own_share` of these, and solve from their mean weights."""
+        sums = Sums.zeros(*shape)
+        sums.add(self.sums, own_share)
+        self.slots, self.weights = shape[0], np.zeros(shape)
+        rows = sum(part.rows for part in parts)
+        for part, (slots, labels) in zip(parts, alignments, strict=True):
+            add_aligned(sums.gram, part.sums.gram, slots, slots)
+            add_aligned(sums.cross, part.sums.cross, slots, labels)
+            add_aligned(sums.features, part.sums.features, slots)
+            add_aligned(sums.targets, part.sums.targets, labels)
+            add_aligned(self.weights, part.weights * (part.rows / rows), slots, labels)
+        self.sums, self.rows = sums, own_share * self.rows + rows
+        self._lipschitz = max(part._lipschitz for part in parts)
+        self._solve(_STEPS_PER_MERGE)
+
+    def _solve(self, steps: int) -> None:
+        gram, cross, features, targets = self.sums
+        totals = features[:, :1]
+        mean, target_mean = totals[:, 0] / self.rows, targets[:, 0] / self.rows
+        penalty = Penalty.sized(
+            self.settings, self.rows, features.T, label_spread(targets, self.rows)
+        )
+        self.weights, self._lipschitz = fista(
+            lambda weights: gram @ weights - totals * (mean @ weights),
+            cross - totals * target_mean,
+            penalty,
+            self.weights,
+            max(0.8 * self._lipschitz, 1.0),  # it falls as chance correlations fade
+            steps,
+        )
+        self.intercept = target_mean - mean @ self.weights
+
+
+def _as_matrix(batch: Batch, slots: int) -> Floats:
+    matrix = np.zeros((batch.rows, slots))
+    matrix[:, : batch.dense.shape[1]] = batch.dense
+    matrix[np.repeat(np.arange(batch.rows), np.diff(batch.starts)), batch.slots] = batch.values
+    return matrix

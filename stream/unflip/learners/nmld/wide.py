@@ -1,0 +1,159 @@
+"""The linear model for wide sparse input: adaptive proximal steps on the non-zeros."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from unflip.features.batch import Batch
+from unflip.learners.nmld.linear import (
+    LinearModel,
+    add_aligned,
+    add_weights,
+    label_powers,
+    label_spread,
+    padded,
+    slots_used,
+)
+from unflip.learners.nmld.narrow import NarrowModel
+from unflip.learners.nmld.settings import Settings
+from unflip.state import Alignment, State, grown
+from unflip_records.arrays import Floats, Indices, Ints
+from unflip_records.compiled import compiled
+
+_PRIOR = 1.0  # the evidence that a new feature starts with, in squared row lengths
+_GAIN = 1.0
+_LASSO = 1.0
+_INTERCEPT = 1.0
+
+
+@compiled
+def _learn_rows(
+    weights: Floats,
+    intercept: Floats,
+    evidence: Floats,
+    prior: float,
+    rows_before: float,
+    lasso: Floats,
+    starts: Ints,
+    slots: Indices,
+    values: Floats,
+    errors: Floats,
+    gain: float,
+) -> None:
+    """A Kalman step per row, with a diagonal covariance. `errors` comes in as minus the targets."""
+    for row in range(len(errors)):
+        error = errors[row]
+        intercept_step = 1.0 / (1.0 + rows_before + row)
+        leverage = intercept_step
+        for entry in range(starts[row], starts[row + 1]):
+            add_weights(error, weights, slots[entry], values[entry])
+            leverage += values[entry] ** 2 / (prior + gain * evidence[slots[entry]])
+        for label in range(len(error)):
+            # Dividing by the leverage keeps a step from overshooting, however long the row.
+            error[label] = (error[label] + intercept[label]) / (1.0 + leverage)
+            intercept[label] -= intercept_step * error[label]
+        for entry in range(starts[row], starts[row + 1]):
+            slot, value = slots[entry], values[entry]
+            before = evidence[slot]
+            evidence[slot] += value * value
+            step = 1.0 / (prior + gain * before)
+            # The batch penalty grows as the root of the evidence: this row pays its increase.
+            shrinkage = step * (math.sqrt(evidence[slot]) - math.sqrt(before)) / (1.0 + leverage)
+            for label in range(len(error)):
+                moved = weights[slot, label] - step * value * error[label]
+                threshold = shrinkage * lasso[label]
+                weights[slot, label] = moved - min(max(moved, -threshold), threshold)
+
+
+class WideModel(LinearModel):
+    """Time per row follows its non-zeros, and memory is features × labels."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        self._evidence = np.zeros(0)  # per slot, the sum of squared values
+        self._targets = np.zeros((0, 2))  # per label, the sums of its first two powers
+
+    @classmethod
+    def continuing(cls, model: "NarrowModel | WideModel") -> "WideModel":
+        """A wide model that knows what `model` knows."""
+        if isinstance(model, WideModel):
+            return model
+        wide = cls(model.settings)
+        sums = {"evidence": model.sums.features[:, 1], "targets": model.sums.targets}
+        wide.restore(model.state() | sums)
+        return wide
+
+    def learn(self, batch: Batch, targets: Floats, kept: float) -> None:
+        """Fade the past to the share `kept`, and take in one mini-batch."""
+        self._make_room(slots_used(batch), targets.shape[1])
+        starts, slots, values = _as_sparse(batch)
+        self._evidence *= kept
+        self._targets = kept * self._targets + label_powers(targets)
+        rows_before = kept * self.rows
+        self.rows = rows_before + batch.rows
+        squared_row_length = (self._evidence[: self.slots].sum() + values @ values) / self.rows
+        prior = max(_PRIOR * self.settings.ridge * squared_row_length, 1.0)
+        lasso = _LASSO * self.settings.lasso * label_spread(self._targets, self.rows)
+        tables = self.weights, self.intercept, self._evidence
+        _learn_rows(
+            *tables, prior, _INTERCEPT * rows_before, lasso, starts, slots, values, -targets, _GAIN
+        )
+
+    def state(self) -> State:
+        return {
+            "weights": self.weights[: self.slots],
+            "intercept": self.intercept,
+            "evidence": self._evidence[: self.slots],
+            "targets": self._targets,
+            "rows": self.rows,
+        }
+
+    def restore(self, state: State) -> None:
+        self.weights, self.intercept = np.array(state["weights"]), np.array(state["intercept"])
+        self._evidence, self._targets = np.array(state["evidence"]), np.array(state["targets"])
+        self.slots, self.rows = len(self.weights), state["rows"]
+
+    def merge(
+        self,
+        parts: Sequence[Self],
+        alignments: Sequence[Alignment],
+        own_share: float,
+        shape: tuple[int, int],
+    ) -> None:
+        """Add the parts' sums to `own_share` of these, and average the weights by evidence."""
+        slot_count, label_count = shape
+        weights, intercept = np.zeros(shape), np.zeros(label_count)
+        evidence, targets = np.zeros(slot_count), np.zeros((label_count, 2))
+        rows = sum(part.rows for part in parts)
+        for part, (slots, labels) in zip(parts, alignments, strict=True):
+            part_evidence = part._evidence[: part.slots]
+            add_aligned(weights, part.weights[: part.slots] * part_evidence[:, None], slots, labels)
+            add_aligned(intercept, part.intercept * (part.rows / rows), labels)
+            add_aligned(evidence, part_evidence, slots)
+            add_aligned(targets, part._targets, labels)
+        weights /= np.maximum(evidence, 1e-300)[:, None]
+        self.weights, self.intercept = weights, intercept
+        self._evidence = evidence + own_share * padded(self._evidence[: self.slots], slot_count)
+        self._targets = targets + own_share * padded(self._targets, label_count)
+        self.slots, self.rows = slot_count, own_share * self.rows + rows
+
+    def _make_room(self, slots: int, labels: int) -> None:
+        self.slots = max(self.slots, slots)
+        self.weights = padded(grown(self.weights, slots), 0, labels)
+        self._evidence = grown(self._evidence, slots)
+        self.intercept = padded(self.intercept, labels)
+        self._targets = padded(self._targets, labels)
+
+
+def _as_sparse(batch: Batch) -> tuple[Ints, Indices, Floats]:
+    """The dense and the sparse entries together, as compressed rows."""
+    rows, slots = np.nonzero(batch.dense)
+    places = batch.starts[rows]
+    return (
+        batch.starts + np.searchsorted(rows, np.arange(batch.rows + 1)),
+        np.insert(batch.slots, places, slots),
+        np.insert(batch.values, places, batch.dense[rows, slots]),
+    )
