@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -85,7 +86,7 @@ def test_intervals_cover_the_true_metrics_about_95_times_in_100(rates, share):
 @pytest.mark.parametrize("relation", [(1, 1), (1, -1)], ids=["same way", "opposite ways"])
 def test_intervals_cover_the_error_of_estimated_rates(relation):
     def estimate(seed, reach):
-        rates = NOISE + 0.025 * np.random.default_rng([1, seed]).normal() * np.array(relation)
+        rates = NOISE + NormalDist(0, 0.025).inv_cdf((seed + 0.5) / RUNS) * np.array(relation)
         return RateEstimate("estimated", *rates, *((rate - reach, rate + reach) for rate in rates))
 
     assert min(coverage(NOISE, lambda seed: estimate(seed, 0.049)).values()) >= 0.92

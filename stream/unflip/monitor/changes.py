@@ -10,31 +10,34 @@ from river._river_rust.drift import AdaptiveWindowing
 from unflip.state import State
 from unflip_records.arrays import Floats
 
-CONFIDENCE = 0.002  # ADWIN's delta
+CONFIDENCE = 0.0001  # ADWIN's delta
 LEAST_SIDE = 2  # readings before a change, and after it
-MAX_READINGS = 400
+MAX_READINGS = 1000
 
 
 class Change(NamedTuple):
     size: float  # the new mean less the old
-    age: int  # readings since it happened
+    age: int  # readings since it began
 
 
 class ChangeFinder:
     """ADWIN says when the mean has moved; a move smaller than `least_change` is let pass.
 
-    Its state is the readings since the last change, from which the detector is rebuilt.
+    ADWIN's bound has a term for values that span 1, so it is slow to see moves below one `unit`.
+    The state is the readings since the last change, from which the detector is rebuilt.
     """
 
-    def __init__(self, least_change: float) -> None:
+    def __init__(self, least_change: float, unit: float) -> None:
         self._least_change = least_change
+        self._unit = unit
         self._restart([])
 
     def update(self, reading: float) -> Change | None:
         """Take a reading, and return the change that it reveals."""
         if len(self._readings) == MAX_READINGS:
             self._restart(self._readings[MAX_READINGS // 2 :])
-        if not self._feed(reading):
+        self._readings.append(reading)
+        if not self._detector.update(reading / self._unit):
             return None
         change = _likeliest_change(np.array(self._readings))
         if abs(change.size) < self._least_change:
@@ -49,17 +52,10 @@ class ChangeFinder:
         self._restart(state["readings"].tolist())
 
     def _restart(self, readings: list[float]) -> None:
-        self._detector = AdaptiveWindowing(
-            delta=CONFIDENCE, clock=1, min_window_length=LEAST_SIDE, grace_period=2 * LEAST_SIDE
-        )
-        self._readings: list[float] = []
+        self._readings = readings
+        self._detector = AdaptiveWindowing(CONFIDENCE, clock=1, min_window_length=LEAST_SIDE)
         for reading in readings:
-            self._feed(reading)
-
-    def _feed(self, reading: float) -> bool:
-        self._readings.append(reading)
-        # ADWIN's bound has a term for values that span 1. In this unit it hides only small moves.
-        return self._detector.update(reading / self._least_change / 2)
+            self._detector.update(reading / self._unit)
 
 
 def _likeliest_change(readings: Floats) -> Change:

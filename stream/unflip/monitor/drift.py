@@ -11,38 +11,49 @@ from unflip.monitor.changes import ChangeFinder
 from unflip.state import Alignment, State
 from unflip_records.arrays import Flags, Floats, Signs
 
-PERIOD = 500  # labelled events between readings
-HOLD = 20  # periods for which an alarm stays active after its signal last moved
-WARM_UP = 20  # periods in which the estimates of the rates are expected to move
+PERIOD = 200  # labelled events between readings
+HOLD = 10_000  # labelled events for which an alarm is active, and takes in further changes
+WARM_UP = 10_000  # labelled events in which the estimates of the rates are expected to move
 MAX_ALARMS = 50
-LEAST_CHANGES = {"rho_pos": 0.05, "rho_neg": 0.05, "quality": 0.02}
 
 
 class _Signal:
-    """One watched figure. Moves that follow each other closely make one alarm."""
+    """One watched figure."""
 
-    def __init__(self, least_change: float, quiet_for: int) -> None:
-        self.finder = ChangeFinder(least_change)
-        self.quiet_for = quiet_for  # periods until it can raise an alarm again
+    def __init__(self, finder: ChangeFinder, *, falls_only: bool, warm_up: int) -> None:
+        self._finder = finder
+        self._falls_only = falls_only
+        self.quiet_until = warm_up  # a change that begins before this event raises no alarm
         self.count = 0
 
-    @property
-    def active(self) -> bool:
-        return self.count > 0 and self.quiet_for > 0
-
-    def end_period(self, moved: bool) -> bool:
-        """Whether to raise an alarm."""
-        alarm = moved and self.quiet_for == 0
-        self.count += alarm
-        self.quiet_for = HOLD if moved else max(self.quiet_for - 1, 0)
-        return alarm
+    def alarms(self, events: list[int], readings: Floats) -> list[int]:
+        """Take readings made at these event counts, and return those that raise an alarm."""
+        raised = []
+        for now, reading in zip(events, readings.tolist(), strict=True):
+            change = self._finder.update(reading)
+            if change is None or (self._falls_only and change.size > 0):
+                continue
+            if now - change.age * PERIOD >= self.quiet_until:
+                self.count += 1
+                self.quiet_until = now + HOLD
+                raised.append(now)
+        return raised
 
     def state(self) -> State:
-        return {**self.finder.state(), "quiet_for": self.quiet_for, "count": self.count}
+        return {**self._finder.state(), "quiet_until": self.quiet_until, "count": self.count}
 
     def restore(self, state: State) -> None:
-        self.finder.restore(state)
-        self.quiet_for, self.count = state["quiet_for"], state["count"]
+        self._finder.restore(state)
+        self.quiet_until, self.count = state["quiet_until"], state["count"]
+
+
+def _rate_signal() -> _Signal:
+    # An estimate wanders smoothly, which ADWIN would take for change after change in a finer unit.
+    return _Signal(ChangeFinder(least_change=0.05, unit=0.1), falls_only=False, warm_up=WARM_UP)
+
+
+def _quality_signal() -> _Signal:
+    return _Signal(ChangeFinder(least_change=0.02, unit=0.002), falls_only=True, warm_up=0)
 
 
 class DriftMonitor:
@@ -50,8 +61,9 @@ class DriftMonitor:
 
     def __init__(self) -> None:
         self._signals = {
-            name: _Signal(least_change, quiet_for=0 if name == "quality" else WARM_UP)
-            for name, least_change in LEAST_CHANGES.items()
+            "rho_pos": _rate_signal(),
+            "rho_neg": _rate_signal(),
+            "quality": _quality_signal(),
         }
         self._events = 0
         self._alarms: list[dict[str, Any]] = []
@@ -59,7 +71,7 @@ class DriftMonitor:
 
     def update(self, scored: Scored, predicted: Flags, seen: Signs) -> None:
         """Take in the rows that have a seen label."""
-        rows = np.flatnonzero(seen)
+        rows = np.flatnonzero(seen != 0)
         new = np.array([predicted, seen > 0])
         carried = self._unread.shape[1]
         events = np.concatenate([self._unread, new[:, rows] if len(rows) < len(seen) else new], 1)
@@ -70,9 +82,8 @@ class DriftMonitor:
             rho_pos, rho_neg = scored.rho_pos[last], scored.rho_neg[last]
             periods = events[:, : ends[-1]].reshape(2, -1, PERIOD)
             quality = _estimated_quality(*periods, scored.alpha[last], rho_pos, rho_neg)
-            columns = self._events + ends - carried, rho_pos, rho_neg, quality
-            for reading in zip(*(column.tolist() for column in columns), strict=True):
-                self._read(*reading)
+            counts = (self._events + ends - carried).tolist()
+            self._read(counts, rho_pos=rho_pos, rho_neg=rho_neg, quality=quality)
         self._events += len(rows)
 
     def report(self) -> dict[str, Any]:
@@ -80,7 +91,10 @@ class DriftMonitor:
         return {
             "alarms": list(self._alarms),
             "counts": {name: signal.count for name, signal in self._signals.items()},
-            "active": {name: signal.active for name, signal in self._signals.items()},
+            "active": {
+                name: signal.count > 0 and self._events < signal.quiet_until
+                for name, signal in self._signals.items()
+            },
         }
 
     def state(self) -> State:
@@ -106,33 +120,37 @@ class DriftMonitor:
         alarms = []
         for name, signal in self._signals.items():
             part = max(parts, key=lambda part: (part._signals[name].count, part._events))
+            stretch = added / (part._events - start)
             signal.restore(part._signals[name].state())
             for alarm in part._alarms:
                 if alarm["signal"] == name and alarm["learned"] > start:
-                    progress = (alarm["learned"] - start) / (part._events - start)
-                    alarms.append({**alarm, "learned": start + math.ceil(progress * added)})
-        self._raise(sorted(alarms, key=lambda alarm: alarm["learned"]))
+                    learned = start + math.floor((alarm["learned"] - start) * stretch)
+                    signal.quiet_until = learned + HOLD
+                    alarms.append((learned, name))
+        self._raise(alarms)
         self._unread = max(parts, key=lambda part: part._events)._unread
         self._events += added
 
-    def _read(self, events: int, rho_pos: float, rho_neg: float, quality: float) -> None:
-        for name, reading in ("rho_pos", rho_pos), ("rho_neg", rho_neg), ("quality", quality):
-            signal = self._signals[name]
-            change = signal.finder.update(reading)
-            moved = change is not None and (name != "quality" or change.size < 0)
-            if signal.end_period(moved):
-                self._raise([{"learned": events, "signal": name}])
+    def _read(self, events: list[int], **readings: Floats) -> None:
+        self._raise(
+            [
+                (learned, name)
+                for name, signal in self._signals.items()
+                for learned in signal.alarms(events, readings[name])
+            ]
+        )
 
-    def _raise(self, alarms: list[dict[str, Any]]) -> None:
-        self._alarms = (self._alarms + alarms)[-MAX_ALARMS:]
+    def _raise(self, alarms: list[tuple[int, str]]) -> None:
+        self._alarms += [{"learned": learned, "signal": name} for learned, name in sorted(alarms)]
+        del self._alarms[:-MAX_ALARMS]
 
 
 def _estimated_quality(
     predicted: Flags, positive: Flags, alpha: Floats, rho_pos: Floats, rho_neg: Floats
 ) -> Floats:
     """Per period, the utility that the learner aims at: accuracy at α = ½, and AM at α = π."""
-    flagged = predicted.sum(axis=1)
-    agreed, missed = (positive & predicted).sum(axis=1), (positive & ~predicted).sum(axis=1)
+    cells = predicted, positive & predicted, positive & ~predicted
+    flagged, agreed, missed = (cell.sum(axis=1, dtype=np.int16) for cell in cells)
     signal = 1 - rho_pos - rho_neg
     false_positives = flagged - (agreed - rho_neg * flagged) / signal
     false_negatives = (missed - rho_neg * (PERIOD - flagged)) / signal

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from unflip.monitor.metrics import Reading
-from unflip.monitor.tally import Tally, add_to_tallies
+from unflip.monitor.tally import Graded, Tally, add_to_tally
 from unflip.monitor.window import checked_window, window_shares
 from unflip.noise.rates import RateEstimate, Rates
 from unflip.state import Alignment, State
@@ -23,6 +23,11 @@ class _Predictions(NamedTuple):
 
     def last(self, rows: int) -> "_Predictions":
         return _Predictions._make(column[max(len(column) - rows, 0) :] for column in self)
+
+    def add_to(self, by_seen: Tally, by_true: Tally) -> None:
+        graded = Graded.of(self.predicted, self.probability)
+        add_to_tally(by_seen, graded, self.seen)
+        add_to_tally(by_true, graded, self.true)
 
 
 class QualityMonitor:
@@ -41,14 +46,14 @@ class QualityMonitor:
         labelled = (seen != 0) | (true != 0)
         if not labelled.all():
             block = _Predictions._make(column[labelled] for column in block)
-        add_to_tallies(self._by_seen, self._by_true, *block)
+        block.add_to(self._by_seen, self._by_true)
         self._remember(block)
         self._events += len(block.seen)
 
     def report(self, stream_rates: RateEstimate, rates: RateEstimate) -> dict[str, Any]:
         """The summary's `metrics`, `intervals` and `window`. The window is read at `rates`."""
         recent = Tally.empty(), Tally.empty()
-        add_to_tallies(*recent, *self._recent)
+        self._recent.add_to(*recent)
         window = {"events": len(self._recent.seen), **_figures(*recent, rates)}
         return {**_figures(self._by_seen, self._by_true, stream_rates), "window": window}
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.state import State
-from unflip_records.arrays import Flags, Floats, Ints, Signs
-from unflip_records.compiled import compiled, inlined
+from unflip_records.arrays import Flags, Floats, Indices, Ints, Signs
+from unflip_records.compiled import compiled
 
 # Probabilities are held this far from 0 and 1, as in scikit-learn's log loss.
 EPSILON = float(np.finfo(np.float64).eps)
@@ -52,30 +52,33 @@ class Tally(NamedTuple):
         )
 
 
+class Graded(NamedTuple):
+    """Predictions with what a tally needs of their probabilities, whatever their labels."""
+
+    predicted: Flags
+    bins: Indices
+    loss_if_negative: Floats
+    log_odds: Floats
+
+    @classmethod
+    def of(cls, predicted: Flags, probability: Floats) -> "Graded":
+        # Unlike clip, these let no NaN through to become a bin number.
+        chance = np.fmin(np.fmax(probability, EPSILON), 1 - EPSILON)
+        loss_if_negative = -np.log(1 - chance)
+        log_odds = np.log(chance) + loss_if_negative
+        bins = HALF_BINS + BINS_PER_ROOT * np.copysign(np.sqrt(np.abs(log_odds)), log_odds)
+        return cls(predicted, bins.astype(np.int32), loss_if_negative, log_odds)
+
+
 @compiled
-def add_to_tallies(
-    by_seen: Tally, by_true: Tally, predicted: Flags, probability: Floats, seen: Signs, true: Signs
-) -> None:
-    """Count each event under its seen label and under its true label, where it has them."""
-    for row in range(len(predicted)):
-        # Written so that a NaN cannot reach the bin number.
-        chance = min(probability[row], 1.0 - EPSILON) if probability[row] > EPSILON else EPSILON
-        loss_if_negative = -math.log(1.0 - chance)
-        log_odds = math.log(chance) + loss_if_negative
-        root = math.copysign(math.sqrt(abs(log_odds)), log_odds)
-        place = int(HALF_BINS + BINS_PER_ROOT * root)
-        _add(by_seen, seen[row], predicted[row], place, loss_if_negative, log_odds)
-        _add(by_true, true[row], predicted[row], place, loss_if_negative, log_odds)
-
-
-@inlined
-def _add(
-    tally: Tally, label: int, predicted: bool, place: int, loss_if_negative: float, log_odds: float
-) -> None:
-    if label != 0:
-        side = int(label > 0)
-        tally.histogram[side, place] += 1
-        tally.predicted[side] += predicted
-        tally.loss_if_negative[side] += loss_if_negative
-        tally.log_odds[side] += log_odds
-        tally.squared_log_odds[side] += log_odds * log_odds
+def add_to_tally(tally: Tally, events: Graded, labels: Signs) -> None:
+    """Count each event that has a label, strictly in order."""
+    for row in range(len(labels)):
+        if labels[row] != 0:
+            side = int(labels[row] > 0)
+            log_odds = events.log_odds[row]
+            tally.histogram[side, events.bins[row]] += 1
+            tally.predicted[side] += events.predicted[row]
+            tally.loss_if_negative[side] += events.loss_if_negative[row]
+            tally.log_odds[side] += log_odds
+            tally.squared_log_odds[side] += log_odds * log_odds
