@@ -1,11 +1,12 @@
 """A block of records, held as flat arrays of cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from unflip_records.arrays import Bytes, Floats, Indices, Ints
+from unflip_records.arrays import Bytes, Flags, Floats, Indices, Ints
 
 
 class Cells(NamedTuple):
@@ -13,7 +14,7 @@ class Cells(NamedTuple):
 
     A cell has a number, a text, or both: `3.50` in a file is the number 3.5 and its own spelling.
     A cell with neither is missing. The items of a list are cells of the field `name[]`, and an
-    empty list is one missing cell of that field.
+    empty list or object is one missing cell of that field.
     """
 
     starts: Ints  # record i has the cells starts[i] to starts[i + 1]
@@ -21,7 +22,23 @@ class Cells(NamedTuple):
     number: Floats  # NaN where the value is not a number
     begin: Indices  # the cell's text is text[begin:end], in UTF-8
     end: Indices
+    quoted: Flags  # the source has types, and calls this value a string
     text: Bytes
+
+    @classmethod
+    def room_for(cls, rows: int, cells: int, text: Bytes) -> "Cells":
+        """Arrays for a scanner to fill."""
+        field, begin, end = np.empty((3, cells), np.int32)
+        starts = np.zeros(rows + 1, np.int64)
+        return cls(starts, field, np.empty(cells), begin, end, np.zeros(cells, np.bool_), text)
+
+    def select(self, starts: Ints, at: Ints | slice) -> "Cells":
+        spans = self.begin[at], self.end[at], self.quoted[at]
+        return Cells(starts, self.field[at], self.number[at], *spans, self.text)
+
+    def filled(self) -> "Cells":
+        """Without the room that the scanner did not use."""
+        return self.select(self.starts, slice(self.starts[-1]))
 
 
 class Problem(NamedTuple):
@@ -44,33 +61,81 @@ class Records:
     fields: list[str]
     cells: Cells
     problems: dict[int, Problem] = field(default_factory=dict)
+    tabular: bool = False  # the fields are a table's columns, whatever the rows hold
 
     def __len__(self) -> int:
         return len(self.cells.starts) - 1
+
+    def usable(self) -> Flags:
+        """Per record: whether it has no problem so far."""
+        usable = np.ones(len(self), np.bool_)
+        usable[list(self.problems)] = False
+        return usable
+
+    def rows_of(self, cells: Ints) -> Ints:
+        """The record that each of `cells` belongs to."""
+        return np.searchsorted(self.cells.starts, cells, side="right") - 1
 
     def spelling(self, cell: int) -> str:
         """A cell as its source wrote it, or its number where the source has no text."""
         cells = self.cells
         if cells.end[cell] > cells.begin[cell]:
-            return (
-                cells.text[cells.begin[cell] : cells.end[cell]].tobytes().decode(errors="replace")
-            )
+            return str(cells.text[cells.begin[cell] : cells.end[cell]].data, "utf-8", "replace")
         number = float(cells.number[cell])
         return "" if number != number else repr(number).removesuffix(".0")
 
     def take(self, rows: Ints) -> "Records":
         """The given records, in the given order."""
-        old = self.cells
-        starts, at = gather_ranges(old.starts, rows)
-        cells = Cells(starts, old.field[at], old.number[at], old.begin[at], old.end[at], old.text)
-        troubled = np.flatnonzero(np.isin(rows, list(self.problems))).tolist()
-        return Records(self.fields, cells, {new: self.problems[rows[new]] for new in troubled})
+        cells = self.cells.select(*gather_ranges(self.cells.starts, rows))
+        troubled = np.flatnonzero(~self.usable()[rows]).tolist()
+        problems = {new: self.problems[rows[new]] for new in troubled}
+        return Records(self.fields, cells, problems, self.tabular)
+
+    def replaced(self, rows: Ints, others: "Records") -> "Records":
+        """These records, with `others` in the place of `rows`."""
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(others))
+        return concatenate([self, others]).take(order)
+
+
+def concatenate(parts: Sequence[Records]) -> Records:
+    """The records of all `parts`, with each field name listed once."""
+    index: dict[str, int] = {}
+    problems: dict[int, Problem] = {}
+    pieces = []
+    rows = cells = text = 0
+    for part in parts:
+        renumbered = np.array(
+            [index.setdefault(name, len(index)) for name in part.fields], np.int32
+        )
+        problems.update({rows + row: problem for row, problem in part.problems.items()})
+        old = part.cells
+        starts = old.starts[1 if pieces else 0 :] + cells
+        spans = old.begin + text, old.end + text, old.quoted
+        pieces.append(Cells(starts, renumbered[old.field], old.number, *spans, old.text))
+        rows, cells, text = rows + len(part), cells + len(old.field), text + len(old.text)
+    joined = Cells._make(np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
+    return Records(list(index), joined, problems, parts[0].tabular)
 
 
 def gather_ranges(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """For some rows of a ragged array: their new `starts`, and the old index of each entry."""
     lengths = starts[rows + 1] - starts[rows]
-    new_starts = np.zeros(len(rows) + 1, np.int64)
-    np.cumsum(lengths, out=new_starts[1:])
+    new_starts = starts_of(lengths)
     entries = np.repeat(starts[rows] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
     return new_starts, entries
+
+
+def starts_of(lengths: Ints | Sequence[int]) -> Ints:
+    """The `starts` of a ragged array whose rows have these lengths."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    starts[1:] = np.cumsum(lengths)
+    return starts
+
+
+def writable(data: bytes) -> Bytes:
+    """A copy of `data` for a scanner, which may look at the NUL byte put after it."""
+    text = np.empty(len(data) + 1, np.uint8)
+    text[:-1] = np.frombuffer(data, np.uint8)
+    text[-1] = 0
+    return text

@@ -1,0 +1,140 @@
+"""Arrow tables as records: the way in for Parquet files and data frames."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from unflip_records.arrays import Floats, Indices, Ints
+from unflip_records.objects import EXACT_INTEGERS, from_objects
+from unflip_records.records import LIST_SUFFIX, Cells, Records, starts_of, writable
+from unflip_records.values import read_values
+
+
+class _Column(NamedTuple):
+    name: str
+    rows: Ints | None  # the record of each value, for the items of lists
+    numbers: Floats | None = None
+    spans: Indices | None = None  # value i is text[spans[i]:spans[i + 1]]
+    text: bytes = b""
+    quoted: bool = False
+
+
+class _Irregular(Exception):
+    """A type with no columnar form here, such as a map."""
+
+
+def from_table(table: pa.RecordBatch) -> Records:
+    """One record for each row. Structs are flattened with dots, as in JSON."""
+    try:
+        pairs = zip(table.schema.names, table.columns, strict=True)
+        columns = [column for name, array in pairs for column in _columns(name, array, None)]
+    except _Irregular:
+        return from_objects(table.to_pylist(maps_as_pydicts="lossy"))
+    flat = [column for column in columns if column.rows is None]
+    listed = [column for column in columns if column.rows is not None]
+    cells = _cells(flat, listed, table.num_rows)
+    return read_values(Records([column.name for column in flat + listed], cells, tabular=True))
+
+
+def _columns(name: str, array: pa.Array, rows: Ints | None) -> Iterator[_Column]:
+    kind, types = array.type, pa.types
+    if kind == pa.float64() and not array.null_count:
+        yield _Column(name, rows, _view(array, np.float64, len(array)))
+    elif types.is_dictionary(kind):
+        yield from _columns(
+            name, array.dictionary.cast(_plain(kind.value_type)).take(array.indices), rows
+        )
+    elif types.is_struct(kind):
+        for member, child in zip(kind, array.flatten(), strict=True):
+            yield from _columns(f"{name}.{member.name}", child, rows)
+    elif types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        lists = array.cast(pa.large_list(kind.value_type))
+        lengths = _numbers(lists.value_lengths())
+        owners = np.arange(len(array)) if rows is None else rows
+        yield from _columns(
+            name + LIST_SUFFIX, lists.flatten(), owners.repeat(np.nan_to_num(lengths).astype(int))
+        )
+        yield _Column(name + LIST_SUFFIX, owners[lengths == 0])
+    elif types.is_duration(kind):
+        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        yield _Column(name, rows, _numbers(array.cast(pa.int64())) / per_second)
+    elif types.is_floating(kind) or types.is_null(kind):
+        yield _Column(name, rows, _numbers(array))
+    elif types.is_integer(kind):
+        numbers = _numbers(array)
+        exact = not (np.abs(numbers) >= EXACT_INTEGERS).any()
+        yield _Column(name, rows, numbers) if exact else _texts(name, array, rows, quoted=False)
+    elif types.is_nested(kind):
+        raise _Irregular
+    else:
+        quoted = not (types.is_boolean(kind) or types.is_decimal(kind))
+        yield _texts(name, array, rows, quoted=quoted)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    return pa.string() if pa.types.is_string_view(kind) else kind
+
+
+def _view(array: pa.Array, dtype: type[np.generic], length: int) -> np.ndarray:
+    """An array's values with no copy. Arrow's own conversion would import pandas."""
+    return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset : array.offset + length]
+
+
+def _numbers(array: pa.Array) -> Floats:
+    if pa.types.is_signed_integer(array.type) and not array.null_count:
+        return _view(array, np.dtype(f"i{array.type.byte_width}").type, len(array)).astype(float)
+    numbers = _view(array.cast(pa.float64(), safe=False), np.float64, len(array))
+    return np.where(_valid(array), numbers, np.nan) if array.null_count else numbers
+
+
+def _valid(array: pa.Array) -> np.ndarray:
+    return _view(array.is_valid().cast(pa.uint8()), np.bool_, len(array))
+
+
+def _texts(name: str, array: pa.Array, rows: Ints | None, *, quoted: bool) -> _Column:
+    if pa.types.is_timestamp(array.type):
+        array = array.cast(pa.timestamp(array.type.unit))  # needs no time zone database
+    try:
+        is_binary = "binary" in str(array.type)
+        strings = array.cast(pa.binary() if is_binary else pa.string())
+    except pa.ArrowException as error:
+        raise _Irregular from error
+    spans = _view(strings, np.int32, len(strings) + 1)
+    if not len(spans):
+        return _Column(name, rows)
+    text = bytes(memoryview(strings.buffers()[2] or b"")[spans[0] : spans[-1]])
+    return _Column(name, rows, None, spans - spans[0], text, quoted)
+
+
+def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:
+    """Lay the columns out record by record: first the flat values, then the lists' items."""
+    owners = [column.rows for column in listed if column.rows is not None]
+    counts = [np.bincount(owner, minlength=rows) for owner in owners]
+    starts = starts_of(sum(counts, np.full(rows, len(flat))))
+    places: list[Ints | slice] = [
+        starts[:-1] + index if listed else slice(index, None, len(flat))
+        for index in range(len(flat))
+    ]
+    free = starts[:-1] + len(flat)
+    for owner, count in zip(owners, counts, strict=True):
+        places.append((free - starts_of(count)[:-1])[owner] + np.arange(len(owner)))
+        free = free + count
+
+    columns = flat + listed
+    text = writable(b"".join(column.text for column in columns))
+    cells = Cells.room_for(rows, starts[-1], text)._replace(starts=starts)
+    cells.begin[:] = cells.end[:] = 0
+    offset = 0
+    for index, (column, place) in enumerate(zip(columns, places, strict=True)):
+        cells.field[place] = index
+        cells.number[place] = np.nan if column.numbers is None else column.numbers
+        if column.spans is not None:
+            cells.begin[place], cells.end[place] = (
+                column.spans[:-1] + offset,
+                column.spans[1:] + offset,
+            )
+            cells.quoted[place] = column.quoted
+            offset += len(column.text)
+    return cells

@@ -1,0 +1,145 @@
+"""What a cell's text means: a number, a truth value, a missing value, or none of them."""
+
+import math
+import re
+
+import numpy as np
+
+from unflip_records.arrays import Bytes
+from unflip_records.compiled import compiled, inlined
+from unflip_records.decimals import (
+    ASK_PYTHON,
+    COMMA,
+    LOWER_CASE_BIT,
+    MINUS,
+    POINT,
+    byte_at,
+    is_digit,
+    scan_decimal,
+)
+from unflip_records.records import Cells, Records
+
+MISSING_SPELLINGS = frozenset(
+    ["", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "#n/a", "<na>", "?", "\\n", "-"]
+)
+SPACE = 32
+
+
+def _packed(word: str) -> int:
+    return int.from_bytes(bytes(byte | LOWER_CASE_BIT for byte in word.encode()))
+
+
+_TRUE, _FALSE, _INF, _MINUS_INF, _PLUS_INF = map(_packed, ["true", "false", "inf", "-inf", "+inf"])
+_INFINITY = _packed("infinity")
+_MISSING = tuple(sorted(map(_packed, MISSING_SPELLINGS)))
+# The bytes of numbers as people write them: "1 234,5", "$12", "(3.5)", "−7 %".
+_DECORATION = np.zeros(256, np.bool_)
+_DECORATION[list("0123456789.,+-'’ \u00a0\u202f()%$€£¥−".encode())] = True
+
+_DECORATED = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+−]?)[$€£¥]?\s?(?P<late_sign>-?)"
+    r"(?P<body>[\d.,](?:[\d.,'’\s]*[\d.,])?)(?P<power>[eE][-+]?\d+)?\s?(?P<unit>[%$€£¥]?)(?(open)\))"
+)
+_WRITTEN_WITH = {
+    mark: re.compile(rf"(?:[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+|\d*)(?:[{mark}]\d*)?")
+    for mark, group in (".,", ",.")
+}
+
+
+def decimal_marks(text: str) -> str:
+    """The decimal marks under which `text` is a number: none, one, or both."""
+    parts = _DECORATED.fullmatch(text)
+    if parts is None or not any(map(str.isdigit, parts["body"])):
+        return ""
+    return "".join(mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(parts["body"]))
+
+
+def spelled_number(text: str, mark: str) -> float:
+    """The number that `text` spells, or NaN. `mark` settles cases such as 1,234."""
+    parts, marks = _DECORATED.fullmatch(text), decimal_marks(text)
+    if parts is None or not marks:
+        return float(text) if re.fullmatch(r"[-+]?inf(inity)?", text, re.I) else math.nan
+    mark = mark if mark in marks else marks
+    plain = re.sub(rf"[^\d{mark}]", "", parts["body"]).replace(",", ".")
+    value = float(plain + (parts["power"] or ("e-2" if parts["unit"] == "%" else "")))
+    return -value if parts["open"] or parts["late_sign"] or parts["sign"] in ("-", "−") else value
+
+
+@inlined
+def _word(text: Bytes, begin: int, end: int) -> int:
+    """Up to eight bytes as one integer, without regard to case."""
+    word = 0
+    for at in range(begin, end):
+        word = word << 8 | byte_at(text, at) | LOWER_CASE_BIT
+    return word
+
+
+@inlined
+def is_missing(text: Bytes, begin: int, end: int) -> bool:
+    return end - begin <= 4 and _word(text, begin, end) in _MISSING
+
+
+@inlined
+def _trimmed(text: Bytes, begin: int, end: int) -> tuple[int, int]:
+    """The span without spaces around it, no-break spaces included."""
+    while begin < end:
+        if byte_at(text, begin) <= SPACE:
+            begin += 1
+        elif byte_at(text, end - 1) <= SPACE:
+            end -= 1
+        elif end - begin > 1 and text[begin] == 0xC2 and text[begin + 1] == 0xA0:
+            begin += 2
+        elif end - begin > 1 and text[end - 2] == 0xC2 and text[end - 1] == 0xA0:
+            end -= 2
+        else:
+            break
+    return begin, end
+
+
+@inlined
+def _may_be_decorated(text: Bytes, begin: int, end: int, mark: int) -> bool:
+    """A quick test that keeps dates, addresses and words away from `spelled_number`."""
+    points = 0
+    for at in range(begin, end):
+        byte = byte_at(text, at)
+        inner_dash = byte == MINUS and at > begin and is_digit(byte_at(text, at - 1))
+        if inner_dash or not _DECORATION[byte]:
+            return False
+        points += byte == POINT
+    return 1 < end - begin < 64 and (points < 2 or mark == COMMA)
+
+
+@compiled
+def _read_texts(cells: Cells, marks: Bytes) -> None:
+    text = cells.text
+    for cell in range(len(cells.number)):
+        if cells.number[cell] == cells.number[cell]:
+            continue
+        begin, end = _trimmed(text, cells.begin[cell] + 0, cells.end[cell] + 0)
+        cells.begin[cell], cells.end[cell] = begin, end
+        mark = byte_at(marks, cells.field[cell])
+        number, stop = scan_decimal(text, begin, end, mark)
+        if stop < end:
+            word = _word(text, max(begin, end - 8), end) if end - begin <= 9 else 0
+            if word in (_TRUE, _FALSE):
+                number = 1.0 if word == _TRUE else 0.0
+            elif word in (_INF, _MINUS_INF, _PLUS_INF, _INFINITY):
+                number = ASK_PYTHON
+            else:
+                number = ASK_PYTHON if _may_be_decorated(text, begin, end, mark) else np.nan
+        cells.number[cell] = number
+
+
+def read_values(records: Records, marks: bytes | None = None) -> Records:
+    """Trim each text that has no number yet, and give it the number it spells, in place.
+
+    `marks` holds each field's decimal mark, where that is not always a point.
+    """
+    cells = records.cells
+    marks = marks or b"." * len(records.fields)
+    if np.isfinite(cells.number).all():
+        return records
+    _read_texts(cells, np.frombuffer(marks, np.uint8))
+    for cell in np.flatnonzero(np.isinf(cells.number)).tolist():
+        cells.number[cell] = spelled_number(records.spelling(cell), chr(marks[cells.field[cell]]))
+    return records
