@@ -1,0 +1,170 @@
+"""The compiled loop from cells to a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unflip.features.batch import Batch
+from unflip.features.hashing import LIST_PLACE, Key, category_key, extended, finished
+from unflip.features.kinds import (
+    FIRST_UNUSED,
+    NOT_DENSE,
+    NUMBER,
+    OPEN,
+    TEXT,
+    UNIQUE,
+    UNSEEN,
+    note_category,
+    note_number,
+    reads_as_number,
+)
+from unflip.features.vocabulary import UNKNOWN, Slots, slot_of
+from unflip.features.words import is_prose, next_word
+from unflip_records.arrays import Flags, Indices, Ints
+from unflip_records.compiled import compiled, inlined
+from unflip_records.records import Cells
+from unflip_records.values import is_missing
+
+NO_CELL = -1
+WHOLE_CELL = -1
+FEATURE = np.dtype(
+    [
+        ("key", np.uint64),
+        ("value", np.float64),
+        ("cell", np.int64),
+        ("begin", np.int32),  # a word's text, or WHOLE_CELL
+        ("end", np.int32),
+        ("place", np.int32),  # of a number in its list, or WHOLE_CELL
+        ("measured", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Workspace(NamedTuple):
+    fields: NDArray[np.void]  # of kinds.FIELD, for the block's fields
+    recent: Indices  # see kinds.note_category
+    letters: Indices  # see words.alphabet
+    list_places: Ints  # per field: the row it was last seen in, and its numbers in that row
+    entry_of: Indices  # per slot: its latest entry
+    features: NDArray[np.void]  # of FEATURE: those of the row in hand
+    origins: NDArray[np.void]  # of FEATURE: where each new slot came from, to name it
+    infinite: Ints  # per row: the cell that makes it unusable, or NO_CELL
+
+
+@inlined
+def _infinite_cell(cells: Cells, fields: NDArray[np.void], row: int) -> int:
+    for cell in range(cells.starts[row], cells.starts[row + 1]):
+        number = cells.number[cell]
+        if abs(number) == np.inf and reads_as_number(fields[cells.field[cell]], number):
+            return cell
+    return NO_CELL
+
+
+@inlined
+def _put(feature: np.void, key: Key, cell: int, begin: int, end: int) -> None:
+    feature["key"], feature["value"], feature["measured"] = key, 1.0, False
+    feature["cell"], feature["begin"], feature["end"] = cell, begin, end
+
+
+@inlined
+def _put_words(cells: Cells, work: Workspace, field: Key, cell: int, count: int) -> int:
+    at, end = cells.begin[cell] + 0, cells.end[cell] + 0
+    lone_key, lone_begin, lone_end = field, 0, -1
+    while count + 2 <= len(work.features):
+        key, begin, at, is_lone = next_word(field, cells.text, at, end, work.letters)
+        if at == begin:
+            break
+        _put(work.features[count], key, cell, begin, at)
+        count += 1
+        if is_lone and begin == lone_end:
+            _put(work.features[count], finished(extended(lone_key, 0) ^ key), cell, lone_begin, at)
+            count += 1
+        if is_lone:
+            lone_key, lone_begin, lone_end = key, begin, at
+    return count
+
+
+@inlined
+def _put_number(work: Workspace, index: int, row: int, cell: int, count: int, value: float) -> None:
+    """The numbers in a list are told apart by their place in it."""
+    field, feature, places = work.fields[index], work.features[count], work.list_places
+    key, place = field["key"], WHOLE_CELL
+    if field["listed"]:
+        place = places[index, 1] + 1 if places[index, 0] == row else 0
+        places[index, 0], places[index, 1] = row, place
+        key = finished(extended(extended(key, LIST_PLACE), place))
+    _put(feature, key, cell, 0, 0)
+    feature["value"], feature["measured"], feature["place"] = value, True, place
+
+
+@inlined
+def _read_row(
+    cells: Cells, work: Workspace, batch: Batch, row: int, learn: bool, guess: bool
+) -> int:
+    """Write a row's dense values into the batch, and list its other features. Count those."""
+    count = 0
+    for cell in range(cells.starts[row], cells.starts[row + 1]):
+        index, number = cells.field[cell], cells.number[cell]
+        field = work.fields[index]
+        if field["kind"] >= FIRST_UNUSED or field["kind"] == UNSEEN:
+            continue
+        is_typed = not (guess or cells.quoted[cell]) and field["kind"] == OPEN
+        if reads_as_number(field, number) or (is_typed and number == number):
+            if field["column"] != NOT_DENSE:
+                batch.dense[row, field["column"]] = number
+            elif count < len(work.features):
+                _put_number(work, index, row, cell, count, number)
+                count += 1
+            if learn:
+                note_number(field, number, guess)
+            continue
+        begin, end = cells.begin[cell] + 0, cells.end[cell] + 0
+        if number != number and is_missing(cells.text, begin, end):
+            continue
+        may_be_text = field["kind"] == OPEN and field["strings"] >= field["numbers"]
+        if field["kind"] == TEXT or (
+            may_be_text and is_prose(cells.text, begin, end, work.letters)
+        ):
+            field["kind"] = TEXT if learn else field["kind"]
+            if number != number:
+                count = _put_words(cells, work, field["key"], cell, count)
+                continue
+        key = category_key(field["key"], number, cells.text, begin, end)
+        if field["kind"] not in (UNIQUE, NUMBER) and count < len(work.features):
+            _put(work.features[count], key, cell, WHOLE_CELL, WHOLE_CELL)
+            count += 1
+        if learn:
+            note_category(field, key, number == number, work.recent)
+    return count
+
+
+@compiled
+def encode_cells(
+    cells: Cells,
+    usable: Flags,
+    slots: Slots,
+    work: Workspace,
+    batch: Batch,
+    learn: bool,
+    guess: bool,
+) -> None:
+    """Fill `batch`, whose dense part starts as NaN. A row that is not usable stays empty."""
+    first_new, entry = slots.size[0], 0
+    for row in range(len(usable)):
+        work.infinite[row] = _infinite_cell(cells, work.fields, row) if usable[row] else NO_CELL
+        is_read = usable[row] and work.infinite[row] == NO_CELL
+        for index in range(_read_row(cells, work, batch, row, learn, guess) if is_read else 0):
+            feature, size = work.features[index], slots.size[0]
+            slot = slot_of(slots, feature["key"], batch.dense.shape[1], learn)
+            if slot == UNKNOWN:
+                continue
+            if slot == size:
+                work.origins[slot - first_new] = feature
+            earlier = work.entry_of[slot]
+            if not (batch.starts[row] <= earlier < entry and batch.slots[earlier] == slot):
+                work.entry_of[slot], batch.slots[entry] = entry, slot
+                batch.values[entry], batch.measured[entry] = feature["value"], feature["measured"]
+                entry += 1
+        batch.starts[row + 1] = entry

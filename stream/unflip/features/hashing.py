@@ -1,0 +1,47 @@
+"""Feature names as 64-bit keys: FNV-1a steps from the field's key, then SplitMix64's finaliser.
+
+Saved models hold these keys, so no function here may ever give another result.
+"""
+
+import hashlib
+
+import numpy as np
+
+from unflip_records.arrays import Bytes
+from unflip_records.compiled import inlined
+from unflip_records.decimals import byte_at
+
+Key = np.uint64
+# Each kind of feature starts from its own key, so that the category "7" is not the word "7".
+CATEGORY, NUMBER_CATEGORY, WORD, LIST_PLACE = range(256, 260)
+_FNV_PRIME = np.uint64(0x100000001B3)
+_MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+def field_key(name: str) -> int:
+    """The key of a numeric field, from which the keys of its categories and words start."""
+    return int.from_bytes(hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest())
+
+
+@inlined
+def extended(key: Key, unit: int) -> Key:
+    return (key ^ np.uint64(unit)) * _FNV_PRIME
+
+
+@inlined
+def finished(key: Key) -> Key:
+    key = (key ^ key >> np.uint64(30)) * _MIX_1
+    key = (key ^ key >> np.uint64(27)) * _MIX_2
+    return key ^ key >> np.uint64(31)
+
+
+@inlined
+def category_key(field: Key, number: float, text: Bytes, begin: int, end: int) -> Key:
+    """The same for 5, 5.0 and "5", so that a category does not depend on the file's format."""
+    if abs(number) < 2.0**53:
+        bits = np.float64(number + 0.0).view(np.int64)
+        return finished(extended(finished(extended(field, NUMBER_CATEGORY)), bits))  # type: ignore[arg-type]
+    key = extended(field, CATEGORY)
+    for at in range(begin, end):
+        key = extended(key, byte_at(text, at))
+    return finished(key)

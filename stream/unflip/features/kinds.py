@@ -1,0 +1,138 @@
+"""How a field is read, and the evidence that decides it.
+
+A field gets its kind from the user, or from its name and first value. Later values can change it,
+one event at a time, so that the outcome never depends on where a block ends.
+"""
+
+import re
+from enum import IntEnum
+
+import numpy as np
+
+from unflip.features.hashing import Key
+from unflip.features.roles import Role
+from unflip_records.arrays import Indices
+from unflip_records.compiled import inlined
+
+
+class Kind(IntEnum):
+    """Checkpoints store these numbers."""
+
+    UNSEEN = 0  # no value yet
+    OPEN = 1  # numbers are numbers and strings are categories
+    NUMBER = 2
+    CATEGORY = 3
+    TEXT = 4
+    UNIQUE = 5  # looks like an id; left out unless its values start to repeat
+    REPEATED_ID = 6  # a category, even where its values are numbers
+    COUNTER = 7
+    TIMESTAMP = 8
+    RESERVED = 9  # a label, the id, or ignored on request
+
+
+UNSEEN, OPEN, NUMBER, CATEGORY, TEXT, UNIQUE, REPEATED_ID, COUNTER, TIMESTAMP, RESERVED = map(
+    int, Kind
+)
+FIRST_UNUSED = COUNTER
+NOT_DENSE = -1
+
+FIELD = np.dtype(
+    [
+        ("key", np.uint64),
+        ("kind", np.int32),
+        ("column", np.int32),  # in the dense part, or NOT_DENSE
+        ("numbers", np.int64),  # values so far
+        ("strings", np.int64),
+        ("repeats", np.int64),  # values that had been seen shortly before
+        ("steps", np.int32),  # whole numbers that were one more than the last
+        ("instants", np.int32),  # Unix times that were no earlier than the last
+        ("last", np.float64),
+        ("listed", np.bool_),
+    ],
+    align=True,
+)
+RECENT_VALUES = 1 << 16
+_RUN_OF_NUMBERS = 50
+_PROBATION = 1000  # strings, after which a field that never repeated itself is an id
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)|^(index|idx|row|unnamed: 0))$|[a-z](Id|ID)$")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
+_TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[\W_])(ts|at|dt)($|[\W_]))")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d{8}(?=T)"
+    rf"|(\w{{3,9}},? )?(\d\d?[-/ ]{_MONTH}[-/ ]|{_MONTH} +\d\d?,? )\d\d(\d\d)?"
+)
+_CLOCK = r"\d\d?:?\d\d(:?\d\d([.,]\d+)?)? ?([ap]m)? ?(z|[a-z]{3,4}|[-+]\d\d:?\d*)?"
+_TIMESTAMP = re.compile(rf"({_DATE})(,?[T :]{_CLOCK})?|\d\d:\d\d:\d\d(\.\d+)?", re.I)
+
+
+def declared_kind(role: Role | None) -> Kind:
+    by_role = {
+        None: Kind.UNSEEN,
+        "text": Kind.TEXT,
+        "categorical": Kind.CATEGORY,
+        "numeric": Kind.NUMBER,
+    }
+    return by_role.get(role, Kind.RESERVED)
+
+
+def first_kind(name: str, spelling: str, number: float, *, guess: bool) -> Kind:
+    """The kind of a field that the user said nothing about, from its first value."""
+    is_string = number != number
+    if is_string and _TIMESTAMP.fullmatch(spelling):
+        return Kind.TIMESTAMP
+    if not (guess or is_string):
+        return Kind.OPEN
+    if _UUID.fullmatch(spelling) or (_ID_NAME.search(name) and (is_string or number.is_integer())):
+        return Kind.UNIQUE
+    is_instant = any(low <= number < high for low, high in _INSTANTS) or 19e6 < number < 21e6
+    return Kind.TIMESTAMP if is_instant and _TIME_NAME.search(name) else Kind.OPEN
+
+
+# The years 2001 to 2039 in seconds, milliseconds, microseconds and nanoseconds since 1970.
+_INSTANTS = tuple((1e9 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9))
+
+
+@inlined
+def reads_as_number(field: np.void, number: float) -> bool:
+    """Among mostly strings, a whole number is one more code: "4711" beside "a3f9"."""
+    if field["kind"] == NUMBER:
+        return number == number
+    mostly_numbers = field["strings"] <= field["numbers"] + 2
+    is_fraction = number == number and number != np.floor(number)
+    return bool(field["kind"] == OPEN and number == number and (mostly_numbers or is_fraction))
+
+
+@inlined
+def note_number(field: np.void, number: float, guess: bool) -> None:
+    """Count a number, and leave out a field that starts with a run of row numbers or times."""
+    field["numbers"] += 1
+    if field["numbers"] > _RUN_OF_NUMBERS or not guess or field["kind"] != OPEN or field["listed"]:
+        return
+    field["steps"] += field["numbers"] == 1 or number == field["last"] + 1
+    for low, high in _INSTANTS:
+        field["instants"] += low <= number < high and number >= field["last"]
+    field["last"] = number
+    if field["steps"] == _RUN_OF_NUMBERS:
+        field["kind"] = COUNTER
+    elif field["instants"] == _RUN_OF_NUMBERS:
+        field["kind"] = TIMESTAMP
+
+
+@inlined
+def note_category(field: np.void, key: Key, is_number: bool, recent: Indices) -> None:
+    """Count a category, and tell ids from categories by whether their values come again."""
+    field["numbers"] += is_number
+    field["strings"] += not is_number
+    on_probation = field["kind"] == OPEN and field["strings"] <= _PROBATION
+    if field["kind"] != UNIQUE and not on_probation:
+        return
+    place, mark = key & np.uint64(RECENT_VALUES - 1), np.int32(key >> np.uint64(33))
+    field["repeats"] += recent[place] == mark
+    recent[place] = mark
+    if on_probation:
+        if field["strings"] == _PROBATION and field["repeats"] == 0:
+            field["kind"] = UNIQUE
+    elif field["repeats"] >= 3 and 50 * field["repeats"] >= field["numbers"] + field["strings"]:
+        field["kind"] = REPEATED_ID

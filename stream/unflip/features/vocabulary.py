@@ -1,0 +1,100 @@
+"""A slot for each feature, in order of first appearance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip.features.hashing import Key
+from unflip.state import State
+from unflip_records.arrays import Hashes, Indices, Ints
+from unflip_records.compiled import compiled, inlined
+
+CAPACITY = 1 << 18  # past this, new features share the slots of old ones
+UNKNOWN = -1
+_NAME_BYTES = 80
+_TABLE_MASK = 2 * CAPACITY - 1
+
+
+class Slots(NamedTuple):
+    """The vocabulary as compiled code sees it."""
+
+    table: Indices  # open addressing by key; holds slot + 1
+    keys: Hashes
+    size: Ints  # one element
+    shared: Ints  # one element: values that found no slot of their own
+
+
+@inlined
+def slot_of(slots: Slots, key: Key, width: int, learn: bool) -> int:
+    """The slot of `key`. The first `width` slots are dense columns, and are never shared."""
+    place = np.int64(key & np.uint64(_TABLE_MASK))
+    while slots.table[place]:
+        if slots.keys[slots.table[place] - 1] == key:
+            return int(slots.table[place] - 1)
+        place = (place + 1) & _TABLE_MASK
+    new = slots.size[0]
+    if new == CAPACITY:
+        slots.shared[0] += learn
+        return int(width + np.int64(key >> np.uint64(32)) % (CAPACITY - width))
+    if not learn:
+        return UNKNOWN
+    slots.keys[new] = key
+    slots.size[0] = slots.table[place] = new + 1
+    return int(new)
+
+
+@compiled
+def _add_keys(slots: Slots, keys: Hashes, width: int, found: Indices) -> None:
+    for index in range(len(keys)):
+        found[index] = slot_of(slots, keys[index], width, len(keys) > 0)
+
+
+class Vocabulary:
+    """The key and the readable name of each slot."""
+
+    def __init__(self) -> None:
+        size, shared = np.zeros((2, 1), np.int64)
+        table, keys = np.zeros(2 * CAPACITY, np.int32), np.zeros(CAPACITY, np.uint64)
+        self.slots = Slots(table, keys, size, shared)
+        self.names: list[bytes] = []
+
+    def __len__(self) -> int:
+        return int(self.slots.size[0])
+
+    @property
+    def keys(self) -> Hashes:
+        return self.slots.keys[: len(self)]
+
+    @property
+    def shared(self) -> int:
+        return int(self.slots.shared[0])
+
+    def name(self, slot: int) -> str:
+        return self.names[slot].decode(errors="ignore")
+
+    def name_new_slots(self, names: Sequence[bytes]) -> None:
+        self.names += [name[:_NAME_BYTES].replace(b"\0", b" ") for name in names]
+
+    def add(self, keys: Hashes, names: Sequence[bytes], width: int) -> Indices:
+        """The slot of each of the distinct `keys`, new ones included."""
+        known, shared, found = len(self), self.shared, np.empty(len(keys), np.int32)
+        _add_keys(self.slots, keys, width, found)
+        self.slots.shared[0] = shared
+        new = np.flatnonzero((found >= known) & (self.slots.keys[found] == keys))
+        self.name_new_slots([names[index] for index in new.tolist()])
+        return found
+
+    def state(self) -> State:
+        names = np.frombuffer(b"\0".join(self.names), np.uint8)
+        return {"keys": self.keys, "names": names, "shared": self.shared}
+
+    @classmethod
+    def restored(cls, state: State) -> "Vocabulary":
+        vocabulary = cls()
+        vocabulary.add(np.array(state["keys"]), state["names"].tobytes().split(b"\0"), 0)
+        vocabulary.slots.shared[0] = state["shared"]
+        return vocabulary
+
+    def __reduce__(self) -> tuple[object, tuple[State]]:
+        return Vocabulary.restored, (self.state(),)  # the empty tables would add 4 MiB
