@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from unflip.features.batch import Batch
-from unflip.features.tables import Record, Table, as_numbers, from_numbers, record_type, sized
 from unflip.state import Alignment, State, grown
+from unflip.tables import Record, Table, as_numbers, from_numbers, record_type, sized
 from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.compiled import compiled, inlined
 

@@ -1,0 +1,65 @@
+"""The default binary classifier."""
+
+from unflip.features.encoder import Encoder
+from unflip.learners.classifier import BinaryClassifier
+from unflip.learners.experts import Experts
+from unflip.learners.inputs import Inputs
+from unflip.learners.rule import RuleLearner
+from unflip.learners.settings import Noise, given_rates, threshold_of
+
+
+class AutoClassifier(BinaryClassifier):
+    """Learns from noisy labels with no rates and no tuning, and follows drift.
+
+    It standardises the features, mixes four Bayesian logistic models that range from steady to
+    quick, and models the flips between the true label and the seen one.
+
+    Parameters
+    ----------
+    noise
+        "auto" to estimate the flip rates, or `(rho_pos, rho_neg)`: the chance that a true positive
+        arrives as a negative, and the reverse.
+    utility
+        What decisions should be good at: "accuracy", "am" (the mean of the true positive and true
+        negative rates), or "cost:FP,FN".
+    kernel
+        "linear", or "rbf" for the Gaussian kernel through random Fourier features.
+    seed
+        Draws the kernel's features. Nothing else is random.
+
+    Examples
+    --------
+    A third of the true positives arrive as negatives, and the model is not told.
+
+    >>> import random
+    >>> from river import datasets
+    >>> from unflip import AutoClassifier
+    >>> model, flips, right = AutoClassifier(), random.Random(0), 0
+    >>> for x, y in datasets.Phishing():
+    ...     right += model.predict_one(x) == y
+    ...     model.learn_one(x, y and flips.random() > 1 / 3)
+    >>> print(f"accuracy {right / 1250:.2f}, rho_pos {model.rates.rho_pos:.1f}")
+    accuracy 0.87, rho_pos 0.3
+
+    References
+    ----------
+    Patrini et al. (2017). Making deep neural networks robust to label noise: a loss correction
+    approach. CVPR.
+    """
+
+    learner: RuleLearner[Experts]
+
+    def __init__(
+        self,
+        noise: Noise = "auto",
+        utility: str = "accuracy",
+        kernel: str = "linear",
+        seed: int = 0,
+    ) -> None:
+        self.noise = noise
+        self.utility = utility
+        self.kernel = kernel
+        self.seed = seed
+        self.encoder = Encoder()
+        inputs = Inputs(standardize=True, kernel_name=kernel, seed=seed, limited=False)
+        self.learner = RuleLearner(inputs, Experts(given_rates(noise), threshold_of(utility)))

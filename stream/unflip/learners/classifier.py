@@ -1,0 +1,141 @@
+"""What the binary classifiers share: River's interface around an encoder and a learner."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from river import base
+
+from unflip.features.batch import Batch
+from unflip.features.encoder import Encoder
+from unflip.learners.base import Labels
+from unflip.learners.outputs import DOUBT, OUTPUTS, PROBABILITY, SCORE
+from unflip.learners.rule import RuleLearner
+from unflip.learners.targets import NO_LABEL, labels_of, sign_of, weight_of
+from unflip.noise.rates import RateEstimate
+from unflip_records.arrays import Floats
+
+Event = Mapping[Any, Any]
+_CHUNK = 2048  # rows learned at a time, so that their scaled copy stays in the processor's cache
+
+
+class BinaryClassifier(base.MiniBatchClassifier):
+    """Predicts the true label. A call that raises ValueError leaves the model as it was.
+
+    The `_many` methods take a pandas, Polars or pyarrow frame and answer in kind. They answer a
+    NumPy array or a SciPy sparse matrix with a NumPy array.
+    """
+
+    encoder: Encoder
+    learner: RuleLearner[Any]
+
+    @property
+    def rates(self) -> RateEstimate:
+        """The flip rates now, with their 95% intervals."""
+        return self.learner.rates()
+
+    def learn_one(self, x: Event, y: Any, w: float = 1.0, *, audit: Any = None) -> None:
+        """Learn from one event. `audit` is its verified label, if it has one."""
+        seen, audited = sign_of(y), 0 if audit is None else sign_of(audit)
+        if not (seen or audited):
+            raise ValueError(f"{NO_LABEL}: y is {y!r}.")
+        self._process_one(x, seen, audited, weight_of(w))
+
+    def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Any, float]:
+        """The chance of each true label."""
+        positive = self._process_one(x, 0, 0, 0.0).item(PROBABILITY)
+        return {False: 1.0 - positive, True: positive}
+
+    def predict_one(self, x: Event, **kwargs: Any) -> bool:
+        """The best decision under the utility, which need not be the likelier label."""
+        return self.decision_one(x) > 0
+
+    def decision_one(self, x: Event) -> float:
+        """The raw score. The prediction is True where it is above 0."""
+        return self._process_one(x, 0, 0, 0.0).item(SCORE)
+
+    def doubt_one(self, x: Event, y: Any) -> float:
+        """The chance that `y` is the wrong label for `x`. Ask before learning from the event."""
+        return self._process_one(x, sign_of(y), 0, 0.0).item(DOUBT)
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, audit: Any = None) -> None:
+        """Learn from the rows in order, exactly as `learn_one` would."""
+        labels = self._labels_to_learn(X, y, audit, w)
+        self._process_many(self.encoder.encode_frame(X, learn=True), labels)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """The chance of each true label, in columns False and True."""
+        positive = self._score_many(X)[PROBABILITY]
+        if _is_matrix(X):
+            return np.column_stack([1.0 - positive, positive])
+        from river.utils.dataframe import into_frame, to_native_frame
+
+        return to_native_frame({False: 1.0 - positive, True: positive}, like=into_frame(X))
+
+    def predict_many(self, X: Any) -> Any:
+        """`predict_one` for each row."""
+        return _series("prediction", self._score_many(X)[SCORE] > 0, like=X)
+
+    def decision_many(self, X: Any) -> Any:
+        """`decision_one` for each row."""
+        return _series("decision", self._score_many(X)[SCORE], like=X)
+
+    def doubt_many(self, X: Any, y: Any) -> Any:
+        """`doubt_one` for each row."""
+        return _series("doubt", self._score_many(X, y)[DOUBT], like=X)
+
+    def _process_one(self, x: Event, seen: int, audited: int, weight: float) -> Floats:
+        encoder, learner = self.encoder, self.learner
+        if learner.takes_single_rows and encoder.fill_row(x):
+            return learner.process_row(encoder.row.dense, seen, audited, weight)
+        if not isinstance(x, Mapping):
+            raise ValueError(f"x must map feature names to values, not be a {type(x).__name__}.")
+        labels = Labels(np.full(1, seen, np.int8), np.full(1, audited, np.int8), np.full(1, weight))
+        return np.array(learner.process(encoder.encode_one(x, learn=weight > 0), labels)[1:])
+
+    def _score_many(self, X: Any, y: Any = None) -> Floats:
+        labels = labels_of(_row_count(X), y, weights=0.0)
+        return self._process_many(self.encoder.encode_frame(X, learn=False), labels)
+
+    def _process_many(self, batch: Batch, labels: Labels) -> Floats:
+        out = np.empty((OUTPUTS, batch.rows))
+        for start in range(0, batch.rows, _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            chunk = Labels(*(column[rows] for column in labels))
+            out[:, rows] = self.learner.process(_sliced(batch, rows), chunk)[1:]
+        return out
+
+    @staticmethod
+    def _labels_to_learn(X: Any, y: Any, audit: Any, w: Any) -> Labels:
+        labels = labels_of(_row_count(X), y, audit, w)
+        missing = (labels.seen | labels.audited) == 0
+        if missing.any():
+            raise ValueError(f"row {missing.argmax()}: {NO_LABEL}.")
+        return labels
+
+
+def _sliced(batch: Batch, rows: slice) -> Batch:
+    """Like `Batch.take` for a run of rows, without copying them."""
+    starts = batch.starts[rows.start : rows.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    sparse = batch.slots[entries], batch.values[entries], batch.measured[entries]
+    return Batch(batch.dense[rows], starts - starts[0], *sparse, batch.keys)
+
+
+def _row_count(X: Any) -> int:
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2:
+        raise ValueError(f"X must be a data frame or a matrix, not {type(X).__name__} {shape}.")
+    return int(shape[0])
+
+
+def _is_matrix(X: Any) -> bool:
+    return not hasattr(X, "columns")
+
+
+def _series(name: str, values: np.ndarray, like: Any) -> Any:
+    if _is_matrix(like):
+        return values
+    from river.utils.dataframe import into_frame, to_native_series
+
+    return to_native_series(values, name=name, like=into_frame(like))
