@@ -13,12 +13,22 @@ from unflip_records.arrays import Floats
 
 Table = NDArray[np.void]
 Record = Any  # one element of a Table; compiled code reads its fields as attributes
+_CACHE_LINE = 64
 
 
 def record_type(*scalars: str, **arrays: int | tuple[int, ...]) -> np.dtype[np.void]:
     """A record of these float fields. Array fields come first, each with its shape."""
     shaped = [(name, np.float64, shape) for name, shape in arrays.items()]
     return np.dtype([*shaped, *((name, np.float64) for name in scalars)])
+
+
+def aligned(table: Table) -> Table:
+    """A copy of `table` that starts on a cache line, so that no record of 64 bytes straddles two."""
+    memory = np.empty(table.nbytes + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    copy = memory[start : start + table.nbytes].view(table.dtype)
+    copy[:] = table
+    return copy
 
 
 def sized(table: Table, slots: int) -> Table:
@@ -33,6 +43,6 @@ def as_numbers(table: Table) -> Floats:
     return numbers[: touched[-1] + 1 if len(touched) else 0]
 
 
-def from_numbers(numbers: Floats, record: np.dtype[np.void], at_least: int = 0) -> Table:
+def from_numbers(numbers: Floats, record: np.dtype[np.void]) -> Table:
     """The inverse of `as_numbers`."""
-    return grown(np.array(numbers, np.float64).reshape(-1).view(record), at_least)
+    return aligned(np.ascontiguousarray(numbers, np.float64).reshape(-1).view(record))

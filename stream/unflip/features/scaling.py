@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.state import Alignment, State, grown
-from unflip.tables import Record, Table, as_numbers, from_numbers, record_type, sized
+from unflip.tables import Record, Table, aligned, as_numbers, from_numbers, record_type, sized
 from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.compiled import compiled, inlined
 
@@ -84,13 +85,14 @@ def _standardise(feature: Record, value: float, events: int, learn: bool) -> flo
 
 
 @compiled
-def _scale_dense(table: Table, events: int, learn: Flags, dense: Floats, out: Floats) -> int:
+def _scale_dense(table: Table, clock: Ints, learn: Flags, dense: Floats, out: Floats) -> None:
+    events = clock[0]
     for row in range(len(dense)):
         learning = learn[row]
         for slot in range(dense.shape[1]):
             out[row, slot] = _standardise(table[slot], dense[row, slot], events, learning)
         events += learning
-    return events
+    clock[0] = events
 
 
 @compiled
@@ -120,7 +122,7 @@ class Scaler:
 
     def __init__(self) -> None:
         self._table = np.zeros(0, FEATURE)
-        self._events = 0
+        self._clock = np.zeros(1, np.int64)  # the events learned so far
 
     def scale(self, batch: Batch, learn: Flags) -> Batch:
         """The scaled rows. Only those marked in `learn` change the statistics."""
@@ -129,22 +131,23 @@ class Scaler:
             self._table = grown(self._table, len(batch.keys))
             values = values.copy()
             sparse = batch.starts, batch.slots, batch.measured, values
-            _scale_sparse(self._table, self._events, learn, *sparse)
+            _scale_sparse(self._table, self._clock[0], learn, *sparse)
         dense = np.empty(batch.dense.shape)
-        self.scale_dense(batch.dense, learn, dense)
+        self.dense_call(batch.dense, learn, dense)()
         return batch._replace(dense=dense, values=values)
 
-    def scale_dense(self, dense: Floats, learn: Flags, out: Floats) -> None:
-        """Like `scale` for rows with no sparse entries, and without allocating."""
-        self._table = table = grown(self._table, dense.shape[1])
-        self._events = _scale_dense(table, self._events, learn, dense, out)
+    def dense_call(self, dense: Floats, learn: Flags, out: Floats) -> partial[None]:
+        """The compiled call that scales rows with no sparse entries into `out`."""
+        if len(self._table) < dense.shape[1]:
+            self._table = aligned(grown(self._table, dense.shape[1]))
+        return partial(_scale_dense, self._table, self._clock, learn, dense, out)
 
     def state(self) -> State:
-        return {"table": as_numbers(self._table), "events": self._events}
+        return {"table": as_numbers(self._table), "events": int(self._clock[0])}
 
     def restore(self, state: State) -> None:
         self._table = from_numbers(state["table"], FEATURE)
-        self._events = int(state["events"])
+        self._clock[0] = state["events"]
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         places = [alignment.slots for alignment in alignments]
@@ -156,11 +159,11 @@ class Scaler:
             is_new = (merged["count"][place] == 0) & (table["count"] > 0)
             for field in "origin", "centre", "gain":
                 merged[field][place[is_new]] = table[field][is_new]
-            merged["since"][place[is_new]] = self._events
+            merged["since"][place[is_new]] = self._clock[0]
             _add_gains(merged, place, table, sized(start, len(place)))
         merged["due"] = 0.0
         self._table = merged
-        self._events += sum(part._events - self._events for part in parts)
+        self._clock += sum(part._clock - self._clock for part in parts)
 
 
 def _add_gains(merged: Table, place: Indices, now: Table, before: Table) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -70,12 +71,11 @@ class Descent:
         model["rho_pos"], model["rho_neg"] = plan.rates or (0.0, 0.0)
         model["threshold"], model["seen_share"], model["scale"] = plan.threshold or 0.0, 0.5, 1.0
 
-    def run(self, slots: int, arguments: Arguments) -> None:
+    def calls(self, slots: int, arguments: Arguments) -> list[partial[None]]:
         if slots + LANES >= self._table.shape[1]:
             self._table = self._columns(2 * slots + 1 + LANES)
-        if self._pilot:
-            self._pilot.run(slots, arguments)
-        run_descent(self._table, self.model, *arguments)
+        piloting = self._pilot.calls(slots, arguments) if self._pilot else []
+        return [*piloting, partial(run_descent, self._table, self.model, *arguments)]
 
     def _columns(self, count: int) -> Floats:
         """A copy of the table, cut or padded to this many columns."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from unflip.learners.rule import Arguments
 from unflip.noise.estimation.tracker import RateTracker
 from unflip.noise.rates import Rates
 from unflip.state import State, grown
-from unflip.tables import as_numbers, from_numbers, sized
+from unflip.tables import aligned, as_numbers, from_numbers, sized
 from unflip_records.arrays import Floats, Indices
 
 _COMPARATOR_RADIUS = 10.0  # the experts need no ball; the regret figures do
@@ -34,10 +35,10 @@ class Experts:
         self._panel["threshold"] = threshold = threshold or 0.5
         self._panel["threshold_odds"] = math.log(threshold / (1 - threshold))
 
-    def run(self, slots: int, arguments: Arguments) -> None:
+    def calls(self, slots: int, arguments: Arguments) -> list[partial[None]]:
         if slots >= len(self._beliefs):
-            self._beliefs = grown(self._beliefs, slots + 1)
-        run_experts(self._beliefs, self._panel, self.tracker.memory, *arguments)
+            self._beliefs = aligned(grown(self._beliefs, slots + 1))
+        return [partial(run_experts, self._beliefs, self._panel, self.tracker.memory, *arguments)]
 
     def weights(self, slots: int) -> Floats:
         weights: Floats = sized(self._beliefs, slots + 1)["mean"][1:] @ self._panel["trust"][0]
@@ -73,7 +74,7 @@ class Experts:
             np.add.at(pull, place, own["mean"] / own["variance"])
         np.divide(pull, precision, out=beliefs["mean"], where=voters > 0)
         np.divide(voters, precision, out=beliefs["variance"], where=voters > 0)
-        self._beliefs = beliefs
+        self._beliefs = aligned(beliefs)
 
         panels = np.concatenate([part._panel for part in parts])
         self._panel["trust"] = panels["trust"].mean(axis=0)

@@ -57,7 +57,7 @@ def _add_feature(sums: Sums, belief: Record, value: float) -> Sums:
         score + load(belief.mean, 0) * value,
         variance + load(belief.variance, 0) * square,
         length + square,
-        new + square if belief.variance[0] == 0.0 else new,
+        new + square * (belief.variance[0] == 0.0),
     )
 
 

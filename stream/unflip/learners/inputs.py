@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -20,10 +21,10 @@ _SPARE_LENGTH = 1.5  # a standardised row of d features has a length of about âˆ
 
 @compiled
 def _tame(values: Floats, out: Floats) -> None:
-    flat, tamed = values.reshape(-1), out.reshape(-1)
-    for i in range(len(flat)):
-        value = 0.0 if math.isnan(flat[i]) else flat[i]
-        tamed[i] = min(max(value, -_LARGEST_VALUE), _LARGEST_VALUE)
+    for row in range(len(values)):
+        for slot in range(values.shape[1]):
+            value = 0.0 if math.isnan(values[row, slot]) else values[row, slot]
+            out[row, slot] = min(max(value, -_LARGEST_VALUE), _LARGEST_VALUE)
 
 
 class Unscaled:
@@ -35,8 +36,8 @@ class Unscaled:
         values = np.clip(batch.values, -_LARGEST_VALUE, _LARGEST_VALUE)
         return batch._replace(dense=dense, values=values)
 
-    def scale_dense(self, dense: Floats, learn: Flags, out: Floats) -> None:
-        _tame(dense, out)
+    def dense_call(self, dense: Floats, learn: Flags, out: Floats) -> partial[None]:
+        return partial(_tame, dense, out)
 
 
 @compiled

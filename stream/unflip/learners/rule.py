@@ -1,6 +1,7 @@
 """A binary learner: prepared inputs, and an update rule that runs on them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from unflip.features.kernel import COMPONENTS
 from unflip.learners.base import Labels, RegretTerms, Scored
 from unflip.learners.inputs import Inputs
 from unflip.learners.outputs import OUTPUTS
+from unflip.learners.single import SingleRow
 from unflip.noise.estimation.tracker import RateTracker
 from unflip.noise.rates import RateEstimate
 from unflip.state import Alignment, State
@@ -25,8 +27,8 @@ class Rule(Protocol):
     tracker: RateTracker
     terms: RegretTerms
 
-    def run(self, slots: int, arguments: Arguments) -> None:
-        """Score each row and then learn from it. The rows use slots below `slots`."""
+    def calls(self, slots: int, arguments: Arguments) -> list[partial[None]]:
+        """The compiled calls that score each row and learn from it, with room for `slots`."""
 
     def weights(self, slots: int) -> Floats: ...
 
@@ -41,20 +43,6 @@ class Rule(Protocol):
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
-class _OneRow:
-    """Arrays for a single dense row, which would cost more to allocate than to learn from."""
-
-    def __init__(self, width: int) -> None:
-        self.width = width
-        batch = Batch.from_dense(np.zeros((1, width)), np.zeros(0, np.uint64))
-        self.dense = batch.dense
-        self.learn = np.zeros(1, np.bool_)
-        self.labels = Labels(np.zeros(1, np.int8), np.zeros(1, np.int8), np.zeros(1))
-        self.out = np.zeros((OUTPUTS, 1))
-        sparse = batch.starts, batch.slots, batch.values
-        self.arguments: Arguments = (self.dense, *sparse, *self.labels, self.out)
-
-
 class RuleLearner(Generic[AnyRule]):
     """The `BinaryLearner` behind every binary classifier."""
 
@@ -62,31 +50,38 @@ class RuleLearner(Generic[AnyRule]):
         self.inputs = inputs
         self.rule = rule
         self._slots = 0
-        self._row = _OneRow(0)
+        self._row = SingleRow()
         self.takes_single_rows = inputs.only_scales
 
     def process(self, batch: Batch, labels: Labels) -> Scored:
         learn = ((labels.seen | labels.audited) != 0) & (labels.weight > 0)
+        self._row.source = None
         return self._run(self.inputs.prepare(batch, learn), labels)
 
     def _run(self, inputs: Batch, labels: Labels) -> Scored:
         out = np.empty((OUTPUTS, inputs.rows))
         self._slots = max(self._slots, len(inputs.keys))
         rows = inputs.dense, inputs.starts, inputs.slots, inputs.values
-        self.rule.run(len(inputs.keys), (*rows, *labels, out))
+        for call in self.rule.calls(len(inputs.keys), (*rows, *labels, out)):
+            call()
         return Scored(inputs, *out)
 
     def process_row(self, dense: Floats, seen: int, audited: int, weight: float) -> Floats:
         """`process` for one dense row, if `takes_single_rows`. Gives the output matrix."""
-        row = self._row
-        if row.width != dense.shape[1]:
-            row = self._row = _OneRow(dense.shape[1])
-            self._slots = max(self._slots, row.width)
-        row.labels.seen[0], row.labels.audited[0], row.labels.weight[0] = seen, audited, weight
-        row.learn[0] = weight > 0
-        self.inputs.scaler.scale_dense(dense, row.learn, row.dense)
-        self.rule.run(row.width, row.arguments)
+        row = self._row if self._row.source is dense else self._bind_row(dense)
+        row.write(weight, seen, audited, weight > 0)
+        for call in row.calls:
+            call()
         return row.out
+
+    def _bind_row(self, dense: Floats) -> SingleRow:
+        width = dense.shape[1]
+        if self._row.scaled.shape[1] != width:
+            self._row = SingleRow(width)
+        row, self._slots = self._row, max(self._slots, width)
+        scale = self.inputs.scaler.dense_call(dense, row.learn, row.scaled)
+        row.bind(dense, [scale, *self.rule.calls(width, row.arguments)])
+        return row
 
     def rates(self) -> RateEstimate:
         return self.rule.tracker.now()
@@ -107,11 +102,13 @@ class RuleLearner(Generic[AnyRule]):
         return {"inputs": self.inputs.state(), "rule": self.rule.state(), "slots": self._slots}
 
     def restore(self, state: State) -> None:
+        self._row.source = None
         self.inputs.restore(state["inputs"])
         self.rule.restore(state["rule"])
         self._slots = int(state["slots"])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
+        self._row.source = None
         self.inputs.merge([part.inputs for part in parts], alignments)
         slots = [alignment.slots for alignment in alignments]
         if self.inputs.kernel:

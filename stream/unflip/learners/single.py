@@ -1,0 +1,47 @@
+"""The short cut for one dense event, where calling a loop costs more than running it."""
+
+from collections.abc import Callable
+from functools import partial
+from struct import Struct
+from typing import Any, Self
+
+import numpy as np
+from numba import typeof
+
+from unflip.features.batch import Batch
+from unflip.learners.outputs import OUTPUTS
+from unflip_records.arrays import Floats
+
+_MACHINE_CODE: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+class SingleRow:
+    """Arrays for one row, and compiled calls that are bound to them and to a learner's tables."""
+
+    def __init__(self, width: int = 0) -> None:
+        batch = Batch.from_dense(np.zeros((1, width)), np.zeros(0, np.uint64))
+        self.scaled = batch.dense
+        # The labels share one buffer, so that one call writes them all.
+        buffer = np.zeros(11, np.int8)
+        self.write = partial(Struct("dbb?").pack_into, buffer.data, 0)
+        self.learn = buffer[10:].view(np.bool_)
+        labels = buffer[8:9], buffer[9:10], buffer[:8].view(np.float64)
+        self.out = np.zeros((OUTPUTS, 1))
+        self.arguments = (self.scaled, batch.starts, batch.slots, batch.values, *labels, self.out)
+        self.source: Floats | None = None  # the row that `calls` read; None when they are stale
+        self.calls: list[Callable[[], None]] = []
+
+    def bind(self, source: Floats, calls: list[partial[None]]) -> None:
+        self.source = source
+        self.calls = [partial(_machine_code(call), *call.args) for call in calls]
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
+
+
+def _machine_code(call: partial[None]) -> Callable[..., None]:
+    """A loop without Numba's check of its arguments' types, which for one row never change."""
+    loop: Any = call.func
+    if loop not in _MACHINE_CODE:
+        _MACHINE_CODE[loop] = loop.compile(tuple(typeof(argument) for argument in call.args))
+    return _MACHINE_CODE[loop]
