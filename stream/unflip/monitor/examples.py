@@ -77,6 +77,11 @@ class Examples(NamedTuple):
         sparse = starts - starts[0], self.slots[entries], self.values[entries]
         return Examples(self.dense[start:stop], *sparse, targets)
 
+    def compacted(self) -> "Examples":
+        """The same rows with their slots renumbered so that none is unused."""
+        _, ranks = np.unique(self.slots, return_inverse=True)
+        return self._replace(slots=(self.dense.shape[1] + ranks).astype(np.int32))
+
     def scores(self, weights: Floats, intercept: float) -> Floats:
         scores = np.full(self.rows, intercept)
         _add_products(self.dense, self.starts, self.slots, self.values, weights, scores)

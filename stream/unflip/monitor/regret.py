@@ -34,7 +34,8 @@ class WindowProblem(NamedTuple):
     def solve(self) -> Regret:
         if self.examples is None:
             return _UNKNOWN
-        return Regret(solve_regret([self.examples], self.terms, QUICK), self.examples.rows)
+        total = solve_regret([self.examples.compacted()], self.terms, QUICK)
+        return Regret(total, self.examples.rows)
 
 
 class RegretMonitor:
@@ -52,9 +53,9 @@ class RegretMonitor:
         self._window_regret = self._exact_regret = _UNKNOWN
 
     def update(self, scored: Scored, labels: Labels, true: Signs) -> None:
-        """Count the rows that have a label. The arrays are kept: do not write to them again."""
+        """Count the rows that were learned. The arrays are kept: do not write to them again."""
         examples = _as_learned(scored, labels)
-        labelled = examples.targets.label != 0
+        labelled = (examples.targets.label != 0) & (labels.weight > 0)
         if not labelled.any():
             return
         if not labelled.all():

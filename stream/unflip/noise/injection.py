@@ -75,7 +75,7 @@ class Injection:
         """A number in [0, 1) for each event and column. The two arrays are broadcast."""
         seed = np.array([self.seed % 2**64], np.uint64)
         key = _draw(_draw(_draw(seed, np.array([0])), np.array([purpose])), columns)
-        return (_draw(key, events) >> np.uint64(11)).astype(np.int64) * 2.0**-53
+        return (_draw(key, events) >> np.uint64(11)).astype(np.float64) / 2**53
 
     def _normal(self, events: Ints, columns: Ints) -> Floats:
         """Standard normal numbers, by the Box-Muller transform."""
