@@ -1,0 +1,1 @@
+"""Kafka topics as sources and sinks, through kafka-python or confluent-kafka."""

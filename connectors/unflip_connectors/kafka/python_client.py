@@ -1,0 +1,201 @@
+"""The consumer and the producer on kafka-python."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
+from logging.handlers import QueueHandler
+from operator import attrgetter
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka.net.compat import KafkaNetClient
+
+from unflip_connectors.kafka.client import (
+    Bounds,
+    Messages,
+    MissingTopic,
+    Offsets,
+    OutOfRange,
+    Refused,
+    Unavailable,
+)
+from unflip_connectors.kafka.topic import Topic
+
+# The library logs every failed attempt of an outage, and at DEBUG the bytes of a SASL login.
+_library_log = logging.getLogger("kafka")
+_library_log.setLevel(logging.ERROR)
+_library_log.propagate = False
+
+_FOREVER_MS = 2**53
+
+
+class PythonConsumer:
+    def __init__(self, topic: Topic, *, commits: bool, creates: bool) -> None:
+        self._topic = topic
+        self._name = topic.address.topic
+        config = _config(topic, KafkaConsumer)
+        has_transactions = (config.get("api_version") or (0, 11)) >= (0, 11)
+
+        def network(**config: Any) -> KafkaNetClient:
+            client = KafkaNetClient(**config)
+            on_failure.callback(client.close)
+            # Version 3.0 takes this option, but does not hand it to its metadata requests.
+            client.cluster.config["allow_auto_create_topics"] = creates
+            # Connect here: given an api_version, the consumer would try with no timeout.
+            client.check_version(timeout_ms=config["bootstrap_timeout_ms"])
+            self._cluster = client.cluster
+            return client
+
+        with _translated(topic), _explained(topic), ExitStack() as on_failure:
+            self._consumer = KafkaConsumer(
+                **config,
+                kafka_client=network,
+                group_id=topic.group if commits else None,
+                enable_auto_commit=False,
+                auto_offset_reset="none",
+                isolation_level="read_committed" if has_transactions else "read_uncommitted",
+            )
+            on_failure.pop_all()
+
+    def partitions(self, timeout: float) -> list[int]:
+        # `partitions_for_topic` would answer from its cache, or else wait with no timeout.
+        answered = threading.Event()
+        self._cluster.add_topic(self._name)
+        update = self._cluster.request_update()
+        update.add_both(lambda _: answered.set())
+        if not answered.wait(timeout):
+            raise Unavailable("no broker answers")
+        if update.failed():
+            with _translated(self._topic):
+                raise update.exception
+        partitions = self._cluster.partitions_for_topic(self._name)
+        if not partitions:
+            raise Unavailable("the topic has no partitions yet")
+        return sorted(partitions)
+
+    def bounds(self, partitions: Collection[int], timeout: float) -> Bounds:
+        keys = self._keys(partitions)
+        with _translated(self._topic):
+            starts = self._consumer.beginning_offsets(keys, timeout * 1000)
+            ends = self._consumer.end_offsets(keys, timeout * 1000)
+        return Bounds(*({key.partition: found[key] for key in keys} for found in (starts, ends)))
+
+    def assign(self, offsets: Offsets) -> None:
+        keys = self._keys(offsets)
+        self._consumer.assign(keys)
+        for key in keys:
+            self._consumer.seek(key, offsets[key.partition])
+
+    def release(self, partitions: Collection[int]) -> None:
+        self._consumer.assign(list(self._consumer.assignment() - set(self._keys(partitions))))
+
+    def poll(self, limit: int, timeout: float) -> Messages:
+        with _translated(self._topic):
+            fetched = self._consumer.poll(timeout * 1000, limit)
+            # With no records at all, any partition may have moved past a gap.
+            moved = fetched or self._consumer.assignment()
+            reached = {key.partition: self._consumer.position(key, 0) for key in moved}
+        records = list(chain.from_iterable(fetched.values()))
+        partitions = np.array([key.partition for key in fetched], np.int64)
+        return Messages(
+            list(map(attrgetter("value"), records)),
+            partitions.repeat(list(map(len, fetched.values()))),
+            np.fromiter(map(attrgetter("offset"), records), np.int64, len(records)),
+            reached,
+        )
+
+    def commit(self, offsets: Offsets, timeout: float) -> None:
+        marks = {
+            key: OffsetAndMetadata(offsets[key.partition], "", -1) for key in self._keys(offsets)
+        }
+        with _translated(self._topic):
+            self._consumer.commit(marks, timeout * 1000)
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=0)
+
+    def _keys(self, partitions: Collection[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._name, partition) for partition in partitions]
+
+
+class PythonProducer:
+    def __init__(self, topic: Topic) -> None:
+        self._topic = topic
+        self._unanswered: deque[Any] = deque()  # futures, oldest first
+        with _translated(topic), _explained(topic):
+            self._producer = KafkaProducer(
+                **_config(topic, KafkaProducer),
+                acks="all",
+                delivery_timeout_ms=_FOREVER_MS,
+                max_in_flight_requests_per_connection=1,  # A retry must not change the order.
+                max_block_ms=500,
+            )
+
+    def send(self, values: Sequence[bytes]) -> int:
+        before = len(self._unanswered)
+        # It times out when it does not know the topic's partitions and cannot ask.
+        with _translated(self._topic), suppress(errors.RetriableError, errors.KafkaTimeoutError):
+            for value in values:
+                self._unanswered.append(self._producer.send(self._topic.address.topic, value))
+        return len(self._unanswered) - before
+
+    def flush(self, timeout: float) -> int:
+        if timeout:
+            with suppress(errors.KafkaTimeoutError):
+                self._producer.flush(timeout)
+        while self._unanswered and self._unanswered[0].is_done:
+            if self._unanswered[0].failed():
+                raise Refused(self._topic.without_secrets(str(self._unanswered[0].exception)))
+            self._unanswered.popleft()
+        return len(self._unanswered)
+
+    def close(self) -> None:
+        with suppress(errors.KafkaTimeoutError):
+            self._producer.close(timeout=0)
+
+
+def _config(topic: Topic, client: Any) -> dict[str, Any]:
+    """The options that this kind of client takes: a run may have a consumer and a producer."""
+    config = {key: value for key, value in topic.options.items() if key in client.DEFAULT_CONFIG}
+    return config | {"bootstrap_servers": topic.address.brokers, "metrics_enabled": False}
+
+
+@contextmanager
+def _translated(topic: Topic) -> Iterator[None]:
+    try:
+        yield
+    except errors.UnknownTopicOrPartitionError:
+        raise MissingTopic from None
+    except errors.KafkaTimeoutError:
+        raise Unavailable("no broker answers") from None
+    except (errors.KafkaError, ValueError) as error:
+        words = topic.without_secrets(str(error))
+        if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
+            raise OutOfRange(words) from None
+        damaged = isinstance(error, errors.CorruptRecordError)
+        if isinstance(error, errors.RetriableError) and not damaged:
+            raise Unavailable(words) from None
+        raise Refused(words) from None
+
+
+@contextmanager
+def _explained(topic: Topic) -> Iterator[None]:
+    """Why a connection failed, such as an unknown certificate, is only in the library's log."""
+    logged: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    listener = QueueHandler(logged)
+    _library_log.addHandler(listener)
+    try:
+        yield
+    except errors.KafkaTimeoutError:
+        causes = [logged.get().getMessage() for _ in range(logged.qsize())]
+        if any(errors.SaslAuthenticationFailedError.__name__ in cause for cause in causes):
+            raise Refused("SASL authentication failed") from None
+        cause = causes[0] if causes else "no broker answers"
+        raise Unavailable(topic.without_secrets(cause)) from None
+    finally:
+        _library_log.removeHandler(listener)

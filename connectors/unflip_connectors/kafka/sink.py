@@ -1,0 +1,89 @@
+"""A topic as a sink: each JSON line is one message, delivered at least once."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from unflip_connectors.kafka.client import Trouble
+from unflip_connectors.kafka.connect import open_consumer, open_producer
+from unflip_connectors.kafka.outage import Outage
+from unflip_connectors.kafka.settings import KafkaSettings
+from unflip_connectors.kafka.topic import Topic, persist
+from unflip_records.errors import RunError
+
+_MOST_WAITING = 50_000  # messages; beyond it `write` waits, so that memory stays bounded
+_SEND_AT_ONCE = 5_000
+_WAIT_SECONDS = 0.2
+_PATIENCE_SECONDS = 3.0  # without an acknowledgement, before that counts as an outage
+
+
+class KafkaSink:
+    """It waits out an outage, unless `stopping` is set: then it gives up with a RunError."""
+
+    def __init__(
+        self, url: str, settings: KafkaSettings, stopping: threading.Event | None = None
+    ) -> None:
+        self._topic = Topic(url, settings)
+        self._stopping = stopping or threading.Event()
+        self._outage = Outage(str(self._topic), "Waiting; the output is kept and sent again.")
+        self._failure: RunError | None = None
+        self._closed = False
+        with self._topic.starting():
+            with closing(open_consumer(self._topic, creates=True)) as consumer:
+                persist(consumer.partitions, self._topic.start_timeout, await_topic=True)
+            self._producer = open_producer(self._topic)
+
+    def write(self, lines: bytes) -> None:
+        values = list(filter(None, lines.split(b"\n")))
+        sent, progressed_at = 0, time.monotonic()
+        with self._sending():
+            while sent < len(values):
+                self._drain(down_to=_MOST_WAITING)
+                if queued := self._producer.send(values[sent : sent + _SEND_AT_ONCE]):
+                    sent, progressed_at = sent + queued, time.monotonic()
+                else:
+                    self._endure(progressed_at, len(values) - sent)
+                    time.sleep(_WAIT_SECONDS)
+
+    def sync(self) -> None:
+        with self._sending():
+            self._drain(down_to=0)
+
+    def close(self) -> None:
+        """Deliver what is left. After a failure, which has been raised already, just let go."""
+        if self._closed:
+            return
+        self._closed = True
+        with closing(self._producer):
+            if self._failure is None:
+                self.sync()
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        """Once a message is lost, no later `sync` may claim that all have arrived."""
+        if self._failure is not None:
+            raise self._failure
+        try:
+            yield
+        except Trouble as trouble:
+            self._failure = RunError(f"{self._topic} cannot be written: {trouble}.")
+            raise self._failure from None
+
+    def _drain(self, down_to: int) -> None:
+        waiting, progressed_at = self._producer.flush(0), time.monotonic()
+        while waiting > down_to:
+            before, waiting = waiting, self._producer.flush(_WAIT_SECONDS)
+            if waiting < before:
+                progressed_at = time.monotonic()
+                self._outage.end()
+            else:
+                self._endure(progressed_at, waiting)
+
+    def _endure(self, progressed_at: float, waiting: int) -> None:
+        if time.monotonic() - progressed_at < _PATIENCE_SECONDS:
+            return
+        cause = f"no broker has acknowledged the last {waiting:,} messages"
+        if self._stopping.is_set():
+            raise Trouble(f"{cause}, and the run is stopping")
+        self._outage.report(cause)

@@ -1,0 +1,50 @@
+"""Numbered events, and ways to read them back."""
+
+import json
+import time
+
+PATIENCE = 30
+
+
+def events(*span: int) -> list[bytes]:
+    """Events numbered like `range`."""
+    return [json.dumps({"n": n}).encode() for n in range(*span)]
+
+
+def numbers(*blocks) -> list[int]:
+    """The number of each usable event, as the parser saw it."""
+    return [
+        int(block.records.cells.number[block.records.cells.starts[row]])
+        for block in blocks
+        for row in range(len(block.records))
+        if row not in block.records.problems
+    ]
+
+
+def read_to_end(source, limit: int = 1000) -> list:
+    blocks, deadline = [], time.monotonic() + PATIENCE
+    while (block := source.read(limit)) is not None:
+        assert len(block.records) <= limit
+        assert time.monotonic() < deadline, "the source does not end"
+        blocks.append(block)
+    return blocks
+
+
+def read_numbers(source, count: int) -> list[int]:
+    """Read until `count` events have come."""
+    found = []
+    wait_until(
+        lambda: found.extend(numbers(source.read(count - len(found)))) or len(found) >= count
+    )
+    return found
+
+
+def wait_until(condition) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+def position(*offsets: int) -> dict:
+    return {"offsets": {str(partition): offset for partition, offset in enumerate(offsets)}}
