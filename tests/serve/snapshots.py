@@ -70,11 +70,18 @@ def multilabel_summary(names=("cat", "dog", "owl"), **changes):
     metrics = {"observed": observed, "estimated": None, "true": None}
     per_label = {"precision": 0.5, "recall": None, "f1": 0.4, "hamming_loss": 0.2}
     unknown = dict.fromkeys(["rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval"])
-    suspect = {"event": 17, "id": None, "label": names[0], "correction": -1, "seen": 1, "noise": 2}
+    suspect = {
+        "event": 17,
+        "id": None,
+        "label": names[0],
+        "correction": False,
+        "seen": 1,
+        "noise": 2,
+    }
     summary = binary_summary(
         task="multilabel",
         learner="nmld",
-        noise={"source": "estimated", **unknown, "identified": True, "audits": 0, "share": 0.04},
+        noise={"source": "estimated", **unknown, "identified": None, "audits": 0, "share": 0.04},
         metrics={**metrics, "test": None},
         intervals={},
         window={"events": 2000, "metrics": metrics, "intervals": {}},

@@ -11,9 +11,10 @@ import pytest
 
 from tests.serve.clients import fetch, fetch_json
 from tests.serve.snapshots import binary_summary, snapshot_of
-from unflip.serve.predict import MAX_BODY_BYTES, MAX_DEPTH, MAX_EVENTS
+from unflip.serve.predict import MAX_BODY_BYTES, MAX_EVENTS
 from unflip.serve.server import serving
 from unflip_records.errors import InputError
+from unflip_records.limits import MAX_DEPTH
 
 
 def nested(levels):

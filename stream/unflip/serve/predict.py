@@ -9,13 +9,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from unflip.serve.views import to_json
+from unflip_records.limits import MAX_DEPTH
 
 Event = dict[str, Any]
 Predict = Callable[[list[Event]], list[dict[str, Any]]]  # raises ValueError for a bad event
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_EVENTS = 1000
-MAX_DEPTH = 32
 
 
 async def answer(request: Request, predict: Predict) -> str:

@@ -1,7 +1,7 @@
 // What each chart shows, and the sentence under it on how to read it.
 "use strict";
 
-const SHARE_AXIS = { tickformat: ".3~%", hoverformat: ".1%" };
+const SHARE_AXIS = { tickformat: ".3~%", hoverformat: ".1%", autorangeoptions: { clipmin: 0, clipmax: 1 } };
 const COUNT_AXIS = { rangemode: "tozero", tickformat: "~s", hoverformat: ",.0f" };
 
 function showCharts(view) {
@@ -31,7 +31,7 @@ function qualityChart(view) {
   const sentences = [
     isMultilabel(view.status)
       ? "Observed is measured against the labels as they arrived, so wrong labels count against the model."
-      : "Trust the estimated line: it is corrected for wrong labels, and the band is its 95% interval. " +
+      : "Estimated is corrected for wrong labels, and the band is its 95% interval. " +
         "Observed only shows how often the model agrees with the noisy labels.",
     truth.length && "True is measured against the true labels.",
     METRICS[metric].lowerIsBetter && "Lower is better.",

@@ -21,14 +21,10 @@ function qualityTile(status) {
   const metric = mainMetric(status);
   const name = METRICS[metric].name.toLowerCase();
   const recent = status.window;
-  const basis = isMultilabel(status) ? "observed" : "estimated";
+  const basis = mainBasis(status);
   const interval = recent?.intervals?.[metric];
-  const remark = interval ? between(interval, percent) : basis;
-  return tile(
-    `Recent ${name}`,
-    percent(recent?.metrics?.[basis]?.[metric]),
-    interval ? `${basis}, ${remark}` : remark,
-  );
+  const remark = interval ? `${basis}, ${between(interval, percent)}` : basis;
+  return tile(`Recent ${name}`, percent(recent?.metrics?.[basis]?.[metric]), remark);
 }
 
 function rateTiles({ noise }) {
@@ -110,12 +106,11 @@ function showSuspects(status) {
   const columns = [["Event", (row) => count(row.event), "number"]];
   if (rows.some((row) => row.id != null)) columns.push(["Id", (row) => asText(row.id), "text"]);
   columns.push(["Label", (row) => asText(row.label), "text"]);
-  const rounded = (value) => asText(typeof value === "number" ? Number(value.toFixed(2)) : value);
   if (isMultilabel(status)) {
     columns.push(
-      ["Seen as", (row) => rounded(row.seen), "number"],
-      ["Correction", (row) => rounded(row.correction), "number"],
-      ["Noise", (row) => rounded(row.noise), "number"],
+      ["Seen as", (row) => row.seen.toFixed(2), "number"],
+      ["Noise", (row) => row.noise.toFixed(2), "number"],
+      ["Should be", (row) => (row.correction ? "present" : "absent")],
     );
   } else {
     columns.push(

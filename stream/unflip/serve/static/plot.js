@@ -3,6 +3,7 @@
 "use strict";
 
 const POINTS_WITH_MARKERS = 12;
+const PIXELS_PER_TICK = 90;
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
@@ -68,10 +69,10 @@ function plot(card, view, { traces, reading, whenEmpty, yaxis, signals = [] }) {
   const axis = { gridcolor: colour("line"), linecolor: colour("line"), zeroline: false, automargin: true };
   const along = view.live ? { type: "date", hoverformat: "%b %-d, %H:%M:%S" } : { title: { text: "events read" } };
   const layout = {
-    xaxis: { ...axis, ...along, showgrid: false, nticks: 7, tickangle: 0 },
+    xaxis: { ...axis, ...along, showgrid: false, nticks: Math.floor(chart.clientWidth / PIXELS_PER_TICK), tickangle: 0 },
     yaxis: { ...axis, nticks: 6, ...yaxis },
     shapes: alarmMarks(view, x, signals),
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     showlegend: true,
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("card") },

@@ -29,6 +29,7 @@ const SIGNALS = {
 
 const isMultilabel = (status) => status.task === "multilabel";
 const mainMetric = (status) => (isMultilabel(status) ? "average_precision" : "accuracy");
+const mainBasis = (status) => (isMultilabel(status) ? "observed" : "estimated");
 
 const count = (value) => (value == null ? UNKNOWN : Math.round(value).toLocaleString("en"));
 const decimal = (value) => (value == null ? UNKNOWN : value.toFixed(3));

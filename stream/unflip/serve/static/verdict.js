@@ -35,7 +35,7 @@ const CONCERNS = [
   },
   function qualityDropped({ status }) {
     const metric = mainMetric(status);
-    const basis = isMultilabel(status) ? "observed" : "estimated";
+    const basis = mainBasis(status);
     const overall = status.metrics?.[basis]?.[metric];
     const recent = status.window?.metrics?.[basis]?.[metric];
     const atBest = status.window?.intervals?.[metric]?.[1] ?? recent;
