@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from unflip.learners.nmld.calibration import Calibration, sigmoid, tally
+from unflip.learners.nmld.calibration import Calibration, tally
 from unflip.learners.nmld.cleaning import Cleaning
 from unflip.learners.nmld.frames import as_frame
 from unflip.learners.nmld.matrices import (
@@ -117,7 +117,7 @@ class NMLD:
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """A score per row and label. It is above 0 where the label is predicted."""
+        """The linear model's score per row and label, on the scale of the seen ±1 labels."""
         if not hasattr(self, "weights_"):
             raise ValueError("this NMLD has not learned anything yet: call fit(X, Y) first.")
         features = read_features(self._in_fitted_order(X))
@@ -126,15 +126,16 @@ class NMLD:
                 f"X has {features.shape[1]} columns, but the model was fitted "
                 f"on {self._normaliser.width}."
             )
-        scores = self._normaliser.apply(features) @ self.weights_ + self.intercept_
-        return self._calibration.log_odds(scores)
+        return self._normaliser.apply(features) @ self.weights_ + self.intercept_
 
     def predict_proba(self, X: Any) -> Floats:
         """The chance that each label is truly present."""
-        return sigmoid(self.decision_function(X))
+        scores = self.decision_function(X)
+        return self._calibration.probability(scores)
 
     def predict(self, X: Any) -> Flags:
-        return self.decision_function(X) > 0
+        """The label sets with the best expected micro-F1 against the true labels."""
+        return self.predict_proba(X) > self._calibration.threshold
 
     def _in_fitted_order(self, X: Any) -> Any:
         frame = as_frame(X)

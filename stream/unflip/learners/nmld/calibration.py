@@ -2,31 +2,66 @@
 
 NMLD's scores follow the seen labels. With half the positives missing they stay below 0, and the
 noise matrix cannot tell a missing label from an absent one. So the share of seen positives is
-fitted as a curve in the score, floor + height × sigmoid. The floor is the rate of extra labels,
-what the top lacks of 1 is the rate of missing ones, and the sigmoid is the true label's chance.
+fitted as a curve in the score: floor + height × rise. The floor is the rate of extra labels, what
+the top lacks of 1 is the rate of missing ones, and the rise is the true label's chance.
 """
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from unflip.state import State
 from unflip_records.arrays import Floats
 
 # A tally has, per label and bin of scores: a count, the seen positives, and the sum of scores.
 BINS = 24
 _LOWEST_SCORE, _BIN_WIDTH = -1.3, 0.1
 
-# A curve is four numbers: logit floor, logit of the height's share of the room above the floor,
-# the score at the midpoint, and log slope.
-PRIOR_CURVE = np.array([-5.0, 2.5, 0.0, 1.7])
-_PRIOR_SPREAD = np.array([2.0, 1.5, 0.5, 0.5])
-_SPREAD_BETWEEN_LABELS = np.array([1.0, 0.7, 0.2, 0.3])
-_LONGEST_STEP = np.array([1.0, 1.0, 0.15, 0.4])
+# A curve is fitted as five unbounded numbers, in the order of `_Curve`'s fields.
+_PRIOR = np.array([-5.0, 2.5, -0.2, 2.0, -0.5])
+_PRIOR_SPREAD = np.array([2.0, 1.5, 0.5, 0.7, 0.7])
+_SPREAD_BETWEEN_LABELS = np.array([1.0, 1.5, 0.2, 0.3, 0.3])
+# However clean the labels are together, one of them may be dirty: its prior stays within reach.
+_LOWEST_FLOOR, _GREATEST_HEIGHT = -6.0, 3.5
+_LONGEST_STEP = np.array([1.0, 1.0, 0.15, 0.4, 0.4])
 
 # Labels that no feature foretells also raise the floor. This much of it is put down to them.
 _UNFORESEEN = 0.02
+# Weak scores also flatten the curve. The two flip rates are taken to leave at least this much.
+_LEAST_SIGNAL = 0.45
+_TINY = 1e-9
 
 
-def sigmoid(values: Floats) -> Floats:
+def _sigmoid(values: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.maximum(values, -700.0)))
+
+
+def _softplus(values: Floats) -> Floats:
+    return np.maximum(values, 0.0) + np.log1p(np.exp(-np.minimum(np.abs(values), 600.0)))
+
+
+class _Curve(NamedTuple):
+    """floor + height × (1 − sigmoid(−slope × (score − knee)) ** skew), with a row per curve.
+
+    Rare labels leave the floor quickly and near the top slowly. A symmetric curve would level off
+    too soon there, and so report missing labels in clean data.
+    """
+
+    floor: Floats
+    height: Floats
+    knee: Floats
+    slope: Floats
+    skew: Floats
+
+    @classmethod
+    def of(cls, numbers: Floats) -> Self:
+        floor, height, knee, slope, skew = numbers.T[..., None]
+        floor = _sigmoid(floor)
+        return cls(floor, (1 - floor) * _sigmoid(height), knee, np.exp(slope), np.exp(skew))
+
+    def hazard(self, scores: Floats) -> Floats:
+        """Minus the logarithm of the chance that the label is truly absent."""
+        return self.skew * _softplus(self.slope * (scores - self.knee))
 
 
 def tally(scores: Floats, seen: Floats) -> Floats:
@@ -44,8 +79,9 @@ class Calibration:
     """One curve for all labels together, and one for each label that leans on it."""
 
     def __init__(self) -> None:
-        self.pooled = PRIOR_CURVE
-        self.by_label = np.empty((0, 4))
+        self.pooled = _PRIOR[None]
+        self.by_label = np.empty((0, len(_PRIOR)))
+        self.threshold = 0.5
 
     def refit(self, tallies: Floats, steps: int) -> None:
         """Move the curves towards their most probable values."""
@@ -53,30 +89,47 @@ class Calibration:
         self.by_label = np.vstack([self.by_label, new_labels])
         together = tallies.sum(axis=0, keepdims=True)
         for _ in range(steps):
-            self.pooled = _scoring_step(self.pooled[None], together, PRIOR_CURVE, _PRIOR_SPREAD)[0]
-            self.by_label = _scoring_step(
-                self.by_label, tallies, self.pooled, _SPREAD_BETWEEN_LABELS
-            )
+            self.pooled = _scoring_step(self.pooled, together, _PRIOR, _PRIOR_SPREAD)
+            floor, height, *shape = self.pooled[0]
+            prior = np.array([max(floor, _LOWEST_FLOOR), min(height, _GREATEST_HEIGHT), *shape])
+            self.by_label = _scoring_step(self.by_label, tallies, prior, _SPREAD_BETWEEN_LABELS)
+        self.threshold = self._best_threshold(together)
 
-    def log_odds(self, scores: Floats) -> Floats:
+    def probability(self, scores: Floats) -> Floats:
         """Of each true label. One curve serves all labels, so they rank as their scores do."""
-        _, _, midpoint, slope = _unpacked(self.pooled[None])
-        return slope * (scores - midpoint)
+        return -np.expm1(-_Curve.of(self.pooled).hazard(scores))
+
+    def state(self) -> State:
+        return {"pooled": self.pooled, "by_label": self.by_label, "threshold": self.threshold}
+
+    def restore(self, state: State) -> None:
+        self.pooled, self.by_label = np.array(state["pooled"]), np.array(state["by_label"])
+        self.threshold = state["threshold"]
+
+    def _best_threshold(self, together: Floats) -> float:
+        """The chance above which a label raises the expected micro-F1: half the best F1.
+
+        A threshold of ½ would predict next to nothing where labels are many and rare.
+        """
+        counts, _, score_sums = together[0, ::-1].T
+        hits = np.cumsum(counts * self.probability(score_sums / (counts + _TINY)))
+        if not hits[-1]:
+            return 0.5
+        return float(np.max(hits / (np.cumsum(counts) + hits[-1])))
 
     def corrected(self, scores: Floats, seen: Floats) -> Floats:
         """The mean of each true ±1 label, given its score and the value seen."""
-        floor, height, midpoint, slope = (part.T for part in _unpacked(self.by_label))
-        extra = np.maximum(floor - _UNFORESEEN, 1e-6)
-        foreseen = sigmoid(slope * (scores - midpoint))
-        present = np.clip(
-            (floor - extra + height * foreseen) / (floor - extra + height), 1e-9, 1 - 1e-9
-        )
-        kept = np.minimum(floor + height, 1 - 1e-6)
+        curve = _Curve._make(part.T for part in _Curve.of(self.by_label))
+        extra = np.maximum(curve.floor - _UNFORESEEN, _TINY)
+        top = curve.floor + curve.height
+        kept = np.clip(top, np.minimum(extra + _LEAST_SIGNAL, 1.0), 1 - _TINY)
+        share = top - curve.height * np.exp(-curve.hazard(scores))
+        absent = np.clip((kept - share) / (kept - extra), _TINY, 1 - _TINY)
         evidence = np.where(seen > 0, np.log(kept / extra), np.log((1 - kept) / (1 - extra)))
         garbled = np.abs(seen) != 1
         if garbled.any():
             evidence[garbled] = 2 * seen[garbled] / _garbling_variance(seen[garbled])
-        corrected: Floats = np.tanh((np.log(present / (1 - present)) + evidence) / 2)
+        corrected: Floats = np.tanh((np.log(1 / absent - 1) + evidence) / 2)
         return corrected
 
 
@@ -85,32 +138,32 @@ def _garbling_variance(values: Floats) -> float:
     return max(float(np.mean(values**2)) - 1, float(np.mean((np.abs(values) - 1) ** 2)))
 
 
-def _unpacked(curves: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Floor, height, midpoint and slope, each as a column with a row per curve."""
-    floor = sigmoid(curves[:, :1])
-    return floor, (1 - floor) * sigmoid(curves[:, 1:2]), curves[:, 2:3], np.exp(curves[:, 3:])
-
-
-def _scoring_step(curves: Floats, tallies: Floats, prior: Floats, spread: Floats) -> Floats:
+def _scoring_step(numbers: Floats, tallies: Floats, prior: Floats, spread: Floats) -> Floats:
     """One step of Fisher scoring for each curve, under a Gaussian prior."""
-    counts, positives, score_sums = np.moveaxis(tallies, -1, 0)
-    floor, height, midpoint, slope = _unpacked(curves)
-    logit = slope * (score_sums / np.maximum(counts, 1e-12) - midpoint)
-    rise = sigmoid(logit)
-    share = np.clip(floor + height * rise, 1e-9, 1 - 1e-9)
-    steepness = height * rise * (1 - rise)
-    derivatives = [
-        floor * (1 - share),
-        height * rise * (1 - height / (1 - floor)),
-        -steepness * slope,
-        steepness * logit,
-    ]
-    jacobian = np.stack(derivatives, axis=1)
+    counts, positives, score_sums = tallies.transpose(2, 0, 1)
+    share, jacobian = _share_and_jacobian(_Curve.of(numbers), score_sums / (counts + _TINY))
     weighted = jacobian / (share * (1 - share))[:, None]
     gradient = weighted @ (positives - counts * share)[..., None]
-    gradient -= ((curves - prior) / spread**2)[..., None]
+    gradient -= ((numbers - prior) / spread**2)[..., None]
     information = (weighted * counts[:, None]) @ jacobian.mT + np.diag(spread**-2)
     step = np.linalg.solve(information, gradient)[..., 0]
     too_long = np.abs(step / _LONGEST_STEP).max(axis=1, keepdims=True)
-    moved: Floats = curves + step / np.maximum(too_long, 1.0)
+    moved: Floats = numbers + step / np.maximum(too_long, 1.0)
     return moved
+
+
+def _share_and_jacobian(curve: _Curve, scores: Floats) -> tuple[Floats, Floats]:
+    """The curves' values, and their derivatives in the five numbers: (curves, 5, scores)."""
+    hazard = curve.hazard(scores)
+    lacking = curve.height * np.exp(-hazard)
+    share = np.clip(curve.floor + curve.height - lacking, _TINY, 1 - _TINY)
+    past_knee = scores - curve.knee
+    steepness = lacking * curve.skew * curve.slope * _sigmoid(curve.slope * past_knee)
+    derivatives = [
+        curve.floor * (1 - share),
+        (curve.height - lacking) * (1 - curve.height / (1 - curve.floor)),
+        -steepness,
+        steepness * past_knee,
+        lacking * hazard,
+    ]
+    return share, np.stack(derivatives, axis=1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from unflip.features.batch import Batch
 from unflip.features.scaling import Scaler
 from unflip.features.tags import Tags
 from unflip.learners.base import Cleaned, ScoredTags
-from unflip.learners.nmld.calibration import BINS, Calibration, sigmoid, tally
+from unflip.learners.nmld.calibration import BINS, Calibration, tally
 from unflip.learners.nmld.cleaning import Cleaning
 from unflip.learners.nmld.kernel import merge_atoms
-from unflip.learners.nmld.linear import add_aligned, padded, slots_used
+from unflip.learners.nmld.linear import padded, slots_used
+from unflip.learners.nmld.merging import Past, add_aligned, merged_shape
 from unflip.learners.nmld.narrow import NarrowModel
 from unflip.learners.nmld.pending import Examples, PendingRows
 from unflip.learners.nmld.settings import Settings
@@ -22,9 +23,19 @@ from unflip.learners.nmld.wide import WideModel
 from unflip.state import Alignment, State
 from unflip_records.arrays import Flags, Floats, Ints
 
-_GROWTH = 8  # a mini-batch holds at most one row for this many learned, so early ones are small
+# Mini-batches start at one row and double up to `_SMALL`. From there each is this share of the rows
+# learned so far, so the model is never far behind a short stream.
+_SMALL, _SHARE = 16, 1 / 8
 _WARM_UP = 64  # rows learned as seen: against a W that knows nothing, all positives look like noise
 _ROUNDS = 3
+
+
+class _Losses(NamedTuple):
+    """Half the squared error of the scores against the cleaned labels."""
+
+    total: float = 0.0
+    window_events: int = 0  # the rows of the last mini-batch
+    window_regret: float | None = None
 
 
 class StreamingLearner:
@@ -44,9 +55,7 @@ class StreamingLearner:
         self._tallies = np.zeros((0, BINS, 3))
         self._atoms = np.zeros((0, 0))
         self._learned = 0
-        self._loss = 0.0
-        self.window_events = 0  # the rows of the last mini-batch, which the window regret covers
-        self._window_regret: float | None = None
+        self._losses = _Losses()
 
     def process(
         self, batch: Batch, tags: Tags, labelled: Flags, events: Ints
@@ -54,6 +63,7 @@ class StreamingLearner:
         """Score each row and then learn from it. Rows that are not `labelled` change nothing."""
         batch = self._scaler.scale(batch, labelled)
         probabilities = np.zeros(tags.values.shape)
+        thresholds = np.empty((batch.rows, 1))
         finished = []
         start = 0
         while start < batch.rows:
@@ -62,13 +72,14 @@ class StreamingLearner:
             stop = int(rows[-1]) + 1 if len(rows) == self._room() else batch.rows
             segment = _rows_between(batch, start, stop)
             probabilities[start:stop, : self._model.labels] = self._probabilities(segment)
+            thresholds[start:stop] = self._calibration.threshold
             if len(rows):
                 seen = tags.values[rows, : tags.known[rows].max()]
                 self._pending.add(Examples(batch.take(rows), seen, events[rows]))
             if not self._room():
                 finished.append(self.flush())
             start = stop
-        return ScoredTags(probabilities, probabilities > 0.5), finished
+        return ScoredTags(probabilities, probabilities > thresholds), finished
 
     def learn(self, batch: Batch, tags: Tags) -> None:
         """Like `process` on labelled rows, without the cost of reporting scores and noise."""
@@ -88,7 +99,7 @@ class StreamingLearner:
         """The chance of each of `labels` labels; 0 for one not yet learned. Nothing changes."""
         scaled = self._scaler.scale(batch, np.zeros(batch.rows, np.bool_))
         probabilities = padded(self._probabilities(scaled), 0, labels)
-        return ScoredTags(probabilities, probabilities > 0.5)
+        return ScoredTags(probabilities, probabilities > self._calibration.threshold)
 
     def pending(self) -> Cleaned:
         """The unfinished mini-batch as it would be cleaned now. Nothing changes."""
@@ -113,8 +124,14 @@ class StreamingLearner:
         exact = None
         if isinstance(self._model, NarrowModel) and self._half_life is None and self._learned:
             with one_blas_thread():
-                exact = self._loss - self._model.loss()
-        return {"bound": None, "certificate": None, "window": self._window_regret, "exact": exact}
+                exact = self._losses.total - self._model.loss()
+        window = self._losses.window_regret
+        return {"bound": None, "certificate": None, "window": window, "exact": exact}
+
+    def regret_per_event(self) -> dict[str, float | None]:
+        """Each figure of `regret`, over the number of events that it covers."""
+        events = {"window": self._losses.window_events, "exact": self._learned}
+        return {name: total and total / events[name] for name, total in self.regret().items()}
 
     def weights(self) -> Floats:
         """The weight of each slot (rows) for each label (columns), on scaled features."""
@@ -126,14 +143,11 @@ class StreamingLearner:
             "pending": self._pending.state(),
             "wide": isinstance(self._model, WideModel),
             "model": self._model.state(),
-            "pooled_curve": self._calibration.pooled,
-            "label_curves": self._calibration.by_label,
+            "calibration": self._calibration.state(),
             "tallies": self._tallies,
             "atoms": self._atoms,
             "learned": self._learned,
-            "loss": self._loss,
-            "window_events": self.window_events,
-            "window_regret": self._window_regret,
+            "losses": self._losses._asdict(),
         }
 
     def restore(self, state: State) -> None:
@@ -141,11 +155,9 @@ class StreamingLearner:
         self._pending.restore(state["pending"])
         self._model = (WideModel if state["wide"] else NarrowModel)(self._settings)
         self._model.restore(state["model"])
-        self._calibration.pooled = np.array(state["pooled_curve"])
-        self._calibration.by_label = np.array(state["label_curves"])
+        self._calibration.restore(state["calibration"])
         self._tallies, self._atoms = np.array(state["tallies"]), np.array(state["atoms"])
-        self._learned, self._loss = state["learned"], state["loss"]
-        self.window_events, self._window_regret = state["window_events"], state["window_regret"]
+        self._learned, self._losses = state["learned"], _Losses(**state["losses"])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         """Take in the parts. Waiting rows, theirs and ours, are learned first, as by `flush`."""
@@ -155,11 +167,10 @@ class StreamingLearner:
         if not any(news):
             return
         self._scaler.merge([part._scaler for part in parts], alignments)
-        # Each part's sums hold a faded copy of ours, and exactly one such copy must remain.
-        own_share = self._kept(sum(news)) - sum(self._kept(rows) for rows in news)
+        past = Past([self._kept(rows) for rows in news], self._kept(sum(news)))
         with one_blas_thread():
-            self._merge_models([part._model for part in parts], alignments, own_share)
-            self._tallies = own_share * padded(self._tallies, self._model.labels)
+            self._merge_models([part._model for part in parts], alignments, past)
+            self._tallies = past.own_share * padded(self._tallies, self._model.labels)
             for part, alignment in zip(parts, alignments, strict=True):
                 add_aligned(self._tallies, part._tallies, alignment.labels)
             self._learned += sum(news)
@@ -169,39 +180,34 @@ class StreamingLearner:
             len(self._atoms), [part._atoms for part in parts], columns, news, self._model.labels
         )
         self._atoms = atoms[: self._settings.atoms]
-        self._loss += sum(part._loss - self._loss for part in parts)
-        busiest = parts[news.index(max(news))]
-        self.window_events, self._window_regret = busiest.window_events, busiest._window_regret
+        total = self._losses.total + sum(part._losses.total - self._losses.total for part in parts)
+        self._losses = parts[news.index(max(news))]._losses._replace(total=total)
 
     def _merge_models(
         self,
         models: Sequence[NarrowModel | WideModel],
         alignments: Sequence[Alignment],
-        own_share: float,
+        past: Past,
     ) -> None:
-        pairs = list(zip(models, alignments, strict=True))
-        shape = (
-            max(int(where.slots[: model.slots].max(initial=-1)) + 1 for model, where in pairs),
-            max(int(where.labels[: model.labels].max(initial=-1)) + 1 for model, where in pairs),
-        )
-        if isinstance(self._model, NarrowModel) and shape[0] <= self._narrow_limit:
+        slots, _ = merged_shape(models, alignments)
+        if isinstance(self._model, NarrowModel) and slots <= self._narrow_limit:
             narrow = [model for model in models if isinstance(model, NarrowModel)]
-            self._model.merge(narrow, alignments, own_share, shape)
+            self._model.merge(narrow, alignments, past)
         else:
             self._model = WideModel.continuing(self._model)
             wide = [WideModel.continuing(model) for model in models]
-            self._model.merge(wide, alignments, own_share, shape)
+            self._model.merge(wide, alignments, past)
 
     def _room(self) -> int:
-        size = min(max(self._learned // _GROWTH, 1), self._batch_size)
-        return size - self._pending.rows
+        size = max(min(self._learned, _SMALL), int(_SHARE * self._learned), 1)
+        return min(size, self._batch_size) - self._pending.rows
 
     def _kept(self, rows: int) -> float:
         """The share of the past that is still remembered after this many rows."""
         return math.exp2(-rows / self._half_life) if self._half_life else 1.0
 
     def _probabilities(self, batch: Batch) -> Floats:
-        return sigmoid(self._calibration.log_odds(self._model.scores(batch, self._model.labels)))
+        return self._calibration.probability(self._model.scores(batch, self._model.labels))
 
     def _pending_with_scores(self) -> tuple[Examples, Floats]:
         examples = self._pending.joined()
@@ -230,16 +236,15 @@ class StreamingLearner:
         old = np.s_[:, : self._model.labels]
         new_tallies = self._learned * padded(tally(scores[old], seen[old]), labels)
         self._tallies = kept * padded(self._tallies, labels) + new_tallies
-        self._refit_calibration(steps=2)
+        self._refit_calibration(steps=1)
 
         if slots_used(batch) > self._narrow_limit:
             self._model = WideModel.continuing(self._model)
         self._model.learn(batch, cleaned + 1, kept)
 
         loss = _squared_loss(scores, cleaned)
-        self._loss += loss
-        self.window_events = batch.rows
-        self._window_regret = loss - _squared_loss(self._model.scores(batch, labels), cleaned)
+        hindsight = _squared_loss(self._model.scores(batch, labels), cleaned)
+        self._losses = _Losses(self._losses.total + loss, batch.rows, loss - hindsight)
 
     def _cleaned(self, seen: Floats, scores: Floats) -> Floats:
         if self._learned < _WARM_UP or not seen.size:

@@ -76,9 +76,3 @@ def padded(table: Floats, *shape: int, fill: float = 0.0) -> Floats:
     larger = np.full(shape, fill) if fill else np.zeros(shape)
     larger[tuple(map(slice, table.shape))] = table
     return larger
-
-
-def add_aligned(total: Floats, table: Floats, *places: Indices) -> None:
-    """Add a worker's `table` to `total`, where `places` says for each leading axis where to."""
-    index = (place[:length] for place, length in zip(places, table.shape, strict=False))
-    np.add.at(total, np.ix_(*index), table)

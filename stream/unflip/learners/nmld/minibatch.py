@@ -46,7 +46,7 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
     ...     right += [predicted.get(label, False) == y[label] for label in y]
     ...     model.learn_one(x, y)
     >>> print(f"{sum(right) / len(right):.2f}")
-    0.79
+    0.77
 
     References
     ----------
@@ -104,7 +104,7 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
 
     def learn_many(self, X: Any, Y: Any) -> None:
         """The same as `learn_one` on each row. `Y` has a column per label, or a `y` per row."""
-        rows = [np.shape(table)[0] if hasattr(table, "shape") else len(table) for table in (X, Y)]
+        rows = _count_rows("X", X), _count_rows("Y", Y)
         if rows[0] != rows[1]:
             raise ValueError(f"X has {rows[0]} rows and Y has {rows[1]}: give the same in both.")
         if hasattr(Y, "toarray"):
@@ -154,6 +154,13 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
 
     def _score(self, batch: Batch) -> ScoredTags:
         return self.learner.score(batch, len(self.tags.names))
+
+
+def _count_rows(name: str, table: Any) -> int:
+    try:
+        return int(table.shape[0]) if hasattr(table, "shape") else len(table)
+    except (TypeError, IndexError):
+        raise ValueError(f"{name} must have rows, and {type(table).__name__} has none.") from None
 
 
 def _keys_in(Y: Any) -> Iterator[Hashable]:

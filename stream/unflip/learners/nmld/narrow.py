@@ -8,12 +8,12 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.learners.nmld.linear import (
     LinearModel,
-    add_aligned,
     label_powers,
     label_spread,
     padded,
     slots_used,
 )
+from unflip.learners.nmld.merging import Past, add_aligned, merged_shape
 from unflip.learners.nmld.regression import Penalty, fista
 from unflip.learners.nmld.settings import Settings
 from unflip.state import Alignment, State
@@ -88,16 +88,11 @@ class NarrowModel(LinearModel):
         self.slots, self.rows = len(self.weights), state["rows"]
         self._lipschitz = state["lipschitz"]
 
-    def merge(
-        self,
-        parts: Sequence[Self],
-        alignments: Sequence[Alignment],
-        own_share: float,
-        shape: tuple[int, int],
-    ) -> None:
-        """Add the parts' sums to `own_share` of these, and solve from their mean weights."""
+    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment], past: Past) -> None:
+        """Add up the sums, and solve from the parts' mean weights."""
+        shape = merged_shape(parts, alignments)
         sums = Sums.zeros(*shape)
-        sums.add(self.sums, own_share)
+        sums.add(self.sums, past.own_share)
         self.slots, self.weights = shape[0], np.zeros(shape)
         rows = sum(part.rows for part in parts)
         for part, (slots, labels) in zip(parts, alignments, strict=True):
@@ -106,7 +101,7 @@ class NarrowModel(LinearModel):
             add_aligned(sums.features, part.sums.features, slots)
             add_aligned(sums.targets, part.sums.targets, labels)
             add_aligned(self.weights, part.weights * (part.rows / rows), slots, labels)
-        self.sums, self.rows = sums, own_share * self.rows + rows
+        self.sums, self.rows = sums, past.own_share * self.rows + rows
         self._lipschitz = max(part._lipschitz for part in parts)
         self._solve(_STEPS_PER_MERGE)
 

@@ -11,6 +11,7 @@ from unflip.learners.nmld.settings import Settings
 from unflip_records.arrays import Floats
 
 _ROUNDING = 1e-9  # a variance below this share of the mean square is rounding error
+_NEGLIGIBLE = 1e-60  # a forgotten feature fades for ever, and its inverse would overflow
 
 
 class Penalty(NamedTuple):
@@ -25,7 +26,7 @@ class Penalty(NamedTuple):
         """`powers` holds, per feature, the sums of its first four powers over the `rows`."""
         mean, square, cube, fourth = powers / rows
         variance = square - mean**2
-        varies = variance > _ROUNDING * square
+        varies = variance > _ROUNDING * square + _NEGLIGIBLE
         variance = np.where(varies, variance, 1.0)
         central_fourth = fourth - 4 * mean * cube + 6 * mean**2 * square - 3 * mean**4
         # A feature's unit is its typical jump: 1 for a rare 0/1 feature, and two standard

@@ -15,8 +15,8 @@ class Settings:
     lasso: float = 0.8
     ridge: float = 0.5
     frobenius: float = 0.0
-    sparse: float = 1.5
-    grouped: float = 0.0
+    sparse: float = 1.2
+    grouped: float = 0.1
     groups: Groups = "label"
     kernel: float = 0.0
     nuclear: float = 0.05

@@ -9,23 +9,20 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.learners.nmld.linear import (
     LinearModel,
-    add_aligned,
     add_weights,
     label_powers,
     label_spread,
     padded,
     slots_used,
 )
+from unflip.learners.nmld.merging import Past, add_aligned, merged_shape
 from unflip.learners.nmld.narrow import NarrowModel
 from unflip.learners.nmld.settings import Settings
 from unflip.state import Alignment, State, grown
 from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.compiled import compiled
 
-_PRIOR = 1.0  # the evidence that a new feature starts with, in squared row lengths
-_GAIN = 1.0
-_LASSO = 1.0
-_INTERCEPT = 1.0
+_PRIOR = 2.0  # the evidence that a new feature starts with, in ridge penalties
 
 
 @compiled
@@ -40,7 +37,6 @@ def _learn_rows(
     slots: Indices,
     values: Floats,
     errors: Floats,
-    gain: float,
 ) -> None:
     """A Kalman step per row, with a diagonal covariance. `errors` comes in as minus the targets."""
     for row in range(len(errors)):
@@ -49,7 +45,7 @@ def _learn_rows(
         leverage = intercept_step
         for entry in range(starts[row], starts[row + 1]):
             add_weights(error, weights, slots[entry], values[entry])
-            leverage += values[entry] ** 2 / (prior + gain * evidence[slots[entry]])
+            leverage += values[entry] ** 2 / (prior + evidence[slots[entry]])
         for label in range(len(error)):
             # Dividing by the leverage keeps a step from overshooting, however long the row.
             error[label] = (error[label] + intercept[label]) / (1.0 + leverage)
@@ -58,7 +54,7 @@ def _learn_rows(
             slot, value = slots[entry], values[entry]
             before = evidence[slot]
             evidence[slot] += value * value
-            step = 1.0 / (prior + gain * before)
+            step = 1.0 / (prior + before)
             # The batch penalty grows as the root of the evidence: this row pays its increase.
             shrinkage = step * (math.sqrt(evidence[slot]) - math.sqrt(before)) / (1.0 + leverage)
             for label in range(len(error)):
@@ -96,11 +92,9 @@ class WideModel(LinearModel):
         self.rows = rows_before + batch.rows
         squared_row_length = (self._evidence[: self.slots].sum() + values @ values) / self.rows
         prior = max(_PRIOR * self.settings.ridge * squared_row_length, 1.0)
-        lasso = _LASSO * self.settings.lasso * label_spread(self._targets, self.rows)
+        lasso = self.settings.lasso * label_spread(self._targets, self.rows)
         tables = self.weights, self.intercept, self._evidence
-        _learn_rows(
-            *tables, prior, _INTERCEPT * rows_before, lasso, starts, slots, values, -targets, _GAIN
-        )
+        _learn_rows(*tables, prior, rows_before, lasso, starts, slots, values, -targets)
 
     def state(self) -> State:
         return {
@@ -116,29 +110,24 @@ class WideModel(LinearModel):
         self._evidence, self._targets = np.array(state["evidence"]), np.array(state["targets"])
         self.slots, self.rows = len(self.weights), state["rows"]
 
-    def merge(
-        self,
-        parts: Sequence[Self],
-        alignments: Sequence[Alignment],
-        own_share: float,
-        shape: tuple[int, int],
-    ) -> None:
-        """Add the parts' sums to `own_share` of these, and average the weights by evidence."""
-        slot_count, label_count = shape
-        weights, intercept = np.zeros(shape), np.zeros(label_count)
-        evidence, targets = np.zeros(slot_count), np.zeros((label_count, 2))
+    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment], past: Past) -> None:
+        """Add up what the parts gained. Each slot's weights count by the evidence gained for it."""
+        self._make_room(*merged_shape(parts, alignments))
+        changes, gained = np.zeros_like(self.weights), np.zeros_like(self._evidence)
+        intercept, targets = np.zeros(self.labels), past.own_share * self._targets
         rows = sum(part.rows for part in parts)
-        for part, (slots, labels) in zip(parts, alignments, strict=True):
-            part_evidence = part._evidence[: part.slots]
-            add_aligned(weights, part.weights[: part.slots] * part_evidence[:, None], slots, labels)
+        for part, (slots, labels), kept in zip(parts, alignments, past.in_parts, strict=True):
+            slots, labels = slots[: part.slots], labels[: part.labels]
+            gain = np.maximum(part._evidence[: part.slots] - kept * self._evidence[slots], 0.0)
+            change = part.weights[: part.slots] - self.weights[np.ix_(slots, labels)]
+            add_aligned(changes, change * gain[:, None], slots, labels)
+            add_aligned(gained, gain, slots)
             add_aligned(intercept, part.intercept * (part.rows / rows), labels)
-            add_aligned(evidence, part_evidence, slots)
             add_aligned(targets, part._targets, labels)
-        weights /= np.maximum(evidence, 1e-300)[:, None]
-        self.weights, self.intercept = weights, intercept
-        self._evidence = evidence + own_share * padded(self._evidence[: self.slots], slot_count)
-        self._targets = targets + own_share * padded(self._targets, label_count)
-        self.slots, self.rows = slot_count, own_share * self.rows + rows
+        self.weights += changes / np.maximum(gained, 1e-300)[:, None]
+        self._evidence = past.in_whole * self._evidence + gained
+        self.intercept, self._targets = intercept, targets
+        self.rows = past.own_share * self.rows + rows
 
     def _make_room(self, slots: int, labels: int) -> None:
         self.slots = max(self.slots, slots)
