@@ -23,7 +23,7 @@ def record_type(*scalars: str, **arrays: int | tuple[int, ...]) -> np.dtype[np.v
 
 
 def aligned(table: Table) -> Table:
-    """A copy of `table` that starts on a cache line, so that no record of 64 bytes straddles two."""
+    """A copy of `table` that starts on a cache line, so that no 64-byte record straddles two."""
     memory = np.empty(table.nbytes + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     copy = memory[start : start + table.nbytes].view(table.dtype)

@@ -30,7 +30,7 @@ from unflip.tables import as_numbers, from_numbers
 from unflip_records.arrays import Floats, Indices
 
 STEP_RULES = {"adaptive": ADAPTIVE, "paper": PAPER, "anytime": ANYTIME}
-_ADAPTIVE_STEPS = (0.3, 0.3, 0.1, 0.1)  # by loss: the last two put their best scores within ±1
+_ADAPTIVE_STEPS = (0.2, 0.15, 0.05, 0.04)  # by loss: the last two put their best scores within ±1
 
 
 class Plan(NamedTuple):
@@ -83,7 +83,7 @@ class Descent:
         return np.pad(kept, ((0, 0), (0, count - kept.shape[1])))
 
     def weights(self, slots: int) -> Floats:
-        weights: Floats = self._columns(slots + 1)[WEIGHT, 1:] * self.model["scale"]
+        weights: Floats = self._columns(slots + 1)[WEIGHT] * self.model["scale"]
         return weights
 
     def set_weights(self, weights: Floats) -> None:

@@ -38,7 +38,7 @@ DESCENT = record_type(
     "squared_norm",
 )
 
-_FORGETTING = 1e-3  # of a feature's squared gradients, per event: the step never dies away
+_FORGETTING = 1e-4  # of a feature's squared gradients, per event: the step never dies away
 _FIRST_SQUARES = 1.0
 _SMALLEST_SCALE = 1e-50
 
@@ -70,6 +70,8 @@ def _step(model: Record, rho_pos: float, rho_neg: float) -> float:
     step: float = model.step
     if model.step_rule in (PAPER, ANYTIME):
         step *= (1.0 - rho_pos - rho_neg) / (1.0 + abs(rho_pos - rho_neg))
+    elif model.step_rule == ADAPTIVE and model.weighted:
+        step *= 1.0 - rho_pos - rho_neg  # noise shrinks the best weights for the seen labels
     return step / math.sqrt(model.events) if model.step_rule == ANYTIME else step
 
 

@@ -41,7 +41,7 @@ class Experts:
         return [partial(run_experts, self._beliefs, self._panel, self.tracker.memory, *arguments)]
 
     def weights(self, slots: int) -> Floats:
-        weights: Floats = sized(self._beliefs, slots + 1)["mean"][1:] @ self._panel["trust"][0]
+        weights: Floats = sized(self._beliefs, slots + 1)["mean"] @ self._panel["trust"][0]
         return weights
 
     def state(self) -> State:

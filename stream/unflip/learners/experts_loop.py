@@ -42,7 +42,7 @@ INTERCEPT_VARIANCE = 0.5
 _DRIFT = np.array([1e-6, 5e-5, 1e-3, 1e-1])  # variance that an event adds, over all its features
 _LARGEST_VARIANCE = 10.0
 _SWITCH = 1e-4  # the chance, per event, that another expert becomes the best
-_AUDIT_WEIGHT = 1.0
+_HEAVIEST_AUDIT = 3.0
 _SUREST = 30.0  # log odds
 
 Sums = tuple[Lanes, Lanes, float, float]
@@ -142,7 +142,8 @@ def run_experts(
         on_positive, on_negative = label_chances(seen[row], rho_pos, rho_neg)
         if audited[row] != 0:
             on_positive, on_negative = label_chances(audited[row], 0.0, 0.0)
-            weight *= _AUDIT_WEIGHT
+            # The noisier the other labels, the likelier that their errors follow the features.
+            weight *= min(1.0 / (1.0 - rho_pos - rho_neg) ** 2, _HEAVIEST_AUDIT)
         variance = variance + load(PRIOR_VARIANCE, 0) * new
         likelihood, positive, slope, curvature = _lesson(
             score, variance, on_positive, on_negative, weight

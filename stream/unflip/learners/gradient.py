@@ -1,11 +1,14 @@
 """What the paper's two classifiers share: their settings, and the batch fit."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from unflip.features.encoder import Encoder
 from unflip.learners.base import RegretTerms
 from unflip.learners.classifier import BinaryClassifier
 from unflip.learners.descent import STEP_RULES, DescentLearner, Plan
+from unflip.learners.fitting import Choice, fit_weights, shuffled
 from unflip.learners.inputs import Inputs
 from unflip.learners.losses import LOSSES
 from unflip.learners.settings import Noise, given_rates, positive_number, threshold_of
@@ -15,6 +18,7 @@ class GradientClassifier(BinaryClassifier):
     """A linear model learned by projected gradient descent."""
 
     learner: DescentLearner
+    chosen: Choice | None = None  # by the last `fit`
     _weighted: ClassVar[bool]
 
     def __init__(
@@ -44,6 +48,31 @@ class GradientClassifier(BinaryClassifier):
         self.seed = seed
         self.encoder = Encoder()
         self.learner = self._new_learner(self._plan())
+
+    def fit(self, X: Any, y: Any, w: Any = 1.0, *, penalty: float | None = None) -> Self:
+        """The paper's batch method: forget everything, and minimise the loss over all these rows.
+
+        The objective is the summed loss plus `penalty` ‖w‖² / 2, and its minimum is shrunk into the
+        ball. Cross-validation on the seen labels chooses the penalty if it is None, and under
+        `noise="auto"` the rates or the class weight too. See `chosen` for the result.
+
+        The unbiased hinge is not convex, so it gets passes of Algorithm 1 instead.
+        """
+        labels = self._labels_to_learn(X, y, None, w)
+        if len(np.unique(labels.seen[labels.weight > 0])) < 2:
+            raise ValueError("fit needs rows with each of the two labels.")
+        penalty = None if penalty is None else positive_number("penalty", penalty)
+        encoder, plan = Encoder(), self._plan()
+        batch = encoder.encode_frame(X, learn=True)
+        self.encoder, self.learner = encoder, self._new_learner(plan)
+        random = np.random.default_rng(self.seed % 2**64)
+        # One pass settles the scaler and the rate estimate, so that `learn_one` can carry on.
+        self._process_many(*shuffled(batch, labels, random))
+        inputs = self.learner.inputs.prepare(batch, np.zeros(batch.rows, np.bool_))
+        self.chosen, weights = fit_weights(inputs, labels, plan, penalty, random)
+        self.learner.rule.set_weights(weights)
+        self.learner.bound_holds = False
+        return self
 
     def _plan(self) -> Plan:
         if not (isinstance(self.loss, str) and self.loss in LOSSES):

@@ -72,12 +72,20 @@ class Inputs:
 
     def prepare(self, batch: Batch, learn: Flags) -> Batch:
         if not (self.only_scales or self._dimension) and learn.any():
-            first = batch.take(np.flatnonzero(learn)[:1])
-            self._dimension = max(int(np.isfinite(first.dense).sum()) + len(first.slots), 1)
+            self._start(batch.take(np.flatnonzero(learn)[:1]))
         batch = self.scaler.scale(batch, learn)
         if self.kernel:
-            return self.kernel.map(batch, learn, self._dimension)
+            return self.kernel.map(batch, learn)
         return _shortened(batch, self.longest_row()) if self._limited else batch
+
+    def _start(self, first: Batch) -> None:
+        slots = np.append(np.flatnonzero(np.isfinite(first.dense)), first.slots)
+        self._dimension = max(len(slots), 1)
+        if self.kernel:
+            self.kernel.start(first.keys[slots])
+
+    def agrees_with(self, other: Self) -> bool:
+        return not (self.kernel and other.kernel) or self.kernel.agrees_with(other.kernel)
 
     def longest_row(self) -> float:
         """The length that no prepared row exceeds, under a kernel or a limit."""

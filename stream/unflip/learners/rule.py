@@ -96,7 +96,7 @@ class RuleLearner(Generic[AnyRule]):
         return None
 
     def weights(self) -> Floats | None:
-        return None if self.inputs.kernel else self.rule.weights(self._slots)
+        return None if self.inputs.kernel else self.rule.weights(self._slots)[1:]
 
     def state(self) -> State:
         return {"inputs": self.inputs.state(), "rule": self.rule.state(), "slots": self._slots}
@@ -115,4 +115,5 @@ class RuleLearner(Generic[AnyRule]):
             slots = [np.arange(COMPONENTS, dtype=np.int32)] * len(parts)
         places = [np.append(np.int32(0), own + 1) for own in slots]
         self._slots = max(self._slots, *(int(place.max()) for place in places))
-        self.rule.merge([part.rule for part in parts], places)
+        alike = [i for i, part in enumerate(parts) if part.inputs.agrees_with(self.inputs)]
+        self.rule.merge([parts[i].rule for i in alike], [places[i] for i in alike])

@@ -20,14 +20,15 @@ BINS = 40
 _BIN_WIDTH = 0.5
 
 # A Dirichlet prior on (rho_pos, rho_neg, the rest), in events. It also keeps them inside (0, 1).
-_PRIOR_FLIPS = 0.3
-_PRIOR_REST = 3.0
-_SLOPE_PRECISION = 10.0
+_PRIOR_FLIPS = 1.5
+_PRIOR_REST = 5.0
+_SLOPE_PRECISION = 3.0
 _SHIFT_PRECISION = 3.0
 _START = _PRIOR_FLIPS / (2 * _PRIOR_FLIPS + _PRIOR_REST)
 FIRST_CURVE = np.array([_START, _START, 1.0, 0.0])
 
-_SUREST_SHARE = 0.2  # of a class: the events that say most about its rate
+_SUREST_SHARE = 0.3  # of a class: the events that say most about its rate
+_LOOKS_CLEAN = 0.05
 
 
 @inlined
@@ -111,15 +112,19 @@ def refit(curve: Floats, counts: Floats, system: Floats) -> None:
 
 
 @inlined
-def overlap(curve: Floats, counts: Floats, side: int) -> float:
-    """How far the curve is from its limit over a class's surest events.
+def shape_error(curve: Floats, counts: Floats, side: int) -> float:
+    """How far a rate may be off, however many events there are, if the curve's shape is wrong.
 
-    That much of the rate rests on the curve's shape, and not on anything seen.
+    That is the distance still left to the curve's limit over the class's surest events. And where
+    the other class looks clean, so may this one be: on clean labels a linear model often levels
+    off on one side, by about as much as the classes overlap.
     """
-    members = 0.0
+    members = mixed = 0.0
     for bin_ in range(BINS):
-        true = chances(curve, bin_)[0]
-        members += (counts[POS, bin_] + counts[NEG, bin_]) * (true if side == POS else 1.0 - true)
+        events, true = counts[POS, bin_] + counts[NEG, bin_], chances(curve, bin_)[0]
+        members += events * (true if side == POS else 1.0 - true)
+        mixed += events * true * (1.0 - true)
+    levelling = min(mixed / members, curve[side]) if curve[1 - side] < _LOOKS_CLEAN else 0.0
     wanted = left = _SUREST_SHARE * members + 1.0
     strangers = 0.0
     for rank in range(BINS):
@@ -128,4 +133,4 @@ def overlap(curve: Floats, counts: Floats, side: int) -> float:
         true = chances(curve, bin_)[0]
         strangers += taken * (1.0 - true if side == POS else true)
         left -= taken
-    return (1.0 - curve[POS] - curve[NEG]) * (strangers + left) / wanted
+    return float(max((1.0 - curve[POS] - curve[NEG]) * (strangers + left) / wanted, levelling))

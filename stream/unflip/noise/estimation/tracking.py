@@ -9,8 +9,8 @@ from unflip.noise.estimation.curve import (
     POS,
     bin_of,
     chances,
-    overlap,
     refit,
+    shape_error,
 )
 from unflip.tables import Record, record_type
 from unflip_records.compiled import inlined
@@ -44,7 +44,7 @@ TRACKER = record_type(
 _LONGEST_WAIT = 512.0  # events between refits
 _RECENT_MEMORY = 1000.0
 _LASTING_MEMORY = 200_000.0
-_YOUTH = 1.0  # an event's weight grows with its number to this power: early scores are poor
+_HEAD_START = 3000.0  # early scores are poor, so an event weighs as its number plus this
 _RECENT_AUDITS = 50.0  # per class
 _CHANGE = 0.08  # the size of change that the CUSUM looks for
 _ALARM = 8.0  # in nats
@@ -106,7 +106,7 @@ def _absorb_fresh(tracker: Record, changed: bool) -> None:
     tracker.live += pending
     tracker.age = min(tracker.age, _RECENT_MEMORY) if changed else tracker.age + pending
     slow = math.exp(-pending / _LASTING_MEMORY)
-    lasting = math.exp(-pending * max(_YOUTH / tracker.age, 1.0 / _LASTING_MEMORY))
+    lasting = math.exp(-pending / min(tracker.age + _HEAD_START, _LASTING_MEMORY))
     recent = math.exp(-pending / _RECENT_MEMORY)
     stale = max(tracker.live - _RECENT_MEMORY, 0.0) if changed else tracker.live * (1.0 - slow)
     _retire(tracker, stale)
@@ -132,7 +132,7 @@ def _weigh_sources(tracker: Record, side: int) -> None:
     """Set a rate and its margin from the curve and the audits, each by its precision."""
     rate = tracker.curve[side]
     error = math.sqrt(tracker.system[side, side])
-    margin = Z_95 * error + overlap(tracker.curve, tracker.lasting, side)
+    margin = Z_95 * error + shape_error(tracker.curve, tracker.lasting, side)
     if tracker.audits[side, KEPT] + tracker.audits[side, FLIPPED] > 0.0:
         audited, variance = _audited_rate(tracker, side)
         # Where the two differ, it is the blind estimate whose assumptions have failed.
