@@ -1,0 +1,1 @@
+"""Files and standard input: bytes, then whole records, then cells."""

@@ -1,0 +1,124 @@
+"""The rows of a CSV or TSV file as records."""
+
+import csv
+
+import numpy as np
+
+from unflip_connectors.files.dialect import read_row
+from unflip_records.arrays import Bytes, Flags, Ints
+from unflip_records.compiled import compiled, inlined
+from unflip_records.decimals import byte_at, scan_decimal
+from unflip_records.json_scanner import QUOTE, SPACE
+from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
+from unflip_records.objects import Event, from_objects
+from unflip_records.records import Cells, Problem, Records, writable
+from unflip_records.values import read_values
+
+_UNUSUAL = -1
+
+
+def parse_rows(
+    data: bytes, begins: Ints, ends: Ints, delimiter: str, columns: list[str], marks: str
+) -> Records:
+    """A compiled loop takes the plain rows, and the standard library's reader all others."""
+    rows = len(begins)
+    room = min(rows * len(columns), len(data) + rows + len(columns))
+    cells, unusual = Cells.room_for(rows, room, writable(data)), np.empty(rows, np.bool_)
+    _scan_rows(
+        begins, ends, ord(delimiter), np.frombuffer(marks.encode(), np.uint8), cells, unusual
+    )
+    records = read_values(Records(columns, cells.filled(), tabular=True), marks.encode())
+    _flag_header_rows(records, unusual)
+    if not unusual.any():
+        return records
+    at = np.flatnonzero(unusual)
+    events = (load_row(data[begins[row] : ends[row]], delimiter, columns) for row in at)
+    patch = from_objects(events, dict(zip(columns, marks, strict=True)))
+    patch.cells.quoted[:] = False
+    return records.replaced(at, patch)
+
+
+def load_row(raw: bytes, delimiter: str, columns: list[str]) -> Event | Problem:
+    if len(raw) > MAX_RECORD_BYTES:
+        return TOO_LONG
+    try:
+        # An open quote runs on into the empty line after the row.
+        cells, *others = read_row(raw.decode(errors="replace") + "\n\n", delimiter)
+    except csv.Error as error:
+        return Problem("malformed", str(error))
+    if len(others) != 1:
+        return Problem(
+            "malformed", "a line break is not quoted" if others else "a quote is never closed"
+        )
+    if len(cells) != len(columns):
+        return Problem(
+            "cell_count", f"it has {len(cells)} cells, and the header has {len(columns)}"
+        )
+    if [cell.strip() for cell in cells] == columns:
+        return Problem("malformed", "it repeats the header")
+    return dict(zip(columns, cells, strict=True))
+
+
+def _flag_header_rows(records: Records, unusual: Flags) -> None:
+    """Files that were joined end to end repeat their header. Such a row holds no number."""
+    cells, rows = records.cells, np.flatnonzero(~unusual)
+    for index in (0, len(records.fields) - 1):
+        at = cells.starts[rows] + index
+        name = records.fields[index].encode()
+        same = np.isnan(cells.number[at]) & (cells.end[at] - cells.begin[at] == len(name))
+        rows = rows[same & (cells.text[cells.begin[at]] == name[0])]
+    unusual[rows] = True
+
+
+@inlined
+def _quoted_cell(text: Bytes, at: int, stop: int) -> tuple[int, int]:
+    """Undo doubled quotes in place. Return the text's new end, and what follows the cell."""
+    out = at
+    while at < stop:
+        if byte_at(text, at) == QUOTE:
+            at += 1
+            if at == stop or byte_at(text, at) != QUOTE:
+                return out, at
+        text[out] = text[at]
+        out, at = out + 1, at + 1
+    return out, _UNUSUAL
+
+
+@inlined
+def _scan_row(cells: Cells, first: int, at: int, stop: int, delimiter: int, marks: Bytes) -> bool:
+    text = cells.text
+    for column in range(len(marks)):
+        if at > stop:
+            return False
+        while at < stop and byte_at(text, at) == SPACE:
+            at += 1
+        begin = at
+        if at < stop and byte_at(text, at) == QUOTE:
+            begin, number = at + 1, np.nan
+            end, at = _quoted_cell(text, begin, stop)
+            if at == _UNUSUAL or (at < stop and byte_at(text, at) != delimiter):
+                return False
+        else:
+            mark = byte_at(marks, column)
+            number, at = scan_decimal(text, at, stop, mark if mark != delimiter else -1)
+            while at < stop and byte_at(text, at) != delimiter:
+                if byte_at(text, at) in (10, 13):
+                    return False
+                number, at = np.nan, at + 1
+            end = at
+        cell = np.uint64(first + column)
+        cells.field[cell], cells.number[cell] = column, number
+        cells.begin[cell], cells.end[cell] = begin, end
+        at += 1
+    return at > stop
+
+
+@compiled
+def _scan_rows(
+    begins: Ints, ends: Ints, delimiter: int, marks: Bytes, cells: Cells, unusual: Flags
+) -> None:
+    for row in range(len(begins)):
+        first, fits = cells.starts[row], ends[row] - begins[row] <= MAX_RECORD_BYTES
+        is_plain = fits and _scan_row(cells, first, begins[row], ends[row], delimiter, marks)
+        unusual[row] = not is_plain
+        cells.starts[row + 1] = first + len(marks) * is_plain

@@ -1,0 +1,151 @@
+"""The delimiter, header and decimal marks of a table, found from its first lines."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from unflip_connectors.files.options import FileOptions
+from unflip_records.errors import InputError
+from unflip_records.limits import MAX_RECORD_BYTES, MAX_VALUES
+from unflip_records.values import decimal_marks
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 5000  # that are searched for decimal marks
+_MAX_TITLE_ROWS = 50
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    columns: list[str]
+    marks: str  # the decimal mark of each column
+    header_lines: int
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    last_line: int
+
+
+class _Guess(NamedTuple):
+    fit: tuple[bool, bool, float, int]
+    delimiter: str
+    header: _Row
+    width: int
+    body: list[_Row]
+
+
+def read_row(text: str, delimiter: str) -> Iterator[list[str]]:
+    """The standard library's reading of some CSV text."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+
+
+def find_dialect(name: str, sample: str, options: FileOptions, delimiter: str | None) -> Dialect:
+    guesses = [_guess(sample, mark, options.label) for mark in delimiter or _DELIMITERS]
+    if not any(guesses):
+        raise InputError(f"{name}: no header row. The file is empty, or is not a table.")
+    best = max(filter(None, guesses), key=lambda guess: guess.fit)
+    columns = _column_names(name, best)
+    marks = (
+        options.decimal * len(columns) if options.decimal else _marks(name, best, columns, options)
+    )
+    return Dialect(best.delimiter, columns, marks, best.header.last_line)
+
+
+def _rows(sample: str, delimiter: str) -> list[_Row]:
+    reader, rows = read_row(sample, delimiter), []
+    try:
+        for cells in islice(filter(lambda cells: "".join(cells).strip(), reader), _SAMPLE_ROWS):
+            rows.append(_Row([cell.strip() for cell in cells], reader.line_num))  # type: ignore[attr-defined]
+    except csv.Error:
+        pass  # the rows before it are enough to go by
+    return rows
+
+
+def _guess(sample: str, delimiter: str, label: str) -> _Guess | None:
+    """The header is the row that names the label or, failing that, the first well-filled one."""
+    rows = _rows(sample, delimiter)
+    if not rows:
+        return None
+    widths = Counter(len(row.cells) for row in reversed(rows))
+    usual = max(widths, key=lambda width: widths[width] * min(width, 2))
+    top = rows[:_MAX_TITLE_ROWS]
+    filled = [sum(map(bool, row.cells)) for row in top]
+    most = max(
+        (n for n, row in zip(filled, top, strict=True) if len(row.cells) <= usual + 1), default=0
+    )
+    full = [index for index, count in enumerate(filled) if count > 0.6 * most]
+    wide = [index for index in full if abs(len(top[index].cells) - usual) <= 1] or full
+    named = [i for i, row in enumerate(top) if label.casefold() in map(str.casefold, row.cells)]
+    named = [index for index in named if index <= wide[0] or _is_wordy(top[index])]
+    at = next((index for index in named if index in wide), (named or wide)[0])
+    header, body = rows[at], rows[at + 1 :]
+    width = len(header.cells)
+    if width == usual + 1 and not header.cells[-1]:
+        width = usual  # only the header ends in a delimiter
+    elif width < usual and not any(
+        any(row.cells[width:]) for row in body if len(row.cells) == usual
+    ):
+        width = usual  # only the rows do
+    fitting = sum(len(row.cells) == width for row in body) / len(body) if body else 1.0
+    fit = (
+        bool(named),
+        width > 1 and _is_wordy(header),
+        round(fitting, 1) if width > 1 else 0,
+        width,
+    )
+    return _Guess(fit, delimiter, header, width, [row for row in body if len(row.cells) == width])
+
+
+def _is_wordy(row: _Row) -> bool:
+    cells = [cell for cell in row.cells[:100] if cell]
+    counts_up = cells[:-1] == [str(index) for index in range(len(cells) - 1)]  # pandas' own names
+    return (counts_up and len(cells) > 3) or not all(map(decimal_marks, cells))
+
+
+def _column_names(name: str, guess: _Guess) -> list[str]:
+    where = f"{name} line {guess.header.last_line}"
+    if guess.width > MAX_VALUES:
+        raise InputError(f"{where}: the header has more columns than the limit of {MAX_VALUES:,}.")
+    if not _is_wordy(guess.header):
+        raise InputError(f"{where}: this row holds only numbers. Put a header row above it.")
+    cells = (guess.header.cells + [""] * guess.width)[: guess.width]
+    columns = [cell or f"Unnamed: {index}" for index, cell in enumerate(cells)]
+    column, count = Counter(columns).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{where}: {count} columns are named {column[:80]!r}. Rename all but one.")
+    return columns
+
+
+def _marks(name: str, guess: _Guess, columns: list[str], options: FileOptions) -> str:
+    """A column goes by its own numbers, or else by the file's. 1,234 alone settles nothing."""
+    skipped = {column.casefold() for column in options.not_numbers}
+    votes = [Counter[str]() for _ in columns]
+    doubtful: dict[int, tuple[int, str]] = {}
+    marked = (
+        (row.last_line, index, cell)
+        for row in guess.body
+        for index, cell in enumerate(row.cells)
+        if ("," in cell or "." in cell) and columns[index].casefold() not in skipped
+    )
+    for line, index, cell in islice(marked, _SAMPLE_CELLS):
+        marks = decimal_marks(cell)
+        if len(marks) == 1 and marks in cell:
+            votes[index][marks] += 1
+        elif marks == "." or (marks == "," and guess.delimiter != ","):
+            votes[index][marks] += 0.5  # type: ignore[assignment]  # 1,234,567 has no decimal comma
+        elif len(marks) == 2 and ("," in cell or guess.delimiter == ";"):
+            doubtful.setdefault(index, (line, cell))
+    overall = {max(column, key=column.__getitem__) for column in votes if column}
+    for index, (line, cell) in doubtful.items():
+        if not votes[index] and len(overall) != 1:
+            raise InputError(
+                f"{name} line {line}: {columns[index]} is {cell!r}, in which the mark may set off "
+                "decimals or thousands. Name the decimal mark: --decimal . or --decimal ,"
+            )
+    usual = overall.pop() if len(overall) == 1 else "."
+    return "".join(max(column, key=column.__getitem__) if column else usual for column in votes)

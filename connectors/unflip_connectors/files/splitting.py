@@ -1,0 +1,141 @@
+"""Where the records in some bytes begin and end. Blank ones are passed over."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip_records.arrays import Bytes, Ints
+from unflip_records.compiled import compiled, inlined
+from unflip_records.decimals import COMMA, byte_at
+from unflip_records.json_scanner import (
+    BACKSLASH,
+    CLOSE_LIST,
+    CLOSE_OBJECT,
+    LINE_FEED,
+    OPEN_LIST,
+    OPEN_OBJECT,
+    QUOTE,
+    RETURN,
+    SPACE,
+)
+
+_MAX_QUOTED_LINES_BYTES = 1 << 20  # a quote still open after this much is taken for a stray one
+_INCOMPLETE = -1
+
+
+class Spans(NamedTuple):
+    begins: Ints
+    ends: Ints
+    lines: Ints  # line breaks before each record
+    used: int  # bytes that need no second look
+    lines_used: int
+
+
+def split_lines(data: bytes, newline: int, delimiter: int, width: int, final: bool) -> Spans:
+    """Lines, or with a `width` the rows of a table, whose quoted cells may hold line breaks."""
+    text = np.frombuffer(data, np.uint8)
+    breaks = np.flatnonzero(text == newline)
+    if final:
+        breaks = np.append(breaks, len(text))
+    spans = np.empty((3, len(breaks)), np.int64)
+    quoted_width = width if width and b'"' in data else 0
+    count, lines = _split_lines(text, breaks, delimiter, quoted_width, final, spans)
+    used = min(int(breaks[lines - 1]) + 1, len(data)) if lines else 0
+    lines -= final and lines == len(breaks)
+    return Spans(spans[0, :count], spans[1, :count], spans[2, :count], used, lines)
+
+
+def split_json_values(data: bytes, final: bool) -> Spans:
+    """The items of a JSON array, or objects that are written over several lines."""
+    text = np.frombuffer(data, np.uint8)
+    spans = np.empty((2, data.count(b"{") + data.count(b",") + data.count(b"\n") + 1), np.int64)
+    count, used = _split_json_values(text, final, spans)
+    breaks = np.flatnonzero(text[:used] == LINE_FEED)
+    begins, ends = spans[:, :count]
+    return Spans(begins, ends, np.searchsorted(breaks, begins), used, len(breaks))
+
+
+@inlined
+def _last_line_of_row(
+    text: Bytes, breaks: Ints, first: int, at: int, delimiter: int, width: int, final: bool
+) -> int:
+    """A stray quote must not swallow the rows after it, so lines join only into a sound row."""
+    line, limit, cells = first, at + _MAX_QUOTED_LINES_BYTES, 1
+    is_quoted, was_quoted, is_empty, is_sound = False, False, True, True
+    while True:
+        while at < breaks[line]:
+            byte = byte_at(text, at)
+            if byte == QUOTE and (is_empty or was_quoted):
+                is_quoted, was_quoted, is_empty = not is_quoted, True, False
+            elif is_quoted:
+                pass
+            elif byte == delimiter:
+                cells, was_quoted, is_empty = cells + 1, False, True
+            elif byte > SPACE:
+                is_sound, was_quoted, is_empty = is_sound and not was_quoted, False, False
+            at += 1
+        if not is_quoted:
+            return line if is_sound and cells == width else first
+        if not is_sound or at > limit or (final and line + 1 == len(breaks)):
+            return first
+        if line + 1 == len(breaks):
+            return _INCOMPLETE
+        line += 1
+
+
+@compiled
+def _split_lines(
+    text: Bytes, breaks: Ints, delimiter: int, width: int, final: bool, spans: Ints
+) -> tuple[int, int]:
+    count = line = 0
+    while line < len(breaks):
+        begin = breaks[line - 1] + 1 if line else 0
+        last = (
+            _last_line_of_row(text, breaks, line, begin, delimiter, width, final) if width else line
+        )
+        if last == _INCOMPLETE:
+            break
+        end, at = breaks[last], begin
+        while end > begin and byte_at(text, end - 1) == RETURN:
+            end -= 1
+        while at < end and (
+            byte_at(text, at) in (delimiter, SPACE, 9, 26) or (width and text[at] == QUOTE)
+        ):
+            at += 1
+        if at < end:
+            spans[0, count], spans[1, count], spans[2, count] = begin, end, line
+            count += 1
+        line = last + 1
+    return count, line
+
+
+@compiled
+def _split_json_values(text: Bytes, final: bool, spans: Ints) -> tuple[int, int]:
+    count = used = depth = 0
+    begin, in_string, is_escaped = _INCOMPLETE, False, False
+    for at in range(len(text)):
+        byte, end = byte_at(text, at), _INCOMPLETE
+        if begin == _INCOMPLETE:
+            if byte <= SPACE or byte in (COMMA, OPEN_LIST, CLOSE_LIST):
+                used = at + 1
+                continue
+            begin = at
+        if in_string:
+            in_string = byte != LINE_FEED and (is_escaped or byte != QUOTE)
+            is_escaped = byte == BACKSLASH and not is_escaped
+        elif byte == QUOTE:
+            in_string = True
+        elif byte == OPEN_OBJECT:
+            depth += 1
+        elif byte == CLOSE_OBJECT and depth > 0:
+            depth -= 1
+            end = at + 1 if depth == 0 else end
+        elif depth == 0 and byte in (COMMA, LINE_FEED):  # an item that is no object
+            end = at
+        if end != _INCOMPLETE:
+            spans[0, count], spans[1, count] = begin, end
+            count, used, begin = count + 1, end, _INCOMPLETE
+    if final and begin != _INCOMPLETE:
+        spans[0, count], spans[1, count] = begin, len(text)
+        count, used = count + 1, len(text)
+    return count, used

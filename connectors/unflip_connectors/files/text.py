@@ -1,0 +1,215 @@
+"""One text file or pipe, read in whole records."""
+
+import logging
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip_connectors.base import Position
+from unflip_connectors.files.arff import DATA_LINE
+from unflip_connectors.files.formats import Format, decoded, find_format, format_name
+from unflip_connectors.files.options import FileOptions
+from unflip_connectors.files.splitting import Spans
+from unflip_connectors.files.streams import ByteStream
+from unflip_records.arrays import Ints
+from unflip_records.errors import InputError
+from unflip_records.json_lines import is_utf8
+from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
+from unflip_records.records import Records, starts_of
+
+log = logging.getLogger("unflip")
+
+_READ_BYTES = 2 << 20
+_SAMPLE_BYTES = 256 << 10  # from which the format is found
+_SAMPLE_SECONDS = 0.3  # that a pipe may take to fill the sample
+_MAX_SKIPPED_BYTES = 256 << 20  # of one overlong line, before the file is given up
+_SHOWN_BYTES = 1 << 16  # of an overlong line, in the rejects file
+_NO_SPANS = Spans(*np.empty((3, 0), np.int64), 0, 0)
+
+
+class Lines(NamedTuple):
+    """Whole records that are not parsed yet."""
+
+    data: bytes
+    begins: Ints
+    ends: Ints
+    numbers: Ints
+    is_overlong: bool = False  # then `data` is only the start of one record
+
+    def __len__(self) -> int:
+        return len(self.begins)
+
+    def raw(self, row: int) -> str:
+        begin, end = self.begins[row], self.ends[row]
+        return decoded(
+            self.data[begin : end if end - begin <= MAX_RECORD_BYTES else begin + _SHOWN_BYTES]
+        )
+
+    def places(self) -> dict[str, Ints]:
+        return {"line": self.numbers}
+
+
+class TextFile:
+    def __init__(self, path: str, options: FileOptions, *, follow: bool) -> None:
+        self.stream = ByteStream(path, options.encoding)
+        self.name = self.stream.name
+        self.follow = follow and not self.stream.is_pipe  # the end of the file is not the end
+        self._options = options
+        self._format: Format | None = None
+        self._buffer = b""
+        self._offset, self._line = 0, 1  # of the buffer's first byte
+        self._spans, self._next = _NO_SPANS, 0
+        self._stop: int | None = None
+        self._at_end = self._warned = False
+        self._first_read = 0.0
+
+    def position(self) -> Position:
+        used, lines = self._boundary()
+        offset = self._offset + used
+        return {
+            "offset": offset,
+            "line": self._line + lines,
+            "fingerprint": self.stream.fingerprint(offset),
+            "format": self._format and self._format._asdict(),
+        }
+
+    def seek(self, position: Position, stop: Position | None) -> bool:
+        """Go forward to `position`, and say whether this is the file that it was taken in."""
+        offset = position["offset"]
+        if offset < self._offset or self.stream.is_pipe:
+            return False
+        self._buffer, self._spans, self._next = self._buffer[offset - self._offset :], _NO_SPANS, 0
+        self._offset, self._line, self._at_end = offset, position["line"], False
+        self._format = position["format"] and Format(**position["format"])
+        self._stop = stop and stop["offset"]
+        while self.stream.offset < offset and not self.stream.is_plain:  # may read past `offset`
+            data = self.stream.read(min(offset - self.stream.offset, _READ_BYTES))
+            if not data:
+                return False
+            self._buffer = data[len(data) - max(self.stream.offset - offset, 0) :]
+        return (
+            self.stream.skip_to(offset)
+            and self.stream.fingerprint(offset) == position["fingerprint"]
+        )
+
+    def take(self, limit: int) -> Lines | None:
+        """At most `limit` records: none while there is nothing new, and None at the end."""
+        while self._next == len(self._spans.begins):
+            self._drop_used()
+            if self._at_end:
+                return None
+            if self._format and len(self._buffer) > MAX_RECORD_BYTES + (1 << 20):
+                return self._skip_overlong(self._format)
+            if not self._fill():
+                return Lines(b"", *_NO_SPANS[:3])
+        rows = slice(self._next, min(self._next + limit, len(self._spans.begins)))
+        begins, ends, self._next = self._spans.begins[rows], self._spans.ends[rows], rows.stop
+        data, numbers = self._buffer[begins[0] : ends[-1]], self._line + self._spans.lines[rows]
+        return Lines(data, begins - begins[0], ends - begins[0], numbers)
+
+    def parse(self, lines: Lines) -> Records:
+        assert self._format is not None
+        data, begins, ends = lines.data, lines.begins, lines.ends
+        if not is_utf8(data):
+            rows = [data[begin:end] for begin, end in zip(begins, ends, strict=True)]
+            self._warn_of_encoding(
+                next((n for n, row in zip(lines.numbers, rows, strict=True) if not is_utf8(row)), 0)
+            )
+            rows = [decoded(row).encode() for row in rows]
+            starts = starts_of([len(row) + 1 for row in rows])
+            data, begins, ends = b"\n".join(rows), starts[:-1], starts[1:] - 1
+        records = self._format.parse(data, begins, ends)
+        if lines.is_overlong:
+            records.problems[0] = TOO_LONG
+        return records
+
+    def share_read(self) -> float:
+        return self.stream.share_read()
+
+    def close(self) -> None:
+        self.stream.close()
+
+    def _warn_of_encoding(self, line: int) -> None:
+        if line and not self._warned:
+            self._warned = True
+            advice = "Such lines are read as Windows-1252; if that is wrong, name the --encoding."
+            log.warning("%s line %d is not UTF-8. %s", self.name, line, advice)
+
+    def _boundary(self) -> tuple[int, int]:
+        """The bytes and lines of the buffer that lie before the next record."""
+        spans = self._spans
+        if self._next < len(spans.begins):
+            return int(spans.begins[self._next]), int(spans.lines[self._next])
+        return spans.used, spans.lines_used
+
+    def _drop_used(self) -> None:
+        used, lines = self._boundary()
+        self._buffer, self._spans, self._next = self._buffer[used:], _NO_SPANS, 0
+        self._offset, self._line = self._offset + used, self._line + lines
+
+    def _fill(self) -> bool:
+        """Read more and find the records in it. False if nothing new has come."""
+        if self._stop is not None and self.stream.offset >= self._stop:
+            data: bytes | None = b""
+        else:
+            data = self.stream.read(_READ_BYTES)
+        self._buffer += data or b""
+        self._at_end = data == b"" and (not self.follow or self._stop is not None)
+        is_new = self._format is None and self._find_format(is_quiet=not data)
+        if self._format is not None and (data or self._at_end or is_new):
+            wanted = (
+                self._buffer if self._stop is None else self._buffer[: self._stop - self._offset]
+            )
+            self._spans = self._format.split(wanted, final=self._at_end)
+        return bool(data) or self._at_end or is_new
+
+    def _find_format(self, *, is_quiet: bool) -> bool:
+        """Wait for a full sample, or for what a live source has to give, and pass the header."""
+        head = self._buffer
+        if not head.strip(b"\xef\xbb\xbf \t\r\n") and len(head) <= MAX_RECORD_BYTES:
+            return False
+        self._first_read = self._first_read or time.monotonic()
+        name = format_name(self.name, head, self._options)
+        sample = _SAMPLE_BYTES
+        if name == "arff":
+            data_line = DATA_LINE.search(head)
+            sample = data_line.end() if data_line else MAX_RECORD_BYTES
+        if name not in ("json", "jsonl") and not self._at_end:
+            breaks = max(head.count(b"\n"), head.count(b"\r"))
+            waited = time.monotonic() - self._first_read > _SAMPLE_SECONDS
+            is_all = name != "arff" and (waited if self.stream.is_pipe else is_quiet)
+            if len(head) <= MAX_RECORD_BYTES and not (
+                breaks > 1 and (len(head) >= sample or is_all)
+            ):
+                return False
+            if not breaks:
+                raise InputError(f"{self.name} line 1: {TOO_LONG.detail}.")
+        if len(head) > sample or not self._at_end:
+            end = head.rfind(b"\n", 0, sample)
+            end = (
+                end
+                if head.count(b"\n", 0, sample) > 1
+                else max(head.rfind(b"\n"), head.rfind(b"\r"))
+            )
+            head = head[: end + 1] or head
+        self._format, header = find_format(self.name, name, head, self._options)
+        self._line += head.count(self._format.newline.encode(), 0, header)
+        self._buffer, self._offset = self._buffer[header:], header
+        return True
+
+    def _skip_overlong(self, format: Format) -> Lines:
+        """Pass over a line without holding it, and stand in for it with its first bytes."""
+        where, newline = f"{self.name} line {self._line}", format.newline.encode()
+        shown, data, start = self._buffer[:_SHOWN_BYTES], self._buffer, self._offset
+        while newline not in data or format.name == "json":
+            if self.stream.offset - start > _MAX_SKIPPED_BYTES or format.name == "json":
+                raise InputError(f"{where}: {TOO_LONG.detail}, and its end cannot be found.")
+            more = self.stream.read(_READ_BYTES)
+            if more == b"":
+                break
+            data = more or b""
+        self._buffer = data.partition(newline)[2]
+        self._offset, self._line = self.stream.offset - len(self._buffer), self._line + 1
+        self._spans = format.split(self._buffer, final=False)
+        return Lines(shown, np.array([0]), np.array([len(shown)]), np.array([self._line - 1]), True)
