@@ -22,7 +22,7 @@ class Loss(NamedTuple):
     """A partition's next offset is not in the topic."""
 
     words: str
-    count: int  # offsets that retention removed
+    removed: int  # offsets that retention took
     resume_at: int | None  # None if the partition is gone
 
 
@@ -48,6 +48,13 @@ class Cursor:
         ends = ends if self.stop is None else self.stop
         left = {partition: ends.get(partition, 0) - at for partition, at in self.next.items()}
         return {partition: count for partition, count in left.items() if count > 0}
+
+    def nearest_cut(self, ends: Offsets) -> int | None:
+        """The fewest offsets left before a stop that has messages beyond it."""
+        if self.stop is None:
+            return None
+        left = self.backlog(self.stop)
+        return min((left[key] for key in left if self.stop[key] < ends.get(key, 0)), default=None)
 
     def progress(self) -> float | None:
         if self.stop is None:

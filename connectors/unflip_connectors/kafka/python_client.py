@@ -49,6 +49,7 @@ class PythonConsumer:
             # Connect here: given an api_version, the consumer would try with no timeout.
             client.check_version(timeout_ms=config["bootstrap_timeout_ms"])
             self._cluster = client.cluster
+            self._cluster.add_topic(self._name)
             return client
 
         with _translated(topic), _explained(topic), ExitStack() as on_failure:
@@ -65,7 +66,6 @@ class PythonConsumer:
     def partitions(self, timeout: float) -> list[int]:
         # `partitions_for_topic` would answer from its cache, or else wait with no timeout.
         answered = threading.Event()
-        self._cluster.add_topic(self._name)
         update = self._cluster.request_update()
         update.add_both(lambda _: answered.set())
         if not answered.wait(timeout):

@@ -125,7 +125,8 @@ class KafkaSource:
 
     def _gather(self, limit: int) -> list[Messages]:
         """Wait for some messages, and then take more for as long as there is a backlog."""
-        cursor, polls, size = self._cursor, [], 0
+        polls: list[Messages] = []
+        cursor, size = self._cursor, 0
         deadline = time.monotonic() + _IDLE_SECONDS
         while limit and size < _GATHER_BYTES and not cursor.finished():
             try:
@@ -152,8 +153,8 @@ class KafkaSource:
             self._consumer.assign(unfinished)
             self._assigned = True
         limit = min(limit, max(1, self._topic.options["max_poll_records"]))
-        if cursor.stop is not None:  # Decode little beyond the stop.
-            limit = min(limit, max(_WORTH_GATHERING, min(cursor.backlog(cursor.stop).values())))
+        if (room := cursor.nearest_cut(self._watcher.bounds.ends)) is not None:
+            limit = min(limit, max(room, _WORTH_GATHERING))  # Decode little beyond the stop.
         cursor, messages = cursor.accept(self._consumer.poll(limit, timeout))
         if finished := unfinished.keys() - cursor.unfinished().keys():
             self._consumer.release(finished)
@@ -197,7 +198,7 @@ class KafkaSource:
                 f"{words} To go on from the earliest offsets left, use --skip-lost-offsets."
             )
         log.warning("%s Going on from the earliest offsets left.", words)
-        self._lost += sum(loss.count for loss in losses.values())
+        self._lost += sum(loss.removed for loss in losses.values())
         self._cursor, self._assigned = self._cursor.past(losses), False
 
     def _stopped_by(self, refusal: Refused) -> RunError:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from unflip_connectors.kafka.address import parse_address
 from unflip_connectors.kafka.client import MissingTopic, Refused, Trouble, Unavailable
@@ -15,7 +15,7 @@ from unflip_records.errors import InputError
 
 T = TypeVar("T")
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "client_id": "unflip",
     "bootstrap_timeout_ms": 10_000,
     "reconnect_backoff_max_ms": 2_000,
