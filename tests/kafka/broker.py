@@ -52,7 +52,7 @@ class Broker:
     def producer(self, **config) -> Producer:
         """`config` has librdkafka's names, with underscores for dots."""
         dotted = {key.replace("_", "."): value for key, value in config.items()}
-        return Producer(self._config | {"enable.idempotence": True} | dotted)
+        return Producer(self._config | {"max.in.flight": 1} | dotted)
 
     def produce(
         self, topic: str, values: Iterable[bytes | None], partition: int | None = None, **config

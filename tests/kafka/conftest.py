@@ -6,6 +6,7 @@ import pytest
 
 from tests.kafka.broker import MockCluster, any_broker
 from tests.kafka.gate import Gate
+from unflip_connectors.kafka import watcher
 from unflip_connectors.kafka.settings import CLIENTS
 from unflip_connectors.kafka.source import KafkaSource
 
@@ -14,6 +15,13 @@ from unflip_connectors.kafka.source import KafkaSource
 def no_options_from_the_shell(monkeypatch):
     for name in [name for name in os.environ if name.startswith("UNFLIP_KAFKA_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def quick_watcher(monkeypatch):
+    """Notice changes and outages sooner, so that tests do not wait for seconds."""
+    monkeypatch.setattr(watcher, "_INTERVAL_SECONDS", 0.2)
+    monkeypatch.setattr(watcher, "_PATIENCE_SECONDS", 0.6)
 
 
 @pytest.fixture(params=CLIENTS)

@@ -103,7 +103,7 @@ def test_tombstones_prefixes_and_binary_values_keep_their_rows(broker, open_sour
     blocks = read_to_end(open_source(broker, topic))
 
     problems = {
-        block.place(row)["offset"]: problem
+        block.places["offset"][row]: problem
         for block in blocks
         for row, problem in block.records.problems.items()
     }

@@ -161,12 +161,12 @@ class ConfluentProducer:
         fixed = {
             "acks": "all",
             "message.timeout.ms": 0,  # for ever
-            "max.in.flight": 1,  # A retry must not change the order.
             "delivery.report.only.error": True,
             "on_delivery": lambda error, _: self._failures.append(error),
         }
+        ordered = {"enable.idempotence": True}  # Without it, a retry can change the order.
         with _translated(topic):
-            self._producer = confluent_kafka.Producer(_config(topic) | fixed)
+            self._producer = confluent_kafka.Producer(ordered | _config(topic) | fixed)
 
     def send(self, values: Sequence[bytes]) -> int:
         produce, name = self._producer.produce, self._topic.address.topic

@@ -129,7 +129,7 @@ class PythonProducer:
         self._unanswered: deque[Any] = deque()  # futures, oldest first
         with _translated(topic), _explained(topic):
             self._producer = KafkaProducer(
-                **_config(topic, KafkaProducer),
+                **{"enable_idempotence": False} | _config(topic, KafkaProducer),
                 acks="all",
                 delivery_timeout_ms=_FOREVER_MS,
                 max_in_flight_requests_per_connection=1,  # A retry must not change the order.

@@ -25,7 +25,6 @@ _DEFAULTS: dict[str, Any] = {
     "check_crcs": True,
     "linger_ms": 5,
     "batch_size": 256 * 1024,
-    "enable_idempotence": False,
 }
 _SECRET_KEY = re.compile(r"password|secret|passphrase|username|pem$|config$|proxy")
 _RETRY_SECONDS = 0.1
