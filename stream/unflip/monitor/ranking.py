@@ -17,8 +17,7 @@ def rank_rows(scores: Floats, present: Flags, known: Ints) -> Floats:
     present. A row with no label present has nothing to get wrong, and counts as perfect.
     """
     metrics = np.empty((len(scores), len(RANKING_METRICS)))
-    arrays = (np.ascontiguousarray(array) for array in (scores, present, known))
-    _rank_rows(*arrays, metrics)
+    _rank_rows(scores, present, known, metrics)
     return metrics
 
 

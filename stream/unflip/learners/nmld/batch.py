@@ -194,7 +194,8 @@ class _Regression:
         return self._penalty.value(self.weights)
 
     def _cross(self, columns: Floats) -> Floats:
-        return self._features.T @ (columns - columns.mean(axis=0))
+        cross: Floats = self._features.T @ (columns - columns.mean(axis=0))
+        return cross
 
 
 def _out_of_fold_scores(settings: Settings, features: Matrix, targets: Floats) -> Floats:

@@ -33,11 +33,14 @@ _TINY = 1e-9
 
 
 def _sigmoid(values: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.maximum(values, -700.0)))
+    odds_against: Floats = np.exp(-np.maximum(values, -700.0))
+    return 1 / (1 + odds_against)
 
 
 def _softplus(values: Floats) -> Floats:
-    return np.maximum(values, 0.0) + np.log1p(np.exp(-np.minimum(np.abs(values), 600.0)))
+    # Far below 0 it stays above 0, so that a learned label ranks above one never met.
+    bend: Floats = np.log1p(np.exp(-np.minimum(np.abs(values), 600.0)))
+    return np.maximum(values, 0.0) + bend
 
 
 class _Curve(NamedTuple):
@@ -79,47 +82,30 @@ class Calibration:
     """One curve for all labels together, and one for each label that leans on it."""
 
     def __init__(self) -> None:
-        self.pooled = _PRIOR[None]
-        self.by_label = np.empty((0, len(_PRIOR)))
+        self._curves = _PRIOR[None]  # the pooled one, and then one per label
         self.threshold = 0.5
 
     def refit(self, tallies: Floats, steps: int) -> None:
         """Move the curves towards their most probable values."""
-        new_labels = np.tile(self.pooled, (len(tallies) - len(self.by_label), 1))
-        self.by_label = np.vstack([self.by_label, new_labels])
-        together = tallies.sum(axis=0, keepdims=True)
+        tallies = np.concatenate([tallies.sum(axis=0, keepdims=True), tallies])
+        new_labels = self._curves[:1].repeat(len(tallies) - len(self._curves), axis=0)
+        self._curves = np.concatenate([self._curves, new_labels])
+        is_pooled = np.arange(len(tallies))[:, None] == 0
+        spread = np.where(is_pooled, _PRIOR_SPREAD, _SPREAD_BETWEEN_LABELS)
         for _ in range(steps):
-            self.pooled = _scoring_step(self.pooled, together, _PRIOR, _PRIOR_SPREAD)
-            floor, height, *shape = self.pooled[0]
-            prior = np.array([max(floor, _LOWEST_FLOOR), min(height, _GREATEST_HEIGHT), *shape])
-            self.by_label = _scoring_step(self.by_label, tallies, prior, _SPREAD_BETWEEN_LABELS)
-        self.threshold = self._best_threshold(together)
+            floor, height, *shape = self._curves[0]
+            label_prior = [max(floor, _LOWEST_FLOOR), min(height, _GREATEST_HEIGHT), *shape]
+            prior = np.where(is_pooled, _PRIOR, label_prior)
+            self._curves = _scoring_step(self._curves, tallies, prior, spread)
+        self.threshold = self._best_threshold(tallies[0])
 
     def probability(self, scores: Floats) -> Floats:
         """Of each true label. One curve serves all labels, so they rank as their scores do."""
-        return -np.expm1(-_Curve.of(self.pooled).hazard(scores))
-
-    def state(self) -> State:
-        return {"pooled": self.pooled, "by_label": self.by_label, "threshold": self.threshold}
-
-    def restore(self, state: State) -> None:
-        self.pooled, self.by_label = np.array(state["pooled"]), np.array(state["by_label"])
-        self.threshold = state["threshold"]
-
-    def _best_threshold(self, together: Floats) -> float:
-        """The chance above which a label raises the expected micro-F1: half the best F1.
-
-        A threshold of ½ would predict next to nothing where labels are many and rare.
-        """
-        counts, _, score_sums = together[0, ::-1].T
-        hits = np.cumsum(counts * self.probability(score_sums / (counts + _TINY)))
-        if not hits[-1]:
-            return 0.5
-        return float(np.max(hits / (np.cumsum(counts) + hits[-1])))
+        return -np.expm1(-_Curve.of(self._curves[:1]).hazard(scores))
 
     def corrected(self, scores: Floats, seen: Floats) -> Floats:
         """The mean of each true ±1 label, given its score and the value seen."""
-        curve = _Curve._make(part.T for part in _Curve.of(self.by_label))
+        curve = _Curve._make(part.T for part in _Curve.of(self._curves[1:]))
         extra = np.maximum(curve.floor - _UNFORESEEN, _TINY)
         top = curve.floor + curve.height
         kept = np.clip(top, np.minimum(extra + _LEAST_SIGNAL, 1.0), 1 - _TINY)
@@ -131,6 +117,23 @@ class Calibration:
             evidence[garbled] = 2 * seen[garbled] / _garbling_variance(seen[garbled])
         corrected: Floats = np.tanh((np.log(1 / absent - 1) + evidence) / 2)
         return corrected
+
+    def state(self) -> State:
+        return {"curves": self._curves, "threshold": self.threshold}
+
+    def restore(self, state: State) -> None:
+        self._curves, self.threshold = np.array(state["curves"]), state["threshold"]
+
+    def _best_threshold(self, together: Floats) -> float:
+        """The chance above which a label raises the expected micro-F1: half the best F1.
+
+        A threshold of ½ would predict next to nothing where labels are many and rare.
+        """
+        counts, _, score_sums = together[::-1].T
+        hits = np.cumsum(counts * self.probability(score_sums / (counts + _TINY)))
+        if not hits[-1]:
+            return 0.5
+        return float(np.max(hits / (np.cumsum(counts) + hits[-1])))
 
 
 def _garbling_variance(values: Floats) -> float:
@@ -145,7 +148,8 @@ def _scoring_step(numbers: Floats, tallies: Floats, prior: Floats, spread: Float
     weighted = jacobian / (share * (1 - share))[:, None]
     gradient = weighted @ (positives - counts * share)[..., None]
     gradient -= ((numbers - prior) / spread**2)[..., None]
-    information = (weighted * counts[:, None]) @ jacobian.mT + np.diag(spread**-2)
+    information = (weighted * counts[:, None]) @ jacobian.mT
+    information += np.eye(len(_PRIOR)) / spread[..., None] ** 2
     step = np.linalg.solve(information, gradient)[..., 0]
     too_long = np.abs(step / _LONGEST_STEP).max(axis=1, keepdims=True)
     moved: Floats = numbers + step / np.maximum(too_long, 1.0)

@@ -30,7 +30,8 @@ class KernelTerm(NamedTuple):
     def similarity(self, rows: Floats, atoms: Floats) -> Floats:
         lengths = (rows**2).sum(axis=1)[:, None] + (atoms**2).sum(axis=1)
         squared_distances = np.maximum(lengths - 2 * rows @ atoms.T, 0.0)
-        return np.exp(squared_distances / (-2 * self.variance))
+        similarity: Floats = np.exp(squared_distances / (-2 * self.variance))
+        return similarity
 
     def misfit(self, labels: Floats, atoms: Floats, codes: Floats) -> float:
         """The smooth part, which the gradients below belong to."""

@@ -25,7 +25,7 @@ from unflip_records.arrays import Flags, Floats, Ints
 
 # Mini-batches start at one row and double up to `_SMALL`. From there each is this share of the rows
 # learned so far, so the model is never far behind a short stream.
-_SMALL, _SHARE = 16, 1 / 8
+_SMALL, _SHARE = 32, 1 / 8
 _WARM_UP = 64  # rows learned as seen: against a W that knows nothing, all positives look like noise
 _ROUNDS = 3
 
@@ -45,7 +45,8 @@ class StreamingLearner:
         self, settings: Settings, batch_size: int, half_life: float | None, narrow_limit: int
     ) -> None:
         self._settings = settings
-        self._batch_size = batch_size
+        # Forgetting is pointless if the weights wait longer than the memory lasts.
+        self._batch_size = min(batch_size, math.ceil(half_life / 4)) if half_life else batch_size
         self._half_life = half_life
         self._narrow_limit = narrow_limit
         self._scaler = Scaler()

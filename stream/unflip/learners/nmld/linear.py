@@ -64,6 +64,17 @@ def label_spread(powers: Floats, rows: float) -> Floats:
     return spread
 
 
+def as_sparse(batch: Batch) -> tuple[Ints, Indices, Floats]:
+    """The dense and the sparse entries together, as compressed rows."""
+    rows, slots = np.nonzero(batch.dense)
+    places = batch.starts[rows]
+    return (
+        batch.starts + np.searchsorted(rows, np.arange(batch.rows + 1)),
+        np.insert(batch.slots, places, slots),
+        np.insert(batch.values, places, batch.dense[rows, slots]),
+    )
+
+
 def slots_used(batch: Batch) -> int:
     return max(batch.dense.shape[1], int(batch.slots.max(initial=-1)) + 1)
 

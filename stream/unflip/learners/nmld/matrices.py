@@ -39,7 +39,7 @@ def read_labels(labels: Any) -> Floats:
 def _read(table: Any, name: str) -> Matrix:
     matrix: Matrix
     try:
-        if sparse.issparse(table):
+        if hasattr(table, "tocsr"):
             matrix = sparse.csr_array(table, dtype=np.float64, copy=True)
             matrix.sum_duplicates()
         else:

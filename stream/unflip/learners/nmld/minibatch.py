@@ -1,7 +1,8 @@
 """Streaming NMLD as a River multi-label classifier."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
@@ -10,7 +11,7 @@ from river import base
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.features.tags import Tags, TagVocabulary
+from unflip.features.tags import TagVocabulary
 from unflip.learners.base import ScoredTags
 from unflip.learners.nmld.frames import as_frame, like
 from unflip.learners.nmld.learner import StreamingLearner
@@ -29,7 +30,8 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
     batch_size
         The most events in a mini-batch. Early ones are smaller, from a single event upwards.
     half_life
-        After this many events, an event counts for half. None forgets nothing.
+        After this many events, an event counts for half. None forgets nothing. Mini-batches
+        are then at most a quarter of it.
     narrow_limit
         Up to this many features, the model keeps a features × features matrix and stays close to
         the batch solution. Beyond it, time and memory follow the non-zeros.
@@ -55,7 +57,7 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
 
     def __init__(
         self,
-        batch_size: int = 512,
+        batch_size: int = 1024,
         half_life: float | None = None,
         narrow_limit: int = 2048,
         lasso: float = Settings.lasso,
@@ -100,7 +102,10 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
 
     def learn_one(self, x: Mapping[Any, Any], y: Mapping[Any, Any] | Iterable[Any]) -> None:
         """`y` lists the labels present, or maps labels to booleans or to numbers around ±1."""
-        self._learn(self.encoder.encode_one, x, self.tags.encode_one, y, keys=y)
+        with self._admitting_labels(y):
+            tags = self.tags.encode_one(y)
+            batch = self.encoder.encode_one(x, learn=True)
+        self.learner.learn(batch, tags)
 
     def learn_many(self, X: Any, Y: Any) -> None:
         """The same as `learn_one` on each row. `Y` has a column per label, or a `y` per row."""
@@ -109,7 +114,13 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
             raise ValueError(f"X has {rows[0]} rows and Y has {rows[1]}: give the same in both.")
         if hasattr(Y, "toarray"):
             Y = Y.toarray()
-        self._learn(self.encoder.encode_frame, X, self.tags.encode_frame, Y, keys=_keys_in(Y))
+        columns = _label_columns(Y)
+        with self._admitting_labels(columns or _labels_in_sets(Y)):
+            # Once the columns are known, the rows need not be searched for new labels.
+            self.tags.encode_one(columns)
+            tags = self.tags.encode_frame(Y)
+            batch = self.encoder.encode_frame(X, learn=True)
+        self.learner.learn(batch, tags)
 
     def predict_proba_one(
         self, x: Mapping[Any, Any], **kwargs: Any
@@ -133,24 +144,17 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         scored = self._score(self.encoder.encode_frame(X, learn=False))
         return like(X, scored.predicted, self.labels)
 
-    def _learn(
-        self,
-        encode_features: Callable[..., Batch],
-        features: Any,
-        encode_tags: Callable[[Any], Tags],
-        labels: Any,
-        keys: Iterable[Hashable],
-    ) -> None:
+    @contextmanager
+    def _admitting_labels(self, keys: Iterable[Hashable]) -> Iterator[None]:
+        """Remember the caller's keys for the new labels, or forget them if the call is refused."""
         known = len(self.tags.names)
-        tags = encode_tags(labels)
         try:
-            batch = encode_features(features, learn=True)
+            yield
         except ValueError:
-            self.tags.restore({"names": tags.names[:known]})
+            self.tags.restore({"names": self.tags.names[:known]})
             raise
-        if new := set(tags.names[known:]):
+        if new := set(self.tags.names[known:]):
             self._keys.update({str(key): key for key in keys if str(key) in new})
-        self.learner.learn(batch, tags)
 
     def _score(self, batch: Batch) -> ScoredTags:
         return self.learner.score(batch, len(self.tags.names))
@@ -163,12 +167,13 @@ def _count_rows(name: str, table: Any) -> int:
         raise ValueError(f"{name} must have rows, and {type(table).__name__} has none.") from None
 
 
-def _keys_in(Y: Any) -> Iterator[Hashable]:
-    """The labels that `Y` names, as the caller wrote them."""
+def _label_columns(Y: Any) -> list[Hashable]:
+    """The labels of a frame or a matrix. A sequence of label sets has no columns."""
     if (frame := as_frame(Y)) is not None:
-        yield from frame.columns
-    elif isinstance(Y, np.ndarray) and Y.ndim == 2:
-        yield from range(Y.shape[1])
-    else:
-        for y in Y.to_pylist() if hasattr(Y, "to_pylist") else Y:
-            yield from y
+        return list(frame.columns)
+    return list(range(Y.shape[1])) if isinstance(Y, np.ndarray) and Y.ndim == 2 else []
+
+
+def _labels_in_sets(Y: Any) -> Iterator[Hashable]:
+    for y in Y.to_pylist() if hasattr(Y, "to_pylist") else Y:
+        yield from y

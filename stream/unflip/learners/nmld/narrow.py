@@ -1,14 +1,13 @@
 """The linear model for a moderate number of features: FISTA on sums over the stream."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.learners.nmld.linear import (
     LinearModel,
-    label_powers,
     label_spread,
     padded,
     slots_used,
@@ -16,36 +15,13 @@ from unflip.learners.nmld.linear import (
 from unflip.learners.nmld.merging import Past, add_aligned, merged_shape
 from unflip.learners.nmld.regression import Penalty, fista
 from unflip.learners.nmld.settings import Settings
+from unflip.learners.nmld.sums import Sums
 from unflip.state import Alignment, State
 from unflip_records.arrays import Floats
 
-_STEPS_PER_BATCH = 6
+# A mini-batch moves the solution by about its share of the rows, and gets FISTA steps to match.
+_FEWEST_STEPS, _MOST_STEPS, _STEPS_PER_SHARE = 2, 5, 45
 _STEPS_PER_MERGE = 30
-
-
-class Sums(NamedTuple):
-    """All that least squares needs to know of the rows X and their targets Y."""
-
-    gram: Floats  # XᵀX
-    cross: Floats  # XᵀY
-    features: Floats  # per feature, the sums of its first four powers
-    targets: Floats  # per label, the sums of its first two powers
-
-    @classmethod
-    def of(cls, rows: Floats, targets: Floats) -> Self:
-        squares = rows * rows
-        pairs = (rows, rows), (squares, rows), (squares, squares)
-        powers = [rows.sum(axis=0), *(np.einsum("ij,ij->j", *pair) for pair in pairs)]
-        return cls(rows.T @ rows, rows.T @ targets, np.column_stack(powers), label_powers(targets))
-
-    @classmethod
-    def zeros(cls, slots: int, labels: int) -> Self:
-        return cls.of(np.zeros((0, slots)), np.zeros((0, labels)))
-
-    def add(self, other: "Sums", factor: float) -> None:
-        """Take in sums that may have fewer slots and labels."""
-        for total, table in zip(self, other, strict=True):
-            total[: table.shape[0], : table.shape[1]] += table if factor == 1 else factor * table
 
 
 class NarrowModel(LinearModel):
@@ -54,17 +30,18 @@ class NarrowModel(LinearModel):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
-        self.sums = Sums.zeros(0, 0)
+        self.sums = Sums.empty()
         self._lipschitz = 1.0
 
     def learn(self, batch: Batch, targets: Floats, kept: float) -> None:
         """Fade the past to the share `kept`, and take in one mini-batch."""
         self.slots = max(self.slots, slots_used(batch))
-        sums = Sums.of(_as_matrix(batch, self.slots), targets)
-        sums.add(self.sums, kept)
-        self.sums, self.rows = sums, kept * self.rows + batch.rows
-        self.weights = padded(self.weights, *sums.cross.shape)
-        self._solve(_STEPS_PER_BATCH)
+        self.sums = self.sums.faded(kept, self.slots, targets.shape[1])
+        self.sums.add(batch, targets)
+        self.rows = kept * self.rows + batch.rows
+        self.weights = padded(self.weights, *self.sums.cross.shape)
+        steps = int(_STEPS_PER_SHARE * batch.rows / self.rows)
+        self._solve(min(max(steps, _FEWEST_STEPS), _MOST_STEPS))
 
     def loss(self) -> float:
         """Half the squared error of the present weights over all the rows in the sums."""
@@ -91,8 +68,7 @@ class NarrowModel(LinearModel):
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment], past: Past) -> None:
         """Add up the sums, and solve from the parts' mean weights."""
         shape = merged_shape(parts, alignments)
-        sums = Sums.zeros(*shape)
-        sums.add(self.sums, past.own_share)
+        sums = self.sums.faded(past.own_share, *shape)
         self.slots, self.weights = shape[0], np.zeros(shape)
         rows = sum(part.rows for part in parts)
         for part, (slots, labels) in zip(parts, alignments, strict=True):
@@ -113,7 +89,8 @@ class NarrowModel(LinearModel):
             self.settings, self.rows, features.T, label_spread(targets, self.rows)
         )
         self.weights, self._lipschitz = fista(
-            lambda weights: gram @ weights - totals * (mean @ weights),
+            # The Gram matrix is symmetric, and BLAS is faster with the thin factor first.
+            lambda weights: (weights.T @ gram).T - totals * (mean @ weights),
             cross - totals * target_mean,
             penalty,
             self.weights,
@@ -121,10 +98,3 @@ class NarrowModel(LinearModel):
             steps,
         )
         self.intercept = target_mean - mean @ self.weights
-
-
-def _as_matrix(batch: Batch, slots: int) -> Floats:
-    matrix = np.zeros((batch.rows, slots))
-    matrix[:, : batch.dense.shape[1]] = batch.dense
-    matrix[np.repeat(np.arange(batch.rows), np.diff(batch.starts)), batch.slots] = batch.values
-    return matrix

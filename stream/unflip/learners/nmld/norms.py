@@ -26,7 +26,8 @@ def shrink(values: Floats, threshold: float, axis: int | None) -> Floats:
 def threshold_singular_values(matrix: Floats, threshold: float) -> Floats:
     """The proximal map of the nuclear norm."""
     left, singular, right = np.linalg.svd(matrix, full_matrices=False)
-    return (left * np.maximum(singular - threshold, 0.0)) @ right
+    lowered: Floats = (left * np.maximum(singular - threshold, 0.0)) @ right
+    return lowered
 
 
 class NoiseNorms(NamedTuple):

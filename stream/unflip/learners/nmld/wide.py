@@ -10,6 +10,7 @@ from unflip.features.batch import Batch
 from unflip.learners.nmld.linear import (
     LinearModel,
     add_weights,
+    as_sparse,
     label_powers,
     label_spread,
     padded,
@@ -70,6 +71,7 @@ class WideModel(LinearModel):
         super().__init__()
         self.settings = settings
         self._evidence = np.zeros(0)  # per slot, the sum of squared values
+        self._totals = np.zeros(0)  # per slot, the sum of values
         self._targets = np.zeros((0, 2))  # per label, the sums of its first two powers
 
     @classmethod
@@ -78,15 +80,18 @@ class WideModel(LinearModel):
         if isinstance(model, WideModel):
             return model
         wide = cls(model.settings)
-        sums = {"evidence": model.sums.features[:, 1], "targets": model.sums.targets}
+        totals, evidence = model.sums.features[:, :2].T
+        sums = {"totals": totals, "evidence": evidence, "targets": model.sums.targets}
         wide.restore(model.state() | sums)
         return wide
 
     def learn(self, batch: Batch, targets: Floats, kept: float) -> None:
         """Fade the past to the share `kept`, and take in one mini-batch."""
         self._make_room(slots_used(batch), targets.shape[1])
-        starts, slots, values = _as_sparse(batch)
+        starts, slots, values = as_sparse(batch)
         self._evidence *= kept
+        self._totals *= kept
+        np.add.at(self._totals, slots, values)
         self._targets = kept * self._targets + label_powers(targets)
         rows_before = kept * self.rows
         self.rows = rows_before + batch.rows
@@ -101,6 +106,7 @@ class WideModel(LinearModel):
             "weights": self.weights[: self.slots],
             "intercept": self.intercept,
             "evidence": self._evidence[: self.slots],
+            "totals": self._totals[: self.slots],
             "targets": self._targets,
             "rows": self.rows,
         }
@@ -108,41 +114,34 @@ class WideModel(LinearModel):
     def restore(self, state: State) -> None:
         self.weights, self.intercept = np.array(state["weights"]), np.array(state["intercept"])
         self._evidence, self._targets = np.array(state["evidence"]), np.array(state["targets"])
+        self._totals = np.array(state["totals"])
         self.slots, self.rows = len(self.weights), state["rows"]
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment], past: Past) -> None:
         """Add up what the parts gained. Each slot's weights count by the evidence gained for it."""
         self._make_room(*merged_shape(parts, alignments))
         changes, gained = np.zeros_like(self.weights), np.zeros_like(self._evidence)
-        intercept, targets = np.zeros(self.labels), past.own_share * self._targets
-        rows = sum(part.rows for part in parts)
+        self._totals *= past.own_share
+        self._targets *= past.own_share
+        self.rows = past.own_share * self.rows + sum(part.rows for part in parts)
         for part, (slots, labels), kept in zip(parts, alignments, past.in_parts, strict=True):
             slots, labels = slots[: part.slots], labels[: part.labels]
             gain = np.maximum(part._evidence[: part.slots] - kept * self._evidence[slots], 0.0)
             change = part.weights[: part.slots] - self.weights[np.ix_(slots, labels)]
             add_aligned(changes, change * gain[:, None], slots, labels)
             add_aligned(gained, gain, slots)
-            add_aligned(intercept, part.intercept * (part.rows / rows), labels)
-            add_aligned(targets, part._targets, labels)
+            add_aligned(self._totals, part._totals[: part.slots], slots)
+            add_aligned(self._targets, part._targets, labels)
         self.weights += changes / np.maximum(gained, 1e-300)[:, None]
         self._evidence = past.in_whole * self._evidence + gained
-        self.intercept, self._targets = intercept, targets
-        self.rows = past.own_share * self.rows + rows
+        # No worker's intercept suits the mixed weights. This one makes the mean score right.
+        explained = self._totals[: self.slots] @ self.weights[: self.slots]
+        self.intercept = (self._targets[:, 0] - explained) / self.rows
 
     def _make_room(self, slots: int, labels: int) -> None:
         self.slots = max(self.slots, slots)
         self.weights = padded(grown(self.weights, slots), 0, labels)
         self._evidence = grown(self._evidence, slots)
+        self._totals = grown(self._totals, slots)
         self.intercept = padded(self.intercept, labels)
         self._targets = padded(self._targets, labels)
-
-
-def _as_sparse(batch: Batch) -> tuple[Ints, Indices, Floats]:
-    """The dense and the sparse entries together, as compressed rows."""
-    rows, slots = np.nonzero(batch.dense)
-    places = batch.starts[rows]
-    return (
-        batch.starts + np.searchsorted(rows, np.arange(batch.rows + 1)),
-        np.insert(batch.slots, places, slots),
-        np.insert(batch.values, places, batch.dense[rows, slots]),
-    )

@@ -1,0 +1,1 @@
+"""NMLD beside ridge regression and River, on public multi-label data."""

@@ -1,0 +1,59 @@
+"""Each learner as a function from a split to its scores and label sets on the test rows."""
+
+import numpy as np
+from river import linear_model, multioutput, optim, preprocessing
+from scipy import sparse
+from sklearn.linear_model import RidgeCV
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.multilabel.data import Split, as_dicts
+from unflip import NMLD, MiniBatchNMLD
+from unflip.features.tags import Tags
+from unflip.learners.base import ScoredTags
+from unflip.monitor.multilabel import evaluate
+
+
+def batch(data: Split, **settings) -> ScoredTags:
+    model = NMLD(**settings).fit(data.features, data.seen)
+    return ScoredTags(model.predict_proba(data.test_features), model.predict(data.test_features))
+
+
+def one_pass(data: Split, **settings) -> ScoredTags:
+    model = MiniBatchNMLD(**settings)
+    model.learn_many(data.features, data.seen)
+    test = data.test_features
+    return ScoredTags(model.predict_proba_many(test), model.predict_many(test))
+
+
+def ridge(data: Split) -> ScoredTags:
+    """The penalty is chosen by leave-one-out cross-validation. 0/1 features stay unscaled."""
+    if sparse.issparse(data.features):
+        train, test = data.features.toarray(), data.test_features.toarray()
+    else:
+        scaler = StandardScaler().fit(data.features)
+        train, test = scaler.transform(data.features), scaler.transform(data.test_features)
+    scores = RidgeCV(np.geomspace(0.1, 1e5, 19)).fit(train, data.seen).predict(test)
+    return ScoredTags(scores, scores > 0)
+
+
+def river_model(data: Split):
+    """River's scaler would turn every 0/1 word into 0, so sparse features go unscaled."""
+    model = multioutput.PerOutputClassifier(linear_model.LogisticRegression(optim.AdaGrad(0.3)))
+    return model if sparse.issparse(data.features) else preprocessing.StandardScaler() | model
+
+
+def river(data: Split) -> ScoredTags:
+    model = river_model(data)
+    for x, y in zip(as_dicts(data.features), as_dicts(data.seen > 0), strict=True):
+        model.learn_one(x, y)
+    chances = map(model.predict_proba_one, as_dicts(data.test_features))
+    labels = list(map(str, range(data.seen.shape[1])))
+    scores = np.array([[row[label][True] for label in labels] for row in chances])
+    return ScoredTags(scores, scores > 0.5)
+
+
+def measure(learner, data: Split, **settings) -> dict[str, float]:
+    rows, labels = data.test_true.shape
+    names = list(map(str, range(labels)))
+    true = Tags(names, data.test_true, np.full(rows, labels))
+    return evaluate(learner(data, **settings), names, true)
