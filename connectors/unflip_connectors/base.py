@@ -20,12 +20,13 @@ class Block:
     raw: Callable[[int], str]  # a record as it came, for the rejects file
     position: Position  # where reading resumes after this block
 
-    def place(self, row: int) -> dict[str, int]:
-        return {unit: int(numbers[row]) for unit, numbers in self.places.items()}
+    def origin(self, row: int) -> dict[str, Any]:
+        return {"source": self.source, **{unit: int(n[row]) for unit, n in self.places.items()}}
 
     def where(self, row: int) -> str:
-        """A record's place in words, such as `clicks.csv line 1042`."""
-        return " ".join([self.source, *(f"{unit} {n}" for unit, n in self.place(row).items())])
+        """A record's origin in words, such as `clicks.csv line 1042`."""
+        (_, source), *places = self.origin(row).items()
+        return " ".join([source, *(f"{unit} {number}" for unit, number in places)])
 
 
 class Range(NamedTuple):
@@ -33,6 +34,7 @@ class Range(NamedTuple):
 
     start: Position
     stop: Position
+    records: int  # at most
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A block of records, held as flat arrays of cells."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -72,9 +72,30 @@ class Records:
         usable[list(self.problems)] = False
         return usable
 
+    def cells_of(self, fields: Sequence[int]) -> Ints:
+        """The cells of the given fields, in order."""
+        if len(fields) < 2:
+            return np.flatnonzero(self.cells.field == fields[0] if fields else [])
+        wanted = np.zeros(len(self.fields), np.bool_)
+        wanted[fields] = True
+        return np.flatnonzero(wanted[self.cells.field])
+
+    def reject(self, cells: Ints, problem: Callable[[int], Problem]) -> None:
+        """Give the record of each of `cells` a problem, unless it has one."""
+        for row, cell in zip(self.rows_of(cells).tolist(), cells.tolist(), strict=True):
+            if row not in self.problems:
+                self.problems[row] = problem(cell)
+
+    def quote(self, cell: int) -> str:
+        """A cell for a message: `price is 'inf'`."""
+        return f"{self.fields[self.cells.field[cell]]} is {self.spelling(cell)[:60]!r}"
+
     def rows_of(self, cells: Ints) -> Ints:
         """The record that each of `cells` belongs to."""
-        return np.searchsorted(self.cells.starts, cells, side="right") - 1
+        starts = self.cells.starts
+        if np.size(cells) == len(self) and ((starts[:-1] <= cells) & (cells < starts[1:])).all():
+            return np.arange(len(self))  # one to a record, as in a table
+        return np.searchsorted(starts, cells, side="right") - 1
 
     def spelling(self, cell: int) -> str:
         """A cell as its source wrote it, or its number where the source has no text."""

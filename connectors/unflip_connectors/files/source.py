@@ -94,7 +94,7 @@ class FileSource:
             while count < size and (piece := self._file.take(size - count)):
                 count += len(piece)
             if count:
-                ranges.append(Range(start, self.position()))
+                ranges.append(Range(start, self.position(), count))
             elif not self._next_file():
                 break
         self._note_progress()

@@ -4,14 +4,15 @@ import logging
 import time
 from contextlib import ExitStack
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from unflip_connectors.base import Block, Position, Range, SourceStatus
-from unflip_connectors.kafka.client import Bounds, Messages, OutOfRange, Refused, Unavailable
+from unflip_connectors.kafka.client import Messages, OutOfRange, Refused, Trouble, Unavailable
 from unflip_connectors.kafka.committer import Committer
 from unflip_connectors.kafka.connect import open_consumer
-from unflip_connectors.kafka.cursor import Cursor, to_offsets, to_position
+from unflip_connectors.kafka.cursor import Cursor, Loss, to_offsets, to_position
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.kafka.shares import deal
 from unflip_connectors.kafka.topic import Topic
@@ -19,7 +20,7 @@ from unflip_connectors.kafka.values import parse_values, spelling
 from unflip_connectors.kafka.watcher import Watcher
 from unflip_records.errors import InputError, RunError
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("unflip")
 
 _IDLE_SECONDS = 0.2  # the longest wait for a first message
 _GATHER_SECONDS = 0.1  # the longest that a backlog is gathered into one block
@@ -27,6 +28,13 @@ _GATHER_BYTES = 8 * 2**20
 _WORTH_GATHERING = 100  # messages; the last few of a burst are not waited for
 _LAST_COMMIT_SECONDS = 5.0
 _LOSSES_NAMED = 5
+
+
+class _Doubt(NamedTuple):
+    """The next offsets may not be in the topic."""
+
+    since: float
+    cause: Trouble | None = None  # what a fetch ran into
 
 
 class KafkaSource:
@@ -50,7 +58,7 @@ class KafkaSource:
         bounds, offsets = self._watcher.bounds, to_offsets(start)
         self._fresh = not offsets and stop is None
         self._assigned = False
-        self._doubted_at: float | None = None  # when the offsets were seen to be out of range
+        self._doubt: _Doubt | None = None
         if stop is not None:
             self._cursor = Cursor(offsets, to_offsets(stop), offsets)
             return
@@ -58,7 +66,7 @@ class KafkaSource:
         offsets = bounds.starts if self._fresh else dict.fromkeys(bounds.starts, 0) | offsets
         self._cursor = Cursor(offsets, self._ends, offsets)
         if self._cursor.losses(bounds):
-            self._doubted_at = time.monotonic()
+            self._doubt = _Doubt(time.monotonic())
             self._settle_doubt(self._topic.start_timeout, InputError)
 
     def read(self, limit: int) -> Block | None:
@@ -79,15 +87,15 @@ class KafkaSource:
             return None
         if self._ends is None and self._backlog(self._cursor) < shards * size:
             self._watcher.bounds_since(time.monotonic(), _IDLE_SECONDS)
-        if self._doubted_at is None and self._cursor.losses(self._watcher.bounds):
-            self._doubted_at = time.monotonic()
+        if self._doubt is None and self._cursor.losses(self._watcher.bounds):
+            self._doubt = _Doubt(time.monotonic())
         if not self._settle_doubt(_IDLE_SECONDS, RunError):
             return []
         ranges = []
         for share in deal(self._cursor.backlog(self._watcher.bounds.ends), shards, size):
             start = {partition: self._cursor.next[partition] for partition in share}
             stop = {partition: start[partition] + count for partition, count in share.items()}
-            ranges.append(Range(to_position(start), to_position(stop)))
+            ranges.append(Range(to_position(start), to_position(stop), sum(share.values())))
             self._cursor, self._assigned = self._cursor.moved(stop), False
         if not ranges:
             time.sleep(_IDLE_SECONDS / 2)
@@ -132,8 +140,7 @@ class KafkaSource:
             try:
                 cursor, messages = self._poll(cursor, limit, max(deadline - time.monotonic(), 0))
             except (OutOfRange, Unavailable) as trouble:
-                log.info("%s: %s. Checking the offsets.", self._topic, trouble)
-                self._doubted_at, self._assigned = time.monotonic(), False
+                self._doubt, self._assigned = _Doubt(time.monotonic(), trouble), False
                 break
             if messages.values:
                 if not polls:
@@ -177,18 +184,20 @@ class KafkaSource:
 
     def _settle_doubt(self, timeout: float, error: type[Exception]) -> bool:
         """Hold doubted offsets against bounds newer than the doubt. False until those come."""
-        if self._doubted_at is not None:
-            bounds = self._watcher.bounds_since(self._doubted_at, timeout)
-            if bounds is None:
-                return False
-            self._pass_losses(bounds, error)
-            self._doubted_at = None
+        if self._doubt is None:
+            return True
+        bounds = self._watcher.bounds_since(self._doubt.since, timeout)
+        if bounds is None:
+            return False
+        if losses := self._cursor.losses(bounds):
+            self._pass_over(losses, error)
+        elif isinstance(self._doubt.cause, OutOfRange):
+            words = "%s: %s. The offsets are in the topic now, so reading goes on from them."
+            log.warning(words, self._topic, self._doubt.cause)
+        self._doubt = None
         return True
 
-    def _pass_losses(self, bounds: Bounds, error: type[Exception]) -> None:
-        losses = self._cursor.losses(bounds)
-        if not losses:
-            return
+    def _pass_over(self, losses: dict[int, Loss], error: type[Exception]) -> None:
         named = [f"partition {key} {loss.words}" for key, loss in sorted(losses.items())]
         if len(named) > _LOSSES_NAMED:
             named[_LOSSES_NAMED:] = [f"and {len(named) - _LOSSES_NAMED} more partitions"]

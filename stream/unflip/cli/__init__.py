@@ -1,1 +1,30 @@
-"""The `unflip` command."""
+"""The `unflip` command. Each subcommand imports the engine only when it runs."""
+
+import gc
+import os
+import sys
+
+from unflip_records.errors import InputError, RunError
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main() -> None:
+    # The engine has its own threads, and idle BLAS threads would spin on the cores they need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # importing Numba makes a great many objects, and no garbage
+    from unflip.cli.commands import app
+
+    try:
+        app(prog_name="unflip")
+    except (InputError, RunError) as error:
+        from unflip.cli.console import printable
+
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        sys.exit(_PIPE_CLOSED)
+    finally:
+        gc.freeze()  # spares a last, slow collection

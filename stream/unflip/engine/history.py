@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from unflip.engine.snapshot import Health, Summary
 
-MAX_POINTS = 600
+MAX_POINTS = 400
 
 
 class History:
-    """Points from the whole life of a job. The older they are, the further apart."""
+    """Points from the whole life of a job, spread evenly over its time and its events."""
 
     def __init__(self, points: list[dict[str, Any]] | None = None) -> None:
         self.points = points or []
@@ -16,16 +18,18 @@ class History:
     def add(self, summary: Summary, health: Health, time: float) -> None:
         point = {
             "time": time,
-            "events": summary["events"],
-            "learned": summary["learned"],
-            "rejected": summary["rejected"],
             "events_per_second": health.events_per_second,
             "lag": sum(health.lag.values()) if health.lag else None,
-            "window": summary["window"],
-            "noise": summary["noise"],
-            "regret": summary["regret"],
+            **{
+                key: summary[key]
+                for key in ("events", "learned", "rejected", "window", "noise", "regret")
+            },
         }
-        points = self.points
-        if len(points) >= MAX_POINTS:
-            points = points[: MAX_POINTS // 2 : 2] + points[MAX_POINTS // 2 :]
-        self.points = [*points, point]  # a new list, since snapshots share the old one
+        self.points = [*self.points, point]  # a new list, since snapshots share the old one
+        if len(self.points) > MAX_POINTS:
+            del self.points[self._most_crowded()]
+
+    def _most_crowded(self) -> int:
+        places = np.array([(point["time"], point["events"]) for point in self.points])
+        gaps = (places[2:] - places[:-2]) / np.maximum(np.ptp(places, axis=0), 1e-9)
+        return 1 + int(gaps.sum(axis=1).argmin())

@@ -59,7 +59,7 @@ class Encoder:
             records.cells, usable, self.vocabulary.slots, work, batch, learn, self.roles.guess
         )
         for row in np.flatnonzero(work.infinite != NO_CELL).tolist():
-            records.problems[row] = _not_finite(records, work.infinite[row])
+            records.problems[row] = Problem("not_finite", records.quote(work.infinite[row]))
         if learn:
             self.fields.store(fields)
             new = work.origins[: len(self.vocabulary) - known].tolist()
@@ -108,7 +108,9 @@ class Encoder:
             if cells.quoted[cell] and "inf" not in records.spelling(cell).lower():
                 cells.number[cell] = np.nan  # a code such as "12e45678"
             elif self.roles.of(records.fields[cells.field[cell]]) in (None, "numeric"):
-                records.problems[int(records.rows_of(cell))] = _not_finite(records, cell)
+                records.reject(
+                    np.array([cell]), lambda at: Problem("not_finite", records.quote(at))
+                )
         if records.problems:
             row = min(records.problems)
             raise ValueError(
@@ -192,11 +194,6 @@ class Encoder:
     def __setstate__(self, pickled: tuple[Roles, State]) -> None:
         self.roles = pickled[0]
         self.restore(pickled[1])
-
-
-def _not_finite(records: Records, cell: int) -> Problem:
-    field = records.fields[records.cells.field[cell]]
-    return Problem("not_finite", f"{field} is {records.spelling(cell)[:40]!r}")
 
 
 def _slot_name(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from unflip.features.hashing import field_key
 from unflip.features.kinds import (
     FIELD,
+    FIRST_UNUSED,
     NOT_DENSE,
     RECENT_VALUES,
     Kind,
@@ -74,6 +75,11 @@ class FieldTable:
     def store(self, fields: BlockFields) -> None:
         listed = fields.index != _UNLISTED
         self.rows[fields.index[listed]] = fields.rows[listed]
+
+    def knows_any(self, records: Records) -> bool:
+        """Whether any field of `records` is one of the features met so far."""
+        found = (self._find(name, records) for name in records.fields)
+        return any(at != _UNLISTED and self.rows["kind"][at] < FIRST_UNUSED for at in found)
 
     def _find(self, name: str, records: Records) -> int:
         index = self._index.get(name, _UNLISTED)

@@ -61,3 +61,10 @@ class Roles:
     def of(self, field: str) -> Role | None:
         match = self._matcher.match(folded(field))
         return match.lastgroup if match else None  # type: ignore[return-value]
+
+    def fields_of(self, fields: list[str]) -> dict[Role | None, list[int]]:
+        """The index of each of `fields`, under its role."""
+        by_role: dict[Role | None, list[int]] = {role: [] for role in (*ROLES, None)}
+        for index, field in enumerate(fields):
+            by_role[self.of(field)].append(index)
+        return by_role

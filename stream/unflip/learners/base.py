@@ -80,6 +80,11 @@ class MultiLabelLearner(Stateful, Protocol):
     def pending(self) -> Cleaned:
         """The unfinished mini-batch as it would be cleaned now. Nothing changes."""
 
+    def flush(self) -> Cleaned:
+        """Learn the unfinished mini-batch now, however small it is."""
+
+    def regret_per_event(self) -> dict[str, float | None]: ...
+
     def regret(self) -> dict[str, float | None]:
         """`bound`, `certificate`, `window` and `exact`, on the squared loss to cleaned labels."""
 

@@ -1,0 +1,68 @@
+"""What goes to stderr: warnings, the progress bar, and the notice that code is being compiled."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+log = logging.getLogger("unflip")
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Users' text cannot move the cursor or start a line of its own."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class _Stderr(logging.Handler):
+    """Looks up stderr each time, since the progress bar stands in for it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " * (record.levelno >= logging.WARNING)
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+@cache
+def start_reporting() -> None:
+    from numba.core import event
+
+    class CompileNotice(event.Listener):  # type: ignore[misc]
+        is_told = False
+
+        def on_start(self, _: object) -> None:
+            if not self.is_told:
+                self.is_told = True
+                log.info(
+                    "Compiling for this processor. It takes some seconds, and is kept for later runs."
+                )
+
+        def on_end(self, _: object) -> None:
+            """One notice covers all that follows."""
+
+    log.addHandler(_Stderr())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    event.register("numba:compile", CompileNotice())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, float | None], None]]:
+    """Takes the events so far and the share done. It shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda events, share: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    counter = TextColumn("{task.fields[events]:,} events")
+    columns = BarColumn(), TaskProgressColumn(), counter, TimeElapsedColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=None, events=0)
+        yield lambda events, share: bar.update(
+            task, events=events, completed=share, total=share and 1
+        )

@@ -1,0 +1,76 @@
+"""`unflip inspect`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unflip.cli.console import start_reporting
+from unflip.cli.summary import console_on, facts_of, show_summary, table_of
+from unflip.engine.job import Job
+from unflip.engine.loading import job_in, read_saved
+from unflip.engine.settings import flag, shown
+
+_INTERNAL = ("fingerprint", "format")
+
+
+def show_model(path: Path, top: int, *, as_json: bool) -> None:
+    start_reporting()
+    saved = read_saved(path)
+    job = job_in(saved)
+    positions = [
+        {
+            "source": addresses,
+            **{key: value for key, value in position.items() if key not in _INTERNAL},
+        }
+        for addresses, position in zip(saved["sources"], saved["positions"], strict=True)
+    ]
+    heaviest = _heaviest(job, top)
+    if as_json:
+        details = {"settings": job.settings.state(), "position": positions, "heaviest": heaviest}
+        print(json.dumps({**saved["summary"], **details}))
+        return
+    console = console_on(sys.stdout)
+    settings = " ".join(
+        f"{flag(name)} {shown(value)}" for name, value in job.settings.changed().items()
+    )
+    console.print(
+        facts_of(
+            [("Settings", settings or "defaults"), *(("Position", _words(p)) for p in positions)]
+        ),
+        "",
+    )
+    show_summary(saved["summary"], sys.stdout)
+    if heaviest:
+        rows = (
+            [f"{v:+.3f}" if isinstance(v, float) else v for v in row.values()] for row in heaviest
+        )
+        console.print("", table_of(["heaviest features", *list(heaviest[0])[1:]], rows))
+    for warning in saved["summary"]["warnings"]:
+        console.print("", facts_of([("Warning", warning)]))
+
+
+def _heaviest(job: Job, top: int) -> list[dict[str, Any]] | None:
+    """Weights are on scaled features, so they compare. Under a kernel no feature has one."""
+    weights, labels = job.task.weights(), job.task.label_names()
+    if weights is None:
+        return None
+    weights = weights[: len(job.encoder.vocabulary)]
+    order = np.argsort(-np.abs(weights), axis=None, kind="stable")[:top]
+    return [
+        {
+            "feature": job.encoder.name(place[0]),
+            **({"label": labels[place[1]]} if labels else {}),
+            "weight": float(weights[place]),
+        }
+        for place in zip(*np.unravel_index(order, weights.shape), strict=True)
+        if weights[place]
+    ]
+
+
+def _words(position: dict[str, Any]) -> str:
+    rest = {key: value for key, value in position.items() if key not in ("source", "file")}
+    source = position["source"][position.get("file", 0)]
+    return f"{source}: next is " + ", ".join(f"{key} {value}" for key, value in rest.items())

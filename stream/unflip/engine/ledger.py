@@ -1,0 +1,107 @@
+"""The account of every record read."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, Self
+
+from unflip.engine.steps import Suspects
+from unflip.state import State
+from unflip_connectors.base import Block
+from unflip_records.records import REASONS, TOMBSTONE
+
+log = logging.getLogger("unflip")
+
+OUTCOMES = ("learned", "unlabelled", "rejected", "tombstone", "label_only")
+_LISTED = 20
+_RECENT_SUSPECTS = 100
+_LOGGED_REJECTS = 5
+_ALARM_EVENTS, _ALARM_SHARE = 100, 0.9
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.events = 0
+        self.outcomes = dict.fromkeys(OUTCOMES, 0)
+        self.reasons = dict.fromkeys(REASONS, 0)
+        self.rejects: list[dict[str, str]] = []
+        self.suspects: list[dict[str, Any]] = []
+        self.is_rejecting = False
+        self.advice = "name a file for them with --rejects"
+        self._logged = self._lately_read = self._lately_rejected = 0
+
+    def count(self, block: Block) -> list[int]:
+        """Count a block's records and its problems. Return the rows that are rejected."""
+        problems = block.records.problems
+        rejected = sorted(row for row, problem in problems.items() if problem != TOMBSTONE)
+        self.events += len(block.records)
+        self.outcomes["tombstone"] += len(problems) - len(rejected)
+        self.outcomes["rejected"] += len(rejected)
+        for row in rejected:
+            self.reasons[problems[row].reason] += 1
+        shown = sorted({*rejected[:_LOGGED_REJECTS], *rejected[-_LISTED:]})
+        listed = [{"where": block.where(row), **problems[row]._asdict()} for row in shown]
+        self._note_rejects(listed)
+        self._watch(len(block.records), len(rejected))
+        return rejected
+
+    def _note_rejects(self, rejects: list[dict[str, str]]) -> None:
+        self.rejects = (self.rejects + rejects)[-_LISTED:]
+        for reject in rejects[: _LOGGED_REJECTS - self._logged]:
+            self._logged += 1
+            more = " Further rejections are only counted." * (self._logged == _LOGGED_REJECTS)
+            cause = "{where}: {detail}".format_map(reject)
+            log.warning("%s. Event rejected; %s.%s", cause, self.advice, more)
+
+    def _watch(self, read: int, rejected: int) -> None:
+        self._lately_read += read
+        self._lately_rejected += rejected
+        if self._lately_read < _ALARM_EVENTS:
+            return
+        was_rejecting, share = self.is_rejecting, self._lately_rejected / self._lately_read
+        self.is_rejecting = share >= _ALARM_SHARE
+        if self.is_rejecting and not was_rejecting:
+            counts = f"{self._lately_rejected} of the last {self._lately_read}"
+            latest = "{where}: {detail}".format_map(self.rejects[-1])
+            log.error("Nearly every event is being rejected (%s). The latest: %s.", counts, latest)
+        self._lately_read = self._lately_rejected = 0
+
+    def note_suspects(self, suspects: Suspects) -> None:
+        self.suspects = (self.suspects + suspects.rows(_RECENT_SUSPECTS))[-_RECENT_SUSPECTS:]
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "events": self.events,
+            **{name: self.outcomes[name] for name in ("learned", "unlabelled", "rejected")},
+            "outcomes": dict(self.outcomes),
+            "rejected_by_reason": dict(self.reasons),
+            "recent_rejects": self.rejects,
+        }
+
+    def most_suspect(self) -> list[dict[str, Any]]:
+        return sorted(self.suspects, key=lambda row: -abs(row.get("doubt", row.get("noise"))))[
+            :_LISTED
+        ]
+
+    def state(self) -> State:
+        return {
+            name: getattr(self, name)
+            for name in ("events", "outcomes", "reasons", "rejects", "suspects")
+        }
+
+    def restore(self, state: State) -> None:
+        self.events, self.rejects, self.suspects = (
+            state["events"],
+            state["rejects"],
+            state["suspects"],
+        )
+        self.outcomes, self.reasons = dict(state["outcomes"]), dict(state["reasons"])
+
+    def merge(self, parts: Sequence[Self]) -> None:
+        """Take in ledgers that each began empty."""
+        for part in parts:
+            self.events += part.events
+            self.outcomes = {name: n + part.outcomes[name] for name, n in self.outcomes.items()}
+            self.reasons = {name: n + part.reasons[name] for name, n in self.reasons.items()}
+            self._note_rejects(part.rejects)
+            self.suspects = (self.suspects + part.suspects)[-_RECENT_SUSPECTS:]
+            self._watch(part.events, part.outcomes["rejected"])

@@ -1,0 +1,112 @@
+"""What a command asks the engine to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from unflip.engine.job import Conditions
+from unflip_connectors.opening import SourceSpec, identity, is_topic
+from unflip_records.errors import InputError
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A replay has no `state`. Apart from that, each field is the option of the same name."""
+
+    source: SourceSpec
+    given: Mapping[str, Any] = field(default_factory=dict)  # those of the Settings that were given
+    labels: SourceSpec | None = None
+    outputs: Mapping[str, str] = field(default_factory=dict)  # predictions, suspects, rejects
+    suspect_threshold: float = 0.5
+    save: Path | None = None
+    report: Path | None = None
+    max_events: int | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+    round_events: int | None = None
+
+    passes: int = 1
+    shuffle: bool = False
+    test: SourceSpec | None = None
+    exact_regret: bool = False
+
+    state: Path | None = None
+    checkpoint_every: int | None = None
+    checkpoint_seconds: float = 30.0
+
+    def __post_init__(self) -> None:
+        if (
+            self.passes > 1
+            and any(spec.is_pipe for spec in self.sources)
+            and not (self.shuffle and not self.labels)
+        ):
+            raise InputError("--passes cannot read a pipe twice. Give a file, or add --shuffle.")
+        if self.is_shared_out:
+            self._check_shared_out()
+        self._check_destinations()
+
+    @property
+    def sources(self) -> list[SourceSpec]:
+        return [self.source, self.labels] if self.labels else [self.source]
+
+    @property
+    def is_shared_out(self) -> bool:
+        return bool(self.workers or self.scheduler)
+
+    @property
+    def conditions(self) -> Conditions:
+        with_places = is_topic(self.outputs.get("suspects", ""))
+        return Conditions(
+            bool(self.labels),
+            self.is_shared_out,
+            self.exact_regret,
+            self.suspect_threshold,
+            with_places,
+        )
+
+    def _check_shared_out(self) -> None:
+        waits = "an event and its label may be on different workers"
+        refusals = {
+            "--labels": (self.labels, waits),
+            "--delay": (self.given.get("delay"), "workers do not share one order of events"),
+            "--max-wait": (self.given.get("max_wait"), waits),
+            "--shuffle": (self.shuffle, "it holds the whole log in one process"),
+            "--exact-regret": (self.exact_regret, "it needs the whole log in one process"),
+            "--follow": (
+                self.source.files.follow and not self.source.is_topic,
+                "workers cannot track a rotating file",
+            ),
+            "A pipe": (self.source.is_pipe, "only this process can read it"),
+        }
+        for what, (is_used, reason) in refusals.items():
+            if is_used:
+                raise InputError(f"{what} cannot go with --workers or --scheduler: {reason}.")
+
+    def _check_destinations(self) -> None:
+        """Before anything is read or overwritten."""
+        read = [*self.sources, *filter(None, [self.test])]
+        taken = {
+            _real(address): "an input"
+            for spec in read
+            for address in spec.addresses
+            if address != "-"
+        }
+        files = {"save": self.save, "report": self.report}
+        for name, address in {
+            **self.outputs,
+            **{n: str(path) for n, path in files.items() if path},
+        }.items():
+            if _real(address) in taken and address != "/dev/null":
+                raise InputError(f"--{name} {address}: that is also {taken[_real(address)]}.")
+            taken[_real(address)] = f"--{name}"
+        for name, path in files.items():
+            if path and (path.is_dir() or not (path.parent.is_dir() or path.parent == self.state)):
+                cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+                raise InputError(f"--{name} {path}: {cause}.")
+
+
+def _real(address: str) -> str:
+    return (
+        address if is_topic(address) or address == "-" else str(Path(identity(address)).resolve())
+    )

@@ -1,0 +1,183 @@
+"""The one loop behind `replay`, `run` and `demo`."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from typing import Any, Protocol
+
+from unflip.engine import checkpoint, scoring
+from unflip.engine.checks import nothing_learned
+from unflip.engine.cluster import connected
+from unflip.engine.feed import Feed
+from unflip.engine.folder import StateFolder
+from unflip.engine.history import History
+from unflip.engine.job import Job
+from unflip.engine.plan import Plan
+from unflip.engine.rounds import Rounds
+from unflip.engine.snapshot import Snapshot
+from unflip.engine.watch import Watch
+from unflip.state import State
+from unflip_connectors.base import Position, Source
+from unflip_connectors.opening import identity
+
+Progress = Callable[[int, float | None], None]  # events so far, and the share done if it is known
+
+
+class Reading(Protocol):
+    """How events reach the job: block by block in this process, or in rounds on workers."""
+
+    @property
+    def counts(self) -> list[int]:
+        """The records of each source that the job has taken in."""
+
+    @property
+    def positions(self) -> list[Position]: ...
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    def advance(self, lock: threading.Lock) -> float | None:
+        """Work or wait for a moment. Return the seconds spent on the model, if any."""
+
+    def close(self) -> None: ...
+
+
+class Session:
+    """A job with its sources, outputs and state folder. `opening.open_session` makes one."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        job: Job,
+        sources: list[Source],
+        folder: StateFolder | None,
+        saved: State,
+        stopping: threading.Event,
+    ) -> None:
+        self._plan, self._job, self._sources, self._folder = plan, job, sources, folder
+        self._stopping, self._lock = stopping, threading.Lock()
+        self._counts: list[int] = saved.get("counts", [0] * len(sources))
+        self._positions = [source.position() for source in sources]
+        self._lengths: dict[str, int | None] = saved.get("outputs", {})
+        self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
+        history = History(saved.get("history"))
+        self._watch = Watch(
+            job,
+            sources,
+            plan.source.name,
+            history,
+            is_live=bool(folder),
+            is_charted=bool(plan.report and not folder),
+        )
+        self._watch.checkpoint_time = saved.get("time")
+
+    def snapshot(self) -> Snapshot:
+        return self._watch.snapshot
+
+    def predict(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        with self._lock:
+            return scoring.predict_events(self._job, events)
+
+    def run(self, progress: Progress) -> Snapshot:
+        """Learn until the sources end, the last event is reached, or `stopping` is set."""
+        plan, job, starts = self._plan, self._job, list(self._positions)
+        with (
+            connected(plan.workers, plan.scheduler)
+            if plan.is_shared_out
+            else nullcontext() as client
+        ):
+            for done in range(plan.passes):
+                if done:
+                    job.start_again()
+                    self._counts = [0] * len(starts)
+                    for source, start in zip(self._sources, starts, strict=True):
+                        source.seek(start)
+                with closing(self._reading(client)) as reading:
+                    while not (reading.has_ended or self._stopping.is_set()):
+                        self._advance(reading)
+                        share = self._sources[0].status().progress
+                        progress(job.ledger.events, share and (done + share) / plan.passes)
+                if not self._folder:
+                    job.finish_pass()
+        return self._conclude()
+
+    def _reading(self, client: Any) -> Reading:
+        plan, job = self._plan, self._job
+        if client:
+            return Rounds(plan, job, self._sources[0], client, self._counts[0], self._room_to_stop)
+        is_live = any(spec.is_live for spec in plan.sources)
+        return Feed(job, self._sources, self._counts, self._room, is_live=is_live)
+
+    def _advance(self, reading: Reading) -> None:
+        seconds = reading.advance(self._lock)
+        self._counts, self._positions = list(reading.counts), list(reading.positions)
+        if seconds is not None:
+            self._watch.note_block(seconds)
+        self._watch.tick()
+        if self._is_checkpoint_due():
+            self._save()
+
+    def _room_to_stop(self, events: int) -> int | None:
+        """The records that may follow the first `events` before a checkpoint, or the end."""
+        last, every = self._plan.max_events, self._plan.checkpoint_every
+        limits = [max(last - events, 0)] if last is not None else []
+        return min([*limits, every - events % every] if every else limits, default=None)
+
+    def _room(self, events: int) -> int:
+        """The most records that may follow the first `events` in one block."""
+        limits = self._job.task.block_rows, self._watch.room(events), self._room_to_stop(events)
+        return min(limit for limit in limits if limit is not None)
+
+    def _is_checkpoint_due(self) -> bool:
+        plan, events = self._plan, self._job.ledger.events
+        if not (self._folder and events):
+            return False
+        every = plan.checkpoint_every
+        if every and events // every > self._saved_events // every:
+            return True
+        return time.monotonic() - self._saved_at >= plan.checkpoint_seconds
+
+    def _save(self, summary: dict[str, Any] | None = None) -> None:
+        """Outputs become durable first, and the source hears of it last."""
+        assert self._folder is not None
+        self._folder.save(self._state(summary or self._job.summary(solve=False)))
+        for source, position in zip(self._sources, self._positions, strict=True):
+            source.commit(position)
+        self._saved_at, self._saved_events = time.monotonic(), self._job.ledger.events
+        self._watch.checkpoint_time = time.time()
+
+    def _state(self, summary: dict[str, Any]) -> State:
+        for name, sink in self._job.outputs.sinks.items():
+            self._lengths[identity(self._plan.outputs[name])] = sink.sync()
+        return {
+            "time": time.time(),
+            "job": self._job.state(),
+            "summary": summary,
+            "history": self._watch.history.points,
+            "sources": [list(map(identity, spec.addresses)) for spec in self._plan.sources],
+            "positions": self._positions,
+            "counts": self._counts,
+            "outputs": self._lengths,
+        }
+
+    def _conclude(self) -> Snapshot:
+        plan, job, outcomes = self._plan, self._job, self._job.ledger.outcomes
+        may_wait = self._folder and (
+            plan.source.is_live or outcomes["unlabelled"] or outcomes["label_only"]
+        )
+        if not (outcomes["learned"] or may_wait or self._stopping.is_set()):
+            raise nothing_learned(plan.source.name, job.settings, job.summary(solve=False))
+        if plan.test:
+            source = plan.test.open()
+            try:
+                scoring.test_on(job, source, plan.test.name)
+            finally:
+                source.close()
+        with self._lock:
+            snapshot = self._watch.publish(solve=True)
+        if self._folder and job.ledger.events:
+            self._save(snapshot.summary)
+        if plan.save:
+            checkpoint.write(plan.save, self._state(snapshot.summary))
+        return snapshot
