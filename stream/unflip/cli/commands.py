@@ -33,7 +33,7 @@ def _unflip(
         ),
     ] = False,
 ) -> None:
-    """Learn from event streams whose labels are partly wrong, and see how good the model really is."""
+    """Learn from event streams whose labels are partly wrong, and see how good the model is."""
 
 
 @app.command()

@@ -36,7 +36,7 @@ def start_reporting() -> None:
             if not self.is_told:
                 self.is_told = True
                 log.info(
-                    "Compiling for this processor. It takes some seconds, and is kept for later runs."
+                    "Compiling for this processor. Later runs reuse the result and start fast."
                 )
 
         def on_end(self, _: object) -> None:

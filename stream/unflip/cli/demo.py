@@ -38,8 +38,9 @@ def show_demo(*, as_json: bool) -> None:
         return
     console = console_on(sys.stdout)
     console.print(
-        f"Phishing: {binary['plain'][0]['events']:,} web pages. 40% of the positive labels and 10% of the "
-        f"negative ones are flipped.\nEach page is scored before it is learned. Means of {_SEEDS} seeds.\n"
+        f"Phishing: {binary['plain'][0]['events']:,} web pages. "
+        "40% of the positive labels and 10% of the negative ones are flipped.\n"
+        f"Each page is scored before it is learned. Means of {_SEEDS} seeds.\n"
     )
     columns = [
         ("observed", "accuracy"),
@@ -53,7 +54,8 @@ def show_demo(*, as_json: bool) -> None:
         "\nEstimated is corrected for the noise, and needs no true labels.\n"
     )
     console.print(
-        f"Yeast: {multilabel['NMLD'][0]['events']:,} genes with 14 labels. Half of the positive labels are missing.\n"
+        f"Yeast: {multilabel['NMLD'][0]['events']:,} genes with 14 labels. "
+        "Half of the positive labels are missing.\n"
     )
     columns = [
         ("observed", "average_precision"),

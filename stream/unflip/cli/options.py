@@ -1,4 +1,4 @@
-"""The options, by topic. One that is None was not given, so a resumed run keeps its stored value."""
+"""The options, by topic. None means not given, so that a resumed run keeps its stored value."""
 
 from dataclasses import dataclass
 from pathlib import Path

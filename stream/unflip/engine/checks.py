@@ -75,8 +75,8 @@ def nothing_learned(source: str, settings: Settings, summary: Summary) -> InputE
             last["reason"] == "bad_label" and not settings.is_multilabel
         )
         return InputError(
-            f"{source}: nothing usable: {summary['rejected']:,} of {summary['events']:,} events were "
-            f"rejected. {last['where']}: {last['detail']}.{advice}"
+            f"{source}: nothing usable: {summary['rejected']:,} of {summary['events']:,} events "
+            f"were rejected. {last['where']}: {last['detail']}.{advice}"
         )
     if summary["outcomes"]["label_only"]:
         return InputError(
@@ -104,7 +104,8 @@ def warnings(summary: Summary, settings: Settings, fields: Sequence[str]) -> Ite
     if has_true and summary["metrics"]["true"] is None:
         yield f"No value of {settings.true_label!r} could be read as a label."
     if summary["features"]["shared"]:
-        yield f"All {summary['features']['capacity']:,} feature slots are in use; new features share them."
+        slots = summary["features"]["capacity"]
+        yield f"All {slots:,} feature slots are in use, so new features share them with old ones."
     if summary["noise"].get("identified") is False:
         yield (
             "The data does not identify the flip rates, so the estimated metrics are uncertain. "

@@ -138,8 +138,8 @@ class Job:
                 records.problems.setdefault(row, Problem("bad_label", needs))
         if self.conditions.is_shared_out and is_label.any():
             raise InputError(
-                f"{block.where(int(is_label.argmax()))} is a late label. Its event may be on another "
-                "worker, so run this job without --workers and --scheduler."
+                f"{block.where(int(is_label.argmax()))} is a late label. Its event may be on "
+                "another worker, so run this job without --workers and --scheduler."
             )
         return is_label
 

@@ -137,6 +137,7 @@ def _check_sources(plan: Plan, saved: State) -> None:
     ):
         if now[: len(before)] != before:
             raise InputError(
-                f"{plan.state} was made from another source: the {what} was {', '.join(before)} and "
-                f"is now {', '.join(now) or 'not given'}. Give the old one, or use a new --state folder."
+                f"{plan.state} was made from another source: the {what} was "
+                f"{', '.join(before)} and is now {', '.join(now) or 'not given'}. "
+                "Give the old one, or use a new --state folder."
             )

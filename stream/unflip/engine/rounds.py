@@ -130,7 +130,8 @@ class Rounds:
 
         try:
             with suppress(TimeoutError):
-                distributed.wait(self._futures, timeout=_WAIT_SECONDS)
+                for future in self._futures:
+                    future.exception(timeout=_WAIT_SECONDS)
             if not all(future.done() for future in self._futures):
                 return None
             results: list[Result] = self._client.gather(self._futures)

@@ -50,7 +50,8 @@ class Stamps(NamedTuple):
     @classmethod
     def of(cls, stamps: Sequence[Stamp]) -> "Stamps":
         def part(index: int) -> Callable[[Ints], list[Any]]:
-            return lambda rows: [stamps[row][index] for row in rows.tolist()]
+            column = [stamp[index] for stamp in stamps]
+            return lambda rows: [column[row] for row in rows.tolist()]
 
         return cls(np.array([stamp[0] for stamp in stamps], np.int64), part(1), part(2))
 

@@ -78,7 +78,7 @@ def file_sizes(paths: list[str]) -> list[int | None]:
 
 
 def _source(spec: SourceSpec) -> Source:
-    """Kept open between tasks, which saves connecting or decompressing again. It is only a cache."""
+    """Kept open between tasks, only to save connecting or decompressing again."""
     if getattr(_local, "spec", None) != spec:
         if hasattr(_local, "source"):
             _local.source.close()

@@ -91,7 +91,7 @@ class Encoder:
         return self._encode_whole(frame_records(X), learn=learn)
 
     def fill_row(self, x: Mapping[Any, Any]) -> bool:
-        """Write `x` into `row` if it is just the dense fields with finite numbers. Say if it was."""
+        """Write `x` into `row` if it is just the dense fields, all finite. Say if it was."""
         try:
             if len(x) != len(self._plain_columns) or not isinstance(x, dict):
                 return False
