@@ -14,7 +14,7 @@ from unflip_records.compiled import compiled, inlined
 COMPONENTS = 256
 # The length of a mapped row. At 1 the learners' steps and priors, which suit standardised
 # features, would be far too timid.
-LENGTH = 6.0
+LENGTH = 8.0
 _POOL_BITS = 16
 _TRIAL_ROWS, _TRIAL_FEATURES = 2048, 256  # of the simulation that finds the rotation
 

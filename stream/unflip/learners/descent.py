@@ -22,7 +22,7 @@ from unflip.learners.experts import Experts
 from unflip.learners.inputs import Inputs, row_lengths
 from unflip.learners.lanes import LANES
 from unflip.learners.losses import lipschitz
-from unflip.learners.rule import Arguments, RuleLearner
+from unflip.learners.rule import Arguments, RuleLearner, labelled_rows
 from unflip.noise.estimation.tracker import RateTracker
 from unflip.noise.rates import Rates
 from unflip.state import Alignment, State
@@ -161,7 +161,7 @@ class DescentLearner(RuleLearner[Descent]):
     def _check_conditions(self, inputs: Batch, labels: Labels) -> None:
         lengths = np.hypot(row_lengths(inputs), float(self.plan.terms.intercept))
         unfit = (lengths > self._longest() * (1 + 1e-9)) | (labels.weight > 1)
-        if (unfit & (labels.seen != 0) & (labels.weight > 0)).any() or labels.audited.any():
+        if (unfit & labelled_rows(labels)).any():
             self.bound_holds = False
 
     def regret_bound(self) -> float | None:

@@ -11,7 +11,6 @@ from unflip.learners.outputs import (
     RHO_NEG,
     RHO_POS,
     SCORE,
-    SHARE_MEMORY,
     doubt,
 )
 from unflip.tables import Record, Table, record_type
@@ -40,6 +39,7 @@ DESCENT = record_type(
 
 _FORGETTING = 1e-4  # of a feature's squared gradients, per event: the step never dies away
 _FIRST_SQUARES = 1.0
+_SHARE_MEMORY = 50_000.0  # events behind AM's share of positives
 _SMALLEST_SCALE = 1e-50
 
 
@@ -49,7 +49,7 @@ def _threshold(model: Record, rho_pos: float, rho_neg: float) -> float:
         return float(model.threshold)
     signal = 1.0 - rho_pos - rho_neg
     # Noise can push the estimated share below 0, so hold it a standard error inside (0, 1).
-    events = min(model.events, SHARE_MEMORY) + 2.0
+    events = min(model.events, _SHARE_MEMORY) + 2.0
     error = math.sqrt(model.seen_share * (1.0 - model.seen_share) / events) / signal
     margin = min(max(error, 1e-9), 0.5)
     return float(min(max((model.seen_share - rho_neg) / signal, margin), 1.0 - margin))
@@ -194,5 +194,5 @@ def run_descent(
         model.squared_norm += growth * model.scale * model.scale
         _project(model, table)
         if seen[row] != 0 and model.threshold == 0.0:
-            rate = 1.0 / (min(model.events, SHARE_MEMORY) + 2.0)
+            rate = 1.0 / (min(model.events, _SHARE_MEMORY) + 2.0)
             model.seen_share += rate * ((seen[row] > 0) - model.seen_share)

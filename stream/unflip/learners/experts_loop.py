@@ -19,7 +19,6 @@ from unflip.learners.outputs import (
     RHO_NEG,
     RHO_POS,
     SCORE,
-    SHARE_MEMORY,
     doubt,
     label_chances,
 )
@@ -43,6 +42,8 @@ _DRIFT = np.array([1e-6, 5e-5, 1e-3, 1e-1])  # variance that an event adds, over
 _LARGEST_VARIANCE = 10.0
 _SWITCH = 1e-4  # the chance, per event, that another expert becomes the best
 _HEAVIEST_AUDIT = 3.0
+_SHARE_MEMORY = 3000.0  # events behind AM's share of positives
+_SHARE_MEMBERS = 50.0  # or as many as hold this many of the rarer class
 _SUREST = 30.0  # log odds
 
 Sums = tuple[Lanes, Lanes, float, float]
@@ -98,7 +99,9 @@ def _lesson(
 
 @inlined
 def _follow_share(panel: Record, positive: float) -> None:
-    panel.share_events = min(panel.share_events + 1.0, SHARE_MEMORY)
+    """A short memory, since the share that the model sees moves with the estimated rates."""
+    rarer = min(panel.threshold, 1.0 - panel.threshold)
+    panel.share_events = min(panel.share_events + 1.0, max(_SHARE_MEMORY, _SHARE_MEMBERS / rarer))
     panel.threshold += (positive - panel.threshold) / (panel.share_events + 2.0)
     panel.threshold_odds = math.log(max(panel.threshold, 1e-12) / max(1.0 - panel.threshold, 1e-12))
 

@@ -9,7 +9,6 @@ OUTPUTS = 6
 SCORE, PROBABILITY, DOUBT, RHO_POS, RHO_NEG, ALPHA = range(OUTPUTS)
 
 LEAST_CHANCE = 1e-9  # no model is surer than this, so that no label is impossible
-SHARE_MEMORY = 50_000.0  # events over which AM's share of positives is taken
 
 
 @inlined

@@ -15,7 +15,7 @@ from unflip.learners.single import SingleRow
 from unflip.noise.estimation.tracker import RateTracker
 from unflip.noise.rates import RateEstimate
 from unflip.state import Alignment, State
-from unflip_records.arrays import Floats, Indices, Ints, Signs
+from unflip_records.arrays import Flags, Floats, Indices, Ints, Signs
 
 # The dense, starts, slots and values of a `Batch`, the three `Labels`, and the output matrix.
 Arguments = tuple[Floats, Ints, Indices, Floats, Signs, Signs, Floats, Floats]
@@ -43,6 +43,11 @@ class Rule(Protocol):
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
+def labelled_rows(labels: Labels) -> Flags:
+    """The rows that are learned from."""
+    return ((labels.seen | labels.audited) != 0) & (labels.weight > 0)
+
+
 class RuleLearner(Generic[AnyRule]):
     """The `BinaryLearner` behind every binary classifier."""
 
@@ -54,9 +59,8 @@ class RuleLearner(Generic[AnyRule]):
         self.takes_single_rows = inputs.only_scales
 
     def process(self, batch: Batch, labels: Labels) -> Scored:
-        learn = ((labels.seen | labels.audited) != 0) & (labels.weight > 0)
         self._row.source = None
-        return self._run(self.inputs.prepare(batch, learn), labels)
+        return self._run(self.inputs.prepare(batch, labelled_rows(labels)), labels)
 
     def _run(self, inputs: Batch, labels: Labels) -> Scored:
         out = np.empty((OUTPUTS, inputs.rows))

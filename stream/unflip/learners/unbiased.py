@@ -49,7 +49,7 @@ class UnbiasedClassifier(GradientClassifier):
     ...     right += model.predict_one(x) == y
     ...     model.learn_one(x, y != (flips.random() < (0.4 if y else 0.1)))
     >>> print(f"accuracy {right / 1250:.2f}")
-    accuracy 0.86
+    accuracy 0.88
 
     References
     ----------

@@ -22,7 +22,7 @@ class WeightedClassifier(GradientClassifier):
     ...     right += model.predict_one(x) == y
     ...     model.learn_one(x, y != (flips.random() < (0.4 if y else 0.1)))
     >>> print(f"accuracy {right / 1250:.2f}")
-    accuracy 0.86
+    accuracy 0.89
 
     References
     ----------

@@ -20,10 +20,12 @@ BINS = 40
 _BIN_WIDTH = 0.5
 
 # A Dirichlet prior on (rho_pos, rho_neg, the rest), in events. It also keeps them inside (0, 1).
-_PRIOR_FLIPS = 1.5
-_PRIOR_REST = 5.0
+_PRIOR_FLIPS = 1.4
+_PRIOR_REST = 4.0
+# The rates' difference moves the decision boundary, so it takes more evidence than their sum.
+_DIFFERENCE_PRECISION = 15.0
 _SLOPE_PRECISION = 3.0
-_SHIFT_PRECISION = 3.0
+_SHIFT_PRECISION = 4.0
 _START = _PRIOR_FLIPS / (2 * _PRIOR_FLIPS + _PRIOR_REST)
 FIRST_CURVE = np.array([_START, _START, 1.0, 0.0])
 
@@ -58,6 +60,9 @@ def _start_from_prior(system: Floats, curve: Floats) -> None:
         system[rate, POS] = system[rate, NEG] = _PRIOR_REST / (rest * rest)
         system[rate, rate] += _PRIOR_FLIPS / (curve[rate] * curve[rate])
         system[rate, PARAMETERS] = _PRIOR_FLIPS / curve[rate] - _PRIOR_REST / rest
+        system[rate, rate] += _DIFFERENCE_PRECISION
+        system[rate, 1 - rate] -= _DIFFERENCE_PRECISION
+        system[rate, PARAMETERS] += _DIFFERENCE_PRECISION * (curve[1 - rate] - curve[rate])
     system[SLOPE, SLOPE] = _SLOPE_PRECISION
     system[SLOPE, PARAMETERS] = _SLOPE_PRECISION * (1.0 - curve[SLOPE])
     system[SHIFT, SHIFT] = _SHIFT_PRECISION

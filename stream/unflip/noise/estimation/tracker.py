@@ -15,7 +15,7 @@ from unflip_records.arrays import Floats
 IDENTIFIED_MARGIN = 0.1  # rates count as identified when both are known this closely
 _AUDITS_TO_NAME = 10  # from this many audits on, the source of the rates is "audited"
 _AVERAGED = (
-    *("rates", "margins", "curve", "age"),
+    *("rates", "margins", "curve"),
     *("pending", "fresh", "recent", "recent_audits", "alarms"),
 )
 
@@ -79,6 +79,8 @@ class RateTracker:
             effort = np.maximum(_events(ends) - _events(start), 1e-9)
             for field in _AVERAGED:
                 merged[field] = np.average(ends[field], axis=0, weights=effort)
+            unchanged = (ends["age"] >= start["age"]).all()
+            merged["age"] = _summed(start, ends, "age") if unchanged else ends["age"].min()
             merged["lasting"] = _pooled(start, ends, "lasting", "faded")
             merged["audits"] = _pooled(start, ends, "audits", "audits_faded")
             merged["live"] = _pooled(start, ends, "live", "audits_faded")

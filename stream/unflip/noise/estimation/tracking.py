@@ -50,6 +50,7 @@ _CHANGE = 0.08  # the size of change that the CUSUM looks for
 _ALARM = 8.0  # in nats
 _AUDIT_ALARM = 4.0  # in standard errors
 _BLIND_ERROR = 0.05  # beside audits, the blind estimate is never trusted further than this
+_NEGLIGIBLE = 0.025  # a rate below this that cannot be told from 0 is taken as 0
 _LEAST_SIGNAL = 0.05  # of 1 - rho_pos - rho_neg
 _FORGOTTEN = -50.0  # a logarithm of decay that leaves nothing
 
@@ -140,6 +141,8 @@ def _weigh_sources(tracker: Record, side: int) -> None:
         trust = distrust / (distrust + variance)
         rate += trust * (audited - rate)
         margin = min(Z_95 * math.sqrt(trust * variance), margin + abs(rate - tracker.curve[side]))
+    if rate < min(margin, _NEGLIGIBLE):  # allowing for flips dulls a learner, so leave it sharp
+        rate, margin = 0.0, rate + margin
     tracker.rates[side], tracker.margins[side] = rate, margin
 
 

@@ -1,0 +1,1 @@
+"""Accuracy of the binary learners, beside their peers and the paper."""
