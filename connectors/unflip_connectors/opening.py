@@ -9,6 +9,7 @@ from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.sink import FileSink
 from unflip_connectors.files.source import FileSource, is_pipe
 from unflip_connectors.files.streams import STDIN, display_name
+from unflip_connectors.kafka.address import parse_address
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_records.errors import InputError
 
@@ -20,7 +21,7 @@ def is_topic(address: str) -> bool:
 def identity(address: str) -> str:
     """What stays the same about an address between runs. A topic may move to another broker."""
     if is_topic(address):
-        return f"kafka topic {address.rsplit('/', 1)[-1]}"
+        return f"kafka topic {parse_address(address).topic}"
     return address if address == STDIN else str(Path(address).absolute())
 
 
@@ -37,7 +38,9 @@ class SourceSpec:
         if len(self.addresses) > 1 and any(map(is_topic, self.addresses)):
             raise InputError("a Kafka topic must be the only source.")
         for address in self.addresses:
-            if "://" in address and not is_topic(address):
+            if is_topic(address):
+                parse_address(address)  # before any message could repeat a password in it
+            elif "://" in address:
                 scheme = address.split("://")[0]
                 raise InputError(
                     f"{scheme}:// is not supported. Give a path, -, or kafka://HOST:PORT/TOPIC."

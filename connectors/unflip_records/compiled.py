@@ -7,12 +7,15 @@ from numba import njit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Compiled code allocates nothing, so it can do without Numba's runtime, whose atomic reference
+# counts on every array passed to a step would halve a scanner's speed.
+_COMMON = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
 _REORDERED = {"reassoc", "contract", "nsz"}
 
 
 def _compile(function: F, **options: Any) -> F:
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    options = {**_COMMON, "nogil": True, **options}
     try:
         return cast(F, njit(cache=True, **options)(function))
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
@@ -31,5 +34,5 @@ def vectorised(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile a small step into the compiled loops that call it. Python cannot call it."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, njit(error_model="numpy", forceinline=True, **options)(function))
+    options: dict[str, Any] = {**_COMMON, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, njit(**options)(function))

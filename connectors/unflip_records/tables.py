@@ -113,28 +113,29 @@ def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:
     owners = [column.rows for column in listed if column.rows is not None]
     counts = [np.bincount(owner, minlength=rows) for owner in owners]
     starts = starts_of(sum(counts, np.full(rows, len(flat))))
-    places: list[Ints | slice] = [
-        starts[:-1] + index if listed else slice(index, None, len(flat))
-        for index in range(len(flat))
-    ]
+    columns = flat + listed
+    text = writable(b"".join(column.text for column in columns))
+    spans = np.zeros((2, starts[-1]), np.int32)
+    field, quoted = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.bool_)
+    cells = Cells(starts, field, np.empty(starts[-1]), spans[0], spans[1], quoted, text)
+    places: list[Ints | slice] = []
+    if listed:
+        places += [starts[:-1] + index for index in range(len(flat))]
+    else:
+        places += [slice(index, None, len(flat)) for index in range(len(flat))]
+        field.reshape(rows, len(flat))[:] = np.arange(len(flat), dtype=np.int32)
     free = starts[:-1] + len(flat)
     for owner, count in zip(owners, counts, strict=True):
         places.append((free - starts_of(count)[:-1])[owner] + np.arange(len(owner)))
         free = free + count
 
-    columns = flat + listed
-    text = writable(b"".join(column.text for column in columns))
-    cells = Cells.room_for(rows, starts[-1], text)._replace(starts=starts)
-    cells.begin[:] = cells.end[:] = 0
     offset = 0
     for index, (column, place) in enumerate(zip(columns, places, strict=True)):
-        cells.field[place] = index
+        if listed:
+            field[place] = index
         cells.number[place] = np.nan if column.numbers is None else column.numbers
         if column.spans is not None:
-            cells.begin[place], cells.end[place] = (
-                column.spans[:-1] + offset,
-                column.spans[1:] + offset,
-            )
-            cells.quoted[place] = column.quoted
+            cells.begin[place] = column.spans[:-1] + offset
+            cells.end[place], quoted[place] = column.spans[1:] + offset, column.quoted
             offset += len(column.text)
     return cells

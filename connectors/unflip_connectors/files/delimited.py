@@ -60,13 +60,15 @@ def load_row(raw: bytes, delimiter: str, columns: list[str]) -> Event | Problem:
 
 
 def _flag_header_rows(records: Records, unusual: Flags) -> None:
-    """Files that were joined end to end repeat their header. Such a row holds no number."""
+    """Files that were joined end to end repeat their header. Flag the rows that may be one."""
     cells, rows = records.cells, np.flatnonzero(~unusual)
     for index in (0, len(records.fields) - 1):
         at = cells.starts[rows] + index
         name = records.fields[index].encode()
-        same = np.isnan(cells.number[at]) & (cells.end[at] - cells.begin[at] == len(name))
-        rows = rows[same & (cells.text[cells.begin[at]] == name[0])]
+        rows = rows[
+            (cells.text[cells.begin[at]] == name[0])
+            & (cells.end[at] - cells.begin[at] == len(name))
+        ]
     unusual[rows] = True
 
 

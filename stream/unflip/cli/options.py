@@ -207,7 +207,13 @@ class Kafka:
         option(KAFKA, "NAME", "kafka-python, or the faster confluent."),
     ] = "kafka-python"
     kafka_group: Annotated[
-        str | None, option(KAFKA, "NAME", "The consumer group that checkpoints are committed to.")
+        str | None,
+        option(
+            KAFKA,
+            "NAME",
+            "The consumer group that checkpoints are committed to.",
+            show_default="unflip",
+        ),
     ] = None
     skip_lost_offsets: Annotated[
         bool,

@@ -24,7 +24,8 @@ class Ledger:
         self.outcomes = dict.fromkeys(OUTCOMES, 0)
         self.reasons = dict.fromkeys(REASONS, 0)
         self.rejects: list[dict[str, str]] = []
-        self.suspects: list[dict[str, Any]] = []
+        self._suspects: list[dict[str, Any]] = []
+        self._unlisted: Suspects | None = None  # newer than `_suspects`; listing them is slow
         self.is_rejecting = False
         self.advice = "name a file for them with --rejects"
         self._logged = self._lately_read = self._lately_rejected = 0
@@ -66,7 +67,14 @@ class Ledger:
         self._lately_read = self._lately_rejected = 0
 
     def note_suspects(self, suspects: Suspects) -> None:
-        self.suspects = (self.suspects + suspects.rows(_RECENT_SUSPECTS))[-_RECENT_SUSPECTS:]
+        if len(suspects.stamps.events) < _RECENT_SUSPECTS:
+            self._suspects = self.suspects
+        self._unlisted = suspects
+
+    @property
+    def suspects(self) -> list[dict[str, Any]]:
+        newest = self._unlisted.rows(_RECENT_SUSPECTS) if self._unlisted else []
+        return (self._suspects + newest)[-_RECENT_SUSPECTS:]
 
     def report(self) -> dict[str, Any]:
         return {
@@ -89,11 +97,8 @@ class Ledger:
         }
 
     def restore(self, state: State) -> None:
-        self.events, self.rejects, self.suspects = (
-            state["events"],
-            state["rejects"],
-            state["suspects"],
-        )
+        self.events, self.rejects = state["events"], state["rejects"]
+        self._suspects, self._unlisted = state["suspects"], None
         self.outcomes, self.reasons = dict(state["outcomes"]), dict(state["reasons"])
 
     def merge(self, parts: Sequence[Self]) -> None:
@@ -103,5 +108,5 @@ class Ledger:
             self.outcomes = {name: n + part.outcomes[name] for name, n in self.outcomes.items()}
             self.reasons = {name: n + part.reasons[name] for name, n in self.reasons.items()}
             self._note_rejects(part.rejects)
-            self.suspects = (self.suspects + part.suspects)[-_RECENT_SUSPECTS:]
+            self._suspects, self._unlisted = self.suspects + part.suspects, None
             self._watch(part.events, part.outcomes["rejected"])

@@ -107,6 +107,5 @@ class Plan:
 
 
 def _real(address: str) -> str:
-    return (
-        address if is_topic(address) or address == "-" else str(Path(identity(address)).resolve())
-    )
+    is_path = not is_topic(address) and address != "-"
+    return str(Path(address).resolve()) if is_path else identity(address)

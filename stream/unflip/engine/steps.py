@@ -138,7 +138,9 @@ def id_reader(records: Records, fields: list[int]) -> Callable[[Ints], list[Id]]
         digits = (
             np.searchsorted(10 ** np.arange(1, 17), np.abs(whole), side="right") + 1 + (whole < 0)
         )
-        ends_in_zero = (length == digits + 2) & (block.text[block.end[at] - 2] == ord("."))  # 7.0
+        ends_in_zero = (length == digits + 2) & (
+            block.text.take(block.end[at] - 2, mode="clip") == ord(".")
+        )  # 7.0
         is_plain &= (whole == number) & ((length == 0) | (length == digits) | ends_in_zero)
         found: list[Id] = whole.tolist()
         for index in np.flatnonzero(~is_plain).tolist():

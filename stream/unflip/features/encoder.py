@@ -8,8 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from unflip.features.batch import Batch
-from unflip.features.encoding import FEATURE, NO_CELL, WHOLE_CELL, Workspace, encode_cells
-from unflip.features.fields import BlockFields, FieldTable, holds_value
+from unflip.features.encoding import (
+    FEATURE,
+    NO_CELL,
+    WHOLE_CELL,
+    Workspace,
+    encode_cells,
+    find_values,
+)
+from unflip.features.fields import BlockFields, FieldTable
 from unflip.features.frames import frame_records, numeric_columns
 from unflip.features.kinds import FIRST_UNUSED, Kind
 from unflip.features.roles import Roles, folded
@@ -71,10 +78,9 @@ class Encoder:
     def has_features(self, records: Records) -> Flags:
         """Per record: whether it holds any value other than labels, ids and timestamps."""
         kinds = self.fields.look_up(records, learn=True).rows["kind"]
-        at = np.flatnonzero((kinds < FIRST_UNUSED)[records.cells.field])
-        return (
-            np.bincount(records.rows_of(at[holds_value(records, at)]), minlength=len(records)) > 0
-        )
+        found = np.zeros(len(records), np.bool_)
+        find_values(records.cells, kinds < FIRST_UNUSED, found)
+        return found
 
     def encode_one(self, x: Mapping[Any, Any], *, learn: bool) -> Batch:
         """One event of the library's. A bad one raises ValueError and changes nothing."""
@@ -138,8 +144,8 @@ class Encoder:
 
     def _room_for(self, records: Records, fields: BlockFields) -> tuple[Batch, Workspace]:
         cells, rows = records.cells, len(records)
-        is_text = np.isnan(cells.number)
-        text_bytes = int((cells.end[is_text] - cells.begin[is_text]).sum())
+        is_plain = bool(np.isfinite(cells.number).all())
+        text_bytes = 0 if is_plain else int((cells.end - cells.begin).sum())
         room = len(cells.number) + text_bytes + 2  # a text has fewer words than bytes
         sparse = np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_)
         dense, starts = np.full((rows, self.width), np.nan), np.zeros(rows + 1, np.int64)
@@ -151,7 +157,8 @@ class Encoder:
             entry_of=np.empty(CAPACITY, np.int32),
             features=np.empty(min(room, CAPACITY), FEATURE),
             origins=np.empty(min(room, CAPACITY), FEATURE),
-            infinite=np.empty(rows, np.int64),
+            infinite=np.full(rows, NO_CELL),
+            all_finite=is_plain,
         )
         return Batch(dense, starts, *sparse, self.keys), work
 

@@ -15,6 +15,7 @@ from unflip.features.kinds import (
     TEXT,
     UNIQUE,
     UNSEEN,
+    is_settled_column,
     note_category,
     note_number,
     reads_as_number,
@@ -51,6 +52,7 @@ class Workspace(NamedTuple):
     features: NDArray[np.void]  # of FEATURE: those of the row in hand
     origins: NDArray[np.void]  # of FEATURE: where each new slot came from, to name it
     infinite: Ints  # per row: the cell that makes it unusable, or NO_CELL
+    all_finite: bool
 
 
 @inlined
@@ -106,8 +108,12 @@ def _read_row(
     """Write a row's dense values into the batch, and list its other features. Count those."""
     count = 0
     for cell in range(cells.starts[row], cells.starts[row + 1]):
-        index, number = cells.field[cell], cells.number[cell]
-        field = work.fields[index]
+        index, number = cells.field[np.uint64(cell)], cells.number[np.uint64(cell)]
+        field = work.fields[np.uint64(index)]
+        if number == number and is_settled_column(field):
+            batch.dense[np.uint64(row), np.uint64(field["column"])] = number
+            field["numbers"] += learn
+            continue
         if field["kind"] >= FIRST_UNUSED or field["kind"] == UNSEEN:
             continue
         is_typed = not (guess or cells.quoted[cell]) and field["kind"] == OPEN
@@ -153,7 +159,8 @@ def encode_cells(
     """Fill `batch`, whose dense part starts as NaN. A row that is not usable stays empty."""
     first_new, entry = slots.size[0], 0
     for row in range(len(usable)):
-        work.infinite[row] = _infinite_cell(cells, work.fields, row) if usable[row] else NO_CELL
+        if usable[row] and not work.all_finite:
+            work.infinite[row] = _infinite_cell(cells, work.fields, row)
         is_read = usable[row] and work.infinite[row] == NO_CELL
         for index in range(_read_row(cells, work, batch, row, learn, guess) if is_read else 0):
             feature, size = work.features[index], slots.size[0]
@@ -168,3 +175,16 @@ def encode_cells(
                 batch.values[entry], batch.measured[entry] = feature["value"], feature["measured"]
                 entry += 1
         batch.starts[row + 1] = entry
+
+
+@compiled
+def find_values(cells: Cells, wanted: Flags, found: Flags) -> None:
+    """Flag each record that has a value in one of the wanted fields."""
+    for row in range(len(found)):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            number, begin, end = cells.number[cell], cells.begin[cell] + 0, cells.end[cell] + 0
+            if wanted[cells.field[cell]] and (
+                number == number or not is_missing(cells.text, begin, end)
+            ):
+                found[row] = True
+                break

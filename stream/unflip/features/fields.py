@@ -103,7 +103,7 @@ class FieldTable:
         """For each wanted field, the first cell that holds a value, in the order of the cells."""
         cells = records.cells
         at = np.flatnonzero(wanted[cells.field])
-        at = at[holds_value(records, at) & records.usable()[records.rows_of(at)]]
+        at = at[_holds_value(records, at) & records.usable()[records.rows_of(at)]]
         first = np.full(len(wanted), len(cells.field))
         np.minimum.at(first, cells.field[at], at)
         first = np.sort(first[first < len(cells.field)])
@@ -166,7 +166,7 @@ class FieldTable:
             self.recent = part.recent
 
 
-def holds_value(records: Records, cells: Ints) -> Flags:
+def _holds_value(records: Records, cells: Ints) -> Flags:
     """Per cell: whether it is neither empty nor a spelling of "missing"."""
     lengths = records.cells.end[cells] - records.cells.begin[cells]
     is_text = np.isnan(records.cells.number[cells])

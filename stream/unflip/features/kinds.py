@@ -55,7 +55,7 @@ RECENT_VALUES = 1 << 16
 _RUN_OF_NUMBERS = 50
 _PROBATION = 1000  # strings, after which a field that never repeated itself is an id
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)|^(index|idx|row|unnamed: 0))$|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)|^(index|idx|unnamed: 0))$|[a-z](Id|ID)$")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 _TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[\W_])(ts|at|dt)($|[\W_]))")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -92,6 +92,13 @@ def first_kind(name: str, spelling: str, number: float, *, guess: bool) -> Kind:
 
 # The years 2001 to 2039 in seconds, milliseconds, microseconds and nanoseconds since 1970.
 _INSTANTS = tuple((1e9 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9))
+
+
+@inlined
+def is_settled_column(field: np.void) -> bool:
+    """The common case, which needs none of the tests below."""
+    is_settled = field["numbers"] > field["strings"] + _RUN_OF_NUMBERS
+    return bool(is_settled & (field["column"] != NOT_DENSE) & (field["kind"] <= NUMBER))
 
 
 @inlined

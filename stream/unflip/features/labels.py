@@ -50,6 +50,8 @@ class SignReader:
 
     def read(self, records: Records, fields: list[int], name: str) -> tuple[SignList, Ints]:
         """The labels in `fields`, of which one is called `name`, and the cells that are none."""
+        if not fields:
+            return SignList(np.zeros(len(records), np.int8)), np.empty(0, np.int64)
         plain = [field for field in fields if folded(records.fields[field]) == folded(name)]
         cells, signs = records.cells_of(plain), np.zeros(len(records), np.int8)
         found = self._signs(records, cells)

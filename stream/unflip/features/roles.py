@@ -22,6 +22,7 @@ ROLES: tuple[Role, ...] = (
 )
 
 
+@lru_cache(maxsize=1 << 14)
 def folded(name: str) -> str:
     """A name or label without regard to case, or to spaces around and within it."""
     return " ".join(name.split()).casefold()
@@ -63,8 +64,13 @@ class Roles:
         return match.lastgroup if match else None  # type: ignore[return-value]
 
     def fields_of(self, fields: list[str]) -> dict[Role | None, list[int]]:
-        """The index of each of `fields`, under its role."""
-        by_role: dict[Role | None, list[int]] = {role: [] for role in (*ROLES, None)}
-        for index, field in enumerate(fields):
-            by_role[self.of(field)].append(index)
-        return by_role
+        """The index of each of `fields`, under its role. Do not change the result."""
+        return _by_role(self, tuple(fields))
+
+
+@lru_cache(maxsize=2)  # most blocks have the fields of the one before
+def _by_role(roles: Roles, fields: tuple[str, ...]) -> dict[Role | None, list[int]]:
+    by_role: dict[Role | None, list[int]] = {role: [] for role in (*ROLES, None)}
+    for index, field in enumerate(fields):
+        by_role[roles.of(field)].append(index)
+    return by_role
