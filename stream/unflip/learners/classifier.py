@@ -101,7 +101,7 @@ class BinaryClassifier(base.MiniBatchClassifier):
         out = np.empty((OUTPUTS, batch.rows))
         for start in range(0, batch.rows, _CHUNK):
             rows = slice(start, start + _CHUNK)
-            chunk = Labels(*(column[rows] for column in labels))
+            chunk = Labels._make(column[rows] for column in labels)
             out[:, rows] = self.learner.process(_sliced(batch, rows), chunk)[1:]
         return out
 
@@ -123,7 +123,7 @@ def _sliced(batch: Batch, rows: slice) -> Batch:
 
 
 def _row_count(X: Any) -> int:
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     if len(shape) != 2:
         raise ValueError(f"X must be a data frame or a matrix, not {type(X).__name__} {shape}.")
     return int(shape[0])

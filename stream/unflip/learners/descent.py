@@ -31,6 +31,9 @@ from unflip_records.arrays import Floats, Indices
 
 STEP_RULES = {"adaptive": ADAPTIVE, "paper": PAPER, "anytime": ANYTIME}
 _ADAPTIVE_STEPS = (0.2, 0.15, 0.05, 0.04)  # by loss: the last two put their best scores within ±1
+# The mean of n parts has come only as far as one of them, but with less noise, so a merge goes on
+# by n to this power. From twice as far, parts that had each converged would never settle.
+_REACH_POWER, _LONGEST_REACH = 0.25, 1.6
 
 
 class Plan(NamedTuple):
@@ -121,9 +124,11 @@ class Descent:
             np.add.at(sums.T, place, (effort * changed * own).T)
         self._table = self._columns(size)
         self._table[WEIGHT] *= np.average(models["scale"], weights=efforts + 1e-9)
+        start = self._table[WEIGHT].copy()
         np.divide(sums, evidence, out=self._table, where=evidence > 0)
-        self.set_weights(self._table[WEIGHT].copy())
-        self.model["events"] += efforts.sum()
+        reach = np.minimum((evidence / max(efforts.max(), 1.0)) ** _REACH_POWER, _LONGEST_REACH)
+        self.set_weights(start + np.maximum(reach, 1.0) * (self._table[WEIGHT] - start))
+        self.model["events"] += efforts.max()  # they set the step, which has to suit one part
         self.model["seen_share"] = np.average(models["seen_share"], weights=efforts + 1e-9)
         if self._pilot:
             self._pilot.merge([part._pilot for part in parts if part._pilot], places)

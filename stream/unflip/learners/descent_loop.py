@@ -95,11 +95,10 @@ def _descend(
 def _descend_one(
     table: Floats, at: int, value: float, slope: float, step: float, adaptive: bool
 ) -> float:
-    growth: float
     table[WEIGHT, at], table[SQUARES, at], growth = _descend(
         table[WEIGHT, at], table[SQUARES, at], value, slope, step, adaptive
     )
-    return growth
+    return float(growth)
 
 
 @inlined

@@ -57,7 +57,7 @@ def fit_weights(
 
 def shuffled(batch: Batch, labels: Labels, random: np.random.Generator) -> tuple[Batch, Labels]:
     order = random.permutation(batch.rows)
-    return batch.take(order), Labels(*(column[order] for column in labels))
+    return batch.take(order), Labels._make(column[order] for column in labels)
 
 
 def _matrix(inputs: Batch, intercept: bool) -> Any:
@@ -92,7 +92,8 @@ def _minimiser(problem: _Problem, choice: Choice, steps: int) -> Floats:
         slopes = problem.matrix @ w
         labelled = problem.seen, problem.weights, slopes
         total = _total_loss(problem.loss, choice.alpha, choice.rates, *labelled)
-        return total + choice.penalty * (w @ w) / 2, problem.matrix.T @ slopes + choice.penalty * w
+        total += choice.penalty * float(w @ w) / 2
+        return total, problem.matrix.T @ slopes + choice.penalty * w
 
     start = np.zeros(problem.matrix.shape[1])
     options: Any = {"maxiter": steps, "ftol": 1e-12 if steps == _FINAL_STEPS else 1e-5}

@@ -79,7 +79,7 @@ class Inputs:
         return _shortened(batch, self.longest_row()) if self._limited else batch
 
     def _start(self, first: Batch) -> None:
-        slots = np.append(np.flatnonzero(np.isfinite(first.dense)), first.slots)
+        slots = [*np.flatnonzero(np.isfinite(first.dense)).tolist(), *first.slots.tolist()]
         self._dimension = max(len(slots), 1)
         if self.kernel:
             self.kernel.start(first.keys[slots])

@@ -32,6 +32,11 @@ _LANES = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+def _built_in(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba calls `definition` with a context and the arguments' types, to get the instructions."""
+    return intrinsic(definition)
+
+
 def _spread(builder: Any, value: Any) -> Any:
     """`value` itself if it is a vector, and otherwise a copy of it in each lane."""
     if value.type == _VECTOR:
@@ -52,7 +57,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any
     return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
 
 
-@intrinsic
+@_built_in
 def load(_: Any, array: Any, start: Any) -> Any:
     """The floats from `start` on, counting through a C-ordered array. Bounds are not checked."""
 
@@ -62,7 +67,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     return _LANES(array, types.intp), emit
 
 
-@intrinsic
+@_built_in
 def load_first(_: Any, array: Any, start: Any, count: Any) -> Any:
     """Like `load`, but lanes from `count` on are 0, and their memory is not touched."""
 
@@ -76,7 +81,7 @@ def load_first(_: Any, array: Any, start: Any, count: Any) -> Any:
     return _LANES(array, types.intp, types.intp), emit
 
 
-@intrinsic
+@_built_in
 def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     """The inverse of `load`."""
 
@@ -86,13 +91,13 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, _LANES), emit
 
 
-@intrinsic
+@_built_in
 def filled(_: Any, value: Any) -> Any:
     """The same float in each lane."""
     return _LANES(types.float64), lambda _c, builder, _s, values: _spread(builder, values[0])
 
 
-@intrinsic
+@_built_in
 def total(_: Any, lanes: Any) -> Any:
     """The sum of the lanes."""
 

@@ -45,7 +45,8 @@ AnyRule = TypeVar("AnyRule", bound=Rule)
 
 def labelled_rows(labels: Labels) -> Flags:
     """The rows that are learned from."""
-    return ((labels.seen | labels.audited) != 0) & (labels.weight > 0)
+    labelled: Flags = ((labels.seen | labels.audited) != 0) & (labels.weight > 0)
+    return labelled
 
 
 class RuleLearner(Generic[AnyRule]):
