@@ -40,11 +40,6 @@ class AutoClassifier(BinaryClassifier):
     ...     model.learn_one(x, y and flips.random() > 1 / 3)
     >>> print(f"accuracy {right / 1250:.2f}, rho_pos {model.rates.rho_pos:.1f}")
     accuracy 0.89, rho_pos 0.3
-
-    References
-    ----------
-    Patrini et al. (2017). Making deep neural networks robust to label noise: a loss correction
-    approach. CVPR.
     """
 
     learner: RuleLearner[Experts]

@@ -74,7 +74,7 @@ def _update(belief: Record, value: float, slope: Lanes, curvature: Lanes, drift:
 
 @inlined
 def _sureness(variance: Lanes) -> Lanes:
-    """The factor by which doubt about a score flattens its sigmoid (MacKay, 1992)."""
+    """The factor by which doubt about a score flattens its sigmoid (the probit approximation)."""
     return 1.0 / math.sqrt(1.0 + (math.pi / 8.0) * variance)
 
 

@@ -35,10 +35,6 @@ class RandomFourierFeatures(base.Transformer):
     >>> a, b = features.transform_one({"u": 1, "v": 0}), features.transform_one({"u": 0, "v": 1})
     >>> print(f"{sum(a[i] * b[i] for i in a):.1f}")  # exp(-1) is 0.37
     0.4
-
-    References
-    ----------
-    Rahimi and Recht (2007). Random features for large-scale kernel machines. NeurIPS.
     """
 
     def __init__(
