@@ -3,7 +3,7 @@
 import logging
 import time
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("unflip")
 
 _REMINDER_SECONDS = 60
 
