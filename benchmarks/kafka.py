@@ -139,14 +139,15 @@ def latencies(broker: Broker, client: str, events: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         predictions = Path(folder, "predictions.jsonl")
         command = [*run_command(broker, topic, client, folder), "--predictions", str(predictions)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        silent = subprocess.DEVNULL
+        with subprocess.Popen(command, stdout=silent, stderr=silent) as process:
             try:
                 for number, value in enumerate(make_events(events + 1)):
                     time.sleep(pauses[number])
                     before, began = file_size(predictions), time.perf_counter()
                     producer.produce(topic, value, partition=number % 4)
                     while file_size(predictions) == before:
-                        assert process.poll() is None
+                        assert process.poll() is None, f"{command} ended early"
                         time.sleep(0.0005)
                     seconds.append(time.perf_counter() - began)
             finally:

@@ -8,7 +8,7 @@ from unflip_records.errors import RunError
 
 
 def read_range(worker, stretch) -> list[int]:
-    worker.seek(*stretch)
+    worker.seek(stretch.start, stretch.stop)
     found = numbers(*read_to_end(worker))
     assert worker.position() == stretch.stop
     return found
