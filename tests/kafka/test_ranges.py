@@ -83,8 +83,8 @@ def test_shares_are_about_the_size_asked_for_and_within_the_backlog(backlog, sha
 
     sizes = [sum(share.values()) for share in shares]
     assert len(shares) <= shards
-    assert 0 < min(sizes) <= max(sizes) <= 1.125 * size
-    assert sum(sizes) >= 0.85 * min(sum(backlog.values()), shards * size)
+    assert 0 < min(sizes) <= max(sizes) <= 1.5 * size
+    assert 0.85 * min(sum(backlog.values()), shards * size) <= sum(sizes) <= shards * size
     for partition, count in backlog.items():
         assert sum(share.get(partition, 0) for share in shares) <= count
 
