@@ -39,6 +39,7 @@ ABLATIONS = {
     "One pass": (learners.one_pass, {}),
     "One pass, wide model": (learners.one_pass, {"narrow_limit": 0}),
 }
+REAL_NOISE_SEEDS = 5
 EVENTS_ONE_BY_ONE = 2000
 
 
@@ -56,28 +57,42 @@ def figures(values) -> str:
     return " ".join(f"{value:.3f}".removeprefix("0") for value in values)
 
 
-def compare(options, title: str, cells, seeds: int) -> None:
+def run_learners(options, name: str, noise: str, seeds: int, rows: int | None):
+    """For each seed: the split, and each learner's predictions on it."""
+    splits = [split(options.data, name, noise, seed, rows) for seed in range(seeds)]
+    return [(data, [learn(data) for learn in LEARNERS.values()]) for data in splits]
+
+
+def mean_metrics(runs) -> np.ndarray:
+    """By learner and metric."""
+    measured = [[learners.measure(scored, data) for scored in run] for data, run in runs]
+    return np.mean([[[one[m] for m in METRICS] for one in run] for run in measured], axis=0)
+
+
+def compare(options, title: str, sets, seeds: int) -> None:
     print_header(f"{title}: {', '.join(METRICS)}", "Set", "Noise", *LEARNERS)
     table = []
-    for name, noise in cells:
-        splits = [split(options.data, name, noise, seed, options.rows) for seed in range(seeds)]
-        runs = [[learners.measure(learn, data) for learn in LEARNERS.values()] for data in splits]
-        table.append(np.mean([[[r[m] for m in METRICS] for r in run] for run in runs], axis=0))
+    for name, noise in itertools.product(sets, NOISES):
+        table.append(mean_metrics(run_learners(options, name, noise, seeds, options.rows)))
         print_row(name, noise, *map(figures, table[-1]))
-    if len(table) > 1:
-        print_row("Mean", "", *map(figures, np.mean(table, axis=0)))
+    print_row("Mean", "", *map(figures, np.mean(table, axis=0)))
 
 
 def core(options) -> None:
-    compare(options, "Core sets", itertools.product(CORE_SETS, NOISES), options.seeds)
-
-
-def real(options) -> None:
-    compare(options, "Real noise", [("mirflickr_5k", AS_GIVEN)], options.seeds)
+    compare(options, "Core sets", CORE_SETS, options.seeds)
 
 
 def others(options) -> None:
-    compare(options, "Other sets", itertools.product(OTHER_SETS, NOISES), seeds=1)
+    compare(options, "Other sets", OTHER_SETS, seeds=1)
+
+
+def real(options) -> None:
+    """Two of this set's labels are always given together, so their scores tie."""
+    print_header(f"mirflickr_5k: {', '.join(METRICS)}", "Ties", *LEARNERS)
+    runs = run_learners(options, "mirflickr_5k", AS_GIVEN, REAL_NOISE_SEEDS, None)
+    print_row("Count as errors", *map(figures, mean_metrics(runs)))
+    untied = [(data, list(map(learners.ties_broken, run))) for data, run in runs]
+    print_row("Broken at random", *map(figures, mean_metrics(untied)))
 
 
 def ablation(options) -> None:
@@ -86,7 +101,9 @@ def ablation(options) -> None:
         [split(options.data, s, noise, 0, options.rows) for s in CORE_SETS] for noise in NOISES
     ]
     for title, (learner, settings) in ABLATIONS.items():
-        runs = [[learners.measure(learner, data, **settings) for data in row] for row in splits]
+        runs = [
+            [learners.measure(learner(data, **settings), data) for data in row] for row in splits
+        ]
         means = [np.mean([run["average_precision"] for run in row]) for row in runs]
         print_row(title, *figures([*means, np.mean(means)]).split())
 
@@ -158,8 +175,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds multilabel/")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seeds", type=int, default=3, help="splits for core and real")
-    parser.add_argument("--rows", type=int, default=5000, help="the most rows used of a set")
+    parser.add_argument("--seeds", type=int, default=2, help="splits of each core set")
+    parser.add_argument("--rows", type=int, default=3000, help="the most rows used of a set")
     options = parser.parse_args()
     with threadpool_limits(1):
         for name in options.parts:

@@ -1,5 +1,7 @@
 """Each learner as a function from a split to its scores and label sets on the test rows."""
 
+import math
+
 import numpy as np
 from river import linear_model, multioutput, optim, preprocessing
 from scipy import sparse
@@ -37,9 +39,16 @@ def ridge(data: Split) -> ScoredTags:
 
 
 def river_model(data: Split):
-    """River's scaler would turn every 0/1 word into 0, so sparse features go unscaled."""
-    model = multioutput.PerOutputClassifier(linear_model.LogisticRegression(optim.AdaGrad(0.3)))
-    return model if sparse.issparse(data.features) else preprocessing.StandardScaler() | model
+    """River's scaler would turn every 0/1 word into 0, so sparse features go unscaled.
+
+    A step of 0.3 suits rows of length 1, so it is divided by the rows' typical length.
+    """
+    rows, width = data.features.shape
+    is_sparse = sparse.issparse(data.features)
+    squared_length = data.features.power(2).sum() / rows if is_sparse else width
+    optimiser = optim.AdaGrad(0.3 / math.sqrt(squared_length))
+    model = multioutput.PerOutputClassifier(linear_model.LogisticRegression(optimiser))
+    return model if is_sparse else preprocessing.StandardScaler() | model
 
 
 def river(data: Split) -> ScoredTags:
@@ -52,8 +61,13 @@ def river(data: Split) -> ScoredTags:
     return ScoredTags(scores, scores > 0.5)
 
 
-def measure(learner, data: Split, **settings) -> dict[str, float]:
+def ties_broken(scored: ScoredTags) -> ScoredTags:
+    """The same ranking, with equal scores put in a random order."""
+    nudge = 1e-10 * np.random.default_rng(0).random(scored.scores.shape)
+    return scored._replace(scores=scored.scores + nudge)
+
+
+def measure(scored: ScoredTags, data: Split) -> dict[str, float]:
     rows, labels = data.test_true.shape
     names = list(map(str, range(labels)))
-    true = Tags(names, data.test_true, np.full(rows, labels))
-    return evaluate(learner(data, **settings), names, true)
+    return evaluate(scored, names, Tags(names, data.test_true, np.full(rows, labels)))
