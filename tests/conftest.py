@@ -5,6 +5,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.logs import InProcess
+
 # The same examples on every run, and no deadline, since the first one may have to compile.
 settings.register_profile(
     "seeded",
@@ -23,3 +25,10 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("UNFLIP_TEST_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"may not be skipped here: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch, tmp_path):
+    """The command in this process, which saves its start-up. It runs in `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+    return InProcess(capfd, monkeypatch)

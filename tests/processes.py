@@ -65,7 +65,7 @@ class Running:
         """Wait for the end, after sending `stop` if there is one. Return stdout."""
         if stop:
             self.process.send_signal(stop)
-        assert self.process.wait(PATIENCE) == status, self.stderr
+        assert self.process.wait(PATIENCE) == status, (self.process.returncode, self.stderr)
         assert "Traceback" not in self.stderr, self.stderr
         return self._out.read_text()
 

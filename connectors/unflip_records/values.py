@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import numpy as np
 
@@ -34,11 +35,11 @@ _INFINITY = _packed("infinity")
 _MISSING = tuple(sorted(map(_packed, MISSING_SPELLINGS)))
 # The bytes of numbers as people write them: "1 234,5", "$12", "(3.5)", "−7 %".
 _DECORATION = np.zeros(256, np.bool_)
-_DECORATION[list("0123456789.,+-'’ \u00a0\u202f()%$€£¥−".encode())] = True
+_DECORATION[list("0123456789.,+-'’ \u00a0\u202f()%$€£¥−０１２３４５６７８９．".encode())] = True
 
 _DECORATED = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−]?)[$€£¥]?\s?(?P<late_sign>-?)"
-    r"(?P<body>[\d.,](?:[\d.,'’\s]*[\d.,])?)(?P<power>[eE][-+]?\d+)?\s?(?P<unit>[%$€£¥]?)(?(open)\))"
+    r"(?P<body>[\d.,](?:[\d.,'’\s]*[\d.,])?)(?P<power>[eE][-+]?\d+)?\s?(?P<unit>[-%$€£¥]?)(?(open)\))"
 )
 _WRITTEN_WITH = {
     mark: re.compile(rf"(?:[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+|\d*)(?:[{mark}]\d*)?")
@@ -56,13 +57,15 @@ def decimal_marks(text: str) -> str:
 
 def spelled_number(text: str, mark: str) -> float:
     """The number that `text` spells, or NaN. `mark` settles cases such as 1,234."""
+    text = unicodedata.normalize("NFKC", text)
     parts, marks = _DECORATED.fullmatch(text), decimal_marks(text)
     if parts is None or not marks:
         return float(text) if re.fullmatch(r"[-+]?inf(inity)?", text, re.I) else math.nan
     mark = mark if mark in marks else marks
     plain = re.sub(rf"[^\d{mark}]", "", parts["body"]).replace(",", ".")
     value = float(plain + (parts["power"] or ("e-2" if parts["unit"] == "%" else "")))
-    return -value if parts["open"] or parts["late_sign"] or parts["sign"] in ("-", "−") else value
+    is_negative = parts["open"] or {"-", "−"} & {*parts.group("sign", "late_sign", "unit")}
+    return -value if is_negative else value
 
 
 @inlined
@@ -102,7 +105,7 @@ def _may_be_decorated(text: Bytes, begin: int, end: int, mark: int) -> bool:
     points = 0
     for at in range(begin, end):
         byte = byte_at(text, at)
-        inner_dash = byte == MINUS and at > begin and is_digit(byte_at(text, at - 1))
+        inner_dash = byte == MINUS and begin < at < end - 1 and is_digit(byte_at(text, at - 1))
         if inner_dash or not _DECORATION[byte]:
             return False
         points += byte == POINT

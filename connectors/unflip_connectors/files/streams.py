@@ -19,7 +19,7 @@ WAIT_SECONDS = 0.02  # for more bytes, before the caller gets to look up
 _FINGERPRINT_BYTES = 4096
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
 _UNREADABLE = {
@@ -69,15 +69,16 @@ class ByteStream:
             self.offset += len(data)
         return data
 
-    def skip_to(self, offset: int) -> bool:
-        """Go forward to `offset`, and say whether the file reaches that far."""
+    def skip_to(self, offset: int) -> bytes:
+        """Go forward to `offset`, or to the end before it. Return what was read past `offset`."""
+        data = b""
         while self.offset < offset:
             if self.is_plain and len(self._head) == _FINGERPRINT_BYTES:
                 self.offset = self._file.seek(min(offset, self._size()))
+                return b""
+            if not (data := self.read(min(offset - self.offset, 1 << 20)) or b""):
                 break
-            if not self.read(min(offset - self.offset, 1 << 20)):
-                break
-        return self.offset >= offset
+        return data[len(data) - max(self.offset - offset, 0) :]
 
     def fingerprint(self, offset: int) -> int:
         """A checksum of the first bytes, as far as they lie before `offset`."""

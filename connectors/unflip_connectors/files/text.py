@@ -2,6 +2,7 @@
 
 import logging
 import time
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from unflip_connectors.files.arff import DATA_LINE
 from unflip_connectors.files.formats import Format, decoded, find_format, format_name
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.splitting import Spans
-from unflip_connectors.files.streams import ByteStream
+from unflip_connectors.files.streams import WAIT_SECONDS, ByteStream
 from unflip_records.arrays import Ints
 from unflip_records.errors import InputError
 from unflip_records.json_lines import is_utf8
@@ -25,6 +26,7 @@ _SAMPLE_BYTES = 256 << 10  # from which the format is found
 _SAMPLE_SECONDS = 0.3  # that a pipe may take to fill the sample
 _MAX_SKIPPED_BYTES = 256 << 20  # of one overlong line, before the file is given up
 _SHOWN_BYTES = 1 << 16  # of an overlong line, in the rejects file
+_TAIL_BYTES = 1024  # before a position, which with the first bytes identify its file
 _NO_SPANS = Spans(*np.empty((3, 0), np.int64), 0, 0)
 
 
@@ -57,7 +59,7 @@ class TextFile:
         self.follow = follow and not self.stream.is_pipe  # the end of the file is not the end
         self._options = options
         self._format: Format | None = None
-        self._buffer = b""
+        self._tail = self._buffer = b""  # the bytes just used, and those still to use
         self._offset, self._line = 0, 1  # of the buffer's first byte
         self._spans, self._next = _NO_SPANS, 0
         self._stop: int | None = None
@@ -70,33 +72,33 @@ class TextFile:
         return {
             "offset": offset,
             "line": self._line + lines,
-            "fingerprint": self.stream.fingerprint(offset),
+            "fingerprint": zlib.crc32(self._tail_at(used), self.stream.fingerprint(offset)),
             "format": self._format and self._format._asdict(),
         }
 
     def seek(self, position: Position, stop: Position | None) -> bool:
         """Go forward to `position`, and say whether this is the file that it was taken in."""
         offset = position["offset"]
-        if offset < self._offset or self.stream.is_pipe:
+        start, held_from = max(offset - _TAIL_BYTES, 0), self._offset - len(self._tail)
+        if start < held_from or self.stream.is_pipe:
             return False
-        self._buffer, self._spans, self._next = self._buffer[offset - self._offset :], _NO_SPANS, 0
-        self._offset, self._line, self._at_end = offset, position["line"], False
+        held = (self._tail + self._buffer)[start - held_from :] + self.stream.skip_to(start)
+        while self.stream.offset < offset and (data := self.stream.read(_READ_BYTES)):
+            held += data
+        self._tail, self._buffer = held[: offset - start], held[offset - start :]
+        self._offset, self._line = offset, position["line"]
+        self._spans, self._next, self._at_end = _NO_SPANS, 0, False
         self._format = position["format"] and Format(**position["format"])
         self._stop = stop and stop["offset"]
-        while self.stream.offset < offset and not self.stream.is_plain:  # may read past `offset`
-            data = self.stream.read(min(offset - self.stream.offset, _READ_BYTES))
-            if not data:
-                return False
-            self._buffer = data[len(data) - max(self.stream.offset - offset, 0) :]
-        return (
-            self.stream.skip_to(offset)
-            and self.stream.fingerprint(offset) == position["fingerprint"]
-        )
+        if self.stream.offset < offset or self.position()["fingerprint"] != position["fingerprint"]:
+            return False
+        self._split()
+        return True
 
     def take(self, limit: int) -> Lines | None:
         """At most `limit` records: none while there is nothing new, and None at the end."""
         while self._next == len(self._spans.begins):
-            self._drop_used()
+            self._drop(*self._boundary())
             if self._at_end:
                 return None
             if self._format and len(self._buffer) > MAX_RECORD_BYTES + (1 << 20):
@@ -143,10 +145,20 @@ class TextFile:
             return int(spans.begins[self._next]), int(spans.lines[self._next])
         return spans.used, spans.lines_used
 
-    def _drop_used(self) -> None:
-        used, lines = self._boundary()
-        self._buffer, self._spans, self._next = self._buffer[used:], _NO_SPANS, 0
+    def _tail_at(self, used: int) -> bytes:
+        return (self._tail + self._buffer[max(used - _TAIL_BYTES, 0) : used])[-_TAIL_BYTES:]
+
+    def _drop(self, used: int, lines: int) -> None:
+        self._tail, self._buffer = self._tail_at(used), self._buffer[used:]
         self._offset, self._line = self._offset + used, self._line + lines
+        self._spans, self._next = _NO_SPANS, 0
+
+    def _split(self) -> None:
+        if self._format is not None:
+            wanted = (
+                self._buffer if self._stop is None else self._buffer[: self._stop - self._offset]
+            )
+            self._spans = self._format.split(wanted, final=self._at_end)
 
     def _fill(self) -> bool:
         """Read more and find the records in it. False if nothing new has come."""
@@ -157,12 +169,10 @@ class TextFile:
         self._buffer += data or b""
         self._at_end = data == b"" and (not self.follow or self._stop is not None)
         is_new = self._format is None and self._find_format(is_quiet=not data)
-        if self._format is not None and (data or self._at_end or is_new):
-            wanted = (
-                self._buffer if self._stop is None else self._buffer[: self._stop - self._offset]
-            )
-            self._spans = self._format.split(wanted, final=self._at_end)
-        return bool(data) or self._at_end or is_new
+        if not (data or self._at_end or is_new):
+            return False
+        self._split()
+        return True
 
     def _find_format(self, *, is_quiet: bool) -> bool:
         """Wait for a full sample, or for what a live source has to give, and pass the header."""
@@ -194,22 +204,22 @@ class TextFile:
             )
             head = head[: end + 1] or head
         self._format, header = find_format(self.name, name, head, self._options)
-        self._line += head.count(self._format.newline.encode(), 0, header)
-        self._buffer, self._offset = self._buffer[header:], header
+        self._drop(header, head.count(self._format.newline.encode(), 0, header))
         return True
 
     def _skip_overlong(self, format: Format) -> Lines:
         """Pass over a line without holding it, and stand in for it with its first bytes."""
         where, newline = f"{self.name} line {self._line}", format.newline.encode()
-        shown, data, start = self._buffer[:_SHOWN_BYTES], self._buffer, self._offset
-        while newline not in data or format.name == "json":
+        shown, line, start = self._buffer[:_SHOWN_BYTES], self._line, self._offset
+        while newline not in self._buffer or format.name == "json":
             if self.stream.offset - start > _MAX_SKIPPED_BYTES or format.name == "json":
                 raise InputError(f"{where}: {TOO_LONG.detail}, and its end cannot be found.")
-            more = self.stream.read(_READ_BYTES)
-            if more == b"":
+            self._drop(len(self._buffer), 0)
+            if (data := self.stream.read(_READ_BYTES)) == b"" and not self.follow:
                 break
-            data = more or b""
-        self._buffer = data.partition(newline)[2]
-        self._offset, self._line = self.stream.offset - len(self._buffer), self._line + 1
-        self._spans = format.split(self._buffer, final=False)
-        return Lines(shown, np.array([0]), np.array([len(shown)]), np.array([self._line - 1]), True)
+            if not data:
+                time.sleep(WAIT_SECONDS)
+            self._buffer = data or b""
+        self._drop(self._buffer.find(newline) + 1, 1)
+        self._split()
+        return Lines(shown, np.array([0]), np.array([len(shown)]), np.array([line]), True)

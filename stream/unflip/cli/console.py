@@ -44,7 +44,6 @@ def start_reporting() -> None:
 
     log.addHandler(_Stderr())
     log.setLevel(logging.INFO)
-    log.propagate = False
     event.register("numba:compile", CompileNotice())
 
 

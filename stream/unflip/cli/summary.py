@@ -76,7 +76,7 @@ def _noise(noise: dict[str, Any]) -> str:
     if noise["rho_pos"] is None:
         return (
             "not known yet"
-            if noise["share"] is None
+            if noise.get("share") is None
             else f"{noise['share']:.1%} of label entries look wrong"
         )
 

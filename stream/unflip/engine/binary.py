@@ -24,11 +24,11 @@ from unflip_records.records import Records
 
 
 class BinaryTask:
-    block_rows = 8192
     negative = -1
 
     def __init__(self, settings: Settings, *, exact_regret: bool, least_doubt: float) -> None:
         self.model = _classifier(settings)
+        self.block_rows = 8192 if settings.kernel == "linear" else 1024  # kernel rows are wide
         self.model.encoder = self.encoder = Encoder(settings.roles)
         self._learner: BinaryLearner = self.model.learner
         self._settings, self._injection = settings, settings.injection

@@ -24,6 +24,8 @@ from unflip_records.arrays import Flags, Ints
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
 
+_ESTIMATES = ("rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval", "identified")
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -56,7 +58,7 @@ class Job:
 
     def choose_task(self, records: Records) -> bool:
         """Turn multi-label if the first labels are sets. Say whether the task is now settled."""
-        if self._is_task_open and not self.ledger.events:
+        if self._is_task_open and not self.ledger.events and self.first_event == 1:
             fields = self.encoder.roles.fields_of(records.fields)["label"]
             has_sets = holds_sets(records, fields, self.settings.label[0])
             if has_sets:
@@ -106,6 +108,7 @@ class Job:
         """Begin another pass, in which only the learning goes on."""
         self.task.start_again()
         self.join.forget_ids()
+        self.outputs.sync()
         self.outputs = Outputs()
 
     def _read_labels(self, block: Block, fields: FieldsByRole, from_label_source: bool) -> Answers:
@@ -207,6 +210,8 @@ class Job:
                 "shared": vocabulary.shared,
             },
         }
+        if not summary["learned"] and summary["noise"]["source"] != "given":  # only a prior so far
+            summary["noise"].update(dict.fromkeys(_ESTIMATES))
         summary["warnings"] = [
             *self._doubts,
             *checks.warnings(summary, self.settings, fields.names),

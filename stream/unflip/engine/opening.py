@@ -40,6 +40,8 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
         plan = _completed(plan, settings)
         sources: list[Source] = [stack.enter_context(closing(spec.open())) for spec in plan.sources]
         job = _resumed_job(plan, settings, saved, sources) if saved else _new_job(plan, settings)
+        if plan.test and not plan.test.is_pipe:
+            plan.test.open().close()  # a wrong name should not wait for the end of the replay
         if plan.shuffle:
             sources[0] = ShuffledSource(sources[0], plan.source.name, settings.seed)
         lengths = saved.get("outputs", {})

@@ -18,6 +18,10 @@ class Outputs:
     ) -> None:
         self.sinks, self.topics = dict(sinks), topics
 
+    def sync(self) -> dict[str, int | None]:
+        """Make every output durable, and give the length of each file."""
+        return {name: sink.sync() for name, sink in self.sinks.items()}
+
     def write_predictions(
         self, stamps: Stamps, verdicts: Verdicts, names: list[str] | None
     ) -> None:

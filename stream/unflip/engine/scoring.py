@@ -31,6 +31,7 @@ def predict_source(job: Job, source: Source, outputs: Outputs, ledger: Ledger) -
         if len(rows):
             verdicts = job.task.score(batch.take(rows))
             outputs.write_predictions(stamps.take(rows), verdicts, job.task.label_names())
+    outputs.sync()
 
 
 def predict_events(job: Job, events: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

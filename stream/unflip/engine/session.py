@@ -148,8 +148,8 @@ class Session:
         self._watch.checkpoint_time = time.time()
 
     def _state(self, summary: dict[str, Any]) -> State:
-        for name, sink in self._job.outputs.sinks.items():
-            self._lengths[identity(self._plan.outputs[name])] = sink.sync()
+        for name, length in self._job.outputs.sync().items():
+            self._lengths[identity(self._plan.outputs[name])] = length
         return {
             "time": time.time(),
             "job": self._job.state(),
@@ -168,12 +168,10 @@ class Session:
         )
         if not (outcomes["learned"] or may_wait or self._stopping.is_set()):
             raise nothing_learned(plan.source.name, job.settings, job.summary(solve=False))
+        job.outputs.sync()
         if plan.test:
-            source = plan.test.open()
-            try:
+            with closing(plan.test.open()) as source:
                 scoring.test_on(job, source, plan.test.name)
-            finally:
-                source.close()
         with self._lock:
             snapshot = self._watch.publish(solve=True)
         if self._folder and job.ledger.events:

@@ -58,6 +58,7 @@ _PROBATION = 1000  # strings, after which a field that never repeated itself is 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)|^(index|idx|unnamed: 0))$|[a-z](Id|ID)$")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 _TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[\W_])(ts|at|dt)($|[\W_]))")
+_DATE_NAME = re.compile(r"(^|[\W_])date($|[\W_])", re.I)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d{8}(?=T)"
@@ -87,7 +88,8 @@ def first_kind(name: str, spelling: str, number: float, *, guess: bool) -> Kind:
     if _UUID.fullmatch(spelling) or (_ID_NAME.search(name) and (is_string or number.is_integer())):
         return Kind.UNIQUE
     is_instant = any(low <= number < high for low, high in _INSTANTS) or 19e6 < number < 21e6
-    return Kind.TIMESTAMP if is_instant and _TIME_NAME.search(name) else Kind.OPEN
+    is_day = 25_000 < number < 55_000 and _DATE_NAME.search(name)  # as spreadsheets count days
+    return Kind.TIMESTAMP if is_day or (is_instant and _TIME_NAME.search(name)) else Kind.OPEN
 
 
 # The years 2001 to 2039 in seconds, milliseconds, microseconds and nanoseconds since 1970.
@@ -106,7 +108,8 @@ def reads_as_number(field: np.void, number: float) -> bool:
     """Among mostly strings, a whole number is one more code: "4711" beside "a3f9"."""
     if field["kind"] == NUMBER:
         return number == number
-    mostly_numbers = field["strings"] <= field["numbers"] + 2
+    leeway = 2 if abs(number) < np.inf else -1  # "12e45678" is a code, and no infinite value
+    mostly_numbers = field["strings"] <= max(field["numbers"] + leeway, 0)
     is_fraction = number == number and number != np.floor(number)
     return bool(field["kind"] == OPEN and number == number and (mostly_numbers or is_fraction))
 

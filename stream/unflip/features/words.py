@@ -84,6 +84,7 @@ def is_prose(text: Bytes, begin: int, end: int, letters: Indices) -> bool:
     words, lone, previous = 1, 0, 1
     while begin < end:
         byte = byte_at(text, begin)
+        byte = 32 if previous == 0xC2 and byte == 0xA0 else byte  # a no-break space
         words += byte <= 32 and previous > 32
         if byte >= 0xE0:
             lone += _character(text, begin, end, letters)[0] < 0

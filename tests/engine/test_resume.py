@@ -1,0 +1,194 @@
+"""Checkpoints: however a run is cut, stopped or killed, it ends as an uninterrupted one does."""
+
+import gzip
+import json
+import random
+import resource
+import signal
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests.engine.test_late_labels import delayed, event, label
+from tests.logs import as_csv, as_jsonl, changed, lines_of, orders, tagged, write
+from tests.processes import assert_same_state, checkpointed, kill_repeatedly, started, unflip
+from unflip.engine import checkpoint
+from unflip.engine.folder import StateFolder
+from unflip.engine.loading import read_saved
+
+ROWS = changed(orders(900), price=lambda row: "inf" if row["id"] % 97 == 0 else row["price"])
+OUTPUTS = ("predictions.jsonl", "suspects.jsonl", "rejects.jsonl")
+
+
+def run_in(state, *arguments):
+    outputs = "--predictions", f"{state}/predictions.jsonl", "--suspects", f"{state}/suspects.jsonl"
+    return "run", *arguments, "--state", state, "--listen", "off", *outputs
+
+
+def assert_same_run(found, expected):
+    saved = [read_saved(Path(state)) for state in (found, expected)]
+    assert_same_state(saved[0]["job"], saved[1]["job"])
+    assert saved[0]["summary"] == saved[1]["summary"]
+    for name in OUTPUTS:
+        assert Path(found, name).read_bytes() == Path(expected, name).read_bytes(), name
+
+
+def parquet(name):
+    pl.DataFrame(orders(900)).write_parquet(name, row_group_size=250)
+    return name
+
+
+LOGS = {
+    "csv": lambda: [write("a.csv", "Title\n" + as_csv(ROWS))],
+    "utf16": lambda: [write("a.csv", as_csv(ROWS).encode("utf-16"))],
+    "gzip": lambda: [write("a.jsonl.gz", gzip.compress(as_jsonl(ROWS).encode()))],
+    "array": lambda: [write("a.json", json.dumps(ROWS, indent=1))],
+    "files": lambda: [
+        write("a.csv", ROWS[:400]),
+        parquet("b.parquet"),
+        write("c.jsonl", ROWS[400:]),
+    ],
+    "unbiased": lambda: [write("a.csv", ROWS), "--learner", "unbiased", "--inject", "0.2,0.3"],
+    "kernel": lambda: [write("a.csv", ROWS), "--learner", "weighted", "--kernel", "rbf"],
+    "late": lambda: [write("a.jsonl", delayed(ROWS, 60)), "--label-buffer", 70],
+    "late-kernel": lambda: [write("a.jsonl", delayed(ROWS, -30)), "--kernel", "rbf"],
+    "positives": lambda: [
+        write("a.jsonl", [r for r in delayed(ROWS, 9) if r.get("label") != 0]),
+        "--unlabelled-as-negative",
+        "--max-wait",
+        40,
+    ],
+    "two-sources": lambda: [
+        write("a.csv", list(map(event, ROWS))),
+        "--labels",
+        write("l.csv", list(map(label, ROWS[::-2]))),
+    ],
+    "tags": lambda: [write("a.jsonl", tagged(900)), "--inject", "dirty:0.5"],
+    "late-tags": lambda: [
+        write(
+            "a.jsonl",
+            delayed(changed(tagged(900), label=lambda r: r["label"] + [f"n{r['id'] // 200}"]), 35),
+        )
+    ],
+}
+
+
+@pytest.mark.parametrize("log", LOGS)
+def test_any_cutting_and_stopping_gives_the_uninterrupted_run(cli, log):
+    arguments, chance = LOGS[log](), random.Random(log)
+    events = cli.json(*run_in("whole", *arguments))["events"]
+    for stop in [1, *sorted(chance.sample(range(2, events), 4))]:
+        cut = "--max-events", stop, "--checkpoint-every", chance.randint(30, 200)
+        assert cli.json(*run_in("cut", *arguments, *cut))["events"] == stop
+    cli(*run_in("cut", *arguments))
+    assert_same_run("cut", "whole")
+
+
+def test_twenty_kills_with_labels_pending_give_the_uninterrupted_run(cli, tmp_path):
+    rows = changed(orders(30_000), price=lambda row: "inf" if row["id"] % 97 == 0 else row["price"])
+    arguments = write("a.jsonl", delayed(rows, 150)), "--inject", "0.3,0.1"
+    cli(*run_in("whole", *arguments))
+    killed = run_in("killed", *arguments, "--checkpoint-every", 211)
+    saved = kill_repeatedly(tmp_path, tmp_path / "killed", killed, kills=20)
+    assert saved[-1] < 2 * len(rows)
+    assert read_saved(tmp_path / "killed")["summary"]["late_labels"]["waiting_events"] > 100
+    cli(*run_in("killed", *arguments))
+    assert_same_run("killed", "whole")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_checkpoints_all_that_was_read(cli, tmp_path, stop):
+    with started(tmp_path, *run_in("state", write("a.csv", ROWS), "--follow", "--json")) as run:
+        predictions = tmp_path / "state/predictions.jsonl"
+        run.wait_for(lambda: predictions.exists() and predictions.read_text().count("\n") == 891)
+        assert json.loads(run.finish(stop))["events"] == checkpointed(tmp_path / "state") == 900
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:900] + b"!" + data[901:],
+        lambda data: b"",
+    ],
+)
+def test_a_damaged_checkpoint_falls_back_loudly_to_the_one_before(cli, damage):
+    cli(*run_in("whole", write("a.csv", ROWS)))
+    cli(*run_in("state", "a.csv", "--max-events", 500, "--checkpoint-every", 200))
+    write("state/checkpoint", damage(Path("state/checkpoint").read_bytes()))
+    printed = cli(*run_in("state", "a.csv")).err
+    assert "Falling back" in printed
+    assert "after 400 events" in printed
+    assert_same_run("state", "whole")
+
+
+def test_a_state_with_no_whole_checkpoint_is_never_started_afresh(cli):
+    cli(*run_in("state", write("a.csv", ROWS), "--checkpoint-every", 200))
+    for name in ("checkpoint", "checkpoint.previous"):
+        write(f"state/{name}", "junk")
+    assert "none to fall back on" in cli.refusal(*run_in("state", "a.csv"))
+    assert len(lines_of("state/predictions.jsonl")) == 891
+
+
+def test_a_newer_format_is_refused(cli, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
+        cli(*run_in("state", write("a.csv", ROWS)))
+    for command in (run_in("state", "a.csv"), ("inspect", "state"), ("predict", "state", "a.csv")):
+        assert "Upgrade unflip" in cli.refusal(*command)
+
+
+def test_a_contradicting_resume_is_refused_with_the_difference(cli):
+    cli(*run_in("state", write("a.csv", ROWS), "--noise", "0.1,0.2", "--max-events", 300))
+    assert "--noise was 0.1,0.2 and is now 0.3,0.2" in cli.refusal(
+        *run_in("state", "a.csv", "--noise", "0.3,0.2")
+    )
+    assert "b.csv" in cli.refusal(*run_in("state", write("b.csv", ROWS)))
+    for other in (ROWS[::-1], ROWS[:200], ROWS[:250] + ROWS[251:]):
+        assert "not the file that was read before" in cli.refusal(
+            *run_in("state", write("a.csv", other))
+        )
+    summary = cli.json(*run_in("state", write("a.csv", ROWS), "b.csv"))
+    assert (summary["events"], summary["noise"]["rho_neg"]) == (1800, 0.2)
+
+
+def test_the_state_folder_is_locked(cli):
+    with StateFolder(Path("state")):
+        assert "locked" in cli.refusal(*run_in("state", write("a.csv", ROWS)))
+
+
+def test_a_full_disk_is_an_error_that_leaves_the_last_checkpoint_whole(cli):
+    cli(*run_in("whole", write("a.csv", ROWS)))
+    cli(*run_in("state", "a.csv", "--max-events", 100))
+    most = Path("state/checkpoint").stat().st_size
+
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
+
+    failed = unflip(*run_in("state", "a.csv", "--max-events", 700), status=1, preexec_fn=fill_disk)
+    assert "state/checkpoint: cannot be written" in failed.stderr
+    full = cli(
+        "run",
+        "a.csv",
+        "--state",
+        "state",
+        "--listen",
+        "off",
+        "--predictions",
+        "/dev/full",
+        status=1,
+    )
+    assert "No space left" in full.err
+    assert checkpointed(Path("state")) == 100
+    cli(*run_in("state", "a.csv"))
+    assert_same_run("state", "whole")
+
+
+def test_rejecting_nearly_everything_is_said_loudly(cli):
+    write("a.jsonl", as_jsonl(orders(200)) + "<xml/>\n" * 300)
+    assert (
+        "Nearly every event is being rejected"
+        in cli(*run_in("state", "a.jsonl", "--checkpoint-every", 100)).err
+    )
+    assert len(lines_of("state/rejects.jsonl")) == 300

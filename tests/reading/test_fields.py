@@ -1,0 +1,148 @@
+"""How fields become features."""
+
+import random
+import uuid
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tests.logs import changed, orders, without, write
+from unflip import AutoClassifier, load
+from unflip.features.encoder import Encoder
+from unflip.features.vocabulary import CAPACITY
+from unflip_records.objects import from_objects
+
+ROWS = orders(1500)
+
+
+def names(event):
+    encoder = Encoder()
+    encoder.encode_one(event, learn=True)
+    return [encoder.name(slot) for slot in range(len(encoder.keys))]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Free MONEY, free money!", ["free", "money"]),
+        ("Привет мир, ПРИВЕТ", ["привет", "мир"]),
+        ("नमस्ते सुंदर दुनिया", ["नमस्ते", "सुंदर", "दुनिया"]),
+        ("免费免费领取", ["免", "费", "免费", "费免", "领", "费领", "取", "领取"]),
+        ("so good 👍", ["so", "good", "👍"]),
+    ],
+)
+def test_text_in_any_script_becomes_words(text, words):
+    assert names({"t": text}) == [f"t:{word}" for word in words]
+
+
+def test_every_kind_of_value_has_its_feature():
+    event = {
+        "n": "3.5",
+        "ok": True,
+        "geo": {"city": "New York"},
+        "tags": ["a", "b"],
+        "v": [0.5, 2],
+        "gone": None,
+    }
+    assert names(event) == ["n", "ok", "geo.city=New York", "tags[]=a", "tags[]=b", "v[0]", "v[1]"]
+
+
+def test_each_field_is_reported_and_ids_and_times_are_left_out(cli):
+    chance = random.Random(0)
+    rows = changed(
+        ROWS,
+        order_id=lambda row: row["id"] * 7 + 1000 * row["label"],
+        token=lambda row: str(uuid.UUID(int=chance.getrandbits(128))),
+        shop_id=lambda row: row["id"] % 4,
+        when=lambda row: f"2026-01-{row['id'] % 28 + 1:02}T10:00:00Z",
+        created_at=lambda row: 1_700_000_000 + row["id"],
+        moment=lambda row: 1_700_000_000_000 + 13 * row["id"],
+        position=lambda row: row["id"],
+        receipt=lambda row: f"r{chance.getrandbits(60):x}",
+    )
+    summary = cli.replay(write("a.csv", rows))
+    kinds = {
+        "number": ["price", "score", "member"],
+        "category": ["city", "shop_id"],
+        "text": ["note"],
+        "id": ["id", "order_id", "token", "position", "receipt"],
+        "timestamp": ["when", "created_at", "moment"],
+        "label": ["label"],
+    }
+    assert {name: it["read_as"] for name, it in summary["fields"].items()} == {
+        name: kind for kind, fields in kinds.items() for name in fields
+    }
+    assert sum("left out" in warning for warning in summary["warnings"]) == 7
+    fields = cli.replay(
+        "a.csv", "--numeric", "position", "--categorical", "order_id", "--ignore", "note"
+    )["fields"]
+    assert [fields[name]["read_as"] for name in ("position", "order_id", "note")] == [
+        "number",
+        "category",
+        "ignored",
+    ]
+
+
+def test_a_word_among_numbers_is_pointed_out(cli):
+    rows = changed(ROWS, price=lambda row: "ask" if row["id"] % 500 == 0 else row["price"])
+    assert "'price' has 3 values that are not numbers" in cli("replay", write("a.csv", rows)).err
+
+
+def test_hexadecimal_codes_are_categories_even_where_they_look_like_numbers(cli):
+    codes = ["a3f9c210", "12e45678", "b7001d2e", "47110815", "0fcc31aa"]
+    rows = [{"code": codes[n % 5], "label": n % 5 % 2} for n in range(500)]
+    summary = cli.replay(write("a.csv", rows))
+    assert (summary["fields"]["code"]["read_as"], summary["rejected"]) == ("category", 0)
+    assert summary["window"]["metrics"]["observed"]["accuracy"] > 0.95
+
+
+def test_a_field_that_first_appears_late_is_learned(cli):
+    late = [
+        {"x": n % 3, "label": n % 2, **({"late": 100 + n % 2} if n >= 500 else {})}
+        for n in range(3000)
+    ]
+    assert cli.replay(write("a.jsonl", late))["window"]["metrics"]["observed"]["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize(
+    "awkward",
+    [
+        {"score": lambda row: 1e300 if row["id"] == 700 else row["score"]},
+        {"constant": lambda row: 42.5},
+        {"score": lambda row: row["score"] * 1e-6, "price": lambda row: row["price"] * 1e6},
+    ],
+)
+def test_awkward_numbers_cost_under_a_point(cli, awkward):
+    clean, found = (
+        cli.replay(write("a.csv", rows))["metrics"]["observed"]["accuracy"]
+        for rows in (ROWS, changed(ROWS, **awkward))
+    )
+    assert found > clean - 0.01
+
+
+def test_the_library_reads_strings_as_the_command_does(cli):
+    cli("replay", write("a.csv", ROWS), "--save", "model")
+    events, labels = [without(row, "id", "label") for row in ROWS], [row["label"] for row in ROWS]
+    models = [AutoClassifier() for _ in range(3)]
+    for event, label in zip(events, labels, strict=True):
+        models[0].learn_one(event, label)
+    models[1].learn_many(pd.DataFrame(events), pd.Series(labels))
+    models[2].learn_many(pl.DataFrame(events), pl.Series(labels))
+    expected = [load("model").decision_one(row) for row in ROWS[:3]]
+    for model in models:
+        assert [model.decision_one(event) for event in events[:3]] == pytest.approx(
+            expected, rel=1e-9
+        )
+
+
+def test_past_the_cap_new_names_share_slots_and_are_counted():
+    encoder, block = Encoder(), 50_000
+    for first in range(0, 6 * block, block):
+        batch = encoder.encode(
+            from_objects([{f"n{n}": 1 for n in range(first, first + block)}]), learn=True
+        )
+    assert (len(encoder.keys), encoder.vocabulary.shared) == (CAPACITY, 6 * block - CAPACITY)
+    assert len(np.unique(batch.slots)) == len(batch.slots)
+    assert batch.slots.min() >= encoder.width
