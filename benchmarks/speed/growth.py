@@ -1,0 +1,49 @@
+"""How time and memory grow with events, non-zeros and distinct features."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.speed import data
+from benchmarks.speed.timing import UNFLIP, in_turn, print_table, process, unflip
+
+
+def distinct_names(events: int, path: Path) -> None:
+    """Every event has a feature name and a category of its own."""
+    numbers = pl.DataFrame({"n": np.arange(events)})
+    line = pl.format('{{"f{}":1,"user":"u{}","label":{}}}', "n", "n", pl.col("n") % 2)
+    numbers.select(line).write_csv(path, include_header=False, quote_style="never")
+
+
+def run(folder: Path, scale: float, repeats: int) -> None:
+    million, runs = int(1e6 * scale), {}
+    data.write(data.dense(10 * million), folder / "long", ".csv", ".parquet")
+    for suffix in ("csv", "parquet"):
+        for count in (million, 3 * million, 10 * million):
+            runs[f"Replay, {suffix}", count] = partial(
+                unflip, "replay", folder / f"long.{suffix}", "--max-events", count
+            )
+    states = (folder / f"state{number}" for number in range(1000))
+    for count in (million, 10 * million):
+        live = "run", folder / "long.csv", "--listen", "127.0.0.1:0", "--max-events", count
+        runs["Run, csv, with checkpoints and HTTP", count] = lambda live=live: unflip(
+            *live, "--state", next(states)
+        )
+    for fields, values in ((10, 1000), (20, 1000), (40, 1000), (20, 100_000)):
+        stem = folder / f"clicks-{fields}-{values}"
+        data.write(data.clicks(2 * million, fields, values), stem, ".csv")
+        runs[f"{fields} categories of up to {values:,} values", 2 * million] = partial(
+            unflip, "replay", stem.with_suffix(".csv")
+        )
+    distinct_names(2 * million, folder / "names.jsonl")
+    for count in (million // 2, million, 2 * million):
+        replay = "replay", folder / "names.jsonl", "--categorical", "user", "--max-events", count
+        runs["A new name and category in each event", count] = partial(process, *UNFLIP, *replay)
+    found = in_turn(runs, repeats)
+    rows = (
+        [work, f"{count:,}", f"{it.seconds:.2f}", f"{it.mebibytes:.0f}"]
+        for (work, count), it in found.items()
+    )
+    print_table(["Work", "Events", "Seconds", "Peak MiB"], rows)

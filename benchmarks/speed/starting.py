@@ -1,0 +1,68 @@
+"""How long a user waits for the first answer, and what being watched costs."""
+
+import os
+import re
+import subprocess
+import threading
+import time
+from functools import partial
+from pathlib import Path
+from urllib.request import urlopen
+
+from benchmarks.speed import data
+from benchmarks.speed.timing import UNFLIP, Measure, in_turn, print_table, process
+
+# What Prometheus and an open dashboard ask for.
+WATCHED = ("/metrics", "/api/dashboard?after={since}")
+
+
+def live_run(log: Path, state: Path, *, is_watched: bool) -> Measure:
+    """From the moment it serves until it ends."""
+    command = [*UNFLIP, "run", log, "--state", state, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as job:
+        url = next(filter(None, (re.search(r"http://\S+", line) for line in job.stderr)))[0]
+        began, ended = time.perf_counter(), threading.Event()
+        if is_watched:
+            threading.Thread(target=watch, args=(url.rstrip("/"), ended), daemon=True).start()
+        job.communicate()
+        ended.set()
+    return Measure(time.perf_counter() - began)
+
+
+def watch(url: str, ended: threading.Event) -> None:
+    while not ended.wait(1):
+        try:
+            for route in WATCHED:
+                urlopen(url + route.format(since=time.time() - 1)).read()
+        except (ConnectionError, OSError) as error:
+            if hasattr(error, "code"):  # an HTTP error, and not the end of the run
+                raise
+
+
+def run(folder: Path, scale: float, repeats: int) -> None:
+    for name, events in (("short", 1000), ("watched", int(1e7 * scale))):
+        data.write(data.dense(events), folder / name, ".csv")
+    replay, fresh = (
+        (*UNFLIP, "replay", folder / "short.csv"),
+        (folder / f"fresh{n}" for n in range(1000)),
+    )
+    process(*replay)
+    found = in_turn(
+        {
+            "`unflip --help`": partial(process, *UNFLIP, "--help"),
+            "A 1,000-row replay, once compiled": partial(process, *replay),
+            "The same on the first run, compiling": lambda: process(
+                *replay, env={**os.environ, "NUMBA_CACHE_DIR": str(next(fresh))}
+            ),
+            "A long run that nobody watches": lambda: live_run(
+                folder / "watched.csv", next(fresh), is_watched=False
+            ),
+            "The same, scraped and polled every second": lambda: live_run(
+                folder / "watched.csv", next(fresh), is_watched=True
+            ),
+        },
+        repeats,
+    )
+    print_table(["Work", "Seconds"], ([work, f"{it.seconds:.2f}"] for work, it in found.items()))
