@@ -123,7 +123,7 @@ def concatenate(parts: Sequence[Records]) -> Records:
     """The records of all `parts`, with each field name listed once."""
     index: dict[str, int] = {}
     problems: dict[int, Problem] = {}
-    pieces = []
+    pieces: list[Cells] = []
     rows = cells = text = 0
     for part in parts:
         renumbered = np.array(

@@ -164,7 +164,8 @@ def test_a_config_file_gives_options_and_the_command_line_wins(cli):
     write("a.csv", ROWS)
     write(
         "job.toml",
-        'noise = [0.1, 0.2]\nignore = ["note"]\nlearner = "weighted"\ncheckpoint-every = 5\njson = true\n',
+        'noise = [0.1, 0.2]\nignore = ["note"]\n'
+        'learner = "weighted"\ncheckpoint-every = 5\njson = true\n',
     )
     found = json.loads(cli("replay", "a.csv", "--config", "job.toml", "--learner", "unbiased").out)
     assert found == cli.replay(

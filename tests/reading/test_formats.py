@@ -50,7 +50,8 @@ def test_a_broken_libsvm_line_is_rejected_alone(cli):
 def test_dense_arff_with_quotes_and_comments_equals_the_table(cli):
     rows = [without(row, "id", "member") for row in orders()]
     header = "% about\n@RELATION x\n@ATTRIBUTE price REAL\n@attribute 'score' numeric\n"
-    header += "@attribute city {Paris, 'New York'}\n@attribute note string\n@attribute class {0,1}\n\n@DATA\n"
+    header += "@attribute city {Paris, 'New York'}\n"
+    header += "@attribute note string\n@attribute class {0,1}\n\n@DATA\n"
     body = "".join(
         "{price}, {score},'{city}','{note}',{label}\n% a note\n".format_map(row) for row in rows
     )

@@ -121,7 +121,8 @@ class ByteStream:
             data = self._read_bytes(size, may_wait=not is_first)
             if not data or self._decoder is None:
                 return data
-            if text := self._decoder.decode(data):
+            text: str = self._decoder.decode(data)
+            if text:
                 return text.encode(errors="replace")
 
     def _read_bytes(self, size: int, *, may_wait: bool) -> bytes | None:

@@ -27,7 +27,8 @@ _SAMPLE_SECONDS = 0.3  # that a pipe may take to fill the sample
 _MAX_SKIPPED_BYTES = 256 << 20  # of one overlong line, before the file is given up
 _SHOWN_BYTES = 1 << 16  # of an overlong line, in the rejects file
 _TAIL_BYTES = 1024  # before a position, which with the first bytes identify its file
-_NO_SPANS = Spans(*np.empty((3, 0), np.int64), 0, 0)
+_NONE = np.empty(0, np.int64)
+_NO_SPANS = Spans(_NONE, _NONE, _NONE, 0, 0)
 
 
 class Lines(NamedTuple):
@@ -89,7 +90,7 @@ class TextFile:
         self._offset, self._line = offset, position["line"]
         self._spans, self._next, self._at_end = _NO_SPANS, 0, False
         self._format = position["format"] and Format(**position["format"])
-        self._stop = stop and stop["offset"]
+        self._stop = stop["offset"] if stop else None
         if self.stream.offset < offset or self.position()["fingerprint"] != position["fingerprint"]:
             return False
         self._split()
@@ -104,7 +105,7 @@ class TextFile:
             if self._format and len(self._buffer) > MAX_RECORD_BYTES + (1 << 20):
                 return self._skip_overlong(self._format)
             if not self._fill():
-                return Lines(b"", *_NO_SPANS[:3])
+                return Lines(b"", _NONE, _NONE, _NONE)
         rows = slice(self._next, min(self._next + limit, len(self._spans.begins)))
         begins, ends, self._next = self._spans.begins[rows], self._spans.ends[rows], rows.stop
         data, numbers = self._buffer[begins[0] : ends[-1]], self._line + self._spans.lines[rows]

@@ -29,7 +29,7 @@ class _Stderr(logging.Handler):
 def start_reporting() -> None:
     from numba.core import event
 
-    class CompileNotice(event.Listener):  # type: ignore[misc]
+    class CompileNotice(event.Listener):
         is_told = False
 
         def on_start(self, _: object) -> None:

@@ -16,7 +16,8 @@ from unflip_records.errors import InputError
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show each dataclass parameter of `command` to Typer as its fields."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for parameter in inspect.signature(command).parameters.values():
         if dataclasses.is_dataclass(parameter.annotation):
             groups[parameter.name] = parameter.annotation

@@ -58,8 +58,10 @@ def settle(events: Sequence[Held], is_first: Sequence[bool], verdicts: Verdicts)
     table = np.empty(verdicts.scores.shape, _VERDICT)
     table["score"], table["predicted"] = verdicts.scores, verdicts.predicted
     rows, size = bytearray(table.tobytes()), _VERDICT.itemsize
-    width = table.shape[1] * size
-    unknown = np.array([(0.0, False)], _VERDICT).tobytes() * table.shape[1]  # labels met since
+    width = verdicts.scores.shape[1] * size
+    unknown = (
+        np.array([(0.0, False)], _VERDICT).tobytes() * verdicts.scores.shape[1]
+    )  # labels met since
     for row, (event, first, known) in enumerate(
         zip(events, is_first, verdicts.known.tolist(), strict=True)
     ):

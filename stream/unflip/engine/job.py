@@ -13,7 +13,7 @@ from unflip.engine.ledger import Ledger
 from unflip.engine.outputs import Outputs
 from unflip.engine.settings import Settings
 from unflip.engine.snapshot import Summary
-from unflip.engine.steps import Answers, Stamps, Step, Suspects, Verdicts
+from unflip.engine.steps import Answers, Stamps, Step, Suspects
 from unflip.engine.task import FieldsByRole, Settle, Task
 from unflip.features.labels import classes
 from unflip.features.tag_reader import holds_sets
@@ -184,7 +184,7 @@ class Job:
         self.ledger.outcomes["unlabelled"] += int(is_first.sum()) - learned
         if "predictions" in self.outputs.sinks:
             rows = np.flatnonzero(is_first)
-            first = Verdicts(*(part[rows] for part in verdicts))
+            first = verdicts.take(rows)
             self.outputs.write_predictions(step.stamps.take(rows), first, self.task.label_names())
         self._note(suspects)
 

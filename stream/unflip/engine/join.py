@@ -109,7 +109,7 @@ class Join:
             self.counts["duplicate_events"] += 1
             self._moves.append(Move(event, _NO_ANSWER, True))
             return
-        if is_open and key in self._labels:
+        if is_open and key and key in self._labels:
             self._attach(event, self._labels.pop(key))
             self._finish(key)
         if self._negative is not None and not self._holds_all and not _is_labelled(event):

@@ -86,7 +86,7 @@ class Ledger:
         }
 
     def most_suspect(self) -> list[dict[str, Any]]:
-        return sorted(self.suspects, key=lambda row: -abs(row.get("doubt", row.get("noise"))))[
+        return sorted(self.suspects, key=lambda row: -abs(row.get("doubt") or row.get("noise", 0)))[
             :_LISTED
         ]
 

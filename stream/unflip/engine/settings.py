@@ -79,9 +79,7 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Settings":
         """From the options that were given. Settings that only one learner takes choose it."""
-        settings = cls(
-            **{name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
-        )
+        settings = cls.restored(given)
         if "learner" not in given and settings._any_of(ALGORITHM_SETTINGS):
             settings = replace(settings, learner="unbiased")
         injection = settings.injection
@@ -127,7 +125,8 @@ class Settings:
 
     @classmethod
     def restored(cls, state: Mapping[str, Any]) -> "Settings":
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in state.items()})
+        frozen: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in state.items()}
+        return cls(**frozen)
 
     def state(self) -> dict[str, Any]:
         return asdict(self)

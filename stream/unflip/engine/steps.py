@@ -34,7 +34,8 @@ class Answers(NamedTuple):
 
     @property
     def labelled(self) -> Flags:
-        return np.logical_or(self.seen.present, self.audited.present)
+        labelled: Flags = self.seen.present | self.audited.present
+        return labelled
 
     def take(self, rows: Ints) -> "Answers":
         return Answers(*(column.take(rows) for column in self))
@@ -98,6 +99,9 @@ class Verdicts(NamedTuple):
     scores: Floats
     predicted: Flags
     known: Ints  # per row: the columns that there were when it was scored
+
+    def take(self, rows: Ints) -> "Verdicts":
+        return Verdicts(self.scores[rows], self.predicted[rows], self.known[rows])
 
 
 class Suspects(NamedTuple):

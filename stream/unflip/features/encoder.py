@@ -131,14 +131,14 @@ class Encoder:
         cells = records.cells
         at = slice(cells.starts[row], cells.starts[row + 1])
         numeric = np.isin(fields.rows["kind"], (Kind.OPEN, Kind.NUMBER))
-        numeric &= ~fields.rows["listed"] & (fields.index >= 0)
+        numeric &= ~fields.rows["listed"] & (fields.places >= 0)
         found = set(cells.field[at][~np.isnan(cells.number[at])].tolist())
         names = records.fields
         # Sorted, so that the order of columns or keys changes nothing.
         chosen = sorted(filter(numeric.item, found), key=lambda f: (folded(names[f]), names[f]))[
             :MAX_WIDTH
         ]
-        self.columns = [self.fields.names[index] for index in fields.index[chosen]]
+        self.columns = [self.fields.names[index] for index in fields.places[chosen]]
         fields.rows["column"][chosen] = np.arange(len(chosen))
         self.vocabulary.add(fields.rows["key"][chosen], [name.encode() for name in self.columns], 0)
 

@@ -38,7 +38,7 @@ class BlockFields(NamedTuple):
     """A copy of the table's rows for the fields of one block."""
 
     rows: NDArray[np.void]
-    index: Ints  # of each in the table, or _UNLISTED
+    places: Ints  # of each in the table, or _UNLISTED
 
 
 class FieldTable:
@@ -73,8 +73,8 @@ class FieldTable:
         return BlockFields(rows, index)
 
     def store(self, fields: BlockFields) -> None:
-        listed = fields.index != _UNLISTED
-        self.rows[fields.index[listed]] = fields.rows[listed]
+        listed = fields.places != _UNLISTED
+        self.rows[fields.places[listed]] = fields.rows[listed]
 
     def knows_any(self, records: Records) -> bool:
         """Whether any field of `records` is one of the features met so far."""
