@@ -1,26 +1,45 @@
 """A job spread over workers in rounds: each takes the model and a range, and the driver merges."""
 
+import logging
 import threading
 import time
+import uuid
 from collections.abc import Callable
-from concurrent.futures import CancelledError
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
-from unflip.engine import checkpoint
-from unflip.engine.cluster import check_workers
+from unflip.engine.cluster import Cluster
 from unflip.engine.job import Job
 from unflip.engine.plan import Plan
-from unflip.engine.worker import Result, Share, job_from, learn_share
-from unflip_connectors.base import Position, Source
+from unflip.engine.worker import Brief, Result, Share, job_from, state_of
+from unflip_connectors.base import Position, Range, Source
 from unflip_connectors.opening import identity
-from unflip_records.errors import InputError, RunError
+from unflip_records.errors import RunError
 
-ROUND_EVENTS = 200_000  # for each worker
-_WARM_UP = 2000  # events that the driver learns itself, which fixes the layout that all share
-_WAIT_SECONDS = 0.2
+log = logging.getLogger("unflip")
+
+BINARY_SHARE, MULTILABEL_SHARE = 200_000, 25_000  # the most events for one worker in one round
+WARM_UP = 2000  # events that the driver learns itself, which fixes the layout that all share
+_WAIT_SECONDS = 0.5
+
+
+class Stretch(NamedTuple):
+    """The input of one round."""
+
+    ranges: list[Range]
+    end: Position
+
+    @property
+    def records(self) -> int:
+        return sum(span.records for span in self.ranges)
+
+
+class Round(NamedTuple):
+    results: Future[list[Result]]
+    end: Position
+    began: float
 
 
 class Rounds:
@@ -31,114 +50,129 @@ class Rounds:
         plan: Plan,
         job: Job,
         source: Source,
-        client: Any,
+        cluster: Cluster,
         events: int,
         room: Callable[[int], int | None],
     ) -> None:
         self.counts, self.positions = [events], [source.position()]
-        self._plan, self._job, self._source, self._client, self._room = (
-            plan,
-            job,
-            source,
-            client,
-            room,
-        )
-        paths = (
-            plan.source.addresses if plan.source.is_topic else map(identity, plan.source.addresses)
-        )
-        self._spec = replace(plan.source, addresses=tuple(paths))
+        self._plan, self._job, self._source = plan, job, source
+        self._cluster, self._room = cluster, room
+        self._brief = _brief(plan, job, is_later_pass=events < job.ledger.events)
+        self._round: Round | None = None
+        self._next: Stretch | None = None
         self._is_exhausted = False
-        self._futures: list[Any] = []
-        self._end: Position = {}
-        self._checked: set[str] = set()
-        self._workers()
+        self._told: set[str] = set()
+        self._look_at_workers()
 
     @property
     def has_ended(self) -> bool:
-        return self._is_exhausted or self._room(self.counts[0]) == 0
+        return not self._round and (self._is_exhausted or self._room(self.counts[0]) == 0)
 
     def advance(self, lock: threading.Lock) -> float | None:
         """Get on with the work for a moment. Return the seconds spent on the model, if any."""
-        if self._job.ledger.events < _WARM_UP or self._job.encoder.columns is None:
+        if self.counts[0] < WARM_UP or self._job.encoder.columns is None:
             return self._warm_up(lock)
-        if not self._futures:
+        if not self._round:
             self._begin_round(lock)
-        results = self._results()
-        if not results:
-            return None
-        began = time.monotonic()
-        parts = [job_from(result.state, self._job.conditions) for result in results]
-        with lock:
-            self._job.merge(parts)
-        for result in results:
-            for name, lines in result.lines.items():
-                if lines:
-                    self._job.outputs.sinks[name].write(lines)
-        self.counts = [self.counts[0] + sum(part.ledger.events for part in parts)]
-        self.positions, self._futures = [self._end], []
-        return time.monotonic() - began
+        if self._round:
+            wait([self._round.results], _WAIT_SECONDS)
+        elif not self._threads:
+            time.sleep(_WAIT_SECONDS)
+        finished = self._round if self._round and self._round.results.done() else None
+        self._look_at_workers()  # before the merge: one that has just joined may have done a share
+        return self._finish(finished, lock) if finished else None
 
     def close(self) -> None:
         """A round that was not merged is forgotten, and is read again on resume."""
-        self._futures = []
+        if self._round:
+            self._round.results.cancel()
+
+    def _look_at_workers(self) -> None:
+        self._threads = self._cluster.threads(list(self._brief.names))
 
     def _warm_up(self, lock: threading.Lock) -> float | None:
-        block = self._source.read(min(self._room(self.counts[0]) or _WARM_UP, _WARM_UP // 2))
+        events = self.counts[0]
+        limits = WARM_UP - events % WARM_UP, self._job.task.block_rows, self._room(events)
+        block = self._source.read(min(filter(None, limits)))
         self._is_exhausted = block is None
         if block is None or not len(block.records):
             return None
         began = time.monotonic()
         with lock:
             self._job.process(block)
-        self.counts, self.positions = [self.counts[0] + len(block.records)], [block.position]
+        self.counts, self.positions = [events + len(block.records)], [block.position]
         return time.monotonic() - began
 
-    def _workers(self) -> int:
-        """The tasks that can run at once. A worker that is new is checked first."""
-        threads = self._client.nthreads()
-        if new := sorted(set(threads) - self._checked):
-            check_workers(self._client, self._spec, new)
-            self._checked = set(threads)
-        return self._plan.workers or max(sum(threads.values()), 1)
-
     def _begin_round(self, lock: threading.Lock) -> None:
-        shards, job, room = self._workers(), self._job, self._room(self.counts[0])
+        if not self._threads:
+            return
+        began = time.monotonic()
+        stretch, self._next = self._next or self._split(self.counts[0]), None
+        if not stretch:
+            return
+        with lock:
+            self._job.flush()
+            state = state_of(self._job)
+        aheads = accumulate((span.records for span in stretch.ranges), initial=0)
+        shares = [
+            Share(self._brief, state, *pair) for pair in zip(stretch.ranges, aheads, strict=False)
+        ]
+        self._round = Round(self._cluster.start(shares, self._threads), stretch.end, began)
+        if not self._plan.source.is_topic:  # a file has to be scanned, and the workers are busy now
+            self._next = self._split(self.counts[0] + stretch.records)
+
+    def _split(self, events: int) -> Stretch | None:
+        """The round that follows the first `events`, if there is input and room for one."""
+        shards, room = self._plan.workers or len(self._threads), self._room(events)
+        if room == 0:
+            return None
+        usual = MULTILABEL_SHARE if self._job.settings.is_multilabel else BINARY_SHARE
         # A young model changes fast, so a round at most doubles what it has seen.
-        size = min(self._plan.round_events or ROUND_EVENTS, job.ledger.events // shards or 1)
+        size = min(self._plan.round_events or usual, max(events // shards, 1))
         if room is not None:
             shards = min(shards, room)
             size = min(size, room // shards)
         ranges = self._source.split(shards, size)
-        self._is_exhausted, self._end = ranges is None, self._source.position()
-        if not ranges:
-            return
+        self._is_exhausted = ranges is None
+        return Stretch(ranges, self._source.position()) if ranges else None
+
+    def _finish(self, round_: Round, lock: threading.Lock) -> float:
+        results, began = self._cluster.results(round_.results), time.monotonic()
+        parts = [job_from(result.state, self._job.conditions) for result in results]
         with lock:
-            job.flush()
-        state = checkpoint.dumps(job.state())
-        aheads = accumulate((span.records for span in ranges), initial=0)
-        common = job.conditions, tuple(job.outputs.sinks), job.outputs.topics
-        shares = [
-            Share(self._spec, span, ahead, *common)
-            for span, ahead in zip(ranges, aheads, strict=False)
-        ]
-        self._futures = [
-            self._client.submit(learn_share, state, share, pure=False) for share in shares
-        ]
+            try:
+                self._job.merge(parts)
+            except ValueError as error:  # each part kept within a limit, and their sum does not
+                raise RunError(f"{error}. Go on without --workers and --scheduler.") from error
+        for result in results:
+            self._pass_on(result)
+        events = sum(part.ledger.events for part in parts)
+        self.counts, self.positions, self._round = [self.counts[0] + events], [round_.end], None
+        now = time.monotonic()
+        cost = {
+            "events": events,
+            "seconds": now - round_.began,
+            "tasks": [result.seconds for result in results],
+            "merge": now - began,
+            "bytes": max(len(result.state) for result in results),
+        }
+        log.debug("Round: %s", cost)
+        return now - began
 
-    def _results(self) -> list[Result] | None:
-        import distributed
+    def _pass_on(self, result: Result) -> None:
+        for name, lines in result.lines.items():
+            if lines:
+                self._job.outputs.sinks[name].write(lines)
+        for warning in result.warnings:
+            if warning not in self._told:
+                self._told.add(warning)
+                log.warning("%s", warning)
 
-        try:
-            with suppress(TimeoutError):
-                for future in self._futures:
-                    future.exception(timeout=_WAIT_SECONDS)
-            if not all(future.done() for future in self._futures):
-                return None
-            results: list[Result] = self._client.gather(self._futures)
-        except (InputError, RunError):
-            raise
-        except (distributed.KilledWorker, CancelledError, OSError) as error:
-            raise RunError(
-                f"the Dask cluster failed: {error}. The last checkpoint is whole."
-            ) from error
-        return results
+
+def _brief(plan: Plan, job: Job, *, is_later_pass: bool) -> Brief:
+    source, names = plan.source, {}
+    if not source.is_topic:
+        names = {identity(path): path for path in source.addresses}
+        source = replace(source, addresses=tuple(map(identity, source.addresses)))
+    outputs = tuple(job.outputs.sinks), job.outputs.topics
+    return Brief(uuid.uuid4().hex, source, names, job.conditions, *outputs, is_later_pass)

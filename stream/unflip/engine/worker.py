@@ -1,21 +1,52 @@
 """What a Dask worker does: the ordinary job, on one range of the input."""
 
+import gc
 import logging
+import pickle
 import threading
-from dataclasses import dataclass, field
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from unflip.engine import checkpoint
 from unflip.engine.job import Conditions, Job
 from unflip.engine.ledger import Ledger
 from unflip.engine.outputs import Outputs
-from unflip.engine.scoring import blocks_of
 from unflip.engine.settings import Settings
 from unflip_connectors.base import Range, Source
 from unflip_connectors.opening import SourceSpec
 
-_local = threading.local()
+log = logging.getLogger("unflip")
+
+_SPARE_SECONDS = 30.0
+
+
+class Brief(NamedTuple):
+    """What all the shares of one pass have in common."""
+
+    token: str  # unique to the pass
+    source: SourceSpec  # with absolute paths
+    names: dict[str, str]  # each of those paths as the user wrote it
+    conditions: Conditions
+    outputs: tuple[str, ...]
+    topics: frozenset[str]
+    is_later_pass: bool
+
+
+class Share(NamedTuple):
+    brief: Brief
+    state: bytes
+    range: Range
+    ahead: int  # records of this round that come before the range
+
+
+class Result(NamedTuple):
+    state: bytes
+    lines: dict[str, bytes]
+    warnings: list[str]
+    seconds: float
 
 
 @dataclass
@@ -34,54 +65,126 @@ class Collected:
         """The driver takes the parts."""
 
 
-class Share(NamedTuple):
-    source: SourceSpec
-    range: Range
-    ahead: int  # records of this round that come before the range
-    conditions: Conditions
-    outputs: tuple[str, ...]
-    topics: frozenset[str]
-
-
-class Result(NamedTuple):
-    state: bytes
-    lines: dict[str, bytes]
+def state_of(job: Job) -> bytes:
+    """Dask's messages are pickles anyway, and a checkpoint's archive would double a round's cost."""
+    return pickle.dumps(job.state())
 
 
 def job_from(state: bytes, conditions: Conditions) -> Job:
-    saved = checkpoint.loads(state, "a worker's state")
+    saved = pickle.loads(state)
     job = Job(Settings.restored(saved["settings"]), conditions)
     job.restore(saved)
     return job
 
 
-def learn_share(state: bytes, share: Share) -> Result:
-    logging.getLogger("unflip").setLevel(logging.CRITICAL)  # the driver reports
-    job = job_from(state, share.conditions)
-    job.first_event += job.ledger.events + share.ahead
-    job.task.injected += share.ahead
-    job.ledger = Ledger()
-    sinks = {name: Collected() for name in share.outputs}
-    job.outputs = Outputs(sinks, share.topics)
-    source = _source(share.source)
-    source.seek(share.range.start, share.range.stop)
-    for block in blocks_of(source, job.task.block_rows):
-        job.process(block)
+def learn_share(share: Share) -> Result:
+    gc.set_threshold(100_000)  # as the command does: messages are many objects, and no garbage
+    began, brief = time.monotonic(), share.brief
+    job = _job_for(share)
+    sinks = {name: Collected() for name in brief.outputs}
+    job.outputs = Outputs(sinks, brief.topics)
+    with _collected_warnings() as warnings, _borrowed_source(brief) as source:
+        source.seek(share.range.start, share.range.stop)
+        while (block := source.read(job.task.block_rows)) is not None:
+            _stop_if_abandoned()
+            if len(block.records):
+                job.process(replace(block, source=brief.names.get(block.source, block.source)))
     job.flush()
     lines = {name: b"".join(sink.parts) for name, sink in sinks.items()}
-    return Result(checkpoint.dumps(job.state()), lines)
+    return Result(state_of(job), lines, warnings, time.monotonic() - began)
 
 
 def file_sizes(paths: list[str]) -> list[int | None]:
-    """The size of each file as this process sees it, or None."""
-    return [Path(path).stat().st_size if Path(path).is_file() else None for path in paths]
+    """The size of each file as this process sees it, or None if it cannot read it."""
+    sizes: list[int | None] = []
+    for path in paths:
+        try:
+            with Path(path).open("rb") as file:
+                sizes.append(file.seek(0, 2))
+        except OSError:
+            sizes.append(None)
+    return sizes
 
 
-def _source(spec: SourceSpec) -> Source:
-    """Kept open between tasks, only to save connecting or decompressing again."""
-    if getattr(_local, "spec", None) != spec:
-        if hasattr(_local, "source"):
-            _local.source.close()
-        _local.source, _local.spec = spec.open(), spec
-    source: Source = _local.source
-    return source
+def _job_for(share: Share) -> Job:
+    """The driver's job with an empty ledger, numbering events from where the range begins."""
+    job = job_from(share.state, share.brief.conditions)
+    injected = job.task.injected
+    if share.brief.is_later_pass:
+        job.start_again()
+    job.task.injected = injected + share.ahead
+    job.first_event += job.ledger.events + share.ahead
+    job.ledger = Ledger()
+    return job
+
+
+def _stop_if_abandoned() -> None:
+    """Dask cannot interrupt a task, and one that waits for a broker would hold its thread."""
+    from distributed import Reschedule, get_worker
+
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    if task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed"):
+        raise Reschedule
+
+
+@contextmanager
+def _collected_warnings() -> Iterator[list[str]]:
+    """Keep this thread's warnings for the driver, which finds the rejects in the ledger."""
+    warnings, thread = [], threading.get_ident()
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.thread == thread and record.module != "ledger":
+            warnings.append(record.getMessage())
+        return record.thread != thread
+
+    log.addFilter(keep)
+    try:
+        yield warnings
+    finally:
+        log.removeFilter(keep)
+
+
+@contextmanager
+def _borrowed_source(brief: Brief) -> Iterator[Source]:
+    """It stays open for the next task, only to save connecting or decompressing again."""
+    source = _SPARES.take(brief.token) or brief.source.open()
+    try:
+        yield source
+    except BaseException:
+        source.close()
+        raise
+    _SPARES.keep(brief.token, source)
+
+
+class _Spares:
+    """Open sources that no task is reading. They close unasked, since a driver may be killed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[Source, tuple[str, threading.Timer]] = {}
+
+    def take(self, token: str) -> Source | None:
+        with self._lock:
+            for source, (owner, timer) in self._waiting.items():
+                if owner == token:
+                    timer.cancel()
+                    del self._waiting[source]
+                    return source
+        return None
+
+    def keep(self, token: str, source: Source) -> None:
+        timer = threading.Timer(_SPARE_SECONDS, self._close, [source])
+        timer.daemon = True
+        with self._lock:
+            self._waiting[source] = token, timer
+        timer.start()
+
+    def _close(self, source: Source) -> None:
+        with self._lock:
+            is_unused = self._waiting.pop(source, None) is not None
+        if is_unused:
+            source.close()
+
+
+_SPARES = _Spares()

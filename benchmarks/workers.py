@@ -1,0 +1,108 @@
+"""One process against two local workers, and the cost of a round: python -m benchmarks.workers
+
+The work is a Kafka backlog read through kafka-python, which holds the GIL while it decodes. The
+broker is librdkafka's mock cluster, on a thread of this process, or UNFLIP_TEST_KAFKA.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.kafka.broker import Broker, any_broker
+from unflip.engine.rounds import WARM_UP
+from unflip.noise.rates import Rates
+from unflip.noise.synthetic import BinaryStream
+
+FEATURES = 10
+PER_PARTITION = 25_000  # under 4 MiB; the mock keeps 5
+FEW = 2 * WARM_UP  # the driver's own events and one round, which is all of the start-up
+WORKERS = ("--workers", 2)
+TINY_ROUNDS, TINY_SHARE = 150, 10
+
+
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
+def make_events(count: int) -> list[bytes]:
+    events = BinaryStream(FEATURES, noise=Rates(0.3, 0.1)).take(count)
+    names = [f"x{number}" for number in range(FEATURES)]
+    rows = zip(events.features.round(4).tolist(), (events.seen > 0).tolist(), strict=True)
+    objects = (dict(zip(names, row, strict=True), label=int(label)) for row, label in rows)
+    return [json.dumps(event, separators=(",", ":")).encode() for event in objects]
+
+
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def time_run(source: list[str], events: int, *options: object) -> Timing:
+    with tempfile.TemporaryDirectory() as state:
+        arguments = [*source, "--state", state, "--listen", "off", "--max-events", events, *options]
+        command = [sys.executable, "-m", "unflip", "run", *map(str, arguments), "--json"]
+        began, cpu_before = time.perf_counter(), cpu_seconds()
+        done = subprocess.run(command, capture_output=True, text=True)
+        timing = Timing(time.perf_counter() - began, cpu_seconds() - cpu_before)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    assert json.loads(done.stdout)["learned"] == events
+    return timing
+
+
+def speed_up(source: list[str], events: int) -> None:
+    print("| Run | Start and stop, s | Whole, s | CPU, s | Events/s, whole | Events/s, steady |")
+    print("|---|--:|--:|--:|--:|--:|")
+    rates = []
+    for name, options in ("One process", ()), ("Two workers", WORKERS):
+        start, whole = time_run(source, FEW, *options), time_run(source, events, *options)
+        rates.append((events / whole.seconds, (events - FEW) / (whole.seconds - start.seconds)))
+        times = f"{start.seconds:.1f} | {whole.seconds:.1f} | {whole.cpu_seconds:.1f}"
+        print(f"| {name} | {times} | {rates[-1][0]:,.0f} | {rates[-1][1]:,.0f} |", flush=True)
+    ratios = (f"{shared / alone:.2f}" for alone, shared in zip(*rates, strict=True))
+    print(f"| Speed-up | | | | {' | '.join(ratios)} |")
+
+
+def round_seconds(source: list[str]) -> float:
+    """Rounds that hold next to no events take only what every round costs."""
+    options, per_round = (*WORKERS, "--round-events", TINY_SHARE), 2 * TINY_SHARE
+    one, many = (
+        time_run(source, WARM_UP + rounds * per_round, *options) for rounds in (1, 1 + TINY_ROUNDS)
+    )
+    return (many.seconds - one.seconds) / TINY_ROUNDS
+
+
+def backlog(broker: Broker, values: list[bytes], partitions: int) -> list[str]:
+    """The command's arguments for a new topic."""
+    topic = broker.create_topic(partitions)
+    broker.produce(topic, islice(cycle(values), partitions * PER_PARTITION))
+    return [broker.url(topic), *broker.arguments("kafka-python")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_dir", nargs="?", help="not used: the events are made on the spot")
+    parser.add_argument("--partitions", type=int, default=160, help=f"of {PER_PARTITION} events")
+    partitions, values = parser.parse_args().partitions, make_events(50_021)
+    with any_broker() as broker, tempfile.TemporaryDirectory() as folder:
+        topic, events = backlog(broker, values, partitions), partitions * PER_PARTITION
+        log = Path(folder, "events.jsonl")
+        log.write_bytes(b"\n".join(values))
+        time_run(topic, FEW, *WORKERS)  # compiles
+        print(f"{events:,} events of {FEATURES} features in {partitions} partitions.\n")
+        speed_up(topic, events)
+        print("\n| Source | Cost of a round on two workers, ms |\n|---|--:|")
+        for name, source in ("File", [str(log)]), ("Kafka", topic):
+            print(f"| {name} | {1000 * round_seconds(source):.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
