@@ -52,7 +52,7 @@ services:
     <<: *unflip
     command: >-
       simulate kafka://kafka:9092/events
-      --events 0 --rate 500 --features 20 --noise 0.3,0.1 --drift 150000
+      --events 0 --rate 500 --features 20 --noise 0.3,0.1 --drift 150000 --drift-noise 0.15,0.25
 
   unflip:
     <<: *unflip

@@ -54,17 +54,21 @@ def test_the_verdict_names_each_kind_of_trouble(site, page):
     fallen = {"metrics": {"estimated": {"accuracy": 0.6}}, "intervals": {"accuracy": [0.5, 0.7]}}
     guessing = {"events": 2000, "metrics": {"observed": {"auc": 0.51}}}
     unsaved = snapshot_of(usual, points=1000, checkpoint_time=now - 1200)
+    unlabelled = snapshot_of(usual, points=4000)
+    for point in unlabelled.history:
+        point["learned"] = usual["learned"]
     cases = [
         (snapshot_of(usual, connected=False), "Not learning", "disconnected"),
         (snapshot_of(usual, rejecting=True), "Not learning", "Nearly every"),
         (dataclasses.replace(snapshot_of(usual), time=now - 600), "Not learning", "for 10 min"),
         (snapshot_of(usual | {"drift": drifting}), "Needs attention", "flip rate of positives"),
-        (snapshot_of(usual | {"noise": unidentified}), "Needs attention", "Audit a small"),
+        (snapshot_of(usual | {"noise": unidentified}), "Needs attention", "only an audit"),
         (snapshot_of(usual | {"window": fallen}), "Needs attention", "fallen to 60.0%"),
         (snapshot_of(usual | {"window": guessing}), "Needs attention", "better than chance"),
         (snapshot_of(usual | {"rejected": 2000}), "Needs attention", "20.0% of recent"),
         (snapshot_of(usual, lag={"0": 10**6}), "Needs attention", "1,000,000 records behind"),
         (snapshot_of(usual, lost_offsets=9), "Needs attention", "9 offsets"),
+        (unlabelled, "Needs attention", "no label has been learned"),
         (unsaved, "Needs attention", "checkpoint is 20 min old"),
     ]
     page.goto(site.url)

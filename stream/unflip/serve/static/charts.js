@@ -1,15 +1,15 @@
 // What each chart shows, and the sentence under it on how to read it.
 "use strict";
 
-const SHARE_AXIS = { tickformat: ".3~%", hoverformat: ".1%", autorangeoptions: { clipmin: 0, clipmax: 1 } };
 const COUNT_AXIS = { rangemode: "tozero", tickformat: "~s", hoverformat: ",.0f" };
 
 function showCharts(view) {
   select("#lag").hidden = !view.live;
   select("#throughput").classList.toggle("full", !view.live);
-  plot("#quality", view, qualityChart(view));
-  plot("#noise", view, isMultilabel(view.status) ? labelNoiseChart(view) : ratesChart(view));
-  plot("#regret", view, regretChart(view));
+  const learning = { ...view, points: view.points.filter((point) => point.learned > 0) };
+  plot("#quality", learning, qualityChart(learning));
+  plot("#noise", learning, isMultilabel(view.status) ? labelNoiseChart(learning) : ratesChart(learning));
+  plot("#regret", learning, regretChart(learning));
   plot("#throughput", view, throughputChart(view));
   if (view.live) plot("#lag", view, lagChart(view));
 }
@@ -36,14 +36,15 @@ function qualityChart(view) {
     truth.length && "True is measured against the true labels.",
     METRICS[metric].lowerIsBetter && "Lower is better.",
   ];
+  const traces = [
+    ...band(view, (point) => point.window?.intervals?.[metric], "blue"),
+    ...line(view, "Estimated", read("estimated"), "blue"),
+    ...line(view, "Observed", read("observed"), "orange"),
+    ...truth,
+  ];
   return {
-    traces: [
-      ...band(view, (point) => point.window?.intervals?.[metric], "blue"),
-      ...line(view, "Estimated", read("estimated"), "blue"),
-      ...line(view, "Observed", read("observed"), "orange"),
-      ...truth,
-    ],
-    yaxis: METRICS[metric].share ? SHARE_AXIS : { hoverformat: ".3f" },
+    traces,
+    yaxis: METRICS[metric].share ? shareAxis(traces, { fromZero: false }) : { hoverformat: ".3f" },
     signals: ["quality"],
     reading: sentences.filter(Boolean).join(" "),
     whenEmpty: "No labels yet.",
@@ -52,14 +53,15 @@ function qualityChart(view) {
 
 function ratesChart(view) {
   const given = view.status.noise?.source === "given";
+  const traces = [
+    ...band(view, (point) => point.noise?.rho_pos_interval, "purple"),
+    ...band(view, (point) => point.noise?.rho_neg_interval, "teal"),
+    ...line(view, "Positives flipped", (point) => point.noise?.rho_pos, "purple"),
+    ...line(view, "Negatives flipped", (point) => point.noise?.rho_neg, "teal"),
+  ];
   return {
-    traces: [
-      ...band(view, (point) => point.noise?.rho_pos_interval, "purple"),
-      ...band(view, (point) => point.noise?.rho_neg_interval, "teal"),
-      ...line(view, "Positives flipped", (point) => point.noise?.rho_pos, "purple"),
-      ...line(view, "Negatives flipped", (point) => point.noise?.rho_neg, "teal"),
-    ],
-    yaxis: { ...SHARE_AXIS, rangemode: "tozero" },
+    traces,
+    yaxis: shareAxis(traces, { fromZero: true }),
     signals: ["rho_pos", "rho_neg"],
     reading:
       "The share of each true class that arrives with the wrong label. " +
@@ -71,9 +73,10 @@ function ratesChart(view) {
 }
 
 function labelNoiseChart(view) {
+  const traces = line(view, "Entries found noisy", (point) => point.noise?.share, "purple");
   return {
-    traces: line(view, "Entries found noisy", (point) => point.noise?.share, "purple"),
-    yaxis: { ...SHARE_AXIS, rangemode: "tozero" },
+    traces,
+    yaxis: shareAxis(traces, { fromZero: true }),
     reading: "The share of label entries that the model takes for noise. A rise means that the tagging got worse.",
     whenEmpty: "No labels yet.",
   };
@@ -92,8 +95,8 @@ function regretChart(view) {
     ],
     yaxis: { ...COUNT_AXIS, hoverformat: ",.1f" },
     reading:
-      `${loss} above that of the best fixed model. A certificate that flattens means that little is left to learn. ` +
-      (bound.length ? "It should stay under the bound." : "No bound is proven for these settings."),
+      `${loss} above that of the best fixed model. It should grow ever more slowly, unless the stream drifts. ` +
+      (bound.length ? "The certificate should stay under the bound." : "No bound is proven for these settings."),
     whenEmpty: "No regret figures yet.",
   };
 }
@@ -104,7 +107,7 @@ function throughputChart(view) {
     yaxis: COUNT_AXIS,
     reading: view.live
       ? "Records read a second. With no lag, this is the pace of the source and not the learner's limit."
-      : "Records read a second while the log was replayed.",
+      : "Records read a second. Measuring for these charts slows a replay, most of all at its start.",
     whenEmpty: "No throughput measured yet.",
   };
 }

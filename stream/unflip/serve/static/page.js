@@ -1,7 +1,11 @@
 // The whole page from one view: { status, points, live, now }.
 "use strict";
 
+const POINTS_PER_SKIPPED_DRAW = 20;
+const MOST_SKIPPED_DRAWS = 4;
+
 let shown = null;
+let drawsToSkip = 0;
 
 function show(view) {
   shown = view;
@@ -12,6 +16,13 @@ function show(view) {
   fill("#updated", view.live ? `Updated ${taken.toLocaleTimeString()}` : `Report of ${taken.toLocaleString()}`);
   showVerdict(view);
   showPanels(view);
+  drawNowAndThen(view);
+}
+
+// Drawing is most of the page's work, and one more point hardly changes a long history.
+function drawNowAndThen(view) {
+  if (drawsToSkip-- > 0) return;
+  drawsToSkip = Math.min(Math.floor(view.points.length / POINTS_PER_SKIPPED_DRAW), MOST_SKIPPED_DRAWS);
   showCharts(view);
 }
 

@@ -4,6 +4,7 @@
 
 const POINTS_WITH_MARKERS = 12;
 const PIXELS_PER_TICK = 90;
+const PIXELS_PER_GRID_LINE = 35;
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
@@ -57,6 +58,18 @@ function alarmMarks(view, x, signals) {
     }));
 }
 
+// The first intervals of a job are very wide. Only the lines and the latest intervals set the scale.
+function shareAxis(traces, { fromZero }) {
+  const values = traces.flatMap(({ name, y }) => (name ? y : y.slice(-1))).filter((value) => value != null);
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const margin = Math.max((high - low) / 6, 0.02);
+  const autorangeoptions = {
+    minallowed: fromZero ? 0 : Math.max(low - margin, 0),
+    maxallowed: Math.min(high + margin, 1) + 0.002, // so that a line at 100% is drawn whole
+  };
+  return { tickformat: ".3~%", hoverformat: ".1%", autorangeoptions };
+}
+
 function plot(card, view, { traces, reading, whenEmpty, yaxis, signals = [] }) {
   const chart = select(`${card} .chart`);
   fill(`${card} .reading`, reading);
@@ -67,10 +80,12 @@ function plot(card, view, { traces, reading, whenEmpty, yaxis, signals = [] }) {
   }
   const x = positions(view);
   const axis = { gridcolor: colour("line"), linecolor: colour("line"), zeroline: false, automargin: true };
-  const along = view.live ? { type: "date", hoverformat: "%b %-d, %H:%M:%S" } : { title: { text: "events read" } };
+  const along = view.live
+    ? { type: "date", hoverformat: "%b %-d, %H:%M:%S" }
+    : { title: { text: "records read", font: { size: 12 }, standoff: 4 } };
   const layout = {
     xaxis: { ...axis, ...along, showgrid: false, nticks: Math.floor(chart.clientWidth / PIXELS_PER_TICK), tickangle: 0 },
-    yaxis: { ...axis, nticks: 6, ...yaxis },
+    yaxis: { ...axis, nticks: Math.floor(chart.clientHeight / PIXELS_PER_GRID_LINE), ...yaxis },
     shapes: alarmMarks(view, x, signals),
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     showlegend: true,

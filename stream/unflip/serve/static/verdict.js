@@ -9,7 +9,10 @@ const EVENTS_TO_JUDGE = 500;
 const CHANCE_AUC = 0.55;
 const QUALITY_DROP = 0.05;
 const REJECTED_SHARE = 0.05;
-const RECENT_POINTS = 60;
+const RECENT_SECONDS = 60;
+const NO_LABEL_SECONDS = 3600;
+
+const pointBefore = ({ status, points }, seconds) => points.findLast((point) => point.time <= status.time - seconds);
 
 // Each check returns a sentence, or something false when all is well.
 const FAULTS = [
@@ -51,13 +54,20 @@ const CONCERNS = [
   function unidentified({ status }) {
     return (
       !isMultilabel(status) && status.noise?.identified === false && status.learned >= EVENTS_TO_JUDGE &&
-      "The flip rates are not identified: this data cannot tell wrong labels from classes that " +
-        "overlap, so the estimates are uncertain. Audit a small random share of events, and send " +
-        "the verified label in the audit_label field."
+      "The flip rates are not identified: only an audit can tell wrong labels from overlapping classes here."
     );
   },
-  function manyRejects({ status, points, live }) {
-    const start = (live && points.at(-RECENT_POINTS)) || { events: 0, rejected: 0 };
+  function labelsStopped(view) {
+    const { status, live } = view;
+    const start = live && pointBefore(view, NO_LABEL_SECONDS);
+    return (
+      start && status.learned === start.learned && status.events - start.events >= EVENTS_TO_JUDGE &&
+      `Records keep coming, but no label has been learned for over ${duration(NO_LABEL_SECONDS)}.`
+    );
+  },
+  function manyRejects(view) {
+    const { status, live } = view;
+    const start = (live && pointBefore(view, RECENT_SECONDS)) || { events: 0, rejected: 0 };
     const share = (status.rejected - start.rejected) / (status.events - start.events);
     return (
       !status.health.rejecting && share > REJECTED_SHARE &&
@@ -75,7 +85,7 @@ const CONCERNS = [
   function unsaved({ status: { health }, points, live, now }) {
     if (!live || health.checkpoint_time == null) return false;
     const firstUnsaved = points.find(
-      (point, i) => point.time > health.checkpoint_time && point.events > points[i - 1]?.events,
+      (point, i) => points[i - 1]?.time > health.checkpoint_time && point.events > points[i - 1].events,
     );
     return (
       now - firstUnsaved?.time > STALE_CHECKPOINT_SECONDS &&
