@@ -22,10 +22,10 @@ class Sums(NamedTuple):
     def empty(cls) -> Self:
         return cls(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((0, 4)), np.zeros((0, 2)))
 
-    def faded(self, share: float, slots: int, labels: int) -> Self:
+    def faded(self, share: float, slots: int, labels: int) -> "Sums":
         """This share of the sums, with room for so many slots and labels. It may reuse them."""
         shapes = (slots, slots), (slots, labels), (slots,), (labels,)
-        return self._make(
+        return Sums._make(
             padded(table if share == 1 else share * table, *shape)
             for table, shape in zip(self, shapes, strict=True)
         )
