@@ -74,6 +74,14 @@ class Records:
 
     def cells_of(self, fields: Sequence[int]) -> Ints:
         """The cells of the given fields, in order."""
+        width = len(self.fields)
+        if len(fields) == 1 and self.tabular and len(self.cells.field) == width * len(self):
+            at = np.arange(fields[0], len(self.cells.field), width)  # saves a look at every cell
+            if (
+                LIST_SUFFIX not in self.fields[fields[0]]
+                and (self.cells.field[at] == fields[0]).all()
+            ):
+                return at
         if len(fields) < 2:
             return np.flatnonzero(self.cells.field == fields[0] if fields else [])
         wanted = np.zeros(len(self.fields), np.bool_)

@@ -48,15 +48,17 @@ class ByteStream:
         except OSError as error:
             cause = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
             raise InputError(f"{self.name}: {cause}.") from error
-        self._file = io.BufferedReader(raw)
+        self._file: io.BufferedReader[io.FileIO] = io.BufferedReader(raw)
         self._reader: Any = None
+        self._is_compressed = False
         self._decoder: codecs.IncrementalDecoder | None = None
         self.is_pipe = path == STDIN or not stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
     @property
     def is_plain(self) -> bool:
         """Whether offsets are those of the file on disk."""
-        return self._reader is self._file and self._decoder is None and not self.is_pipe
+        is_changed = self._is_compressed or self._decoder is not None
+        return self._reader is not None and not (is_changed or self.is_pipe)
 
     def read(self, size: int) -> bytes | None:
         """Up to about `size` bytes: none at the end, and None while a pipe is quiet."""
@@ -126,7 +128,7 @@ class ByteStream:
                 return text.encode(errors="replace")
 
     def _read_bytes(self, size: int, *, may_wait: bool) -> bytes | None:
-        if self._reader is not self._file:
+        if self._is_compressed:
             return self._decompress(size)
         if not self.is_pipe:
             return self._file.read(size)
@@ -155,6 +157,7 @@ class ByteStream:
             return False
         opener = next((f for start, f in _DECOMPRESSORS.items() if magic.startswith(start)), None)
         self._reader = opener(self._file) if opener else self._file
+        self._is_compressed = opener is not None
         head = self._reader.peek(8)[:8]
         for start, what in _UNREADABLE.items():
             if head.startswith(start):

@@ -1,18 +1,16 @@
 """The `unflip` command. Each subcommand imports the engine only when it runs."""
 
 import gc
-import os
 import sys
 
+from unflip.cli.tuning import tune_process
 from unflip_records.errors import InputError, RunError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main() -> None:
-    # The engine has its own threads, and idle BLAS threads would spin on the cores they need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # importing Numba makes a great many objects, and no garbage
+    tune_process()
     from unflip.cli.commands import app
 
     try:

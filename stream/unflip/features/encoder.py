@@ -1,8 +1,6 @@
 """From records to batches: the one way in, for the engine and for the library."""
 
-import struct
-from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,21 +9,22 @@ from unflip.features.batch import Batch
 from unflip.features.encoding import (
     FEATURE,
     NO_CELL,
-    WHOLE_CELL,
     Workspace,
     encode_cells,
     find_values,
 )
 from unflip.features.fields import BlockFields, FieldTable
-from unflip.features.frames import frame_records, numeric_columns
+from unflip.features.frames import as_matrix, frame_records, numeric_columns
 from unflip.features.kinds import FIRST_UNUSED, Kind
+from unflip.features.naming import slot_names
 from unflip.features.roles import Roles, folded
+from unflip.features.shortcuts import DenseRow, Event, KnownFeatures
 from unflip.features.vocabulary import CAPACITY, Vocabulary
 from unflip.features.words import alphabet
 from unflip.state import State
 from unflip_records.arrays import Flags, Hashes, Indices
 from unflip_records.objects import from_objects
-from unflip_records.records import LIST_SUFFIX, Problem, Records
+from unflip_records.records import Problem, Records
 
 MAX_WIDTH = 1024
 
@@ -38,7 +37,7 @@ class Encoder:
         self.fields = FieldTable(self.roles)
         self.vocabulary = Vocabulary()
         self.columns: list[str] | None = None  # the dense fields, once the first event has come
-        self._prepare_row()
+        self._prepare_shortcuts()
 
     @property
     def width(self) -> int:
@@ -69,8 +68,9 @@ class Encoder:
             records.problems[row] = Problem("not_finite", records.quote(work.infinite[row]))
         if learn:
             self.fields.store(fields)
-            new = work.origins[: len(self.vocabulary) - known].tolist()
-            self.vocabulary.name_new_slots([_slot_name(records, *origin[2:]) for origin in new])
+            if len(self.vocabulary) > known:
+                new = work.origins[: len(self.vocabulary) - known]
+                self.vocabulary.name_new_slots(slot_names(records, new))
         used = slice(batch.starts[-1])
         sparse = batch.slots[used], batch.values[used], batch.measured[used]
         return Batch(batch.dense, batch.starts, *sparse, self.keys)
@@ -82,31 +82,34 @@ class Encoder:
         find_values(records.cells, kinds < FIRST_UNUSED, found)
         return found
 
-    def encode_one(self, x: Mapping[Any, Any], *, learn: bool) -> Batch:
+    def encode_one(self, x: Event, *, learn: bool) -> Batch:
         """One event of the library's. A bad one raises ValueError and changes nothing."""
-        if self.fill_row(x):
-            return self.row._replace(dense=self.row.dense.copy())
-        return self._encode_whole(from_objects([x]), learn=learn)
+        is_plain = self.columns is not None and type(x) is dict
+        batch = self._known.encode(x, self.keys) if is_plain else None
+        if batch is None:
+            is_first = self.columns is None
+            batch = self._encode_whole(from_objects([x]), learn=learn)
+            if learn and is_first:
+                self._prepare_shortcuts({str(name): name for name in x})
+            if learn and len(self.vocabulary) < CAPACITY:
+                self._known.remember(x, batch, self.fields.is_settled)
+        return batch
 
     def encode_frame(self, X: Any, *, learn: bool) -> Batch:
         """A data frame, array or sparse matrix. A bad one raises ValueError and changes nothing."""
-        if not learn or self.columns is not None:
-            dense = numeric_columns(X, self._plain_columns) if self._plain_columns else None
-            if dense is not None:
-                return Batch.from_dense(dense, self.keys)
+        columns = numeric_columns(X)
+        is_first = learn and self.columns is None and bool(columns)
+        names = sorted(columns, key=_in_order) if is_first else list(map(str, self.row.names))
+        dense = (
+            as_matrix([columns[name] for name in names])
+            if names and columns.keys() == set(names)
+            else None
+        )
+        if is_first and dense is not None and len(dense) and not np.isnan(dense[0]).any():
+            self.encode_one(dict(zip(names, dense[0].tolist(), strict=True)), learn=True)
+        if dense is not None and names == self.columns:
+            return Batch.from_dense(dense, self.keys)
         return self._encode_whole(frame_records(X), learn=learn)
-
-    def fill_row(self, x: Mapping[Any, Any]) -> bool:
-        """Write `x` into `row` if it is just the dense fields, all finite. Say if it was."""
-        try:
-            if len(x) != len(self._plain_columns) or not isinstance(x, dict):
-                return False
-            values = self._pick(x)
-            total = sum(values, 0.0)
-            self._pack(self._row_bytes, 0, *values)
-        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
-            return False
-        return bool(total - total == 0)
 
     def _encode_whole(self, records: Records, *, learn: bool) -> Batch:
         cells = records.cells
@@ -122,9 +125,15 @@ class Encoder:
             raise ValueError(
                 (f"row {row}: " if len(records) > 1 else "") + records.problems[row].detail
             )
+        kinds, was_laid_out = (
+            self.fields.rows["kind"][: len(self.fields.names)].copy(),
+            self.columns is not None,
+        )
         batch = self.encode(records, learn=learn)
-        if learn and len(batch.keys) != len(self.row.keys):
-            self._prepare_row()
+        if learn and not (
+            was_laid_out and np.array_equal(kinds, self.fields.rows["kind"][: len(kinds)])
+        ):
+            self._prepare_shortcuts()
         return batch
 
     def _choose_columns(self, records: Records, fields: BlockFields, row: int) -> None:
@@ -135,9 +144,7 @@ class Encoder:
         found = set(cells.field[at][~np.isnan(cells.number[at])].tolist())
         names = records.fields
         # Sorted, so that the order of columns or keys changes nothing.
-        chosen = sorted(filter(numeric.item, found), key=lambda f: (folded(names[f]), names[f]))[
-            :MAX_WIDTH
-        ]
+        chosen = sorted(filter(numeric.item, found), key=lambda f: _in_order(names[f]))[:MAX_WIDTH]
         self.columns = [self.fields.names[index] for index in fields.places[chosen]]
         fields.rows["column"][chosen] = np.arange(len(chosen))
         self.vocabulary.add(fields.rows["key"][chosen], [name.encode() for name in self.columns], 0)
@@ -162,18 +169,13 @@ class Encoder:
         )
         return Batch(dense, starts, *sparse, self.keys), work
 
-    def _prepare_row(self) -> None:
-        """Set up the short cut for events that are just the dense fields."""
-        kinds = self.fields.rows["kind"][: len(self.fields.names)]
-        is_dense = self.fields.rows["column"][: len(kinds)] >= 0
-        is_plain = np.isin(kinds[is_dense], (Kind.OPEN, Kind.NUMBER)).all()
-        self._plain_columns = names = (self.columns or []) if is_plain else []
-        self.row = Batch.from_dense(np.zeros((1, self.width)), self.keys)
-        self._row_bytes = self.row.dense.data
-        self._pack = struct.Struct(f"{self.width}d").pack_into
-        self._pick: Callable[[Mapping[Any, Any]], Any] = (
-            itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0] if names else ()],)
-        )
+    def _prepare_shortcuts(self, given_as: Mapping[str, Any] = {}) -> None:
+        """`given_as` holds the caller's own key for each field, which need not be a string."""
+        columns = self.columns or []
+        is_plain = all(self.fields.is_settled(name, True) for name in columns)
+        names = [given_as.get(name, name) for name in columns] if is_plain else []
+        self.row = DenseRow(names, self.width, self.keys)
+        self._known = KnownFeatures(names, self.width)
 
     def state(self) -> State:
         fields, vocabulary = self.fields.state(), self.vocabulary.state()
@@ -184,7 +186,7 @@ class Encoder:
         self.fields = FieldTable(self.roles)
         self.fields.restore(state["fields"])
         self.vocabulary = Vocabulary.restored(state["vocabulary"])
-        self._prepare_row()
+        self._prepare_shortcuts()
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         """Take in the workers' features, and say where each worker's slots now lie."""
@@ -192,7 +194,7 @@ class Encoder:
         vocabulary, shared = self.vocabulary, self.vocabulary.shared
         places = [vocabulary.add(part.keys, part.vocabulary.names, self.width) for part in parts]
         vocabulary.slots.shared[0] += sum(part.vocabulary.shared - shared for part in parts)
-        self._prepare_row()
+        self._prepare_shortcuts()
         return places
 
     def __getstate__(self) -> tuple[Roles, State]:
@@ -203,15 +205,5 @@ class Encoder:
         self.restore(pickled[1])
 
 
-def _slot_name(
-    records: Records, cell: int, begin: int, end: int, place: int, measured: bool
-) -> bytes:
-    field = records.fields[records.cells.field[cell]]
-    if measured:
-        return (
-            field if place == WHOLE_CELL else f"{field.removesuffix(LIST_SUFFIX)}[{place}]"
-        ).encode()
-    if begin == WHOLE_CELL:
-        return f"{field}={records.spelling(cell)}".encode()
-    word = str(records.cells.text[begin:end].data, "utf-8", "replace")
-    return f"{field}:{word.lower()}".encode()
+def _in_order(name: str) -> tuple[str, str]:
+    return folded(name), name

@@ -20,7 +20,7 @@ from unflip.features.kinds import (
     note_number,
     reads_as_number,
 )
-from unflip.features.vocabulary import UNKNOWN, Slots, slot_of
+from unflip.features.vocabulary import UNKNOWN, Slots, is_taken, slot_of
 from unflip.features.words import is_prose, next_word
 from unflip_records.arrays import Flags, Indices, Ints
 from unflip_records.compiled import compiled, inlined
@@ -38,6 +38,7 @@ FEATURE = np.dtype(
         ("end", np.int32),
         ("place", np.int32),  # of a number in its list, or WHOLE_CELL
         ("measured", np.bool_),
+        ("is_taken", np.bool_),
     ],
     align=True,
 )
@@ -162,7 +163,11 @@ def encode_cells(
         if usable[row] and not work.all_finite:
             work.infinite[row] = _infinite_cell(cells, work.fields, row)
         is_read = usable[row] and work.infinite[row] == NO_CELL
-        for index in range(_read_row(cells, work, batch, row, learn, guess) if is_read else 0):
+        count = _read_row(cells, work, batch, row, learn, guess) if is_read else 0
+        # Reads that depend on nothing overlap, so this brings the row's places into the cache.
+        for index in range(count):
+            work.features[index]["is_taken"] = is_taken(slots, work.features[index]["key"])
+        for index in range(count):
             feature, size = work.features[index], slots.size[0]
             slot = slot_of(slots, feature["key"], batch.dense.shape[1], learn)
             if slot == UNKNOWN:

@@ -81,6 +81,16 @@ class FieldTable:
         found = (self._find(name, records) for name in records.fields)
         return any(at != _UNLISTED and self.rows["kind"][at] < FIRST_UNUSED for at in found)
 
+    def is_settled(self, name: str, is_number: bool) -> bool:
+        """Whether one more such value in this field would be a feature, and evidence of nothing."""
+        if name not in self._index:
+            return False
+        row = self.rows[self._index[name]]
+        if is_number:
+            return row["kind"] in (Kind.OPEN, Kind.NUMBER)
+        repeats = row["kind"] == Kind.OPEN and row["repeats"] and not row["numbers"]
+        return bool(repeats or row["kind"] in (Kind.CATEGORY, Kind.REPEATED_ID))
+
     def _find(self, name: str, records: Records) -> int:
         index = self._index.get(name, _UNLISTED)
         if index == _UNLISTED and records.tabular:  # another file may write its header otherwise

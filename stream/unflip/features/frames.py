@@ -33,25 +33,28 @@ def frame_records(X: Any) -> Records:
     return _table_records(_as_frame(X))
 
 
-def numeric_columns(X: Any, names: list[str]) -> Floats | None:
-    """`X` as a matrix, if it is just the numeric columns `names` and no value is infinite."""
+def numeric_columns(X: Any) -> dict[str, np.ndarray]:
+    """The columns of `X` by name, or none unless all of them are plain numbers."""
     if hasattr(X, "tocsr") or (isinstance(X, np.ndarray) and X.ndim != 2):
-        return None
+        return {}
     if isinstance(X, np.ndarray):
         columns = {str(index): column for index, column in enumerate(X.T)}
     else:
         frame = _as_frame(X)
         if not all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values()):
-            return None
+            return {}
         columns = {str(column.name): column.to_numpy() for column in frame.iter_columns()}
-    if columns.keys() != set(names) or any(c.dtype.kind not in "biuf" for c in columns.values()):
-        return None
-    dense = np.empty((len(columns[names[0]]), len(names)))
-    chunk = np.empty((len(names), _CHUNK))
+    return columns if all(column.dtype.kind in "biuf" for column in columns.values()) else {}
+
+
+def as_matrix(columns: list[np.ndarray]) -> Floats | None:
+    """The columns side by side, or None if a value is infinite."""
+    dense = np.empty((len(columns[0]), len(columns)))
+    chunk = np.empty((len(columns), _CHUNK))
     for first in range(0, len(dense), chunk.shape[1]):
         rows = dense[first : first + chunk.shape[1]]
-        for index, name in enumerate(names):
-            chunk[index, : len(rows)] = columns[name][first : first + len(rows)]
+        for index, column in enumerate(columns):
+            chunk[index, : len(rows)] = column[first : first + len(rows)]
         if _transpose(chunk, rows):
             return None
     return dense

@@ -71,6 +71,8 @@ class TagVocabulary:
         """Give new labels their columns. Per row: False if its labels find no room."""
         admitted = np.ones(len(lists.present), np.bool_)
         new = np.flatnonzero(self._look_up(lists.names)[lists.name] < 0)
+        if len(self.names) + len(lists.names) <= MAX_LABELS:  # each fits where it first appears
+            new = new[np.unique(lists.name[new], return_index=True)[1]]
         for row in np.unique(np.searchsorted(lists.starts, new, side="right") - 1).tolist():
             named = lists.name[lists.starts[row] : lists.starts[row + 1]].tolist()
             admitted[row] = self._add([lists.names[name] for name in named])

@@ -19,7 +19,7 @@ _TABLE_MASK = 2 * CAPACITY - 1
 class Slots(NamedTuple):
     """The vocabulary as compiled code sees it."""
 
-    table: Indices  # open addressing by key; holds slot + 1
+    table: Ints  # open addressing by a key's low bits; holds its high bits, and slot + 1
     keys: Hashes
     size: Ints  # one element
     shared: Ints  # one element: values that found no slot of their own
@@ -28,10 +28,10 @@ class Slots(NamedTuple):
 @inlined
 def slot_of(slots: Slots, key: Key, width: int, learn: bool) -> int:
     """The slot of `key`. The first `width` slots are dense columns, and are never shared."""
-    place = np.int64(key & np.uint64(_TABLE_MASK))
+    place, tag = np.int64(key & np.uint64(_TABLE_MASK)), np.int64(key) & ~_TABLE_MASK
     while slots.table[place]:
-        if slots.keys[slots.table[place] - 1] == key:
-            return int(slots.table[place] - 1)
+        if slots.table[place] & ~_TABLE_MASK == tag:
+            return int((slots.table[place] & _TABLE_MASK) - 1)
         place = (place + 1) & _TABLE_MASK
     new = slots.size[0]
     if new == CAPACITY:
@@ -40,8 +40,14 @@ def slot_of(slots: Slots, key: Key, width: int, learn: bool) -> int:
     if not learn:
         return UNKNOWN
     slots.keys[new] = key
-    slots.size[0] = slots.table[place] = new + 1
+    slots.size[0], slots.table[place] = new + 1, tag | new + 1
     return int(new)
+
+
+@inlined
+def is_taken(slots: Slots, key: Key) -> bool:
+    """Whether the first place to look for `key` holds anything."""
+    return bool(slots.table[key & np.uint64(_TABLE_MASK)] != 0)
 
 
 @compiled
@@ -55,7 +61,7 @@ class Vocabulary:
 
     def __init__(self) -> None:
         size, shared = np.zeros((2, 1), np.int64)
-        table, keys = np.zeros(2 * CAPACITY, np.int32), np.zeros(CAPACITY, np.uint64)
+        table, keys = np.zeros(2 * CAPACITY, np.int64), np.zeros(CAPACITY, np.uint64)
         self.slots = Slots(table, keys, size, shared)
         self.names: list[bytes] = []
 
@@ -97,4 +103,4 @@ class Vocabulary:
         return vocabulary
 
     def __reduce__(self) -> tuple[object, tuple[State]]:
-        return Vocabulary.restored, (self.state(),)  # the empty tables would add 4 MiB
+        return Vocabulary.restored, (self.state(),)  # the empty tables would add 6 MiB

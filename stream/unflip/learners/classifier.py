@@ -86,8 +86,8 @@ class BinaryClassifier(base.MiniBatchClassifier):
 
     def _process_one(self, x: Event, seen: int, audited: int, weight: float) -> Floats:
         encoder, learner = self.encoder, self.learner
-        if learner.takes_single_rows and encoder.fill_row(x):
-            return learner.process_row(encoder.row.dense, seen, audited, weight)
+        if learner.takes_single_rows and encoder.row.fill(x):
+            return learner.process_row(encoder.row.batch.dense, seen, audited, weight)
         if not isinstance(x, Mapping):
             raise ValueError(f"x must map feature names to values, not be a {type(x).__name__}.")
         labels = Labels(np.full(1, seen, np.int8), np.full(1, audited, np.int8), np.full(1, weight))

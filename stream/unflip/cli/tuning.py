@@ -1,0 +1,19 @@
+"""Settings of the whole process, which only a program and never a library may change."""
+
+import ctypes
+import gc
+import os
+from contextlib import suppress
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def tune_process() -> None:
+    # The engine has its own threads, and idle BLAS threads would spin on the cores they need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # importing Numba makes a great many objects, and no garbage
+    # Every block needs the same few megabytes. Handing them back each time costs page faults.
+    with suppress(AttributeError, OSError):  # not glibc
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 96 << 20)

@@ -1,0 +1,90 @@
+"""Quick ways for one dict, which skip the set-up that a block of records needs."""
+
+import struct
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from unflip.features.batch import Batch
+from unflip_records.arrays import Hashes
+
+Event = Mapping[Any, Any]
+_NUMBERS = (float, int, bool, np.float64)
+_MAX_REMEMBERED = 1 << 17
+
+
+class DenseRow:
+    """For an event that is just the dense fields, all finite."""
+
+    def __init__(self, names: list[Any], width: int, keys: Hashes) -> None:
+        self.names = names
+        self.batch = Batch.from_dense(np.zeros((1, width)), keys)
+        self._bytes = self.batch.dense.data
+        self._pack = struct.Struct(f"{width}d").pack_into
+        self._count = len(names) or -1
+        self._pick: Callable[[Event], Any] = (
+            itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
+        )
+
+    def fill(self, x: Event) -> bool:
+        """Write `x` into `batch` if it is such an event. Say if it was."""
+        try:
+            if len(x) != self._count or type(x) is not dict:
+                return False
+            values = self._pick(x)
+            total = sum(values, 0.0)
+            self._pack(self._bytes, 0, *values)
+        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
+            return False
+        return bool(total - total == 0)
+
+
+class KnownFeatures:
+    """For a flat event whose numeric fields and categories have all been encoded before."""
+
+    def __init__(self, columns: list[Any], width: int) -> None:
+        self._width = width
+        self._slots: dict[Any, int] = {name: slot for slot, name in enumerate(columns)}
+
+    def encode(self, x: Event, keys: Hashes) -> Batch | None:
+        dense, slots, values, measured = [np.nan] * self._width, [], [], []
+        for name, value in x.items():
+            is_number = type(value) in _NUMBERS
+            slot = self._slots.get(_identity(name, value, is_number))
+            if slot is None or (is_number and not abs(value) < 1e300):
+                return None
+            if slot < self._width:
+                dense[slot] = value
+            else:
+                slots.append(slot)
+                values.append(value if is_number else 1.0)
+                measured.append(is_number)
+        starts = np.array([0, len(slots)], np.int64)
+        sparse = (
+            np.array(slots, np.int32),
+            np.array(values, np.float64),
+            np.array(measured, np.bool_),
+        )
+        return Batch(np.array([dense], np.float64), starts, *sparse, keys)
+
+    def remember(self, x: Event, batch: Batch, is_settled: Callable[[str, bool], bool]) -> None:
+        """Note the slots of `batch`, if each of its sparse entries is one value of `x`."""
+        items = [(name, value, type(value) in _NUMBERS) for name, value in x.items()]
+        if not all(is_settled(str(name), is_number) for name, _, is_number in items):
+            return
+        identities = [_identity(*item) for item in items]
+        sparse = [it for it in identities if self._slots.get(it, self._width) >= self._width]
+        kinds = [not isinstance(identity, tuple) for identity in sparse]
+        fits = None not in sparse and kinds == batch.measured.tolist()
+        if fits and len(self._slots) < _MAX_REMEMBERED:
+            self._slots.update(zip(sparse, batch.slots.tolist(), strict=True))
+
+
+def _identity(name: Any, value: Any, is_number: bool) -> Any:
+    if type(name) not in (str, int):
+        return None
+    if is_number:
+        return name
+    return (name, value) if type(value) is str and len(value) <= 64 else None
