@@ -22,7 +22,7 @@ from unflip.noise.synthetic import BinaryStream
 
 FEATURES = 10
 PER_PARTITION = 25_000  # under 4 MiB; the mock keeps 5
-FEW = 2 * WARM_UP  # the driver's own events and one round, which is all of the start-up
+FEW = WARM_UP + 100  # the driver's own events and one round, which is all of the start-up
 WORKERS = ("--workers", 2)
 TINY_ROUNDS, TINY_SHARE = 150, 10
 

@@ -12,6 +12,11 @@ from distributed import Client
 from tests.processes import PATIENCE, wait_for
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+_QUICK = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
+}
 
 
 class Dask:
@@ -51,7 +56,7 @@ class Dask:
 
     def _start(self, kind: str, *arguments, **environment) -> subprocess.Popen:
         command = [sys.executable, "-m", f"distributed.cli.dask_{kind}", *arguments, *LOOPBACK]
-        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment}
+        environment = {**os.environ, **_QUICK, **environment}
         with (self._folder / "dask.log").open("a") as log:
             self._started.append(
                 subprocess.Popen(command, cwd=self._folder, env=environment, stdout=log, stderr=log)

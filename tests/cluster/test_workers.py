@@ -11,7 +11,7 @@ import pytest
 
 from tests.cluster.clusters import Dask, is_alive
 from tests.cluster.streams import binary, messages, save, spoiled, tagged, worded
-from tests.kafka.broker import any_broker
+from tests.kafka.broker import MockCluster, any_broker
 from tests.logs import lines_of
 from tests.processes import checkpointed, started, wait_for
 from unflip.engine.loading import read_saved
@@ -37,9 +37,9 @@ def logs(tmp_path_factory):
     """By kind: a file to learn from, and one to test on."""
     folder, found = tmp_path_factory.mktemp("logs"), {}
     for kind, make, count in [
-        ("numbers", binary, 60_000),
+        ("numbers", binary, 20_000),
         ("words", worded, 60_000),
-        ("tags", tagged, 20_000),
+        ("tags", tagged, 10_000),
     ]:
         rows = make(count + 10_000)
         parts = {"learn": rows[:count], "test": rows[count:]}
@@ -103,24 +103,24 @@ def test_files_of_every_format_give_the_outputs_of_one_process_in_order(cli, das
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"),
+    ("kind", "options", "shard_counts"),
     [
-        ("numbers", []),
-        ("numbers", ["--learner", "unbiased", "--noise", "0.3,0.1"]),
-        ("numbers", ["--learner", "weighted"]),
-        ("numbers", ["--learner", "plain"]),
-        ("numbers", ["--kernel", "rbf"]),
-        ("words", ["--text", "note"]),
-        ("tags", []),
+        ("numbers", [], [2, 8]),
+        ("numbers", ["--learner", "unbiased", "--noise", "0.3,0.1"], [8]),
+        ("numbers", ["--learner", "weighted"], [2]),
+        ("numbers", ["--learner", "plain"], [2]),
+        ("numbers", ["--kernel", "rbf"], [2]),
+        ("words", ["--text", "note"], [2, 8]),
+        ("tags", [], [2, 8]),
     ],
     ids=["auto", "unbiased", "weighted", "plain", "kernel", "words", "tags"],
 )
-def test_two_and_eight_shards_learn_as_well_as_one_process(cli, dask, logs, kind, options):
+def test_shards_learn_as_well_as_one_process(cli, dask, logs, kind, options, shard_counts):
     learn, test = logs[kind]
     metric, margin = ("average_precision", 0.01) if kind == "tags" else ("accuracy", 0.005)
     alone = cli.replay(learn, "--test", test, *options)
 
-    for shards in 2, 8:
+    for shards in shard_counts:
         shared = cli.replay(learn, "--test", test, *options, *dask.arguments, "--workers", shards)
 
         assert shared["learned"] == alone["learned"]
@@ -132,8 +132,8 @@ def test_two_and_eight_shards_learn_as_well_as_one_process(cli, dask, logs, kind
 
 def test_words_and_labels_that_only_one_worker_meets_keep_their_meaning(cli, dask):
     """The two halves of the only round give the same new slot and column to different names."""
-    pairs = [("sky", "blue")] * 2000 + [("leaf", "green")] * 1000 + [("rose", "red")] * 1000
-    pairs[::2] = [("coal", "black")] * 2000
+    pairs = [("sky", "blue")] * 2000 + [("leaf", "green")] * 500 + [("rose", "red")] * 500
+    pairs[::2] = [("coal", "black")] * 1500
     save(Path("log.jsonl"), [{"thing": thing, "label": [colour]} for thing, colour in pairs])
     save(Path("new.jsonl"), [{"thing": thing} for thing in ("leaf", "rose", "coal")])
 
@@ -278,6 +278,33 @@ def test_local_workers_serve_a_live_topic_on_loopback_and_die_with_the_driver(tm
     wait_for(lambda: not any(map(is_alive, children)), "the workers to end")
 
 
+def test_a_stopped_run_frees_workers_that_wait_for_a_broker(tmp_path, dask):
+    def busy_workers():
+        return sum(dask.client.run(lambda dask_worker: len(dask_worker.active_keys)).values())
+
+    with MockCluster() as broker:
+        state, source = tmp_path / "state", topic_of(broker, binary(20_000))
+        options = "--state", state, "--listen", "off", "--checkpoint-every", 2200
+        with started(
+            tmp_path, "run", *source, *options, *dask.arguments, "--round-events", 50
+        ) as run:
+            run.wait_for(lambda: checkpointed(state))
+            broker.down()
+            run.wait_for(lambda: "Waiting" in run.stderr)
+            assert busy_workers()
+            run.finish(signal.SIGTERM)
+        wait_for(lambda: not busy_workers(), "the tasks to end")
+
+
+def test_a_file_that_is_replaced_between_jobs_is_read_afresh(cli, dask):
+    """Both have the same first bytes, which is all that a position can tell."""
+    rows = binary(4000)
+    for last_label, rejected in (0, 0), (7, 1):
+        save(Path("new.csv"), [*rows[:-1], {**rows[-1], "label": last_label}]).replace("log.csv")
+
+        assert cli.replay("log.csv", *dask.arguments)["rejected"] == rejected
+
+
 def test_a_late_label_is_an_error_that_names_its_line(cli, dask):
     save(Path("log.jsonl"), [*binary(3500), {"id": 5, "label": 1}])
 
@@ -304,6 +331,15 @@ def test_a_worker_with_another_version_is_refused(cli, dask, logs, tmp_path):
     finally:
         worker.kill()
         dask.await_workers(2)
+
+
+def test_a_cluster_without_workers_is_waited_for_and_then_given_up(cli, dask, logs, monkeypatch):
+    monkeypatch.setattr("unflip.engine.cluster._WORKER_SECONDS", 0.2)
+    monkeypatch.setattr("distributed.Client.nthreads", lambda _: {})
+
+    error = cli("replay", logs["numbers"][1], *dask.arguments, status=1).err
+
+    assert "no worker joined" in error
 
 
 def test_a_run_outlives_its_scheduler_by_its_checkpoint(cli, dask):

@@ -17,6 +17,7 @@ log = logging.getLogger("unflip")
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 60  # that a cluster may have no worker
+_SILENT = logging.CRITICAL + 1
 _SCHEMES = ("tcp", "tls", "ws", "wss")
 _CLIENT_CONFIG = {
     "distributed.admin.large-graph-warning-threshold": "1TB",  # each task carries the model
@@ -30,6 +31,12 @@ _LOCAL_CONFIG = {
     # Dask's 64 KiB makes malloc give each block's arrays back, and fault them in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
+_LOCAL_PRELOAD = """
+import atexit, gc, signal
+gc.set_threshold(100_000)  # as in the command: importing Numba makes no garbage
+atexit.register(gc.freeze)  # spares a last, slow collection
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver, which stops its workers
+"""
 
 
 class Cluster:
@@ -63,7 +70,7 @@ class Cluster:
                 for share, address in zip(shares, cycle(threads))
             ]
             try:
-                return list(await self._client.gather(tasks, asynchronous=True))
+                return list(await asyncio.gather(*tasks))
             finally:
                 for task in tasks:
                     task.release()
@@ -139,8 +146,8 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
         raise InputError(
             "--workers and --scheduler need Dask: pip install 'unflip[dask]'."
         ) from None
-    dask_log = logging.getLogger("distributed")  # what matters of it is reported here, in a line
-    dask_log.handlers, dask_log.propagate = [logging.NullHandler()], False
+    for name in "distributed", "distributed.client":  # their tracebacks become one line here
+        logging.getLogger(name).setLevel(_SILENT)
     warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
     with dask.config.set(_CLIENT_CONFIG), ExitStack() as stack:
         if scheduler is None:
@@ -161,8 +168,9 @@ def _local_cluster(workers: int | None) -> Any:
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # or it takes port 8787
-        silence_logs=logging.CRITICAL + 1,
+        silence_logs=_SILENT,
         memory_limit=None,
+        preload=[_LOCAL_PRELOAD],
     )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from itertools import accumulate
+from math import ceil
 from typing import NamedTuple
 
 from unflip.engine.cluster import Cluster
@@ -22,6 +23,7 @@ log = logging.getLogger("unflip")
 
 BINARY_SHARE, MULTILABEL_SHARE = 200_000, 25_000  # the most events for one worker in one round
 WARM_UP = 2000  # events that the driver learns itself, which fixes the layout that all share
+_LEAST_GROWTH = 0.1
 _WAIT_SECONDS = 0.5
 
 
@@ -39,7 +41,6 @@ class Stretch(NamedTuple):
 class Round(NamedTuple):
     results: Future[list[Result]]
     end: Position
-    began: float
 
 
 class Rounds:
@@ -106,7 +107,6 @@ class Rounds:
     def _begin_round(self, lock: threading.Lock) -> None:
         if not self._threads:
             return
-        began = time.monotonic()
         stretch, self._next = self._next or self._split(self.counts[0]), None
         if not stretch:
             return
@@ -117,7 +117,7 @@ class Rounds:
         shares = [
             Share(self._brief, state, *pair) for pair in zip(stretch.ranges, aheads, strict=False)
         ]
-        self._round = Round(self._cluster.start(shares, self._threads), stretch.end, began)
+        self._round = Round(self._cluster.start(shares, self._threads), stretch.end)
         if not self._plan.source.is_topic:  # a file has to be scanned, and the workers are busy now
             self._next = self._split(self.counts[0] + stretch.records)
 
@@ -127,8 +127,10 @@ class Rounds:
         if room == 0:
             return None
         usual = MULTILABEL_SHARE if self._job.settings.is_multilabel else BINARY_SHARE
-        # A young model changes fast, so a round at most doubles what it has seen.
-        size = min(self._plan.round_events or usual, max(events // shards, 1))
+        # A young model changes fast, and each shard misses what the others learn until the merge.
+        # So a round adds only a fraction to what the model has seen: 1/2 with 2 shards, 1/8 with 8.
+        growth = max(1 / shards, _LEAST_GROWTH)
+        size = min(self._plan.round_events or usual, ceil(growth * events / shards))
         if room is not None:
             shards = min(shards, room)
             size = min(size, room // shards)
@@ -148,16 +150,7 @@ class Rounds:
             self._pass_on(result)
         events = sum(part.ledger.events for part in parts)
         self.counts, self.positions, self._round = [self.counts[0] + events], [round_.end], None
-        now = time.monotonic()
-        cost = {
-            "events": events,
-            "seconds": now - round_.began,
-            "tasks": [result.seconds for result in results],
-            "merge": now - began,
-            "bytes": max(len(result.state) for result in results),
-        }
-        log.debug("Round: %s", cost)
-        return now - began
+        return time.monotonic() - began
 
     def _pass_on(self, result: Result) -> None:
         for name, lines in result.lines.items():

@@ -2,9 +2,9 @@
 
 import gc
 import logging
+import os
 import pickle
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,7 @@ from unflip.engine.outputs import Outputs
 from unflip.engine.settings import Settings
 from unflip_connectors.base import Range, Source
 from unflip_connectors.opening import SourceSpec
+from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
 
@@ -46,7 +47,6 @@ class Result(NamedTuple):
     state: bytes
     lines: dict[str, bytes]
     warnings: list[str]
-    seconds: float
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Collected:
 
 
 def state_of(job: Job) -> bytes:
-    """Dask's messages are pickles anyway, and a checkpoint's archive would double a round's cost."""
+    """Dask's messages are pickles anyway, and a checkpoint's archive is slow to unpack."""
     return pickle.dumps(job.state())
 
 
@@ -79,7 +79,7 @@ def job_from(state: bytes, conditions: Conditions) -> Job:
 
 def learn_share(share: Share) -> Result:
     gc.set_threshold(100_000)  # as the command does: messages are many objects, and no garbage
-    began, brief = time.monotonic(), share.brief
+    brief = share.brief
     job = _job_for(share)
     sinks = {name: Collected() for name in brief.outputs}
     job.outputs = Outputs(sinks, brief.topics)
@@ -91,7 +91,7 @@ def learn_share(share: Share) -> Result:
                 job.process(replace(block, source=brief.names.get(block.source, block.source)))
     job.flush()
     lines = {name: b"".join(sink.parts) for name, sink in sinks.items()}
-    return Result(state_of(job), lines, warnings, time.monotonic() - began)
+    return Result(state_of(job), lines, warnings)
 
 
 def file_sizes(paths: list[str]) -> list[int | None]:
@@ -100,7 +100,7 @@ def file_sizes(paths: list[str]) -> list[int | None]:
     for path in paths:
         try:
             with Path(path).open("rb") as file:
-                sizes.append(file.seek(0, 2))
+                sizes.append(file.seek(0, os.SEEK_END))
         except OSError:
             sizes.append(None)
     return sizes
@@ -148,13 +148,23 @@ def _collected_warnings() -> Iterator[list[str]]:
 @contextmanager
 def _borrowed_source(brief: Brief) -> Iterator[Source]:
     """It stays open for the next task, only to save connecting or decompressing again."""
-    source = _SPARES.take(brief.token) or brief.source.open()
+    source = _SPARES.take(brief.token) or _opened(brief.source)
     try:
         yield source
     except BaseException:
         source.close()
         raise
     _SPARES.keep(brief.token, source)
+
+
+def _opened(spec: SourceSpec) -> Source:
+    """The driver has opened it, so a failure here is this worker's own."""
+    from distributed import get_worker
+
+    try:
+        return spec.open()
+    except InputError as error:
+        raise InputError(f"on the worker at {get_worker().address}: {error}") from None
 
 
 class _Spares:
