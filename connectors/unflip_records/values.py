@@ -36,6 +36,7 @@ _MISSING = tuple(sorted(map(_packed, MISSING_SPELLINGS)))
 # The bytes of numbers as people write them: "1 234,5", "$12", "(3.5)", "−7 %".
 _DECORATION = np.zeros(256, np.bool_)
 _DECORATION[list("0123456789.,+-'’ \u00a0\u202f()%$€£¥−０１２３４５６７８９．".encode())] = True
+_MAY_START_VALUE = _DECORATION | np.isin(np.arange(256), list(b"tTfFiI"))
 
 _DECORATED = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−]?)[$€£¥]?\s?(?P<late_sign>-?)"
@@ -120,6 +121,8 @@ def _read_texts(cells: Cells, marks: Bytes) -> None:
             continue
         begin, end = _trimmed(text, cells.begin[cell] + 0, cells.end[cell] + 0)
         cells.begin[cell], cells.end[cell] = begin, end
+        if begin < end and not _MAY_START_VALUE[byte_at(text, begin)]:
+            continue
         mark = byte_at(marks, cells.field[cell])
         number, stop = scan_decimal(text, begin, end, mark)
         if stop < end:

@@ -29,6 +29,7 @@ from unflip_records.values import is_missing
 
 NO_CELL = -1
 WHOLE_CELL = -1
+_SHORT_ROW = 48
 FEATURE = np.dtype(
     [
         ("key", np.uint64),
@@ -130,7 +131,10 @@ def _read_row(
         begin, end = cells.begin[cell] + 0, cells.end[cell] + 0
         if number != number and is_missing(cells.text, begin, end):
             continue
-        may_be_text = field["kind"] == OPEN and field["strings"] >= field["numbers"]
+        key, is_one_word = category_key(field["key"], number, cells.text, begin, end)
+        may_be_text = (
+            not is_one_word and field["kind"] == OPEN and field["strings"] >= field["numbers"]
+        )
         if field["kind"] == TEXT or (
             may_be_text and is_prose(cells.text, begin, end, work.letters)
         ):
@@ -138,13 +142,27 @@ def _read_row(
             if number != number:
                 count = _put_words(cells, work, field["key"], cell, count)
                 continue
-        key = category_key(field["key"], number, cells.text, begin, end)
         if field["kind"] not in (UNIQUE, NUMBER) and count < len(work.features):
             _put(work.features[count], key, cell, WHOLE_CELL, WHOLE_CELL)
             count += 1
         if learn:
             note_category(field, key, number == number, work.recent)
     return count
+
+
+@inlined
+def _is_repeat(batch: Batch, work: Workspace, row: int, entry: int, slot: int, count: int) -> bool:
+    """Whether the row has `slot` already. A short row is quicker to search than a large table."""
+    if count <= _SHORT_ROW:
+        found = False
+        for earlier in range(batch.starts[row], entry):
+            found |= batch.slots[np.uint64(earlier)] == slot
+        return found
+    earlier = work.entry_of[slot]
+    if batch.starts[row] <= earlier < entry and batch.slots[earlier] == slot:
+        return True
+    work.entry_of[slot] = entry
+    return False
 
 
 @compiled
@@ -174,9 +192,8 @@ def encode_cells(
                 continue
             if slot == size:
                 work.origins[slot - first_new] = feature
-            earlier = work.entry_of[slot]
-            if not (batch.starts[row] <= earlier < entry and batch.slots[earlier] == slot):
-                work.entry_of[slot], batch.slots[entry] = entry, slot
+            if not _is_repeat(batch, work, row, entry, slot, count):
+                batch.slots[entry] = slot
                 batch.values[entry], batch.measured[entry] = feature["value"], feature["measured"]
                 entry += 1
         batch.starts[row + 1] = entry

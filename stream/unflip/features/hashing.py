@@ -36,12 +36,16 @@ def finished(key: Key) -> Key:
 
 
 @inlined
-def category_key(field: Key, number: float, text: Bytes, begin: int, end: int) -> Key:
-    """The same for 5, 5.0 and "5", so that a category does not depend on the file's format."""
+def category_key(field: Key, number: float, text: Bytes, begin: int, end: int) -> tuple[Key, bool]:
+    """A category's key, and whether it is plain ASCII with no space, which one pass shows too.
+
+    The key is the same for 5, 5.0 and "5", so that it does not depend on the file's format.
+    """
     if abs(number) < 2.0**53:
         bits = np.float64(number + 0.0).view(np.int64)
-        return finished(extended(finished(extended(field, NUMBER_CATEGORY)), bits))  # type: ignore[arg-type]
-    key = extended(field, CATEGORY)
+        return finished(extended(finished(extended(field, NUMBER_CATEGORY)), bits)), True  # type: ignore[arg-type]
+    key, is_one_word = extended(field, CATEGORY), True
     for at in range(begin, end):
-        key = extended(key, byte_at(text, at))
-    return finished(key)
+        byte = byte_at(text, at)
+        key, is_one_word = extended(key, byte), is_one_word & (byte > 32) & (byte < 128)
+    return finished(key), is_one_word
