@@ -8,6 +8,7 @@ from unflip_records.arrays import Ints
 from unflip_records.records import Records
 
 Position = dict[str, Any]  # JSON, stored in checkpoints
+Mark = list[int]  # a file's length, and a checksum of its last bytes
 
 
 @dataclass
@@ -79,7 +80,7 @@ class Sink(Protocol):
     def write(self, lines: bytes) -> None:
         """Send whole JSON lines, without waiting for them to be durable."""
 
-    def sync(self) -> int | None:
-        """Make all that was written durable. A file returns its length, to be cut back to."""
+    def sync(self) -> Mark | None:
+        """Make all that was written durable. A file returns a mark, to be cut back to."""
 
     def close(self) -> None: ...

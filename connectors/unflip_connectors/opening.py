@@ -4,11 +4,11 @@ import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from unflip_connectors.base import Sink, Source
+from unflip_connectors.base import Mark, Sink, Source
 from unflip_connectors.files.options import FileOptions
-from unflip_connectors.files.sink import FileSink
-from unflip_connectors.files.source import FileSource, is_pipe
-from unflip_connectors.files.streams import STDIN, display_name
+from unflip_connectors.files.sink import EMPTY, FileSink
+from unflip_connectors.files.source import FileSource
+from unflip_connectors.files.streams import display_name, is_pipe
 from unflip_connectors.kafka.address import parse_address
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_records.errors import InputError
@@ -19,10 +19,10 @@ def is_topic(address: str) -> bool:
 
 
 def identity(address: str) -> str:
-    """What stays the same about an address between runs. A topic may move to another broker."""
-    if is_topic(address):
-        return f"kafka topic {parse_address(address).topic}"
-    return address if address == STDIN else str(Path(address).absolute())
+    """What stays the same between runs. A topic may change its broker, and a file its folder."""
+    return (
+        f"kafka topic {parse_address(address).topic}" if is_topic(address) else Path(address).name
+    )
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,15 @@ class SourceSpec:
 
 
 def open_sink(
-    address: str, kafka: KafkaSettings, *, keep: int = 0, stopping: threading.Event | None = None
+    address: str,
+    kafka: KafkaSettings,
+    *,
+    mark: Mark | None = EMPTY,
+    stopping: threading.Event | None = None,
 ) -> Sink:
-    """A file is cut back to `keep` bytes. A topic gives up waiting once `stopping` is set."""
+    """A file is cut back to `mark`. A topic gives up waiting once `stopping` is set."""
     if not is_topic(address):
-        return FileSink(address, keep)
+        return FileSink(address, mark)
     from unflip_connectors.kafka.sink import KafkaSink
 
     return KafkaSink(address, kafka, stopping)

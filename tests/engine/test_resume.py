@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -151,6 +152,22 @@ def test_a_contradicting_resume_is_refused_with_the_difference(cli):
         )
     summary = cli.json(*run_in("state", write("a.csv", ROWS), "b.csv"))
     assert (summary["events"], summary["noise"]["rho_neg"]) == (1800, 0.2)
+
+
+def test_a_job_can_move_and_never_cuts_a_file_that_it_did_not_write(cli):
+    cli(*run_in("whole", write("a.csv", ROWS)))
+    cli(*run_in("old", "a.csv", "--max-events", 300))
+    Path("old").rename("new")
+    Path("a.csv").rename("new/a.csv")
+    cli(*run_in("new", "new/a.csv", "--max-events", 600))
+    other = write("predictions.jsonl", "{}\n" * 50_000)
+    shutil.copytree("new", "copy")
+    cli("run", "new/a.csv", "--state", "copy", "--listen", "off", "--predictions", other)
+    assert len(lines_of(other)) == 50_000 + 297
+    cli(*run_in("new", "new/a.csv"))
+    assert (
+        Path("new/predictions.jsonl").read_bytes() == Path("whole/predictions.jsonl").read_bytes()
+    )
 
 
 def test_the_state_folder_is_locked(cli):

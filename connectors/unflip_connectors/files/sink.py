@@ -4,32 +4,36 @@ import contextlib
 import gzip
 import logging
 import os
+import zlib
 from collections.abc import Iterator
-from pathlib import Path
 
-from unflip_connectors.files.streams import STDIN
+from unflip_connectors.base import Mark
+from unflip_connectors.files.streams import STDIN, is_pipe
 from unflip_records.errors import InputError, RunError
 
 log = logging.getLogger("unflip")
 
+_MARKED_BYTES = 1024
+EMPTY: Mark = [0, 0]
+
 
 class FileSink:
-    """Writes on after the first `keep` bytes, so that what a crash left behind is cut off.
+    """Cuts the file back to `mark`, which drops what a crash left behind. With none it appends.
 
-    A file that is to be replaced is emptied only when there is something to put in its place.
+    A file that is to be emptied stays as it is until there is something to put in its place.
     """
 
-    def __init__(self, path: str, keep: int = 0) -> None:
+    def __init__(self, path: str, mark: Mark | None = EMPTY) -> None:
         self._name = "stdout" if path == STDIN else path
         self._is_gzipped = path.endswith(".gz")
+        self._is_file = path not in (STDIN, "/dev/stdout", "/dev/stderr") and not is_pipe(path)
         try:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            flags = (os.O_RDWR if self._is_file else os.O_WRONLY) | os.O_CREAT | os.O_APPEND
             self._descriptor = os.dup(1) if path == STDIN else os.open(path, flags, 0o666)
         except OSError as error:
             raise InputError(f"{self._name}: cannot be written: {error.strerror}.") from error
-        self._is_file = path not in (STDIN, "/dev/stdout", "/dev/stderr") and Path(path).is_file()
-        self._keep = keep if self._is_file else None
-        if keep:
+        self._mark = mark if self._is_file else None
+        if mark != EMPTY:
             self._cut_back()
 
     def write(self, lines: bytes) -> None:
@@ -40,29 +44,28 @@ class FileSink:
             while left:
                 left = left[os.write(self._descriptor, left) :]
 
-    def sync(self) -> int | None:
+    def sync(self) -> Mark | None:
         if not self._is_file:
             return None
         self._cut_back()
         with self._reporting():
             os.fsync(self._descriptor)
-        return self._length()
+            return self._mark_at(os.fstat(self._descriptor).st_size)
 
     def close(self) -> None:
         os.close(self._descriptor)
 
     def _cut_back(self) -> None:
-        keep, self._keep = self._keep, None
-        if keep is not None and self._length() < keep:
-            log.warning(
-                "%s is shorter than at the last checkpoint. Writing at its end.", self._name
-            )
-        elif keep is not None:
-            with self._reporting():
-                os.ftruncate(self._descriptor, keep)
+        mark, self._mark = self._mark, None
+        with self._reporting():
+            if mark and self._mark_at(mark[0]) == mark:
+                os.ftruncate(self._descriptor, mark[0])
+            elif mark:
+                log.warning("%s has changed since the last checkpoint. Appending.", self._name)
 
-    def _length(self) -> int:
-        return os.fstat(self._descriptor).st_size
+    def _mark_at(self, length: int) -> Mark:
+        size = min(length, _MARKED_BYTES)
+        return [length, zlib.crc32(os.pread(self._descriptor, size, length - size))]
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from unflip_connectors.base import Block, Position, Range, SourceStatus
 from unflip_connectors.files.options import FileOptions
-from unflip_connectors.files.streams import STDIN, WAIT_SECONDS, display_name
+from unflip_connectors.files.streams import STDIN, WAIT_SECONDS, display_name, is_pipe
 from unflip_connectors.files.text import TextFile
 from unflip_records.arrays import Ints
 from unflip_records.errors import InputError
@@ -37,10 +37,6 @@ class File(Protocol):
     def parse(self, piece: Any, /) -> Records: ...
     def share_read(self) -> float: ...
     def close(self) -> None: ...
-
-
-def is_pipe(path: str) -> bool:
-    return path == STDIN or (Path(path).exists() and not Path(path).is_file())
 
 
 class FileSource:

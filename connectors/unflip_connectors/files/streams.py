@@ -10,6 +10,7 @@ import select
 import stat
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO, Any
 
 from unflip_records.errors import InputError
@@ -33,6 +34,10 @@ _UNREADABLE = {
 
 def display_name(path: str) -> str:
     return "stdin" if path == STDIN else path
+
+
+def is_pipe(path: str) -> bool:
+    return path == STDIN or (Path(path).exists() and not Path(path).is_file())
 
 
 class ByteStream:

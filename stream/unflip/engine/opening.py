@@ -10,13 +10,14 @@ from itertools import islice
 from unflip.engine.folder import StateFolder
 from unflip.engine.job import Job
 from unflip.engine.outputs import Outputs
-from unflip.engine.plan import Plan
+from unflip.engine.plan import Plan, output_key
 from unflip.engine.scoring import blocks_of
 from unflip.engine.session import Session
 from unflip.engine.settings import Settings
 from unflip.engine.shuffle import ShuffledSource
 from unflip.state import State
-from unflip_connectors.base import Block, Source
+from unflip_connectors.base import Block, Mark, Source
+from unflip_connectors.files.sink import EMPTY
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.opening import SourceSpec, identity, is_topic, open_sink
 from unflip_records.errors import InputError
@@ -44,9 +45,8 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
             plan.test.open().close()  # a wrong name should not wait for the end of the replay
         if plan.shuffle:
             sources[0] = ShuffledSource(sources[0], plan.source.name, settings.seed)
-        lengths = saved.get("outputs", {})
         job.outputs = stack.enter_context(
-            open_outputs(plan.outputs, plan.source.kafka, lengths, stopping)
+            open_outputs(plan.outputs, plan.source.kafka, saved.get("outputs"), stopping)
         )
         if "rejects" in plan.outputs:
             job.ledger.advice = f"see {plan.outputs['rejects']}"
@@ -57,16 +57,15 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
 def open_outputs(
     addresses: Mapping[str, str],
     kafka: KafkaSettings,
-    lengths: Mapping[str, int | None] = {},
+    marks: Mapping[str, Mark | None] | None = None,
     stopping: threading.Event | None = None,
 ) -> Iterator[Outputs]:
-    """Each file is cut back to its length at the last checkpoint, which is none for a new job."""
+    """A new job has no `marks`, and replaces its files. A resumed one goes on from them."""
     with ExitStack() as stack:
         sinks = {}
         for name, address in addresses.items():
-            sink = open_sink(
-                address, kafka, keep=lengths.get(identity(address)) or 0, stopping=stopping
-            )
+            mark = EMPTY if marks is None else marks.get(output_key(name, address))
+            sink = open_sink(address, kafka, mark=mark, stopping=stopping)
             sinks[name] = stack.enter_context(closing(sink))
         yield Outputs(sinks, frozenset(name for name in addresses if is_topic(addresses[name])))
 

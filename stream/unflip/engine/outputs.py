@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unflip.engine.steps import Stamps, Suspects, Verdicts, to_json
-from unflip_connectors.base import Block, Sink
+from unflip_connectors.base import Block, Mark, Sink
 
 
 class Outputs:
@@ -18,8 +18,8 @@ class Outputs:
     ) -> None:
         self.sinks, self.topics = dict(sinks), topics
 
-    def sync(self) -> dict[str, int | None]:
-        """Make every output durable, and give the length of each file."""
+    def sync(self) -> dict[str, Mark | None]:
+        """Make every output durable, and give the mark of each file."""
         return {name: sink.sync() for name, sink in self.sinks.items()}
 
     def write_predictions(

@@ -106,6 +106,10 @@ class Plan:
                 raise InputError(f"--{name} {path}: {cause}.")
 
 
+def output_key(option: str, address: str) -> str:
+    return f"{option} {identity(address)}"
+
+
 def _real(address: str) -> str:
     is_path = not is_topic(address) and address != "-"
     return str(Path(address).resolve()) if is_path else identity(address)

@@ -9,6 +9,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from itertools import accumulate
 from math import ceil
+from pathlib import Path
 from typing import NamedTuple
 
 from unflip.engine.cluster import Cluster
@@ -16,7 +17,6 @@ from unflip.engine.job import Job
 from unflip.engine.plan import Plan
 from unflip.engine.worker import Brief, Result, Share, job_from, state_of
 from unflip_connectors.base import Position, Range, Source
-from unflip_connectors.opening import identity
 from unflip_records.errors import RunError
 
 log = logging.getLogger("unflip")
@@ -165,7 +165,9 @@ class Rounds:
 def _brief(plan: Plan, job: Job, *, is_later_pass: bool) -> Brief:
     source, names = plan.source, {}
     if not source.is_topic:
-        names = {identity(path): path for path in source.addresses}
-        source = replace(source, addresses=tuple(map(identity, source.addresses)))
+        names = {str(Path(path).absolute()): path for path in source.addresses}
+        source = replace(
+            source, addresses=tuple(str(Path(path).absolute()) for path in source.addresses)
+        )
     outputs = tuple(job.outputs.sinks), job.outputs.topics
     return Brief(uuid.uuid4().hex, source, names, job.conditions, *outputs, is_later_pass)

@@ -13,12 +13,12 @@ from unflip.engine.feed import Feed
 from unflip.engine.folder import StateFolder
 from unflip.engine.history import History
 from unflip.engine.job import Job
-from unflip.engine.plan import Plan
+from unflip.engine.plan import Plan, output_key
 from unflip.engine.rounds import Rounds
 from unflip.engine.snapshot import Snapshot
 from unflip.engine.watch import Watch
 from unflip.state import State
-from unflip_connectors.base import Position, Source
+from unflip_connectors.base import Mark, Position, Source
 from unflip_connectors.opening import identity
 
 Progress = Callable[[int, float | None], None]  # events so far, and the share done if it is known
@@ -59,7 +59,7 @@ class Session:
         self._stopping, self._lock = stopping, threading.Lock()
         self._counts: list[int] = saved.get("counts", [0] * len(sources))
         self._positions = [source.position() for source in sources]
-        self._lengths: dict[str, int | None] = saved.get("outputs", {})
+        self._marks: dict[str, Mark | None] = saved.get("outputs", {})
         self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
         history = History(saved.get("history"))
         self._watch = Watch(
@@ -82,6 +82,8 @@ class Session:
     def run(self, progress: Progress) -> Snapshot:
         """Learn until the sources end, the last event is reached, or `stopping` is set."""
         plan, job, starts = self._plan, self._job, list(self._positions)
+        if self._saved_events and self._has_unmarked_output():
+            self._save()
         with (
             connected(plan.workers, plan.scheduler)
             if plan.is_shared_out
@@ -129,6 +131,13 @@ class Session:
         limits = self._job.task.block_rows, self._watch.room(events), self._room_to_stop(events)
         return min(limit for limit in limits if limit is not None)
 
+    def _has_unmarked_output(self) -> bool:
+        """Whether a file is new or changed, so that a crash now would leave repeats in it."""
+        marks, addresses = self._job.outputs.sync(), self._plan.outputs
+        return any(
+            self._marks.get(output_key(name, addresses[name])) != marks[name] for name in marks
+        )
+
     def _is_checkpoint_due(self) -> bool:
         plan, events = self._plan, self._job.ledger.events
         if not (self._folder and events):
@@ -148,8 +157,8 @@ class Session:
         self._watch.checkpoint_time = time.time()
 
     def _state(self, summary: dict[str, Any]) -> State:
-        for name, length in self._job.outputs.sync().items():
-            self._lengths[identity(self._plan.outputs[name])] = length
+        for name, mark in self._job.outputs.sync().items():
+            self._marks[output_key(name, self._plan.outputs[name])] = mark
         return {
             "time": time.time(),
             "job": self._job.state(),
@@ -158,7 +167,7 @@ class Session:
             "sources": [list(map(identity, spec.addresses)) for spec in self._plan.sources],
             "positions": self._positions,
             "counts": self._counts,
-            "outputs": self._lengths,
+            "outputs": self._marks,
         }
 
     def _conclude(self) -> Snapshot:
