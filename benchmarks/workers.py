@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from itertools import cycle, islice
-from pathlib import Path
 from typing import NamedTuple
 
 from tests.kafka.broker import Broker, any_broker
@@ -22,9 +21,9 @@ from unflip.noise.synthetic import BinaryStream
 
 FEATURES = 10
 PER_PARTITION = 25_000  # under 4 MiB; the mock keeps 5
-FEW = WARM_UP + 100  # the driver's own events and one round, which is all of the start-up
+FEW = WARM_UP + 20  # the driver's own events and one round, which is all of the start-up
 WORKERS = ("--workers", 2)
-TINY_ROUNDS, TINY_SHARE = 150, 10
+TINY_ROUNDS, TINY_SHARE = 80, 10
 
 
 class Timing(NamedTuple):
@@ -58,26 +57,26 @@ def time_run(source: list[str], events: int, *options: object) -> Timing:
     return timing
 
 
-def speed_up(source: list[str], events: int) -> None:
+def print_rates(name: str, events: int, start: Timing, whole: Timing) -> tuple[float, float]:
+    rates = events / whole.seconds, (events - FEW) / (whole.seconds - start.seconds)
+    times = f"{start.seconds:.1f} | {whole.seconds:.1f} | {whole.cpu_seconds:.1f}"
+    print(f"| {name} | {times} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
+    return rates
+
+
+def compare(topic: list[str], events: int) -> None:
     print("| Run | Start and stop, s | Whole, s | CPU, s | Events/s, whole | Events/s, steady |")
     print("|---|--:|--:|--:|--:|--:|")
-    rates = []
-    for name, options in ("One process", ()), ("Two workers", WORKERS):
-        start, whole = time_run(source, FEW, *options), time_run(source, events, *options)
-        rates.append((events / whole.seconds, (events - FEW) / (whole.seconds - start.seconds)))
-        times = f"{start.seconds:.1f} | {whole.seconds:.1f} | {whole.cpu_seconds:.1f}"
-        print(f"| {name} | {times} | {rates[-1][0]:,.0f} | {rates[-1][1]:,.0f} |", flush=True)
-    ratios = (f"{shared / alone:.2f}" for alone, shared in zip(*rates, strict=True))
-    print(f"| Speed-up | | | | {' | '.join(ratios)} |")
+    alone = print_rates("One process", events, time_run(topic, FEW), time_run(topic, events))
+    start = time_run(topic, FEW, *WORKERS)
+    shared = print_rates("Two workers", events, start, time_run(topic, events, *WORKERS))
+    print(f"| Speed-up | | | | {shared[0] / alone[0]:.2f} | {shared[1] / alone[1]:.2f} |")
 
-
-def round_seconds(source: list[str]) -> float:
-    """Rounds that hold next to no events take only what every round costs."""
-    options, per_round = (*WORKERS, "--round-events", TINY_SHARE), 2 * TINY_SHARE
-    one, many = (
-        time_run(source, WARM_UP + rounds * per_round, *options) for rounds in (1, 1 + TINY_ROUNDS)
-    )
-    return (many.seconds - one.seconds) / TINY_ROUNDS
+    # Rounds that hold next to no events take only what every round costs.
+    tiny_events = FEW + TINY_ROUNDS * 2 * TINY_SHARE
+    tiny = time_run(topic, tiny_events, *WORKERS, "--round-events", TINY_SHARE)
+    milliseconds = 1000 * (tiny.seconds - start.seconds) / TINY_ROUNDS
+    print(f"\nA round costs {milliseconds:.0f} ms: sending the state, seeking, and merging.")
 
 
 def backlog(broker: Broker, values: list[bytes], partitions: int) -> list[str]:
@@ -92,16 +91,11 @@ def main() -> None:
     parser.add_argument("data_dir", nargs="?", help="not used: the events are made on the spot")
     parser.add_argument("--partitions", type=int, default=160, help=f"of {PER_PARTITION} events")
     partitions, values = parser.parse_args().partitions, make_events(50_021)
-    with any_broker() as broker, tempfile.TemporaryDirectory() as folder:
+    with any_broker() as broker:
         topic, events = backlog(broker, values, partitions), partitions * PER_PARTITION
-        log = Path(folder, "events.jsonl")
-        log.write_bytes(b"\n".join(values))
-        time_run(topic, FEW, *WORKERS)  # compiles
+        time_run(topic, FEW)  # compiles
         print(f"{events:,} events of {FEATURES} features in {partitions} partitions.\n")
-        speed_up(topic, events)
-        print("\n| Source | Cost of a round on two workers, ms |\n|---|--:|")
-        for name, source in ("File", [str(log)]), ("Kafka", topic):
-            print(f"| {name} | {1000 * round_seconds(source):.0f} |", flush=True)
+        compare(topic, events)
 
 
 if __name__ == "__main__":

@@ -165,9 +165,8 @@ class Rounds:
 def _brief(plan: Plan, job: Job, *, is_later_pass: bool) -> Brief:
     source, names = plan.source, {}
     if not source.is_topic:
-        names = {str(Path(path).absolute()): path for path in source.addresses}
-        source = replace(
-            source, addresses=tuple(str(Path(path).absolute()) for path in source.addresses)
-        )
+        paths = tuple(str(Path(path).absolute()) for path in source.addresses)
+        names = dict(zip(paths, source.addresses, strict=True))
+        source = replace(source, addresses=paths)
     outputs = tuple(job.outputs.sinks), job.outputs.topics
     return Brief(uuid.uuid4().hex, source, names, job.conditions, *outputs, is_later_pass)
