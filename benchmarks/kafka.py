@@ -58,9 +58,9 @@ class Backlog(NamedTuple):
     events: int
 
 
-def make_events(count: int) -> list[bytes]:
-    events = BinaryStream(FEATURES, noise=Rates(0.3, 0.1)).take(count)
-    names = [f"x{number}" for number in range(FEATURES)]
+def make_events(count: int, features: int = FEATURES) -> list[bytes]:
+    events = BinaryStream(features, noise=Rates(0.3, 0.1)).take(count)
+    names = [f"x{number}" for number in range(features)]
     rows = zip(events.features.round(4).tolist(), (events.seen > 0).tolist(), strict=True)
     objects = (dict(zip(names, row, strict=True), label=int(label)) for row, label in rows)
     return [json.dumps(event, separators=(",", ":")).encode() for event in objects]

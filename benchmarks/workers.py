@@ -14,10 +14,9 @@ import time
 from itertools import cycle, islice
 from typing import NamedTuple
 
+from benchmarks.kafka import make_events
 from tests.kafka.broker import Broker, any_broker
 from unflip.engine.rounds import WARM_UP
-from unflip.noise.rates import Rates
-from unflip.noise.synthetic import BinaryStream
 
 FEATURES = 10
 PER_PARTITION = 25_000  # under 4 MiB; the mock keeps 5
@@ -29,14 +28,6 @@ TINY_ROUNDS, TINY_SHARE = 80, 10
 class Timing(NamedTuple):
     seconds: float
     cpu_seconds: float
-
-
-def make_events(count: int) -> list[bytes]:
-    events = BinaryStream(FEATURES, noise=Rates(0.3, 0.1)).take(count)
-    names = [f"x{number}" for number in range(FEATURES)]
-    rows = zip(events.features.round(4).tolist(), (events.seen > 0).tolist(), strict=True)
-    objects = (dict(zip(names, row, strict=True), label=int(label)) for row, label in rows)
-    return [json.dumps(event, separators=(",", ":")).encode() for event in objects]
 
 
 def cpu_seconds() -> float:
@@ -90,7 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", nargs="?", help="not used: the events are made on the spot")
     parser.add_argument("--partitions", type=int, default=160, help=f"of {PER_PARTITION} events")
-    partitions, values = parser.parse_args().partitions, make_events(50_021)
+    partitions, values = parser.parse_args().partitions, make_events(50_021, FEATURES)
     with any_broker() as broker:
         topic, events = backlog(broker, values, partitions), partitions * PER_PARTITION
         time_run(topic, FEW)  # compiles
