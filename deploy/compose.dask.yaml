@@ -24,7 +24,7 @@ services:
     entrypoint: dask
     command: worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
     deploy:
-      replicas: 2  # more than the topic's partitions would stand idle
+      replicas: 2
     depends_on:
       scheduler:
         condition: service_healthy

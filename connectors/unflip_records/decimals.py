@@ -5,11 +5,10 @@ from fractions import Fraction
 import numpy as np
 
 from unflip_records.arrays import Bytes
+from unflip_records.characters import LOWER_CASE_BIT, LOWER_E, MINUS, PLUS, ZERO, byte_at, is_digit
 from unflip_records.compiled import inlined
 
 ASK_PYTHON = np.inf  # stands for a number that is too long, too large or too close to call
-POINT, COMMA, PLUS, MINUS, ZERO, NINE, LOWER_E = b".,+-09e"
-LOWER_CASE_BIT = 32
 
 _MAX_DIGITS = 18  # fit in 63 bits
 _MAX_POWER = 60
@@ -17,17 +16,6 @@ _POWERS = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)
 # Each power of ten as the sum of two doubles, which together hold 106 bits.
 _POWER_HEADS = np.array([float(power) for power in _POWERS])
 _POWER_TAILS = np.array([float(power - Fraction(float(power))) for power in _POWERS])
-
-
-@inlined
-def byte_at(text: Bytes, at: int) -> int:
-    """An unsigned index spares the check for negative ones, which slows a scanner by a third."""
-    return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
-
-
-@inlined
-def is_digit(byte: int) -> bool:
-    return ZERO <= byte <= NINE
 
 
 @inlined

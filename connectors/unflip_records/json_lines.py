@@ -7,7 +7,7 @@ import numpy as np
 
 from unflip_records import limits
 from unflip_records.arrays import Ints
-from unflip_records.decimals import COMMA
+from unflip_records.characters import COMMA
 from unflip_records.json_scanner import ITEM, TOP, Paths, scan_objects
 from unflip_records.objects import Event, from_objects
 from unflip_records.records import (

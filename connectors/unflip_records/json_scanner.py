@@ -5,23 +5,29 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip_records.arrays import Bytes, Flags, Hashes, Indices, Ints
-from unflip_records.compiled import compiled, inlined
-from unflip_records.decimals import (
+from unflip_records.characters import (
+    BACKSLASH,
+    COLON,
     COMMA,
+    LINE_FEED,
     LOWER_CASE_BIT,
+    LOWER_U,
     MINUS,
+    OPEN_OBJECT,
     POINT,
+    QUOTE,
+    RETURN,
+    SPACE,
+    TAB,
     ZERO,
     byte_at,
     is_digit,
-    scan_decimal,
 )
+from unflip_records.compiled import compiled, inlined
+from unflip_records.decimals import scan_decimal
 from unflip_records.limits import MAX_DEPTH, MAX_NAME_BYTES, MAX_VALUES
 from unflip_records.records import Cells
 
-QUOTE, BACKSLASH, COLON, LOWER_U = b'"\\:u'
-OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST = b"{}[]"
-SPACE, TAB, LINE_FEED, RETURN = b" \t\n\r"
 TOP = -1  # the parent of a record's own keys
 ITEM = -1  # in place of a key's span: the items of a list
 _UNUSUAL = -1  # in place of a position

@@ -7,23 +7,14 @@ import unicodedata
 import numpy as np
 
 from unflip_records.arrays import Bytes
+from unflip_records.characters import COMMA, LOWER_CASE_BIT, MINUS, POINT, SPACE, byte_at, is_digit
 from unflip_records.compiled import compiled, inlined
-from unflip_records.decimals import (
-    ASK_PYTHON,
-    COMMA,
-    LOWER_CASE_BIT,
-    MINUS,
-    POINT,
-    byte_at,
-    is_digit,
-    scan_decimal,
-)
+from unflip_records.decimals import ASK_PYTHON, scan_decimal
 from unflip_records.records import Cells, Records
 
 MISSING_SPELLINGS = frozenset(
     ["", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "#n/a", "<na>", "?", "\\n", "-"]
 )
-SPACE = 32
 
 
 def _packed(word: str) -> int:

@@ -139,3 +139,25 @@ def test_with_late_positives_every_event_waits_equally_long(cli):
     found = cli.replay(write("a.jsonl", records), "--unlabelled-as-negative", "--max-wait", 30)
     assert found["metrics"] == cli.replay(write("b.jsonl", ROWS), "--delay", 31)["metrics"]
     assert found["learned"] == len(ROWS)
+
+
+def test_a_short_file_of_positives_may_run_far_ahead_of_its_events(cli):
+    rows = orders(4000)
+    write("positives.jsonl", [label(row) for row in rows if row["label"] and row["id"] % 4 == 0])
+    options = "--labels", "positives.jsonl", "--unlabelled-as-negative"
+    late = cli.replay(write("a.jsonl", list(map(event, rows))), *options)["late_labels"]
+    assert (late["joined"], late["dropped_labels"]) == (len(lines_of("positives.jsonl")), 0)
+
+
+def test_an_id_that_names_many_events_takes_no_label_from_another(cli):
+    panel = changed(
+        ROWS, id=lambda r: r["id"] // 10, label=lambda r: r["label"] if r["id"] % 3 else ""
+    )
+    summary = cli.replay(write("a.csv", panel))
+    assert (summary["learned"], summary["late_labels"]["joined"]) == (400, 0)
+    assert any("--ignore id" in warning for warning in summary["warnings"])
+
+
+def test_a_labelled_row_with_empty_features_is_an_event(cli):
+    rows = [{"id": n, "text": "" if n % 50 == 7 else "a b c", "label": n % 2} for n in range(200)]
+    assert cli.replay(write("a.csv", rows))["learned"] == 200

@@ -230,3 +230,40 @@ def test_a_terminal_gets_a_progress_bar(cli):
     )
     assert b"2,000 events" in os.read(screen, 1 << 16)
     assert json.loads(done.stdout)["events"] == 2000
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (sorted(ROWS, key=lambda row: row["label"]), "use --shuffle"),
+        (changed(ROWS, label=lambda row: row["label"] or ""), "--unlabelled-as-negative"),
+        (
+            changed(ROWS, true_label=lambda row: int(row["score"] > 0)),
+            "outside the estimate's interval",
+        ),
+        (changed(ROWS, weight=lambda row: f"{row['price']} kg"), "hardly ever repeat"),
+    ],
+)
+def test_figures_that_would_mislead_come_with_a_warning(cli, rows, words):
+    assert words in cli("replay", write("a.csv", rows)).err
+    assert words not in cli("replay", write("a.csv", ROWS)).err
+
+
+def test_verified_labels_may_be_0_and_1_where_the_label_is_a_word(cli):
+    both = {"true_label": lambda row: row["label"], "audit_label": lambda row: bool(row["label"])}
+    plain = changed(ROWS[:300], **both)
+    worded = changed(plain, label=lambda row: ["ok", "fraud"][row["label"]])
+    found = cli.replay(write("b.csv", worded), "--positive", "fraud")
+    assert found["metrics"] == cli.replay(write("a.csv", plain))["metrics"]
+
+
+def test_a_test_file_is_read_as_the_log_is(cli):
+    write("b.csv", changed(ROWS, label=lambda row: row["label"] or ""))
+    found = cli.replay("b.csv", "--unlabelled-as-negative", "--test", "b.csv")
+    assert found["metrics"] == cli.replay(write("a.csv", ROWS), "--test", "a.csv")["metrics"]
+
+
+def test_predict_names_the_features_that_a_table_lacks(cli):
+    cli("replay", write("a.csv", ROWS), "--save", "model")
+    part = write("part.csv", [without(row, "price", "label") for row in ROWS[:5]])
+    assert "lacks features that the model knows: price." in cli("predict", "model", part).err

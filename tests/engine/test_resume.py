@@ -14,9 +14,9 @@ import pytest
 from tests.engine.test_late_labels import delayed, event, label
 from tests.logs import as_csv, as_jsonl, changed, lines_of, orders, tagged, write
 from tests.processes import assert_same_state, checkpointed, kill_repeatedly, started, unflip
-from unflip.engine import checkpoint
-from unflip.engine.folder import StateFolder
 from unflip.engine.loading import read_saved
+from unflip.engine.storage import checkpoint
+from unflip.engine.storage.folder import StateFolder
 
 ROWS = changed(orders(900), price=lambda row: "inf" if row["id"] % 97 == 0 else row["price"])
 OUTPUTS = ("predictions.jsonl", "suspects.jsonl", "rejects.jsonl")
@@ -209,3 +209,13 @@ def test_rejecting_nearly_everything_is_said_loudly(cli):
         in cli(*run_in("state", "a.jsonl", "--checkpoint-every", 100)).err
     )
     assert len(lines_of("state/rejects.jsonl")) == 300
+
+
+def test_ctrl_c_in_the_middle_of_writing_outputs_still_checkpoints(cli, tmp_path):
+    cli("simulate", "a.csv", "--events", 100_000, "--features", 2)
+    with started(tmp_path, *run_in("state", "a.csv", "--follow", "--checkpoint-every", 500)) as run:
+        run.wait_for(lambda: checkpointed(tmp_path / "state"))
+        for _ in range(20):  # as from a wrapper that passes the signal on
+            run.process.send_signal(signal.SIGINT)
+        run.finish()
+    assert checkpointed(tmp_path / "state") == len(lines_of("state/predictions.jsonl"))

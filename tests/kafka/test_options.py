@@ -124,5 +124,5 @@ def test_an_unknown_or_missing_client_is_explained(monkeypatch):
     with pytest.raises(InputError, match="kafka-python or confluent"):
         KafkaSettings("java")
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
-    with pytest.raises(InputError, match=r"pip install 'unflip\[confluent\]'"):
+    with pytest.raises(InputError, match=r"pip install '.\[confluent\]'"):
         Topic("kafka://127.0.0.1:9092/clicks", KafkaSettings("confluent"))

@@ -50,7 +50,7 @@ def test_a_bad_event_is_rejected_with_its_place_and_changes_nothing(cli, name, l
 
 def test_lines_are_counted_past_titles_blanks_and_quoted_breaks(cli):
     write("a.csv", 'Title\n\nx,note,label\n1,"a\nb\nc",1\n\n2,d,0\ninf,e,1\n')
-    assert "a.csv line 9: x is 'inf'. Event rejected" in cli("replay", "a.csv").err
+    assert "a.csv line 9: x is 'inf', which is not a finite number" in cli("replay", "a.csv").err
 
 
 THREE_CLASSES = as_csv(changed(ROWS, label=lambda row: row["id"] % 3))
@@ -97,7 +97,9 @@ def test_one_class_can_be_learned_against_the_rest(cli):
     )
     found = cli.replay(write("named.csv", named), "--positive", "fraud")
     assert found["metrics"] == cli.replay(write("a.csv", ROWS))["metrics"]
-    assert "--positive 'frod'" in cli("replay", "named.csv", "--positive", "frod").err
+    assert "no label is --positive 'frod'" in cli.refusal(
+        "replay", "named.csv", "--positive", "frod"
+    )
 
 
 def under_one_gibibyte():

@@ -146,3 +146,66 @@ def test_past_the_cap_new_names_share_slots_and_are_counted():
     assert (len(encoder.keys), encoder.vocabulary.shared) == (CAPACITY, 6 * block - CAPACITY)
     assert len(np.unique(batch.slots)) == len(batch.slots)
     assert batch.slots.min() >= encoder.width
+
+
+def separable(count=1000):
+    chance = random.Random(0)
+    return [{"x": (x := chance.gauss(0, 1)), "label": int(x > 0)} for _ in range(count)]
+
+
+@pytest.mark.parametrize("rows", [[0], [300, 400]])
+def test_a_stray_phrase_does_not_make_numbers_text(cli, rows):
+    log = separable()
+    for row in rows:
+        log[row]["x"] = "not yet measured"
+    summary = cli.replay(write("a.csv", log))
+    assert summary["fields"]["x"]["read_as"] == "number"
+    assert summary["metrics"]["observed"]["accuracy"] > 0.95
+    model = AutoClassifier()
+    for row in log:
+        model.learn_one({"x": row["x"]}, row["label"])
+    assert model.predict_proba_one({"x": 2.1})[True] > 0.95
+
+
+def test_names_that_differ_in_case_are_one_field_unless_they_stand_together(cli):
+    log = separable()
+    mixed = [{"X" if n % 3 else "x": row["x"], "label": row["label"]} for n, row in enumerate(log)]
+    found = cli.replay(write("mixed.jsonl", mixed), "--save", "model")
+    assert found["metrics"] == cli.replay(write("a.jsonl", log))["metrics"]
+    assert load("model").decision_one({" x": 2}) == load("model").decision_one({"X": 2}) > 1
+    assert names({"t": 1, "T": 2}) == ["T", "t"]
+
+
+@pytest.mark.parametrize("options", [["--shuffle"], ["--shuffle", "--passes", 3]])
+def test_row_numbers_and_ids_stay_out_when_a_log_is_shuffled_or_repeated(cli, options):
+    log = [
+        {"n": n, "order_id": f"o{n}", "x": n * 7 % 5, "label": int(n >= 500)} for n in range(1000)
+    ]
+    summary = cli.replay(write("a.csv", log), *options)
+    assert summary["features"]["slots"] == 1
+    assert summary["metrics"]["observed"]["accuracy"] < 0.6
+
+
+def test_codes_are_categories_and_parts_of_an_id_are_features(cli):
+    log = changed(
+        separable(100),
+        zip=lambda row: 90210,
+        branch=lambda row: "007",
+        **{"id.port": lambda row: 80},
+    )
+    fields = cli.replay(write("a.csv", log))["fields"]
+    assert [fields[name]["read_as"] for name in ("zip", "branch", "id.port")] == [
+        "category",
+        "category",
+        "number",
+    ]
+    assert names({"passenger": "INF"}) == ["passenger=INF"]
+
+
+def test_bytes_that_are_no_text_find_room():
+    encoder = Encoder()
+    encoder.encode_one({"t": "a b c"}, learn=True)
+    batch = encoder.encode(
+        from_objects([{"t": bytes.fromhex("a6a6a9a6aea6b0a9a9aea9b0aeaeb0b0a6")}] * 50), learn=True
+    )
+    assert len(batch.slots) == batch.starts[-1] == 50 * 20

@@ -65,6 +65,20 @@ def test_a_truncated_file_is_read_from_the_top(log, rows):
         assert drained(source) == ["3,0", *rows]
 
 
+def test_truncation_is_noticed_in_any_encoding(log):
+    log.write_text("x,label\n1,0\n2,0\n", "utf-16")
+    with following(log) as source:
+        drained(source)
+        log.write_text("x,label\n3,1\n", "utf-16")
+        assert drained(source) == ["3,1"]
+
+
+def test_a_stray_quote_does_not_hold_up_the_rest_for_ever(log):
+    log.write_text('x,label\n1,0\n"2,0\n' + "3,1\n" * 1001)
+    with following(log) as source:
+        assert len(drained(source)) == 1003
+
+
 def test_a_rotation_while_stopped_loses_nothing(log):
     log.write_text("x,label\n1,0\n")
     with following(log) as source:

@@ -6,9 +6,9 @@ import numpy as np
 
 from unflip_connectors.files.dialect import read_row
 from unflip_records.arrays import Bytes, Flags, Ints
+from unflip_records.characters import LINE_FEED, QUOTE, RETURN, SPACE, byte_at
 from unflip_records.compiled import compiled, inlined
-from unflip_records.decimals import byte_at, scan_decimal
-from unflip_records.json_scanner import QUOTE, SPACE
+from unflip_records.decimals import scan_decimal
 from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.objects import Event, from_objects
 from unflip_records.records import Cells, Problem, Records, writable
@@ -104,7 +104,7 @@ def _scan_row(cells: Cells, first: int, at: int, stop: int, delimiter: int, mark
             mark = byte_at(marks, column)
             number, at = scan_decimal(text, at, stop, mark if mark != delimiter else -1)
             while at < stop and byte_at(text, at) != delimiter:
-                if byte_at(text, at) in (10, 13):
+                if byte_at(text, at) in (LINE_FEED, RETURN):
                     return False
                 number, at = np.nan, at + 1
             end = at

@@ -148,4 +148,6 @@ def _marks(name: str, guess: _Guess, columns: list[str], options: FileOptions) -
                 "decimals or thousands. Name the decimal mark: --decimal . or --decimal ,"
             )
     usual = overall.pop() if len(overall) == 1 else "."
+    if guess.delimiter == ",":  # there one quoted 1,5 says nothing of the other columns' points
+        votes = [column or Counter("." * (at not in doubtful)) for at, column in enumerate(votes)]
     return "".join(max(column, key=column.__getitem__) if column else usual for column in votes)

@@ -32,7 +32,11 @@ _NOT_LINE_BY_LINE = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\[[ \t]*\r?\n|\{[ \t]*\r?\
 
 
 class Format(NamedTuple):
-    """All that is needed to go on reading a file at any record. Positions store it as JSON."""
+    """All that is needed to go on reading a file at any record.
+
+    Positions store it, so the keys of `details`, which are a parser's parameters, are part of the
+    checkpoint format.
+    """
 
     name: str  # csv, jsonl, json, libsvm or arff
     newline: str

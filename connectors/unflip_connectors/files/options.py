@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "libsvm", "arff")
-
 
 @dataclass(frozen=True)
 class FileOptions:

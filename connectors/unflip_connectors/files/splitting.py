@@ -5,21 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip_records.arrays import Bytes, Ints
-from unflip_records.compiled import compiled, inlined
-from unflip_records.decimals import COMMA, byte_at
-from unflip_records.json_scanner import (
+from unflip_records.characters import (
     BACKSLASH,
     CLOSE_LIST,
     CLOSE_OBJECT,
+    COMMA,
+    END_OF_FILE,
     LINE_FEED,
     OPEN_LIST,
     OPEN_OBJECT,
     QUOTE,
     RETURN,
     SPACE,
+    TAB,
+    byte_at,
 )
+from unflip_records.compiled import compiled, inlined
 
-_MAX_QUOTED_LINES_BYTES = 1 << 20  # a quote still open after this much is taken for a stray one
+# A quote that is still open after this many lines or bytes is taken for a stray one.
+_MAX_QUOTED_LINES, _MAX_QUOTED_BYTES = 1000, 1 << 20
 _INCOMPLETE = -1
 
 
@@ -60,7 +64,7 @@ def _last_line_of_row(
     text: Bytes, breaks: Ints, first: int, at: int, delimiter: int, width: int, final: bool
 ) -> int:
     """A stray quote must not swallow the rows after it, so lines join only into a sound row."""
-    line, limit, cells = first, at + _MAX_QUOTED_LINES_BYTES, 1
+    line, limit, cells = first, at + _MAX_QUOTED_BYTES, 1
     is_quoted, was_quoted, is_empty, is_sound = False, False, True, True
     while True:
         while at < breaks[line]:
@@ -76,7 +80,8 @@ def _last_line_of_row(
             at += 1
         if not is_quoted:
             return line if is_sound and cells == width else first
-        if not is_sound or at > limit or (final and line + 1 == len(breaks)):
+        is_stray = not is_sound or cells > width or at > limit or line - first == _MAX_QUOTED_LINES
+        if is_stray or (final and line + 1 == len(breaks)):
             return first
         if line + 1 == len(breaks):
             return _INCOMPLETE
@@ -99,7 +104,8 @@ def _split_lines(
         while end > begin and byte_at(text, end - 1) == RETURN:
             end -= 1
         while at < end and (
-            byte_at(text, at) in (delimiter, SPACE, 9, 26) or (width and text[at] == QUOTE)
+            byte_at(text, at) in (delimiter, SPACE, TAB, END_OF_FILE)
+            or (width and text[at] == QUOTE)
         ):
             at += 1
         if at < end:

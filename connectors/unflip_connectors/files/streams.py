@@ -47,7 +47,7 @@ class ByteStream:
         self.name = display_name(path)
         self.offset = 0
         self._path, self._encoding = path, encoding
-        self._head = b""
+        self._head = self._head_on_disk = b""
         try:
             raw = io.FileIO(os.dup(0) if path == STDIN else path)
         except OSError as error:
@@ -73,6 +73,8 @@ class ByteStream:
             raise InputError(f"{self.name}: cannot be read to its end: {error}.") from error
         if data:
             self._head += data[: _FINGERPRINT_BYTES - len(self._head)]
+            if not (self.offset or self.is_pipe):
+                self._head_on_disk = os.pread(self._file.fileno(), _FINGERPRINT_BYTES, 0)
             self.offset += len(data)
         return data
 
@@ -92,10 +94,9 @@ class ByteStream:
         return zlib.crc32(self._head[:offset])
 
     def was_truncated(self) -> bool:
-        if not self.is_plain:
-            return False
-        head = os.pread(self._file.fileno(), len(self._head), 0)
-        return self._size() < self.offset or head != self._head
+        now = os.pread(self._file.fileno(), _FINGERPRINT_BYTES, 0)
+        before, self._head_on_disk = self._head_on_disk, now
+        return self._size() < self._file.tell() or not now.startswith(before)
 
     def was_rotated(self) -> bool:
         """Whether another file, with something in it, has taken this one's name."""

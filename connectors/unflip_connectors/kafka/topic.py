@@ -44,7 +44,8 @@ class Topic:
         self._secrets = sorted(secrets, key=len, reverse=True)
         if self.client == "confluent" and find_spec("confluent_kafka") is None:
             raise InputError(
-                "--kafka-client confluent needs confluent-kafka: pip install 'unflip[confluent]'."
+                "--kafka-client confluent needs confluent-kafka: "
+                "in unflip's folder, pip install '.[confluent]'."
             )
 
     def __str__(self) -> str:

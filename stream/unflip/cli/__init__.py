@@ -11,9 +11,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main() -> None:
     tune_process()
-    from unflip.cli.commands import app
-
     try:
+        from unflip.cli.commands import app
+
         app(prog_name="unflip")
     except (InputError, RunError) as error:
         from unflip.cli.console import printable

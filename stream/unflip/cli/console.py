@@ -36,7 +36,8 @@ def start_reporting() -> None:
             if not self.is_told:
                 self.is_told = True
                 log.info(
-                    "Compiling for this processor. Later runs reuse the result and start fast."
+                    "Compiling for this processor. It is kept beside the code, or in "
+                    "NUMBA_CACHE_DIR, so that later runs start fast."
                 )
 
         def on_end(self, _: object) -> None:

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from unflip.cli.running import replayed
-from unflip.cli.summary import console_on, figure, table_of
+from unflip.cli.summary import figure, show, table_of
 from unflip.engine.plan import Plan
 from unflip.engine.snapshot import Summary
 from unflip_connectors.opening import SourceSpec
@@ -36,11 +36,11 @@ def show_demo(*, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"phishing": binary, "yeast": multilabel}))
         return
-    console = console_on(sys.stdout)
-    console.print(
+    show(
+        sys.stdout,
         f"Phishing: {binary['plain'][0]['events']:,} web pages. "
         "40% of the positive labels and 10% of the negative ones are flipped.\n"
-        f"Each page is scored before it is learned. Means of {_SEEDS} seeds.\n"
+        f"Each page is scored before it is learned. Means of {_SEEDS} seeds.\n",
     )
     columns = [
         ("observed", "accuracy"),
@@ -48,21 +48,23 @@ def show_demo(*, as_json: bool) -> None:
         ("true", "accuracy"),
         ("true", "recall"),
     ]
-    console.print(_table(binary, columns))
-    console.print(
+    show(sys.stdout, _table(binary, columns))
+    show(
+        sys.stdout,
         "\nObserved is agreement with the noisy labels, which is all that a usual metric sees."
-        "\nEstimated is corrected for the noise, and needs no true labels.\n"
+        "\nEstimated is corrected for the noise, and needs no true labels.\n",
     )
-    console.print(
+    show(
+        sys.stdout,
         f"Yeast: {multilabel['NMLD'][0]['events']:,} genes with 14 labels. "
-        "Half of the positive labels are missing.\n"
+        "Half of the positive labels are missing.\n",
     )
     columns = [
         ("observed", "average_precision"),
         ("true", "average_precision"),
         ("true", "micro_f1"),
     ]
-    console.print(_table(multilabel, columns))
+    show(sys.stdout, _table(multilabel, columns))
 
 
 def _compare(path: Path, data: Iterable[Any], runs: dict[str, dict[str, str]], seeds: int) -> Runs:

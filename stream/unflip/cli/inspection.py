@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unflip.cli.console import start_reporting
-from unflip.cli.summary import console_on, facts_of, show_summary, table_of
+from unflip.cli.summary import facts_of, show, show_summary, table_of
 from unflip.engine.job import Job
 from unflip.engine.loading import job_in, read_saved
 from unflip.engine.settings import flag, shown
@@ -32,11 +32,11 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         details = {"settings": job.settings.state(), "position": positions, "heaviest": heaviest}
         print(json.dumps({**saved["summary"], **details}))
         return
-    console = console_on(sys.stdout)
     settings = " ".join(
         f"{flag(name)} {shown(value)}" for name, value in job.settings.changed().items()
     )
-    console.print(
+    show(
+        sys.stdout,
         facts_of(
             [("Settings", settings or "defaults"), *(("Position", _words(p)) for p in positions)]
         ),
@@ -47,9 +47,9 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         rows = (
             [f"{v:+.3f}" if isinstance(v, float) else v for v in row.values()] for row in heaviest
         )
-        console.print("", table_of(["heaviest features", *list(heaviest[0])[1:]], rows))
+        show(sys.stdout, "", table_of(["heaviest features", *list(heaviest[0])[1:]], rows))
     for warning in saved["summary"]["warnings"]:
-        console.print("", facts_of([("Warning", warning)]))
+        show(sys.stdout, "", facts_of([("Warning", warning)]))
 
 
 def _heaviest(job: Job, top: int) -> list[dict[str, Any]] | None:

@@ -124,14 +124,16 @@ class Learner:
         option(LEARNER, "RULE", "adaptive, paper, anytime or a number.", show_default="adaptive"),
     ] = None
     radius: Annotated[
-        float | None, option(LEARNER, "W", "The longest that the weights may get.")
+        float | None,
+        option(LEARNER, "W", "The longest that the weights may get.", show_default="10"),
     ] = None
     horizon: Annotated[
         int | None,
         option(LEARNER, "EVENTS", "What --step paper is set for. A file is counted.", min=1),
     ] = None
     batch_size: Annotated[
-        int | None, option(LEARNER, "EVENTS", "The largest mini-batch of nmld.", min=1)
+        int | None,
+        option(LEARNER, "EVENTS", "The largest mini-batch of nmld.", min=1, show_default="1024"),
     ] = None
     half_life: Annotated[
         float | None, option(LEARNER, "EVENTS", "How fast nmld forgets. By default it does not.")
@@ -253,7 +255,13 @@ class Outputs:
 @dataclass
 class Workers:
     workers: Annotated[
-        int | None, option(WORKERS, "N", "Share the work among N local processes.", min=1)
+        int | None,
+        option(
+            WORKERS,
+            "N",
+            "Share the work among N local processes; with --scheduler, the shares in a round.",
+            min=1,
+        ),
     ] = None
     scheduler: Annotated[
         str | None, option(WORKERS, "ADDRESS", "Share it on this Dask cluster.")
@@ -265,7 +273,7 @@ class Workers:
             "N",
             "The most that each worker takes between merges.",
             min=1,
-            show_default="200000",
+            show_default="200000; multi-label 25000",
         ),
     ] = None
 

@@ -16,9 +16,9 @@ from unflip.cli.console import progress_bar, start_reporting
 from unflip.engine import scoring
 from unflip.engine.ledger import Ledger
 from unflip.engine.loading import job_in, read_saved
-from unflip.engine.opening import open_outputs, open_session, reading_for
-from unflip.engine.plan import Plan
+from unflip.engine.plan import Plan, check_destinations
 from unflip.engine.snapshot import Snapshot
+from unflip.engine.starting import open_outputs, open_session, reading_for
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.opening import SourceSpec
@@ -62,6 +62,7 @@ class Reading:
 def plan(
     source: SourceSpec, outputs: options.Outputs, workers: options.Workers, **others: Any
 ) -> Plan:
+    start_reporting()
     sinks = {name: getattr(outputs, name) for name in ("predictions", "suspects", "rejects")}
     return Plan(
         source,
@@ -88,7 +89,6 @@ def replay(plan: Plan, *, as_json: bool) -> None:
 
 
 def run(plan: Plan, listen: str, stopping: threading.Event, *, as_json: bool) -> None:
-    start_reporting()
     address = None if listen == "off" else _host_and_port(listen)
     with ExitStack() as stack:
         session = stack.enter_context(open_session(plan, stopping))
@@ -104,7 +104,7 @@ def run(plan: Plan, listen: str, stopping: threading.Event, *, as_json: bool) ->
 def predict(model: Path, source: SourceSpec, destinations: Mapping[str, str | None]) -> None:
     start_reporting()
     addresses = {name: address for name, address in destinations.items() if address}
-    Plan(source, outputs=addresses, test=SourceSpec((str(model),)))  # no output may be an input
+    check_destinations([*source.addresses, str(model)], addresses)
     job, ledger = job_in(read_saved(model)), Ledger()
     if "rejects" in addresses:
         ledger.advice = f"see {addresses['rejects']}"

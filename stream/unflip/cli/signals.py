@@ -1,20 +1,25 @@
 """A clean stop on SIGTERM and SIGINT."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_ECHO_SECONDS = 1.0  # a wrapper that forwards Ctrl-C makes one signal arrive twice
 
 
 @contextmanager
 def stopping_on_signals() -> Iterator[threading.Event]:
     """An event that the first signal sets. A second Ctrl-C does not wait for the checkpoint."""
-    stopping = threading.Event()
+    stopping, first = threading.Event(), math.inf
 
     def stop(number: int, _: object) -> None:
-        if stopping.is_set() and number == signal.SIGINT:
+        nonlocal first
+        first = min(first, time.monotonic())
+        if number == signal.SIGINT and time.monotonic() - first > _ECHO_SECONDS:
             raise KeyboardInterrupt
         stopping.set()
 
@@ -23,4 +28,4 @@ def stopping_on_signals() -> Iterator[threading.Event]:
         yield stopping
     finally:
         for number, handler in zip(_SIGNALS, before, strict=True):
-            signal.signal(number, handler)
+            signal.signal(number, signal.SIG_IGN if stopping.is_set() else handler)

@@ -1,11 +1,12 @@
 """A summary for people to read."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 
 from unflip.cli.console import printable
@@ -16,10 +17,13 @@ _BASES = ("observed", "estimated", "true", "test")
 _DIRTIEST = 5
 
 
-def console_on(stream: IO[str]) -> Console:
-    """Users' text is never taken for markup."""
+def show(stream: IO[str], *parts: RenderableType) -> None:
+    """Users' text is never taken for markup, and no line ends in padding."""
     width = None if stream.isatty() else 100
-    return Console(file=stream, markup=False, highlight=False, emoji=False, width=width)
+    console = Console(file=stream, markup=False, highlight=False, emoji=False, width=width)
+    with console.capture() as captured:
+        console.print(Group(*parts))
+    stream.write(re.sub(r" +$", "", captured.get(), flags=re.M))
 
 
 def table_of(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
@@ -45,10 +49,7 @@ def figure(value: float | None) -> str:
 
 
 def show_summary(summary: Summary, stream: IO[str]) -> None:
-    console = console_on(stream)
-    console.print(
-        facts_of(_facts(summary)), "", _metrics(summary), "", facts_of(_findings(summary))
-    )
+    show(stream, facts_of(_facts(summary)), "", _metrics(summary), "", facts_of(_findings(summary)))
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -61,7 +62,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     yield "Noise", _noise(summary["noise"])
     by_kind = defaultdict(list)
     for name, field in summary["fields"].items():
-        by_kind[field["read_as"]].append(name)
+        is_left_out = field["read_as"] in ("id", "timestamp") and "note" in field
+        by_kind[field["read_as"] + ", left out" * is_left_out].append(name)
     for index, (kind, names) in enumerate(by_kind.items()):
         yield "" if index else "Fields", f"{kind.replace('_', ' ')}: {listing(names, 12)}"
 

@@ -11,6 +11,7 @@ from unflip_connectors.base import Block
 from unflip_records.errors import InputError
 
 _FIELD_OPTIONS = ("true_label", "audit_label", "id", "ignore", "text", "categorical", "numeric")
+_FAR, _MANY = 0.05, 0.01
 _CLASS_EVENTS, _CLASS_SHARE = 10, 0.2  # unknown labels this common are a class, and no slips
 
 
@@ -28,19 +29,24 @@ def unmatched(settings: Settings, fields: Sequence[str]) -> Iterator[tuple[str, 
                     yield flag(option), name
 
 
-def check_columns(block: Block, settings: Settings, *, needs_label: bool, is_first: bool) -> None:
-    """A table shows at once whether it has the columns that the options name."""
+def check_label_column(block: Block, settings: Settings) -> None:
+    """A table shows at once whether it has the label."""
     columns = block.records.fields
-    if not block.records.tabular:
-        return
-    has = f"Columns: {listing(columns)}."
-    for name in settings.label if needs_label else ():
+    for name in settings.label if block.records.tabular else ():
         if not any(is_named(column, name) for column in columns):
             raise InputError(
-                f"{block.source}: no column {name!r}. {has} Name the label with --label."
+                f"{block.source}: no column {name!r}. Columns: {listing(columns)}. "
+                "Name the label with --label."
             )
-    for option, name in unmatched(settings, columns) if is_first and needs_label else ():
-        raise InputError(f"{block.source}: no column {name!r}, which {option} names. {has}")
+
+
+def check_named_columns(block: Block, settings: Settings) -> None:
+    columns = block.records.fields
+    for option, name in unmatched(settings, columns) if block.records.tabular else ():
+        raise InputError(
+            f"{block.source}: no column {name!r}, which {option} names. "
+            f"Columns: {listing(columns)}."
+        )
 
 
 def check_classes(block: Block, label_fields: list[int], found: dict[str, int]) -> None:
@@ -54,13 +60,20 @@ def check_classes(block: Block, label_fields: list[int], found: dict[str, int]) 
         )
 
 
-def label_doubts(found: dict[str, int], positive: str | None, positives: int) -> Iterator[str]:
-    """From the labels of the opening block."""
-    values = listing([repr(value) for value in found])
-    if positive is None and {"-1", "0", "1"} <= found.keys():
-        yield f"The labels are {values}, and both -1 and 0 are read as negative. {MANY_CLASSES}."
-    if positive is not None and found and not positives:
-        yield f"None of the first labels is --positive {positive!r}. They are {values}."
+def label_doubts(found: dict[str, int], settings: Settings) -> Iterator[str]:
+    if settings.positive is None and {"-1", "0", "1"} <= found.keys():
+        yield f"The labels include -1, 0 and 1, and both -1 and 0 are negative. {MANY_CLASSES}."
+
+
+def check_positives(
+    source: str, settings: Settings, summary: Summary, found: dict[str, int]
+) -> None:
+    metrics = summary["metrics"]["true" if settings.inject else "observed"]
+    if metrics and metrics["recall"] is None:
+        values = listing([repr(value) for value in found])
+        raise InputError(
+            f"{source}: no label is --positive {settings.positive!r}. The first are {values}."
+        )
 
 
 def nothing_learned(source: str, settings: Settings, summary: Summary) -> InputError:
@@ -80,7 +93,8 @@ def nothing_learned(source: str, settings: Settings, summary: Summary) -> InputE
         )
     if summary["outcomes"]["label_only"]:
         return InputError(
-            f"{source}: no label has the {settings.id!r} of an event. Name it with --id."
+            f"{source}: no label has the {settings.id!r} of an event. Check --id, and that both "
+            "sides spell ids alike. A record with no feature but its id counts as a label."
         )
     return InputError(
         f"{source}: no event has a label in {listing([repr(name) for name in settings.label])}. "
@@ -110,9 +124,28 @@ def warnings(summary: Summary, settings: Settings, fields: Sequence[str]) -> Ite
         yield (
             "The data does not identify the flip rates, so the estimated metrics are uncertain. "
             f"Audit a small random share of events, and give their verified label in "
-            f"{settings.audit_label!r}; or give the rates with --noise."
+            f"{settings.audit_label!r}; or give the rates with --noise. "
+            "Leaving out fields that say nothing about the label can help too."
+        )
+    true, intervals = summary["metrics"]["true"], summary["intervals"]
+    if (
+        true
+        and intervals
+        and not (
+            intervals["accuracy"][0] - _FAR <= true["accuracy"] <= intervals["accuracy"][1] + _FAR
+        )
+    ):
+        yield (
+            "The true accuracy lies well outside the estimate's interval: the flip rates are "
+            "wrong, or the errors depend on the features, as a rule's do. "
+            "Audits can correct this."
         )
     late = summary["late_labels"]
+    if late["duplicate_events"] > _MANY * summary["events"]:
+        yield (
+            f"{late['duplicate_events']:,} events had the {settings.id!r} of an earlier one. If it "
+            f"does not name single events, pass --ignore {settings.id}."
+        )
     if late["dropped_labels"] or (late["dropped_events"] and late["joined"]):
         yield (
             f"{late['dropped_events']:,} events and {late['dropped_labels']:,} labels were dropped "

@@ -84,7 +84,7 @@ class Feed:
         arrived = time.monotonic()
         with lock:
             if taken:
-                self._job.process(taken[0], from_label_source=taken[1] == LABELS)
+                self._job.process(taken[0], is_labels=taken[1] == LABELS)
             self._job.pass_time(time.monotonic() - began)
         return time.monotonic() - arrived if taken else None
 

@@ -7,14 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from unflip.engine import checks, held
-from unflip.engine.join import Join, Move
+from unflip.engine import checks
+from unflip.engine.intake import take_in
+from unflip.engine.late import held
+from unflip.engine.late.join import Join, Move
 from unflip.engine.ledger import Ledger
 from unflip.engine.outputs import Outputs
 from unflip.engine.settings import Settings
 from unflip.engine.snapshot import Summary
-from unflip.engine.steps import Answers, Stamps, Step, Suspects
-from unflip.engine.task import FieldsByRole, Settle, Task
+from unflip.engine.steps import Stamps, Step, Suspects
+from unflip.engine.tasks.base import Settle, Task
 from unflip.features.labels import classes
 from unflip.features.tag_reader import holds_sets
 from unflip.features.vocabulary import CAPACITY
@@ -22,7 +24,6 @@ from unflip.state import State
 from unflip_connectors.base import Block
 from unflip_records.arrays import Flags, Ints
 from unflip_records.errors import InputError
-from unflip_records.records import Problem, Records
 
 _ESTIMATES = ("rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval", "identified")
 
@@ -44,8 +45,8 @@ class Job:
         self.outputs = Outputs()
         self.ledger = Ledger()
         self.first_event = 1  # of the ledger's count; a worker's share starts later
-        self._doubts: list[str] = []
-        self._is_task_open = settings.learner != "nmld"
+        self._is_sized_up = False
+        self._classes: dict[str, int] = {}  # how often each binary label came in the first block
         self._begin(settings)
 
     def _begin(self, settings: Settings) -> None:
@@ -56,42 +57,50 @@ class Job:
             settings, self.task.negative, expects_labels=self.conditions.has_label_source
         )
 
-    def choose_task(self, records: Records) -> bool:
-        """Turn multi-label if the first labels are sets. Say whether the task is now settled."""
-        if self._is_task_open and not self.ledger.events and self.first_event == 1:
-            fields = self.encoder.roles.fields_of(records.fields)["label"]
-            has_sets = holds_sets(records, fields, self.settings.label[0])
-            if has_sets:
-                self._begin(self.settings.for_label_sets())
-            self._is_task_open = has_sets is None
-        return not self._is_task_open
+    def size_up(self, block: Block) -> bool:
+        """Look at the first labels: turn multi-label if they are sets, and refuse what cannot work.
 
-    def process(self, block: Block, *, from_label_source: bool = False) -> None:
-        """Score, learn from or reject each record of `block`."""
-        records = block.records
-        self.choose_task(records)
+        Say whether there were any. A file is looked into before the job starts.
+        """
+        records, settings = block.records, self.settings
         fields = self.encoder.roles.fields_of(records.fields)
-        answers = self._read_labels(block, fields, from_label_source)
-        stamps = Stamps.of_block(block, self.first_event + self.ledger.events, fields["id"])
-        is_label = self._find_late_labels(block, answers, stamps, from_label_source)
-        batch = self.encoder.encode(records, learn=True, wanted=~is_label)
-        self.outputs.write_rejects(block, self.ledger.count(block))
+        has_sets = holds_sets(records, fields["label"], settings.label[0])
+        if has_sets and not settings.is_multilabel:
+            self._begin(settings.for_label_sets())
+        elif has_sets is not None and not settings.is_multilabel:
+            self._classes = classes(records, fields["label"])
+            self.task.read_labels(records, fields)
+            checks.check_classes(block, fields["label"], self._classes)
+        self._is_sized_up = has_sets is not None
+        return self._is_sized_up
 
-        rows = np.flatnonzero(records.usable())
-        step, is_label = Step(batch, answers, stamps).take(rows), is_label[rows]
-        if self._needs_join(step, is_label):
-            before = self.join.labels_taken
-            events = held.pack(
-                step, with_places=self.conditions.with_places or bool(self.outputs.topics)
+    def process(self, block: Block, *, is_labels: bool = False) -> None:
+        """Score, learn from or reject each record of `block`."""
+        number, conditions = self.first_event + self.ledger.events, self.conditions
+        if number == 1:
+            if not conditions.has_label_source:
+                checks.check_label_column(block, self.settings)
+                checks.check_named_columns(block, self.settings)
+            if not self._is_sized_up:
+                self.size_up(block)
+        needs_label = is_labels or not conditions.has_label_source
+        step, substance = take_in(
+            block, self.task, self.settings, number, is_labels=is_labels, needs_label=needs_label
+        )
+        if conditions.is_shared_out and not substance.all():
+            where = block.where(int(step.stamps.events[substance.argmin()]) - number)
+            raise InputError(
+                f"{where} is a late label. Its event may be on another worker, "
+                "so run this job without --workers and --scheduler."
             )
-            self._make(self.join.route(events, is_label.tolist()))
-            self.ledger.outcomes["label_only"] += self.join.labels_taken - before
+        self.outputs.write_rejects(block, self.ledger.count(block))
+        if conditions.is_shared_out or self.join.lets_pass(step, substance):
+            self._learn_at_once(step)
             return
-        self.join.arrivals += len(rows)
-        if self.settings.unlabelled_as_negative:
-            step = step._replace(answers=self._or_negative(step.answers))
-        for part in self._parts(len(rows)):
-            self._learn(step.take(part), np.ones(len(part), np.bool_), lambda verdicts: verdicts)
+        before = self.join.labels_taken
+        events = held.pack(step, with_places=conditions.with_places or bool(self.outputs.topics))
+        self._make(self.join.route(events, substance.tolist()))
+        self.ledger.outcomes["label_only"] += self.join.labels_taken - before
 
     def pass_time(self, seconds: float) -> None:
         self._make(self.join.pass_time(seconds))
@@ -108,61 +117,16 @@ class Job:
         """Begin another pass, in which only the learning goes on."""
         self.task.start_again()
         self.join.forget_ids()
+        self.encoder.fields.forget_values()
         self.outputs.sync()
         self.outputs = Outputs()
 
-    def _read_labels(self, block: Block, fields: FieldsByRole, from_label_source: bool) -> Answers:
-        is_first, settings = not self.ledger.events and self.first_event == 1, self.settings
-        needs_label = from_label_source or not self.conditions.has_label_source
-        needs_label &= not (from_label_source and bool(fields["audit_label"]))
-        checks.check_columns(block, settings, needs_label=needs_label, is_first=is_first)
-        if not is_first or settings.is_multilabel:
-            return self.task.read_labels(block.records, fields)
-        found = classes(block.records, fields["label"])
-        answers = self.task.read_labels(block.records, fields)
-        checks.check_classes(block, fields["label"], found)
-        positives = int((answers.seen.signs > 0).sum())
-        self._doubts = list(checks.label_doubts(found, settings.positive, positives))
-        return answers
-
-    def _find_late_labels(
-        self, block: Block, answers: Answers, stamps: Stamps, from_label_source: bool
-    ) -> Flags:
-        """The records that have an id and a label, and nothing to learn from on their own."""
-        records = block.records
-        is_label = answers.labelled & records.usable() & bool(stamps.ids)
-        if not from_label_source and is_label.any():
-            is_label &= ~self.encoder.has_features(records)
-        if stamps.ids and is_label.any():
-            is_label[is_label] = [id_ is not None for id_ in stamps.ids(np.flatnonzero(is_label))]
-        if from_label_source:
-            needs = f"a late label needs {self.settings.id!r} and {self.settings.label[0]!r}"
-            for row in np.flatnonzero(~is_label).tolist():
-                records.problems.setdefault(row, Problem("bad_label", needs))
-        if self.conditions.is_shared_out and is_label.any():
-            raise InputError(
-                f"{block.where(int(is_label.argmax()))} is a late label. Its event may be on "
-                "another worker, so run this job without --workers and --scheduler."
-            )
-        return is_label
-
-    def _needs_join(self, step: Step, is_label: Flags) -> bool:
-        if self.conditions.is_shared_out or not step.batch.rows:
-            return False
-        may_wait = step.stamps.ids is not None and not self.settings.unlabelled_as_negative
-        return bool(
-            not self.join.is_idle
-            or is_label.any()
-            or (may_wait and not step.answers.labelled.all())
-        )
-
-    def _or_negative(self, answers: Answers) -> Answers:
-        unlabelled = ~answers.labelled
-        if self.settings.is_multilabel:
-            return answers._replace(
-                seen=answers.seen._replace(present=answers.seen.present | unlabelled)
-            )
-        return answers._replace(seen=answers.seen._replace(signs=answers.seen.signs - unlabelled))
+    def _learn_at_once(self, step: Step) -> None:
+        if self.settings.unlabelled_as_negative:
+            step = step._replace(answers=step.answers.or_negative())
+        for part in self._parts(step.batch.rows):
+            self._learn(step.take(part), np.ones(len(part), np.bool_), lambda verdicts: verdicts)
+        self.join.note_passed(step.batch.rows)
 
     def _parts(self, rows: int) -> list[Ints]:
         size = self.task.block_rows
@@ -179,9 +143,7 @@ class Job:
 
     def _learn(self, step: Step, is_first: Flags, settle: Settle) -> None:
         verdicts, suspects = self.task.learn(step, settle)
-        learned = int(step.answers.labelled.sum())
-        self.ledger.outcomes["learned"] += learned
-        self.ledger.outcomes["unlabelled"] += int(is_first.sum()) - learned
+        self.ledger.count_rows(step.answers.labelled, is_first)
         if "predictions" in self.outputs.sinks:
             rows = np.flatnonzero(is_first)
             first = verdicts.take(rows)
@@ -213,10 +175,21 @@ class Job:
         if not summary["learned"] and summary["noise"]["source"] != "given":  # only a prior so far
             summary["noise"].update(dict.fromkeys(_ESTIMATES))
         summary["warnings"] = [
-            *self._doubts,
+            *checks.label_doubts(self._classes, self.settings),
+            *self.task.warnings(),
+            *self.ledger.warnings(),
             *checks.warnings(summary, self.settings, fields.names),
         ]
         return summary
+
+    def check_outcome(self, source: str, *, may_go_on: bool) -> None:
+        """Refuse a job that learned nothing, or never met its positive class, and never will."""
+        outcomes = self.ledger.outcomes
+        is_waiting = may_go_on and (outcomes["unlabelled"] or outcomes["label_only"])
+        if not (outcomes["learned"] or is_waiting):
+            raise checks.nothing_learned(source, self.settings, self.summary(solve=False))
+        if self.settings.positive and not may_go_on:
+            checks.check_positives(source, self.settings, self.summary(solve=False), self._classes)
 
     def state(self) -> State:
         parts = {
@@ -243,10 +216,10 @@ class Job:
 
 def _task(settings: Settings, conditions: Conditions) -> Task:
     if settings.is_multilabel:
-        from unflip.engine.multilabel import MultiLabelTask
+        from unflip.engine.tasks.multilabel import MultiLabelTask
 
         return MultiLabelTask(settings, with_places=conditions.with_places)
-    from unflip.engine.binary import BinaryTask
+    from unflip.engine.tasks.binary import BinaryTask
 
     return BinaryTask(
         settings, exact_regret=conditions.exact_regret, least_doubt=conditions.suspect_threshold

@@ -1,12 +1,16 @@
 """The account of every record read."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
+
+import numpy as np
 
 from unflip.engine.steps import Suspects
 from unflip.state import State
 from unflip_connectors.base import Block
+from unflip_records.arrays import Flags
 from unflip_records.records import REASONS, TOMBSTONE
 
 log = logging.getLogger("unflip")
@@ -15,18 +19,19 @@ OUTCOMES = ("learned", "unlabelled", "rejected", "tombstone", "label_only")
 _LISTED = 20
 _RECENT_SUSPECTS = 100
 _LOGGED_REJECTS = 5
-_ALARM_EVENTS, _ALARM_SHARE = 100, 0.9
+_ALARM_EVENTS, _ALARM_SHARE, _ALARM_SECONDS = 100, 0.9, 60
 
 
 class Ledger:
     def __init__(self) -> None:
         self.events = 0
+        self.untaught = 0  # events that were scored before any was learned
         self.outcomes = dict.fromkeys(OUTCOMES, 0)
         self.reasons = dict.fromkeys(REASONS, 0)
         self.rejects: list[dict[str, str]] = []
         self._suspects: list[dict[str, Any]] = []
         self._unlisted: Suspects | None = None  # newer than `_suspects`; listing them is slow
-        self.is_rejecting = False
+        self.is_rejecting, self._next_alarm = False, 0.0
         self.advice = "name a file for them with --rejects"
         self._logged = self._lately_read = self._lately_rejected = 0
 
@@ -45,6 +50,24 @@ class Ledger:
         self._watch(len(block.records), len(rejected))
         return rejected
 
+    def count_rows(self, labelled: Flags, is_first: Flags) -> None:
+        """Count rows that reached the learner. A late label's event was counted as unlabelled."""
+        if not self.outcomes["learned"]:
+            self.untaught += int(is_first[: labelled.argmax() if labelled.any() else None].sum())
+        learned = int(np.count_nonzero(labelled))
+        self.outcomes["learned"] += learned
+        self.outcomes["unlabelled"] += int(np.count_nonzero(is_first)) - learned
+
+    def warnings(self) -> Iterator[str]:
+        learned = self.outcomes["learned"]
+        if learned and self.untaught > max(
+            _ALARM_EVENTS, (learned + self.outcomes["unlabelled"]) / 2
+        ):
+            yield (
+                f"{self.untaught:,} events were scored before the first label was learned, so the "
+                "figures are mostly those of an empty model. --test measures the final one."
+            )
+
     def _note_rejects(self, rejects: list[dict[str, str]]) -> None:
         self.rejects = (self.rejects + rejects)[-_LISTED:]
         for reject in rejects[: _LOGGED_REJECTS - self._logged]:
@@ -60,7 +83,8 @@ class Ledger:
             return
         was_rejecting, share = self.is_rejecting, self._lately_rejected / self._lately_read
         self.is_rejecting = share >= _ALARM_SHARE
-        if self.is_rejecting and not was_rejecting:
+        if self.is_rejecting and not was_rejecting and time.monotonic() > self._next_alarm:
+            self._next_alarm = time.monotonic() + _ALARM_SECONDS
             counts = f"{self._lately_rejected} of the last {self._lately_read}"
             latest = "{where}: {detail}".format_map(self.rejects[-1])
             log.error("Nearly every event is being rejected (%s). The latest: %s.", counts, latest)
@@ -93,10 +117,11 @@ class Ledger:
     def state(self) -> State:
         return {
             name: getattr(self, name)
-            for name in ("events", "outcomes", "reasons", "rejects", "suspects")
+            for name in ("events", "untaught", "outcomes", "reasons", "rejects", "suspects")
         }
 
     def restore(self, state: State) -> None:
+        self.untaught = state["untaught"]
         self.events, self.rejects = state["events"], state["rejects"]
         self._suspects, self._unlisted = state["suspects"], None
         self.outcomes, self.reasons = dict(state["outcomes"]), dict(state["reasons"])

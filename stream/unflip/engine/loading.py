@@ -4,10 +4,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from unflip.engine import checkpoint
-from unflip.engine.folder import read_newest
 from unflip.engine.job import Job
 from unflip.engine.settings import Settings
+from unflip.engine.storage import checkpoint
+from unflip.engine.storage.folder import read_newest
 from unflip.state import State
 from unflip_records.errors import InputError
 

@@ -1,7 +1,10 @@
 """Predictions, suspects and rejects as JSON lines."""
 
 import io
+import signal
+import threading
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -51,14 +54,12 @@ class Outputs:
             self.sinks["rejects"].write("".join(to_json(line) + "\n" for line in lines).encode())
 
     def _write(self, name: str, stamps: Stamps, columns: dict[str, Any]) -> None:
-        import polars as pl
-
         buffer = io.BytesIO()
         frame = {
             key: c.tolist() if c.dtype == object else np.ascontiguousarray(c)
             for key, c in columns.items()
         }
-        pl.DataFrame(frame).write_ndjson(buffer)
+        _polars().DataFrame(frame).write_ndjson(buffer)
         lines = buffer.getvalue()
         if stamps.ids or name in self.topics:
             stamped = stamps.tolist(with_places=name in self.topics)
@@ -88,6 +89,16 @@ def predictions(
             body = {"prediction": chosen, "scores": dict(zip(names[:known], scores, strict=False))}
         objects.append({**head, **(place or {}), **body})
     return objects
+
+
+@cache
+def _polars() -> Any:
+    """Importing Polars hooks SIGINT, which would then interrupt a write and skip the checkpoint."""
+    import polars
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    return polars
 
 
 def _head(id_: str | int | None, place: dict[str, Any] | None) -> bytes:

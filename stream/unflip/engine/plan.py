@@ -1,6 +1,7 @@
 """What a command asks the engine to do."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from unflip.engine.job import Conditions
 from unflip_connectors.opening import SourceSpec, identity, is_topic
 from unflip_records.errors import InputError
+
+log = logging.getLogger("unflip")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,15 @@ class Plan:
             raise InputError("--passes cannot read a pipe twice. Give a file, or add --shuffle.")
         if self.is_shared_out:
             self._check_shared_out()
-        self._check_destinations()
+        files = {name: path for name in ("save", "report") if (path := getattr(self, name))}
+        inputs = [
+            address for spec in (*self.sources, self.test) if spec for address in spec.addresses
+        ]
+        check_destinations(
+            inputs, {**self.outputs, **{name: str(path) for name, path in files.items()}}
+        )
+        for name, path in files.items():
+            _check_file(name, path, self.state)
 
     @property
     def sources(self) -> list[SourceSpec]:
@@ -83,31 +94,28 @@ class Plan:
             if is_used:
                 raise InputError(f"{what} cannot go with --workers or --scheduler: {reason}.")
 
-    def _check_destinations(self) -> None:
-        """Before anything is read or overwritten."""
-        read = [*self.sources, *filter(None, [self.test])]
-        taken = {
-            _real(address): "an input"
-            for spec in read
-            for address in spec.addresses
-            if address != "-"
-        }
-        files = {"save": self.save, "report": self.report}
-        for name, address in {
-            **self.outputs,
-            **{n: str(path) for n, path in files.items() if path},
-        }.items():
-            if _real(address) in taken and address != "/dev/null":
-                raise InputError(f"--{name} {address}: that is also {taken[_real(address)]}.")
-            taken[_real(address)] = f"--{name}"
-        for name, path in files.items():
-            if path and (path.is_dir() or not (path.parent.is_dir() or path.parent == self.state)):
-                cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-                raise InputError(f"--{name} {path}: {cause}.")
+
+def check_destinations(inputs: Iterable[str], outputs: Mapping[str, str]) -> None:
+    """Before anything is read or overwritten: no output may be an input, or another output."""
+    taken = {_real(address): "an input" for address in inputs if address != "-"}
+    for name, address in outputs.items():
+        if _real(address) in taken and address != "/dev/null":
+            raise InputError(f"--{name} {address}: that is also {taken[_real(address)]}.")
+        taken[_real(address)] = f"--{name}"
+        if address.lower().endswith((".csv", ".tsv", ".parquet")):
+            log.warning("--%s %s is not written as a table, despite its name.", name, address)
 
 
 def output_key(option: str, address: str) -> str:
     return f"{option} {identity(address)}"
+
+
+def _check_file(option: str, path: Path, state: Path | None) -> None:
+    """A file that is written only at the end should not fail only then."""
+    if str(path) == "-" or path.is_dir():
+        raise InputError(f"--{option} {path}: give the name of a file.")
+    if not (path.parent.is_dir() or path.parent == state):
+        raise InputError(f"--{option} {path}: there is no folder {path.parent}.")
 
 
 def _real(address: str) -> str:

@@ -1,19 +1,22 @@
 """A trained job's model on events that it does not learn from."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from unflip.engine.checks import check_columns, listing
+from unflip.engine.checks import check_label_column, listing
 from unflip.engine.job import Job
 from unflip.engine.ledger import Ledger
 from unflip.engine.outputs import Outputs, predictions
 from unflip.engine.steps import Stamps
-from unflip.features.batch import Batch
+from unflip.features.roles import folded
 from unflip_connectors.base import Block, Source
 from unflip_records.errors import InputError
 from unflip_records.objects import from_objects
+
+log = logging.getLogger("unflip")
 
 
 def blocks_of(source: Source, rows: int) -> Iterator[Block]:
@@ -24,8 +27,8 @@ def blocks_of(source: Source, rows: int) -> Iterator[Block]:
 
 def predict_source(job: Job, source: Source, outputs: Outputs, ledger: Ledger) -> None:
     """Write a prediction for each usable event. Labels are not looked at."""
-    for block in blocks_of(source, job.task.block_rows):
-        batch = _encode(job, block)
+    for block in _checked_blocks(job, source):
+        batch = job.encoder.encode(block.records, learn=False)
         stamps, rows = _stamps(job, block), np.flatnonzero(block.records.usable())
         outputs.write_rejects(block, ledger.count(block))
         if len(rows):
@@ -49,11 +52,17 @@ def test_on(job: Job, source: Source, name: str) -> None:
     """Give the job's summary its `test` metrics."""
     ledger = Ledger()
     ledger.advice, labelled = "it is left out of the test", 0
-    for block in blocks_of(source, job.task.block_rows):
+    for block in _checked_blocks(job, source):
         records = block.records
         fields = job.encoder.roles.fields_of(records.fields)
-        check_columns(block, job.settings, needs_label=not fields["true_label"], is_first=False)
-        answers, batch = job.task.read_labels(records, fields), _encode(job, block)
+        if not fields["true_label"]:
+            check_label_column(block, job.settings)
+        answers, batch = (
+            job.task.read_labels(records, fields),
+            job.encoder.encode(records, learn=False),
+        )
+        if job.settings.unlabelled_as_negative:
+            answers = answers.or_negative()
         ledger.count(block)
         rows = np.flatnonzero(records.usable() & (answers.seen.present | answers.true.present))
         labelled += len(rows)
@@ -63,15 +72,29 @@ def test_on(job: Job, source: Source, name: str) -> None:
         raise InputError(f"{name}: no usable event with a label to test on.")
 
 
-def _encode(job: Job, block: Block) -> Batch:
-    records, encoder = block.records, job.encoder
-    batch = encoder.encode(records, learn=False)
-    if records.tabular and len(encoder.vocabulary) and not encoder.fields.knows_any(records):
-        raise InputError(
-            f"{block.source} has none of the model's features. Columns: {listing(records.fields)}. "
-            f"The model knows: {listing(encoder.fields.names)}."
+def _checked_blocks(job: Job, source: Source) -> Iterator[Block]:
+    """The first block of each file shows whether it has the fields that the model knows."""
+    checked = set()
+    for block in blocks_of(source, job.task.block_rows):
+        if block.source not in checked and block.records.usable().any():
+            checked.add(block.source)
+            _check_fields(job, block)
+        yield block
+
+
+def _check_fields(job: Job, block: Block) -> None:
+    records, known = block.records, job.encoder.fields.feature_names()
+    present = set(map(folded, records.fields))
+    if known and present.isdisjoint(map(folded, known)):
+        message = (
+            f"{block.source} has none of the model's features. It has: {listing(records.fields)}. "
+            f"The model knows: {listing(known)}."
         )
-    return batch
+        if records.tabular:
+            raise InputError(message)
+        log.warning("%s", message)
+    elif records.tabular and (absent := [name for name in known if folded(name) not in present]):
+        log.warning("%s lacks features that the model knows: %s.", block.source, listing(absent))
 
 
 def _stamps(job: Job, block: Block) -> Stamps:

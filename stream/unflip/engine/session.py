@@ -6,17 +6,17 @@ from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import Any, Protocol
 
-from unflip.engine import checkpoint, scoring
-from unflip.engine.checks import nothing_learned
-from unflip.engine.cluster import connected
+from unflip.engine import scoring
 from unflip.engine.feed import Feed
-from unflip.engine.folder import StateFolder
 from unflip.engine.history import History
 from unflip.engine.job import Job
 from unflip.engine.plan import Plan, output_key
-from unflip.engine.rounds import Rounds
 from unflip.engine.snapshot import Snapshot
+from unflip.engine.storage import checkpoint
+from unflip.engine.storage.folder import StateFolder
 from unflip.engine.watch import Watch
+from unflip.engine.workers.cluster import Cluster, connected
+from unflip.engine.workers.rounds import Rounds
 from unflip.state import State
 from unflip_connectors.base import Mark, Position, Source
 from unflip_connectors.opening import identity
@@ -44,7 +44,7 @@ class Reading(Protocol):
 
 
 class Session:
-    """A job with its sources, outputs and state folder. `opening.open_session` makes one."""
+    """A job with its sources, outputs and state folder. `starting.open_session` makes one."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class Session:
         with (
             connected(plan.workers, plan.scheduler)
             if plan.is_shared_out
-            else nullcontext() as client
+            else nullcontext() as cluster
         ):
             for done in range(plan.passes):
                 if done:
@@ -95,7 +95,7 @@ class Session:
                     self._counts = [0] * len(starts)
                     for source, start in zip(self._sources, starts, strict=True):
                         source.seek(start)
-                with closing(self._reading(client)) as reading:
+                with closing(self._reading(cluster)) as reading:
                     while not (reading.has_ended or self._stopping.is_set()):
                         self._advance(reading)
                         share = self._sources[0].status().progress
@@ -104,10 +104,10 @@ class Session:
                     job.finish_pass()
         return self._conclude()
 
-    def _reading(self, client: Any) -> Reading:
+    def _reading(self, cluster: Cluster | None) -> Reading:
         plan, job = self._plan, self._job
-        if client:
-            return Rounds(plan, job, self._sources[0], client, self._counts[0], self._room_to_stop)
+        if cluster:
+            return Rounds(plan, job, self._sources[0], cluster, self._counts[0], self._room_to_stop)
         is_live = any(spec.is_live for spec in plan.sources)
         return Feed(job, self._sources, self._counts, self._room, is_live=is_live)
 
@@ -171,12 +171,9 @@ class Session:
         }
 
     def _conclude(self) -> Snapshot:
-        plan, job, outcomes = self._plan, self._job, self._job.ledger.outcomes
-        may_wait = self._folder and (
-            plan.source.is_live or outcomes["unlabelled"] or outcomes["label_only"]
-        )
-        if not (outcomes["learned"] or may_wait or self._stopping.is_set()):
-            raise nothing_learned(plan.source.name, job.settings, job.summary(solve=False))
+        plan, job = self._plan, self._job
+        if not (self._stopping.is_set() or (self._folder and plan.source.is_live)):
+            job.check_outcome(plan.source.name, may_go_on=bool(self._folder))
         job.outputs.sync()
         if plan.test:
             with closing(plan.test.open()) as source:

@@ -10,9 +10,9 @@ from unflip.engine.scoring import blocks_of
 from unflip_connectors.base import Block, Position, Range, Source, SourceStatus
 from unflip_records.errors import InputError
 from unflip_records.objects import from_objects
-from unflip_records.records import concatenate, starts_of
+from unflip_records.records import Records, concatenate, starts_of
 
-_READ_ROWS = 8192
+_READ_ROWS, _FIRST_ROWS = 8192, 500
 _MAX_TEXT_BYTES = 2**31 - 1  # the reach of a cell's span
 
 
@@ -46,6 +46,10 @@ class ShuffledSource:
         shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(usable))
         self._order = np.concatenate([np.flatnonzero(~usable), shuffled])
         self._name, self._next = name, 0
+
+    def first_records(self) -> Records:
+        """The start of the log in its own order, which shows the fields that only count rows."""
+        return self._records.take(np.arange(min(len(self._records), _FIRST_ROWS)))
 
     def seek(self, start: Position, stop: Position | None = None) -> None:
         self._next = start["shuffled"]

@@ -11,6 +11,7 @@ from unflip_connectors.base import Block
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.objects import EXACT_INTEGERS
 from unflip_records.records import Records
+from unflip_records.values import MISSING_SPELLINGS
 
 Id = str | int | None
 Stamp = tuple[int, Id, dict[str, Any] | None]
@@ -23,6 +24,8 @@ class LabelColumn(Protocol):
     def present(self) -> Flags: ...
     def take(self, rows: Ints) -> Self: ...
     def tolist(self) -> Sequence[Any]: ...
+    def negative_where(self, rows: Flags) -> Self:
+        """With the label that --unlabelled-as-negative gives, in rows that have none."""
 
 
 class Answers(NamedTuple):
@@ -36,6 +39,9 @@ class Answers(NamedTuple):
     def labelled(self) -> Flags:
         labelled: Flags = self.seen.present | self.audited.present
         return labelled
+
+    def or_negative(self) -> "Answers":
+        return self._replace(seen=self.seen.negative_where(~self.labelled))
 
     def take(self, rows: Ints) -> "Answers":
         return Answers(*(column.take(rows) for column in self))
@@ -123,14 +129,16 @@ def id_reader(records: Records, fields: list[int]) -> Callable[[Ints], list[Id]]
     """A whole number stays a number, unless its source wrote it as a string or as 007."""
     if not fields:
         return None
-    cells = records.cells_of(fields[:1])
+    cells = records.cells_of(fields)
     cell_of = np.full(len(records), -1)
     cell_of[records.rows_of(cells)] = cells
 
     def spelled(cell: int) -> Id:
         text = records.spelling(cell) if cell >= 0 else ""
         is_number = text.isascii() and text.isdigit() and len(text) < 40 and text[0] != "0"
-        return int(text) if is_number and not records.cells.quoted[cell] else text or None
+        if records.cells.quoted[cell]:
+            return text or None
+        return int(text) if is_number else None if text.lower() in MISSING_SPELLINGS else text
 
     def ids(rows: Ints) -> list[Id]:
         at, block = cell_of[rows], records.cells

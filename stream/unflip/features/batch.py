@@ -34,6 +34,13 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(self.dense)
 
+    def between(self, start: int, stop: int) -> "Batch":
+        """A run of rows, without copying them."""
+        starts = self.starts[start : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        sparse = self.slots[entries], self.values[entries], self.measured[entries]
+        return Batch(self.dense[start:stop], starts - starts[0], *sparse, self.keys)
+
     def take(self, rows: Ints) -> "Batch":
         """A copy of the given rows, in the given order."""
         starts, entries = gather_ranges(self.starts, rows)

@@ -1,6 +1,7 @@
 """From records to batches: the one way in, for the engine and for the library."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,21 +10,22 @@ from unflip.features.batch import Batch
 from unflip.features.encoding import (
     FEATURE,
     NO_CELL,
+    Substance,
     Workspace,
     encode_cells,
-    find_values,
+    find_substance,
 )
 from unflip.features.fields import BlockFields, FieldTable
 from unflip.features.frames import as_matrix, frame_records, numeric_columns
-from unflip.features.kinds import FIRST_UNUSED, Kind
+from unflip.features.kinds import FIRST_UNUSED, Kind, declared_kind
 from unflip.features.naming import slot_names
 from unflip.features.roles import Roles, folded
-from unflip.features.shortcuts import DenseRow, Event, KnownFeatures
+from unflip.features.shortcuts import DenseRow, KnownFeatures
 from unflip.features.vocabulary import CAPACITY, Vocabulary
 from unflip.features.words import alphabet
 from unflip.state import State
-from unflip_records.arrays import Flags, Hashes, Indices
-from unflip_records.objects import from_objects
+from unflip_records.arrays import Flags, Hashes, Indices, Signs
+from unflip_records.objects import Event, from_objects
 from unflip_records.records import Problem, Records
 
 MAX_WIDTH = 1024
@@ -62,10 +64,10 @@ class Encoder:
         batch, work = self._room_for(records, fields)
         known = len(self.vocabulary)
         encode_cells(
-            records.cells, usable, self.vocabulary.slots, work, batch, learn, self.roles.guess
+            fields.cells, usable, self.vocabulary.slots, work, batch, learn, self.roles.guess
         )
         for row in np.flatnonzero(work.infinite != NO_CELL).tolist():
-            records.problems[row] = Problem("not_finite", records.quote(work.infinite[row]))
+            records.problems[row] = _not_finite(records, work.infinite[row])
         if learn:
             self.fields.store(fields)
             if len(self.vocabulary) > known:
@@ -75,11 +77,16 @@ class Encoder:
         sparse = batch.slots[used], batch.values[used], batch.measured[used]
         return Batch(batch.dense, batch.starts, *sparse, self.keys)
 
-    def has_features(self, records: Records) -> Flags:
-        """Per record: whether it holds any value other than labels, ids and timestamps."""
+    def substance(self, records: Records) -> Signs:
+        """The `Substance` of each record."""
         kinds = self.fields.look_up(records, learn=True).rows["kind"]
-        found = np.zeros(len(records), np.bool_)
-        find_values(records.cells, kinds < FIRST_UNUSED, found)
+        is_id = np.isin(kinds, (Kind.UNIQUE, Kind.REPEATED_ID))
+        at_most = np.where(is_id, Substance.BLANK, Substance.FEATURES).astype(np.int8)
+        at_most[kinds >= FIRST_UNUSED] = Substance.NONE
+        for role, fields in self.roles.fields_of(records.fields).items():
+            at_most[fields] *= declared_kind(role) != Kind.RESERVED
+        found = np.zeros(len(records), np.int8)
+        find_substance(records.cells, at_most, found)
         return found
 
     def encode_one(self, x: Event, *, learn: bool) -> Batch:
@@ -114,12 +121,13 @@ class Encoder:
     def _encode_whole(self, records: Records, *, learn: bool) -> Batch:
         cells = records.cells
         for cell in np.flatnonzero(np.isinf(cells.number)).tolist():
-            if cells.quoted[cell] and "inf" not in records.spelling(cell).lower():
-                cells.number[cell] = np.nan  # a code such as "12e45678"
-            elif self.roles.of(records.fields[cells.field[cell]]) in (None, "numeric"):
-                records.reject(
-                    np.array([cell]), lambda at: Problem("not_finite", records.quote(at))
-                )
+            name = records.fields[cells.field[cell]]
+            if cells.quoted[cell] and not (
+                self.fields.has_numbers(name) and "inf" in records.spelling(cell).lower()
+            ):
+                cells.number[cell] = np.nan  # a code such as "INF" or "12e45678"
+            elif self.roles.of(name) in (None, "numeric"):
+                records.reject(np.array([cell]), partial(_not_finite, records))
         if records.problems:
             row = min(records.problems)
             raise ValueError(
@@ -137,7 +145,7 @@ class Encoder:
         return batch
 
     def _choose_columns(self, records: Records, fields: BlockFields, row: int) -> None:
-        cells = records.cells
+        cells = fields.cells
         at = slice(cells.starts[row], cells.starts[row + 1])
         numeric = np.isin(fields.rows["kind"], (Kind.OPEN, Kind.NUMBER))
         numeric &= ~fields.rows["listed"] & (fields.places >= 0)
@@ -153,7 +161,7 @@ class Encoder:
         cells, rows = records.cells, len(records)
         is_plain = bool(np.isfinite(cells.number).all())
         text_bytes = 0 if is_plain else int((cells.end - cells.begin).sum())
-        room = len(cells.number) + text_bytes + 2  # a text has fewer words than bytes
+        room = len(cells.number) + 2 * text_bytes + 2  # a byte can be a word, and end a pair
         sparse = np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_)
         dense, starts = np.full((rows, self.width), np.nan), np.zeros(rows + 1, np.int64)
         work = Workspace(
@@ -203,6 +211,10 @@ class Encoder:
     def __setstate__(self, pickled: tuple[Roles, State]) -> None:
         self.roles = pickled[0]
         self.restore(pickled[1])
+
+
+def _not_finite(records: Records, cell: int) -> Problem:
+    return Problem("not_finite", f"{records.quote(cell)}, which is not a finite number")
 
 
 def _in_order(name: str) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The compiled loop from cells to a batch."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +13,19 @@ from unflip.features.kinds import (
     NOT_DENSE,
     NUMBER,
     OPEN,
+    PROSE,
     TEXT,
     UNIQUE,
     UNSEEN,
     is_settled_column,
+    may_turn_prose,
     note_category,
     note_number,
     reads_as_number,
 )
 from unflip.features.vocabulary import UNKNOWN, Slots, is_taken, slot_of
 from unflip.features.words import is_prose, next_word
-from unflip_records.arrays import Flags, Indices, Ints
+from unflip_records.arrays import Flags, Indices, Ints, Signs
 from unflip_records.compiled import compiled, inlined
 from unflip_records.records import Cells
 from unflip_records.values import is_missing
@@ -43,6 +46,17 @@ FEATURE = np.dtype(
     ],
     align=True,
 )
+
+
+class Substance(IntEnum):
+    """What a record offers to learn from."""
+
+    NONE = 0  # it has only labels, its id and timestamps
+    BLANK = 1  # it has other fields, but they are empty or look like ids
+    FEATURES = 2
+
+
+_FEATURES = int(Substance.FEATURES)
 
 
 class Workspace(NamedTuple):
@@ -118,7 +132,7 @@ def _read_row(
             continue
         if field["kind"] >= FIRST_UNUSED or field["kind"] == UNSEEN:
             continue
-        is_typed = not (guess or cells.quoted[cell]) and field["kind"] == OPEN
+        is_typed = not (guess or cells.quoted[cell]) and field["kind"] in (OPEN, PROSE)
         if reads_as_number(field, number) or (is_typed and number == number):
             if field["column"] != NOT_DENSE:
                 batch.dense[row, field["column"]] = number
@@ -132,16 +146,13 @@ def _read_row(
         if number != number and is_missing(cells.text, begin, end):
             continue
         key, is_one_word = category_key(field["key"], number, cells.text, begin, end)
-        may_be_text = (
-            not is_one_word and field["kind"] == OPEN and field["strings"] >= field["numbers"]
-        )
-        if field["kind"] == TEXT or (
-            may_be_text and is_prose(cells.text, begin, end, work.letters)
-        ):
-            field["kind"] = TEXT if learn else field["kind"]
-            if number != number:
-                count = _put_words(cells, work, field["key"], cell, count)
-                continue
+        may_be_text = not is_one_word and may_turn_prose(field, guess)
+        turns_prose = may_be_text and is_prose(cells.text, begin, end, work.letters)
+        if number != number and (turns_prose or field["kind"] in (TEXT, PROSE)):
+            field["kind"] = PROSE if learn and turns_prose else field["kind"]
+            field["strings"] += learn
+            count = _put_words(cells, work, field["key"], cell, count)
+            continue
         if field["kind"] not in (UNIQUE, NUMBER) and count < len(work.features):
             _put(work.features[count], key, cell, WHOLE_CELL, WHOLE_CELL)
             count += 1
@@ -200,13 +211,12 @@ def encode_cells(
 
 
 @compiled
-def find_values(cells: Cells, wanted: Flags, found: Flags) -> None:
-    """Flag each record that has a value in one of the wanted fields."""
+def find_substance(cells: Cells, at_most: Signs, found: Signs) -> None:
+    """Give each record the highest Substance of its cells. `at_most` holds each field's."""
     for row in range(len(found)):
         for cell in range(cells.starts[row], cells.starts[row + 1]):
             number, begin, end = cells.number[cell], cells.begin[cell] + 0, cells.end[cell] + 0
-            if wanted[cells.field[cell]] and (
-                number == number or not is_missing(cells.text, begin, end)
-            ):
-                found[row] = True
+            is_blank = number != number and is_missing(cells.text, begin, end)
+            found[row] = max(found[row], min(at_most[cells.field[cell]], _FEATURES - is_blank))
+            if found[row] == _FEATURES:
                 break

@@ -1,7 +1,7 @@
 """The table of fields met so far."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from unflip.features.hashing import field_key
 from unflip.features.kinds import (
     FIELD,
-    FIRST_UNUSED,
     NOT_DENSE,
+    PROBATION,
     RECENT_VALUES,
     Kind,
     declared_kind,
@@ -20,13 +20,15 @@ from unflip.features.roles import Roles, folded
 from unflip.state import State, grown
 from unflip_records.arrays import Flags, Ints
 from unflip_records.distinct import distinct
-from unflip_records.records import LIST_SUFFIX, Records
+from unflip_records.records import LIST_SUFFIX, Cells, Records
 from unflip_records.values import MISSING_SPELLINGS
 
 MAX_FIELDS = 8192  # later ones are still features, but nothing is guessed about them
 MAX_LISTED = 200  # in a summary
 _UNLISTED = -1
-_LEFT_OUT = "left out; name it in --numeric or --categorical to use it"
+_BEYOND_DOUBT = 1 << 40
+_SCARCELY_REPEATED = 0.03
+_LEFT_OUT = "left out; --numeric, --categorical or --text makes it a feature"
 _NOTES = {
     Kind.UNIQUE: ("id", f"looks like an id, so it is {_LEFT_OUT}"),
     Kind.COUNTER: ("id", f"counts the rows, so it is {_LEFT_OUT}"),
@@ -39,6 +41,7 @@ class BlockFields(NamedTuple):
 
     rows: NDArray[np.void]
     places: Ints  # of each in the table, or _UNLISTED
+    cells: Cells  # the block's, in which names that mean the same field have the same index
 
 
 class FieldTable:
@@ -52,34 +55,57 @@ class FieldTable:
 
     def look_up(self, records: Records, *, learn: bool) -> BlockFields:
         """The fields of a block. When learning, one that has its first value here is listed."""
-        index = np.array([self._find(name, records) for name in records.fields], np.int64)
-        rows = np.zeros(len(index), FIELD)
-        listed = index != _UNLISTED
-        rows[listed] = self.rows[index[listed]]
-        if listed.all():
-            return BlockFields(rows, index)
-        rows["column"][~listed] = NOT_DENSE
-        for field, cell in self._first_values(records, ~listed):
-            name, number = records.fields[field], float(records.cells.number[cell])
-            kind = declared_kind(self.roles.of(name))
-            if len(self.names) == MAX_FIELDS and kind == Kind.UNSEEN:
-                kind = Kind.OPEN
-            kind = kind or first_kind(name, records.spelling(cell), number, guess=self.roles.guess)
-            # Two names that differ only in case keep apart, and one alone is the same in any case.
-            key = field_key(f"={name}" if folded(name) in self._by_folded else folded(name))
-            rows[field] = (key, kind, NOT_DENSE, 0, 0, 0, 0, 0, 0.0, LIST_SUFFIX in name)
+        places = np.array([self._index.get(name, _UNLISTED) for name in records.fields], np.int64)
+        rows = np.zeros(len(places), FIELD)
+        rows["column"] = NOT_DENSE
+        for field, cell in self._first_values(records, places == _UNLISTED):
+            name = records.fields[field]
+            twin = self._by_folded.get(folded(name))
+            if twin is not None and not _stands_beside(records, cell, self.names[twin]):
+                places[field] = twin
+                if learn and len(self._index) < 2 * MAX_FIELDS:
+                    self._index[name] = twin
+                continue
+            rows[field] = self._new_row(records, cell, has_twin=twin is not None)
             if learn and len(self.names) < MAX_FIELDS:
-                index[field] = self._append(name, rows[field])
-        return BlockFields(rows, index)
+                places[field] = self._append(name, rows[field])
+        listed = np.flatnonzero(places != _UNLISTED)
+        rows[listed] = self.rows[places[listed]]
+        return _without_twins(BlockFields(rows, places, records.cells), listed)
+
+    def _new_row(self, records: Records, cell: int, *, has_twin: bool) -> tuple[Any, ...]:
+        name, number = records.fields[records.cells.field[cell]], float(records.cells.number[cell])
+        kind, numbers = declared_kind(self.roles.of(name)), 0
+        if len(self.names) == MAX_FIELDS:  # no evidence is kept, so none may be able to tip it
+            kind, numbers = kind or Kind.OPEN, _BEYOND_DOUBT
+        kind = kind or first_kind(name, records.spelling(cell), number, guess=self.roles.guess)
+        key = field_key(f"={name}" if has_twin else folded(name))
+        return key, kind, NOT_DENSE, numbers, 0, bool(numbers), 0, 0, 0, 0.0, LIST_SUFFIX in name
 
     def store(self, fields: BlockFields) -> None:
         listed = fields.places != _UNLISTED
         self.rows[fields.places[listed]] = fields.rows[listed]
 
-    def knows_any(self, records: Records) -> bool:
-        """Whether any field of `records` is one of the features met so far."""
-        found = (self._find(name, records) for name in records.fields)
-        return any(at != _UNLISTED and self.rows["kind"][at] < FIRST_UNUSED for at in found)
+    def leave_out_as(self, other: Self) -> None:
+        """Start with the row numbers and timestamps that `other` found in the log's own order."""
+        for name, row in zip(other.names, other.rows, strict=False):
+            if row["kind"] in (Kind.COUNTER, Kind.TIMESTAMP) and name not in self._index:
+                self._append(name, row)
+
+    def forget_values(self) -> None:
+        """Before another pass, in which even an id comes again."""
+        self.recent[:] = 0
+
+    def feature_names(self) -> list[str]:
+        kinds = self.rows["kind"].tolist()
+        return [
+            name
+            for name, kind in zip(self.names, kinds, strict=False)
+            if kind not in (*_NOTES, Kind.RESERVED)
+        ]
+
+    def has_numbers(self, name: str) -> bool:
+        return name in self._index and bool(self.rows["numbers"][self._index[name]])
 
     def is_settled(self, name: str, is_number: bool) -> bool:
         """Whether one more such value in this field would be a feature, and evidence of nothing."""
@@ -90,14 +116,6 @@ class FieldTable:
             return row["kind"] in (Kind.OPEN, Kind.NUMBER)
         repeats = row["kind"] == Kind.OPEN and row["repeats"] and not row["numbers"]
         return bool(repeats or row["kind"] in (Kind.CATEGORY, Kind.REPEATED_ID))
-
-    def _find(self, name: str, records: Records) -> int:
-        index = self._index.get(name, _UNLISTED)
-        if index == _UNLISTED and records.tabular:  # another file may write its header otherwise
-            index = self._by_folded.get(folded(name), _UNLISTED)
-            if index != _UNLISTED and self.names[index] in records.fields:
-                return _UNLISTED
-        return index
 
     def _append(self, name: str, row: np.void) -> int:
         index = len(self.names)
@@ -111,6 +129,8 @@ class FieldTable:
     @staticmethod
     def _first_values(records: Records, wanted: Flags) -> list[tuple[int, int]]:
         """For each wanted field, the first cell that holds a value, in the order of the cells."""
+        if not wanted.any():
+            return []
         cells = records.cells
         at = np.flatnonzero(wanted[cells.field])
         at = at[_holds_value(records, at) & records.usable()[records.rows_of(at)]]
@@ -136,9 +156,9 @@ class FieldTable:
         if kind == Kind.RESERVED:
             role = self.roles.of(self.names[index])
             return {"read_as": "ignored" if role == "ignore" else str(role)}
-        if kind == Kind.TEXT:
+        if kind == Kind.TEXT or (kind == Kind.PROSE and strings > numbers):
             return {"read_as": "text"}
-        if kind == Kind.NUMBER or (kind == Kind.OPEN and numbers >= strings):
+        if kind == Kind.NUMBER or (kind in (Kind.OPEN, Kind.PROSE) and numbers >= strings):
             fate = (
                 "missing"
                 if kind == Kind.NUMBER
@@ -146,12 +166,29 @@ class FieldTable:
             )
             note = f"has {strings:,} values that are not numbers, read as {fate}"
             return {"read_as": "number", "note": note} if strings else {"read_as": "number"}
+        if (
+            kind == Kind.OPEN
+            and strings > 200
+            and row["repeats"] < _SCARCELY_REPEATED * min(strings, PROBATION)
+        ):
+            note = "has values that hardly ever repeat, so as a category it teaches little"
+            return {
+                "read_as": "category",
+                "note": f"{note}; strip any units from numbers, or use --text",
+            }
         return {"read_as": "category"}
 
     def state(self) -> State:
         rows, marked = self.rows[: len(self.names)], np.flatnonzero(self.recent)
         columns = {column: rows[column] for column in FIELD.names or ()}
-        return {"names": self.names, **columns, "recent_at": marked, "recent": self.recent[marked]}
+        twins = [[name, at] for name, at in self._index.items() if self.names[at] != name]
+        return {
+            "names": self.names,
+            "twins": twins,
+            **columns,
+            "recent_at": marked,
+            "recent": self.recent[marked],
+        }
 
     def restore(self, state: State) -> None:
         rows = np.zeros(len(state["names"]), FIELD)
@@ -159,6 +196,7 @@ class FieldTable:
             rows[column] = state[column]
         for name, row in zip(state["names"], rows, strict=True):
             self._append(name, row)
+        self._index.update(state["twins"])
         self.recent[state["recent_at"]] = state["recent"]
 
     def merge(self, parts: Sequence[Self]) -> None:
@@ -174,6 +212,23 @@ class FieldTable:
                 if name not in self._index and len(self.names) < MAX_FIELDS:
                     self._append(name, part.rows[index])
             self.recent = part.recent
+
+
+def _stands_beside(records: Records, cell: int, other: str) -> bool:
+    """Names that differ only in case are one field, unless one record has both."""
+    row, cells = int(records.rows_of(np.array([cell]))[0]), records.cells
+    fields = cells.field[cells.starts[row] : cells.starts[row + 1]].tolist()
+    return any(records.fields[field] == other for field in fields)
+
+
+def _without_twins(fields: BlockFields, listed: Ints) -> BlockFields:
+    _, first, which = np.unique(fields.places[listed], return_index=True, return_inverse=True)
+    if len(first) == len(listed):
+        return fields
+    index = np.arange(len(fields.places), dtype=np.int32)
+    index[listed] = listed[first[which]]
+    fields.places[index != np.arange(len(index))] = _UNLISTED
+    return fields._replace(cells=fields.cells._replace(field=index[fields.cells.field]))
 
 
 def _holds_value(records: Records, cells: Ints) -> Flags:

@@ -8,8 +8,8 @@ import hashlib
 import numpy as np
 
 from unflip_records.arrays import Bytes
+from unflip_records.characters import byte_at
 from unflip_records.compiled import inlined
-from unflip_records.decimals import byte_at
 
 Key = np.uint64
 # Each kind of feature starts from its own key, so that the category "7" is not the word "7".

@@ -23,16 +23,15 @@ class Kind(IntEnum):
     NUMBER = 2
     CATEGORY = 3
     TEXT = 4
-    UNIQUE = 5  # looks like an id; left out unless its values start to repeat
-    REPEATED_ID = 6  # a category, even where its values are numbers
-    COUNTER = 7
-    TIMESTAMP = 8
-    RESERVED = 9  # a label, the id, or ignored on request
+    PROSE = 5  # like OPEN, but its strings are text
+    UNIQUE = 6  # looks like an id; left out unless its values start to repeat
+    REPEATED_ID = 7  # a category, even where its values are numbers
+    COUNTER = 8
+    TIMESTAMP = 9
+    RESERVED = 10  # a label, the id, or ignored on request
 
 
-UNSEEN, OPEN, NUMBER, CATEGORY, TEXT, UNIQUE, REPEATED_ID, COUNTER, TIMESTAMP, RESERVED = map(
-    int, Kind
-)
+UNSEEN, OPEN, NUMBER, _, TEXT, PROSE, UNIQUE, REPEATED_ID, COUNTER, TIMESTAMP, _ = map(int, Kind)
 FIRST_UNUSED = COUNTER
 NOT_DENSE = -1
 
@@ -46,6 +45,7 @@ FIELD = np.dtype(
         ("repeats", np.int64),  # values that had been seen shortly before
         ("steps", np.int32),  # whole numbers that were one more than the last
         ("instants", np.int32),  # Unix times that were no earlier than the last
+        ("rises", np.int32),
         ("last", np.float64),
         ("listed", np.bool_),
     ],
@@ -53,12 +53,15 @@ FIELD = np.dtype(
 )
 RECENT_VALUES = 1 << 16
 _RUN_OF_NUMBERS = 50
-_PROBATION = 1000  # strings, after which a field that never repeated itself is an id
+PROBATION = 1000  # strings, after which a field that never repeated itself is an id
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)|^(index|idx|unnamed: 0))$|[a-z](Id|ID)$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)|^(index|idx|unnamed: 0|__index_level_\d__))$|[a-z](Id|ID)$"
+)
+_CODE_NAME = re.compile(r"(^|[\W_])(zip|postcode|zipcode|code|mcc)$", re.I)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 _TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[\W_])(ts|at|dt)($|[\W_]))")
-_DATE_NAME = re.compile(r"(^|[\W_])date($|[\W_])", re.I)
+_DATE_NAME = re.compile(r"(^|[\W_])(date|day)($|[\W_])", re.I)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d{8}(?=T)"
@@ -87,8 +90,11 @@ def first_kind(name: str, spelling: str, number: float, *, guess: bool) -> Kind:
         return Kind.OPEN
     if _UUID.fullmatch(spelling) or (_ID_NAME.search(name) and (is_string or number.is_integer())):
         return Kind.UNIQUE
+    if number.is_integer() and (_CODE_NAME.search(name) or re.fullmatch(r"0\d\d+", spelling)):
+        return Kind.CATEGORY
     is_instant = any(low <= number < high for low, high in _INSTANTS) or 19e6 < number < 21e6
-    is_day = 25_000 < number < 55_000 and _DATE_NAME.search(name)  # as spreadsheets count days
+    # 20261225, or the day number that a spreadsheet gives a date.
+    is_day = (19e6 < number < 21e6 or 25_000 < number < 55_000) and _DATE_NAME.search(name)
     return Kind.TIMESTAMP if is_day or (is_instant and _TIME_NAME.search(name)) else Kind.OPEN
 
 
@@ -111,7 +117,14 @@ def reads_as_number(field: np.void, number: float) -> bool:
     leeway = 2 if abs(number) < np.inf else -1  # "12e45678" is a code, and no infinite value
     mostly_numbers = field["strings"] <= max(field["numbers"] + leeway, 0)
     is_fraction = number == number and number != np.floor(number)
-    return bool(field["kind"] == OPEN and number == number and (mostly_numbers or is_fraction))
+    is_guessed = field["kind"] in (OPEN, PROSE)
+    return bool(is_guessed and number == number and (mostly_numbers or is_fraction))
+
+
+@inlined
+def may_turn_prose(field: np.void, guess: bool) -> bool:
+    """The library's short cuts do not count numbers, so there one is enough to rule it out."""
+    return bool(field["kind"] == OPEN and field["numbers"] <= (field["strings"] if guess else 0))
 
 
 @inlined
@@ -120,13 +133,14 @@ def note_number(field: np.void, number: float, guess: bool) -> None:
     field["numbers"] += 1
     if field["numbers"] > _RUN_OF_NUMBERS or not guess or field["kind"] != OPEN or field["listed"]:
         return
-    field["steps"] += field["numbers"] == 1 or number == field["last"] + 1
+    field["steps"] += field["numbers"] == 1 or number - field["last"] == 1
     for low, high in _INSTANTS:
         field["instants"] += low <= number < high and number >= field["last"]
+    field["rises"] += number > field["last"]
     field["last"] = number
     if field["steps"] == _RUN_OF_NUMBERS:
         field["kind"] = COUNTER
-    elif field["instants"] == _RUN_OF_NUMBERS:
+    elif field["instants"] == _RUN_OF_NUMBERS and field["rises"] > 1:
         field["kind"] = TIMESTAMP
 
 
@@ -135,14 +149,14 @@ def note_category(field: np.void, key: Key, is_number: bool, recent: Indices) ->
     """Count a category, and tell ids from categories by whether their values come again."""
     field["numbers"] += is_number
     field["strings"] += not is_number
-    on_probation = field["kind"] == OPEN and field["strings"] <= _PROBATION
+    on_probation = field["kind"] == OPEN and field["strings"] <= PROBATION
     if field["kind"] != UNIQUE and not on_probation:
         return
     place, mark = key & np.uint64(RECENT_VALUES - 1), np.int32(key >> np.uint64(33))
     field["repeats"] += recent[place] == mark
     recent[place] = mark
     if on_probation:
-        if field["strings"] == _PROBATION and field["repeats"] == 0:
+        if field["strings"] == PROBATION and field["repeats"] == 0:
             field["kind"] = UNIQUE
     elif field["repeats"] >= 3 and 50 * field["repeats"] >= field["numbers"] + field["strings"]:
         field["kind"] = REPEATED_ID

@@ -36,6 +36,9 @@ class SignList(NamedTuple):
     def take(self, rows: Ints) -> "SignList":
         return SignList(self.signs[rows])
 
+    def negative_where(self, rows: Flags) -> "SignList":
+        return SignList(self.signs - rows)
+
     def tolist(self) -> list[int | None]:
         """The inverse of `of`."""
         return [sign or None for sign in self.signs.tolist()]
@@ -44,9 +47,12 @@ class SignList(NamedTuple):
 class SignReader:
     """With a `positive` value, every other value that is not missing is negative."""
 
-    def __init__(self, positive: str | None) -> None:
+    def __init__(self, positive: str | None, *, also_plain: bool = False) -> None:
+        """With `also_plain`, 1, true and yes are positive too, if `positive` is some other word."""
         self._positive = positive and folded(positive)
         self._positive_number = from_objects([{"": positive}]).cells.number[0]
+        is_word = np.isnan(self._positive_number) and self._positive not in _WORDS
+        self._also_plain = also_plain and is_word
 
     def read(self, records: Records, fields: list[int], name: str) -> tuple[SignList, Ints]:
         """The labels in `fields`, of which one is called `name`, and the cells that are none."""
@@ -71,14 +77,14 @@ class SignReader:
                 numbers == 1, 1, np.where((numbers == 0) | (numbers == -1), -1, _UNKNOWN)
             )
         else:
-            signs = np.where(numbers == self._positive_number, 1, -1)
+            signs = np.where(numbers == (1 if self._also_plain else self._positive_number), 1, -1)
         is_text = np.isnan(numbers)
         spellings, which = distinct(records, cells[is_text])
         signs[is_text] = np.array([self._word_sign(folded(word)) for word in spellings], int)[which]
         return signs.astype(np.int8)
 
     def _word_sign(self, word: str) -> int:
-        if word == self._positive:
+        if word == self._positive or (self._also_plain and word == "yes"):
             return 1
         if word in MISSING_SPELLINGS and not (self._positive and word in ("none", "-")):
             return 0

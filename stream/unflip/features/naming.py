@@ -13,9 +13,9 @@ def slot_names(records: Records, features: NDArray[np.void]) -> list[bytes]:
     is_word = ~features["measured"] & (features["begin"] != WHOLE_CELL)
     begins = np.where(is_word, features["begin"], cells.begin[at])
     ends = np.where(is_word, features["end"], cells.end[at])
-    text, fields = cells.text.data, [field.encode() for field in records.fields]
+    text, fields = cells.text.data, [f"{field}=".encode() for field in records.fields]
     spans = zip(cells.field[at].tolist(), begins.tolist(), ends.tolist(), strict=True)
-    names = [b"%b=%b" % (fields[field], text[begin:end]) for field, begin, end in spans]
+    names = [fields[field] + text[begin:end] for field, begin, end in spans]
     for index in np.flatnonzero(features["measured"] | is_word | (begins == ends)).tolist():
         field, place = records.fields[cells.field[at[index]]], features["place"][index]
         if is_word[index]:

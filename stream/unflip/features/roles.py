@@ -20,6 +20,7 @@ ROLES: tuple[Role, ...] = (
     "categorical",
     "numeric",
 )
+_ENDS = {"id": r"(?=$|\.\$oid$)"}  # `id.port` is a feature; MongoDB writes an id as `id.$oid`
 
 
 @lru_cache(maxsize=1 << 14)
@@ -57,7 +58,11 @@ class Roles:
     @cached_property
     def _matcher(self) -> re.Pattern[str]:
         named = ((role, "|".join(map(_pattern, getattr(self, role)))) for role in ROLES)
-        return re.compile("|".join(f"(?P<{role}>{names or '(?!)'})" for role, names in named))
+        return re.compile(
+            "|".join(
+                f"(?P<{role}>(?:{names or '(?!)'}){_ENDS.get(role, '')})" for role, names in named
+            )
+        )
 
     def of(self, field: str) -> Role | None:
         match = self._matcher.match(folded(field))

@@ -1,7 +1,7 @@
 """Quick ways for one dict, which skip the set-up that a block of records needs."""
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip_records.arrays import Hashes
+from unflip_records.objects import Event
 
-Event = Mapping[Any, Any]
 _NUMBERS = (float, int, bool, np.float64)
 _MAX_REMEMBERED = 1 << 17
 
@@ -61,6 +61,8 @@ class KnownFeatures:
                 slots.append(slot)
                 values.append(value if is_number else 1.0)
                 measured.append(is_number)
+        if len(set(slots)) < len(slots):  # one field under two spellings
+            return None
         starts = np.array([0, len(slots)], np.int64)
         sparse = (
             np.array(slots, np.int32),

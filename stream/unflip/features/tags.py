@@ -52,6 +52,9 @@ class TagLists(NamedTuple):
             self.names, starts, self.name[entries], self.value[entries], self.present[rows]
         )
 
+    def negative_where(self, rows: Flags) -> "TagLists":
+        return self._replace(present=self.present | rows)
+
     def tolist(self) -> list[dict[str, float] | None]:
         """The inverse of `of`."""
         entries = list(zip([self.names[n] for n in self.name], self.value.tolist(), strict=True))

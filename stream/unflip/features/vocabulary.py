@@ -51,9 +51,9 @@ def is_taken(slots: Slots, key: Key) -> bool:
 
 
 @compiled
-def _add_keys(slots: Slots, keys: Hashes, width: int, found: Indices) -> None:
+def _add_keys(slots: Slots, keys: Hashes, width: int, learn: bool, found: Indices) -> None:
     for index in range(len(keys)):
-        found[index] = slot_of(slots, keys[index], width, len(keys) > 0)
+        found[index] = slot_of(slots, keys[index], width, learn)
 
 
 class Vocabulary:
@@ -85,7 +85,7 @@ class Vocabulary:
     def add(self, keys: Hashes, names: Sequence[bytes], width: int) -> Indices:
         """The slot of each of the distinct `keys`, new ones included."""
         known, shared, found = len(self), self.shared, np.empty(len(keys), np.int32)
-        _add_keys(self.slots, keys, width, found)
+        _add_keys(self.slots, keys, width, True, found)
         self.slots.shared[0] = shared
         new = np.flatnonzero((found >= known) & (self.slots.keys[found] == keys))
         self.name_new_slots([names[index] for index in new.tolist()])

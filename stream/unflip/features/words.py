@@ -11,8 +11,8 @@ import numpy as np
 
 from unflip.features.hashing import WORD, Key, extended, finished
 from unflip_records.arrays import Bytes, Indices
+from unflip_records.characters import byte_at
 from unflip_records.compiled import inlined
-from unflip_records.decimals import byte_at
 
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao
@@ -22,7 +22,7 @@ _UNSPACED = (
     (0xF900, 0xFAFF),
     (0xFF66, 0xFF9F),
 )
-_FIRST_EMOJI = 0x1F000  # from here on every character counts alone, whatever Unicode's version
+_FIRST_EMOJI = 0x1F000  # from here on every character counts alone
 _WORDS_IN_TEXT = 3
 _UNSPACED_IN_TEXT = 6
 
@@ -31,8 +31,12 @@ _UNSPACED_IN_TEXT = 6
 def alphabet(ascii_only: bool) -> Indices:
     """By code point: its lower case if it is part of a word, -1 if it counts alone, else 0."""
     characters = list(map(chr, range(0x80 if ascii_only else _FIRST_EMOJI)))
-    kinds = np.array(list(map(unicodedata.category, characters)))
-    lower = [ord(character.lower()[0]) for character in characters]
+    # Unicode 3.2 is the one version that every Python has. What came later is a letter, or in the
+    # blocks of symbols a symbol.
+    kinds = np.array(list(map(unicodedata.ucd_3_2_0.category, characters)))
+    is_new, points = kinds == "Cn", np.arange(len(characters))
+    lower = np.where(is_new, points, [ord(character.lower()[0]) for character in characters])
+    kinds[is_new] = np.where((points[is_new] >= 0x2000) & (points[is_new] < 0x2C00), "So", "Lo")
     table = np.where(np.isin(kinds.astype("U1"), ["L", "M", "N"]), lower, 0).astype(np.int32)
     for first, last in _UNSPACED:
         table[first : last + 1] = -np.sign(table[first : last + 1])

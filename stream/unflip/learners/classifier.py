@@ -14,8 +14,8 @@ from unflip.learners.rule import RuleLearner
 from unflip.learners.targets import NO_LABEL, labels_of, sign_of, weight_of
 from unflip.noise.rates import RateEstimate
 from unflip_records.arrays import Floats
+from unflip_records.objects import Event
 
-Event = Mapping[Any, Any]
 _CHUNK = 2048  # rows learned at a time, so that their scaled copy stays in the processor's cache
 
 
@@ -102,7 +102,7 @@ class BinaryClassifier(base.MiniBatchClassifier):
         for start in range(0, batch.rows, _CHUNK):
             rows = slice(start, start + _CHUNK)
             chunk = Labels._make(column[rows] for column in labels)
-            out[:, rows] = self.learner.process(_sliced(batch, rows), chunk)[1:]
+            out[:, rows] = self.learner.process(batch.between(rows.start, rows.stop), chunk)[1:]
         return out
 
     @staticmethod
@@ -114,18 +114,12 @@ class BinaryClassifier(base.MiniBatchClassifier):
         return labels
 
 
-def _sliced(batch: Batch, rows: slice) -> Batch:
-    """Like `Batch.take` for a run of rows, without copying them."""
-    starts = batch.starts[rows.start : rows.stop + 1]
-    entries = slice(starts[0], starts[-1])
-    sparse = batch.slots[entries], batch.values[entries], batch.measured[entries]
-    return Batch(batch.dense[rows], starts - starts[0], *sparse, batch.keys)
-
-
 def _row_count(X: Any) -> int:
     shape: Any = getattr(X, "shape", ())
     if len(shape) != 2:
-        raise ValueError(f"X must be a data frame or a matrix, not {type(X).__name__} {shape}.")
+        raise ValueError(
+            f"X must be a data frame or a matrix, not {type(X).__name__}{shape or ''}."
+        )
     return int(shape[0])
 
 

@@ -71,7 +71,7 @@ class StreamingLearner:
             # The rows up to the one that fills the mini-batch are scored with the same weights.
             rows = start + np.flatnonzero(labelled[start:])[: self._room()]
             stop = int(rows[-1]) + 1 if len(rows) == self._room() else batch.rows
-            segment = _rows_between(batch, start, stop)
+            segment = batch.between(start, stop)
             probabilities[start:stop, : self._model.labels] = self._probabilities(segment)
             thresholds[start:stop] = self._calibration.threshold
             if len(rows):
@@ -91,7 +91,7 @@ class StreamingLearner:
             seen = tags.values[start:stop, : tags.known[stop - 1]].copy()
             first_event = self._learned + self._pending.rows
             events = np.arange(first_event, first_event + stop - start)
-            self._pending.add(Examples(_rows_between(batch, start, stop), seen, events))
+            self._pending.add(Examples(batch.take(np.arange(start, stop)), seen, events))
             if not self._room():
                 self._learn(*self._pending_with_scores())
             start = stop
@@ -261,7 +261,3 @@ class StreamingLearner:
 
 def _squared_loss(scores: Floats, labels: Floats) -> float:
     return float(np.sum((scores - labels) ** 2)) / 2
-
-
-def _rows_between(batch: Batch, start: int, stop: int) -> Batch:
-    return batch if stop - start == batch.rows else batch.take(np.arange(start, stop))

@@ -115,7 +115,7 @@ function throughputChart(view) {
 function lagChart(view) {
   return {
     traces: line(view, "Records behind", (point) => point.lag, "orange"),
-    yaxis: COUNT_AXIS,
+    yaxis: { ...COUNT_AXIS, autorangeoptions: { include: 5 } }, // or it has ticks in thousandths
     reading: "Records in the source that are not yet read. If it keeps growing, the learner cannot keep up.",
     whenEmpty: "This source has reported no lag.",
   };

@@ -108,7 +108,7 @@ function showSuspects(status) {
   columns.push(["Label", (row) => asText(row.label), "text"]);
   if (isMultilabel(status)) {
     columns.push(
-      ["Seen as", (row) => row.seen.toFixed(2), "number"],
+      ["Seen as", (row) => (Math.abs(row.seen) === 1 ? (row.seen > 0 ? "present" : "absent") : row.seen.toFixed(2)), "number"],
       ["Noise", (row) => row.noise.toFixed(2), "number"],
       ["Should be", (row) => (row.correction ? "present" : "absent")],
     );

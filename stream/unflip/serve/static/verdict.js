@@ -54,7 +54,7 @@ const CONCERNS = [
   function unidentified({ status }) {
     return (
       !isMultilabel(status) && status.noise?.identified === false && status.learned >= EVENTS_TO_JUDGE &&
-      "The flip rates are not identified: only an audit can tell wrong labels from overlapping classes here."
+      "The flip rates are not identified. An audit would settle them."
     );
   },
   function labelsStopped(view) {

@@ -1,6 +1,6 @@
 """What a job needs from its kind of learning: binary or multi-label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from unflip.engine.steps import Answers, Step, Suspects, Verdicts
@@ -52,6 +52,8 @@ class Task(Protocol):
 
     def report(self, *, solve: bool) -> dict[str, Any]:
         """The model's part of the summary. With `solve`, the comparators are found on the spot."""
+
+    def warnings(self) -> Iterable[str]: ...
 
     def background_work(self) -> Callable[[], None] | None:
         """Something slow that another thread may do to improve later reports."""

@@ -2,11 +2,17 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from unflip.engine.held import Answer, Held, held_state, restore_held
-from unflip.engine.settings import Settings
+import numpy as np
+
+from unflip.engine.late.held import Answer, Held, contradicts, held_state, restore_held
+from unflip.engine.settings import Settings, Wait
+from unflip.engine.steps import Step
+from unflip.features.encoding import Substance
 from unflip.state import State
+from unflip_records.arrays import Signs
 
 _COUNTS = ("joined", "dropped_events", "dropped_labels", "duplicate_events", "duplicate_labels")
 _NO_ANSWER: Answer = [None, None, None]
@@ -33,6 +39,7 @@ class Join:
             settings.wait,
             settings.delay,
         )
+        self._label_wait = replace(settings, unlabelled_as_negative=False).wait
         self._negative = negative if settings.unlabelled_as_negative else None
         self._expects_labels = expects_labels or settings.max_wait is not None
         self._events: OrderedDict[str | int, Held] = OrderedDict()  # by id, or else by arrival
@@ -46,23 +53,38 @@ class Join:
         self.clock = 0.0  # seconds of running, so that downtime makes nothing expire
 
     @property
-    def is_idle(self) -> bool:
-        """Whether labelled events would pass straight through."""
-        return not (self._events or self._labels or self._delay or self._holds_all)
-
-    @property
     def is_crowded_by_labels(self) -> bool:
         return 2 * len(self._labels) > self._capacity
+
+    @property
+    def _least_substance(self) -> int:
+        """That of an event. A blank record is one, until the log shows that labels come apart."""
+        return Substance.FEATURES if self._expects_labels else Substance.BLANK
 
     @property
     def _holds_all(self) -> bool:
         return self._negative is not None and self._expects_labels
 
-    def route(self, records: Iterable[Held], is_label: Iterable[bool]) -> list[Move]:
-        for record, only_label in zip(records, is_label, strict=True):
+    def lets_pass(self, step: Step, substance: Signs) -> bool:
+        """Whether `route` would hand every row straight to the learner, which is much quicker."""
+        ids, rows = step.stamps.ids, np.arange(step.batch.rows)
+        if self._delay or self._holds_all or (substance < self._least_substance).any():
+            return not len(rows)
+        if ids is None or not len(rows):
+            return True
+        if self._negative is None and not step.answers.labelled.all():
+            return False
+        return not self._events or self._events.keys().isdisjoint(map(str, ids(rows)))
+
+    def note_passed(self, events: int) -> None:
+        self.arrivals += events
+        self._expire()
+
+    def route(self, records: Iterable[Held], substance: Iterable[int]) -> list[Move]:
+        for record, offers in zip(records, substance, strict=True):
             record.arrived, record.clock = self.arrivals + 1, self.clock
             key = None if record.stamp[1] is None else str(record.stamp[1])
-            if key is not None and (only_label or (key in self._events and _is_labelled(record))):
+            if key is not None and (offers < self._least_substance or self._answers(key, record)):
                 self._take_label(key, record)
             else:
                 self.arrivals += 1
@@ -88,6 +110,11 @@ class Join:
         """Before another pass, in which every id comes again."""
         for table in (self._events, self._labels, self._finished):
             table.clear()
+
+    def _answers(self, key: str, record: Held) -> bool:
+        """Whether a record with features of its own is the label of a waiting event."""
+        event = self._events.get(key)
+        return event is not None and _is_labelled(record) and not contradicts(record, event)
 
     def _take_label(self, key: str, label: Held) -> None:
         self.labels_taken += 1
@@ -116,6 +143,7 @@ class Join:
             event.answer[0] = self._negative
         answer = _NO_ANSWER
         if self._holds_all or (key is not None and not _is_labelled(event)):
+            self._expects_labels = True
             self._events[self.arrivals if key is None or key in self._events else key] = event
         elif self._delay and _is_labelled(event):
             self._delayed.append(event)
@@ -136,20 +164,20 @@ class Join:
     def _expire(self) -> None:
         while self._delayed and self.arrivals - self._delayed[0].arrived >= self._delay:
             self._learn_late(self._delayed.popleft())
-        while self._is_overdue(self._events):
+        while self._is_overdue(self._events, self._wait):
             self._release_oldest()
-        while self._is_overdue(self._labels):
+        while self._is_overdue(self._labels, self._label_wait):
             self._labels.popitem(last=False)
             self.counts["dropped_labels"] += 1
 
-    def _is_overdue(self, waiting: OrderedDict[Any, Held]) -> bool:
+    def _is_overdue(self, waiting: OrderedDict[Any, Held], wait: Wait) -> bool:
         if not waiting:
             return False
         oldest = next(iter(waiting.values()))
         return (
             len(waiting) > self._capacity
-            or self.arrivals - oldest.arrived > self._wait.events
-            or self.clock - oldest.clock > self._wait.seconds
+            or self.arrivals - oldest.arrived > wait.events
+            or self.clock - oldest.clock > wait.seconds
         )
 
     def _release_oldest(self) -> None:

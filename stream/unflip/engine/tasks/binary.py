@@ -1,6 +1,6 @@
 """A binary learner with its labels, injected noise and monitors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from unflip.engine.settings import ALGORITHM_SETTINGS, Settings
 from unflip.engine.steps import Answers, Step, Suspects, Verdicts
-from unflip.engine.task import FieldsByRole, Settle
+from unflip.engine.tasks.base import FieldsByRole, Settle
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.features.labels import SignList, SignReader, unknown_label
@@ -16,6 +16,7 @@ from unflip.learners.base import BinaryLearner, Labels, Scored
 from unflip.monitor.drift import DriftMonitor
 from unflip.monitor.quality import QualityMonitor
 from unflip.monitor.regret import RegretMonitor
+from unflip.monitor.runs import LabelRuns
 from unflip.noise.rates import RateEstimate, Rates
 from unflip.state import Alignment, State, Stateful
 from unflip_records.arrays import Floats, Indices, Signs
@@ -33,6 +34,8 @@ class BinaryTask:
         self._learner: BinaryLearner = self.model.learner
         self._settings, self._injection = settings, settings.injection
         self._reader, self._least_doubt = SignReader(settings.positive), least_doubt
+        self._verdict_reader = SignReader(settings.positive, also_plain=True)
+        self._runs = LabelRuns()
         self._quality, self._held_out = QualityMonitor(settings.window), QualityMonitor(1)
         self._regret = RegretMonitor(self._learner.regret_terms(), settings.window, exact_regret)
         self._drift = DriftMonitor()
@@ -40,8 +43,8 @@ class BinaryTask:
         self._is_first_pass = True
 
     def read_labels(self, records: Records, fields: FieldsByRole) -> Answers:
-        settings, read = self._settings, self._reader.read
-        seen, unknown = read(records, fields["label"], settings.label[0])
+        settings, read = self._settings, self._verdict_reader.read
+        seen, unknown = self._reader.read(records, fields["label"], settings.label[0])
         audited, unknown_audits = read(records, fields["audit_label"], settings.audit_label)
         records.reject(np.append(unknown, unknown_audits), lambda at: unknown_label(records, at))
         # An unreadable true label counts as none: rejecting its event would let it shape the model.
@@ -52,6 +55,8 @@ class BinaryTask:
 
     def learn(self, step: Step, settle: Settle) -> tuple[Verdicts, Suspects | None]:
         seen, audited, true = (column.signs for column in step.answers)
+        if self._is_first_pass:
+            self._runs.update(seen)
         if self._injection:
             seen, true = self._corrupted(seen), seen
         labels = Labels(seen, audited, np.ones(len(seen)))
@@ -119,6 +124,18 @@ class BinaryTask:
             "labels": None,
         }
 
+    def warnings(self) -> Iterator[str]:
+        if self._runs.only_class:
+            advice = " If no label means negative, pass --unlabelled-as-negative."
+            only = self._runs.only_class
+            advice *= only == "positive"
+            yield f"Every label is {only}, so the figures say little.{advice}"
+        if self._runs.looks_sorted:
+            yield (
+                "The labels come in very long runs. If the log is sorted by label, the figures "
+                "flatter the model, which only follows the last label: use --shuffle."
+            )
+
     def background_work(self) -> Callable[[], None]:
         problem = self._regret.window_problem()
         return lambda: self._regret.accept(problem.solve())
@@ -129,6 +146,7 @@ class BinaryTask:
             "quality": self._quality,
             "regret": self._regret,
             "drift": self._drift,
+            "runs": self._runs,
         }
 
     def state(self) -> State:

@@ -12,10 +12,10 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-from unflip.engine.cluster import Cluster
 from unflip.engine.job import Job
 from unflip.engine.plan import Plan
-from unflip.engine.worker import Brief, Result, Share, job_from, state_of
+from unflip.engine.workers.cluster import Cluster
+from unflip.engine.workers.share import Brief, Result, Share, job_from, state_of
 from unflip_connectors.base import Position, Range, Source
 from unflip_records.errors import RunError
 

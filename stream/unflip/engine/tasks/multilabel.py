@@ -1,13 +1,13 @@
 """Mini-batch NMLD with its labels, injected noise and monitors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from unflip.engine.settings import NMLD_SETTINGS, Settings
 from unflip.engine.steps import Answers, Stamp, Stamps, Step, Suspects, Verdicts
-from unflip.engine.task import FieldsByRole, Settle
+from unflip.engine.tasks.base import FieldsByRole, Settle
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.features.tag_reader import TagReader
@@ -21,7 +21,10 @@ from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
 
-_FORMS = "a list of names, a map from name to truth value or number, or delimited text"
+_FORMS = (
+    "a list of names, a map from name to truth value or number, or text. "
+    "A bare number needs --label-separator"
+)
 
 
 class MultiLabelTask:
@@ -122,15 +125,18 @@ class MultiLabelTask:
         return Verdicts(*scored, tags.known)
 
     def test(self, batch: Batch, answers: Answers) -> None:
-        lists = answers.true if answers.true.present.any() else answers.seen
-        rows = np.flatnonzero(lists.present)
         if self._held_out is None:
             self._held_out = HeldOutMetrics(self._tags.names)
             self._test_tags.restore(self._tags.state())
-        scores, predicted, _ = self.score(batch.take(rows))
-        self._held_out.update(
-            ScoredTags(scores, predicted), self._test_tags.encode(lists.take(rows))
-        )
+        for lists, used in (
+            (answers.true, answers.true.present),
+            (answers.seen, ~answers.true.present),
+        ):
+            if len(rows := np.flatnonzero(used)):
+                scores, predicted, _ = self.score(batch.take(rows))
+                self._held_out.update(
+                    ScoredTags(scores, predicted), self._test_tags.encode(lists.take(rows))
+                )
 
     def label_names(self) -> list[str]:
         return self._tags.names
@@ -146,6 +152,9 @@ class MultiLabelTask:
         report["metrics"]["test"] = self._held_out and self._held_out.metrics()
         regret, per_event = self._learner.regret(), self._learner.regret_per_event()
         return {**report, "regret": regret, "regret_per_event": per_event, "drift": None}
+
+    def warnings(self) -> Iterable[str]:
+        return ()
 
     def background_work(self) -> None:
         return None

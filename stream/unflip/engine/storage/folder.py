@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Self
 
-from unflip.engine import checkpoint
+from unflip.engine.storage import checkpoint
 from unflip.state import State
 from unflip_records.errors import InputError
 

@@ -10,7 +10,7 @@ from importlib import metadata
 from itertools import cycle
 from typing import Any
 
-from unflip.engine.worker import Result, Share, file_sizes, learn_share
+from unflip.engine.workers.share import Result, Share, file_sizes, learn_share
 from unflip_records.errors import InputError, RunError
 
 log = logging.getLogger("unflip")
@@ -144,7 +144,7 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
         import distributed
     except ImportError:
         raise InputError(
-            "--workers and --scheduler need Dask: pip install 'unflip[dask]'."
+            "--workers and --scheduler need Dask: in unflip's folder, pip install '.[dask]'."
         ) from None
     for name in "distributed", "distributed.client":  # their tracebacks become one line here
         logging.getLogger(name).setLevel(_SILENT)

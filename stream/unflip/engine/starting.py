@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 
-from unflip.engine.folder import StateFolder
 from unflip.engine.job import Job
 from unflip.engine.outputs import Outputs
 from unflip.engine.plan import Plan, output_key
@@ -15,6 +14,8 @@ from unflip.engine.scoring import blocks_of
 from unflip.engine.session import Session
 from unflip.engine.settings import Settings
 from unflip.engine.shuffle import ShuffledSource
+from unflip.engine.storage.folder import StateFolder
+from unflip.features.encoder import Encoder
 from unflip.state import State
 from unflip_connectors.base import Block, Mark, Source
 from unflip_connectors.files.sink import EMPTY
@@ -44,7 +45,10 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
         if plan.test and not plan.test.is_pipe:
             plan.test.open().close()  # a wrong name should not wait for the end of the replay
         if plan.shuffle:
-            sources[0] = ShuffledSource(sources[0], plan.source.name, settings.seed)
+            sources[0] = shuffled = ShuffledSource(sources[0], plan.source.name, settings.seed)
+            in_order = Encoder(job.encoder.roles)
+            in_order.encode(shuffled.first_records(), learn=True)
+            job.encoder.fields.leave_out_as(in_order.fields)
         job.outputs = stack.enter_context(
             open_outputs(plan.outputs, plan.source.kafka, saved.get("outputs"), stopping)
         )
@@ -72,7 +76,15 @@ def open_outputs(
 
 def reading_for(spec: SourceSpec, settings: Settings) -> SourceSpec:
     """`spec`, with what the settings tell a file's reader about its columns."""
-    named = (*settings.label, settings.id, *settings.ignore, *settings.text, *settings.categorical)
+    named = (
+        *settings.label,
+        settings.id,
+        settings.true_label,
+        settings.audit_label,
+        *settings.ignore,
+        *settings.text,
+        *settings.categorical,
+    )
     return replace(spec, files=replace(spec.files, label=settings.label[0], not_numbers=named))
 
 
@@ -91,7 +103,7 @@ def _new_job(plan: Plan, settings: Settings) -> Job:
     for spec in reversed(plan.sources):
         if not (spec.is_topic or spec.is_pipe):
             with closing(_look_ahead(spec, _PEEKED_ROWS)) as blocks:
-                if any(job.choose_task(block.records) for block in islice(blocks, _PEEKED_BLOCKS)):
+                if any(job.size_up(block) for block in islice(blocks, _PEEKED_BLOCKS)):
                     break
     if plan.exact_regret and job.settings.is_multilabel:
         raise InputError("--exact-regret is for binary labels, and this job is multi-label.")

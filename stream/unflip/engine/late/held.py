@@ -53,6 +53,13 @@ def unpack(events: Sequence[Held], keys: Hashes) -> Batch:
     return Batch(dense.reshape(len(events), len(events[0].dense) // 8), starts, *sparse, keys)  # type: ignore[call-arg]
 
 
+def contradicts(record: Held, event: Held) -> bool:
+    """Whether the record differs in most of the event's dense values, and so is another event."""
+    ours, theirs = np.frombuffer(event.dense), np.frombuffer(record.dense)
+    differing = np.count_nonzero((ours < theirs) | (ours > theirs))
+    return bool(2 * differing > np.count_nonzero(ours == ours))
+
+
 def settle(events: Sequence[Held], is_first: Sequence[bool], verdicts: Verdicts) -> Verdicts:
     """Note each event's first prediction, and return that in place of any later one."""
     table = np.empty(verdicts.scores.shape, _VERDICT)

@@ -1,0 +1,1 @@
+"""Labels that arrive apart from their events."""

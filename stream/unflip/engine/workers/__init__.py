@@ -1,0 +1,1 @@
+"""One job spread over Dask workers."""

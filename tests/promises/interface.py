@@ -1,0 +1,60 @@
+"""The public interface as it is now. `python -m tests.promises.interface` prints it."""
+
+import inspect
+import json
+import re
+
+import typer
+
+import unflip
+from tests.serve.snapshots import binary_summary, multilabel_summary, snapshot_of
+from unflip.cli.commands import app
+from unflip.serve.metrics import render_ages, render_figures
+
+_NAMED_BY_USERS = ("fields", "labels")
+
+
+def signatures() -> dict[str, list[str]]:
+    def parameters(function):
+        found = inspect.signature(function).parameters.values()
+        return [str(it.replace(annotation=it.empty)) for it in found if it.name != "self"]
+
+    found = {}
+    for name in unflip.__all__:
+        found[name] = parameters(public := getattr(unflip, name))
+        for attribute, member in inspect.getmembers(public) if inspect.isclass(public) else ():
+            function = getattr(member, "fget", member)
+            if attribute[0] != "_" and getattr(function, "__module__", "").startswith("unflip"):
+                found[f"{name}.{attribute}"] = parameters(function)
+    return found
+
+
+def options() -> list[str]:
+    commands = typer.main.get_command(app).commands.items()
+    return [
+        f"{name} {flag}" for name, it in commands for option in it.params for flag in option.opts
+    ]
+
+
+def metrics() -> list[str]:
+    """Each series' name with the names of its labels."""
+    summaries = binary_summary(), multilabel_summary()
+    snapshots = [snapshot_of(summary, lag={"0": 1}, checkpoint_time=1.0) for summary in summaries]
+    text = b"".join(render_figures(it) + render_ages(it, 2.0) for it in snapshots).decode()
+    series = re.findall(r"^unflip_\w+(?:\{.*\})?", text, re.M)
+    return sorted({re.sub(r'="[^"]*"', "", name) for name in series})
+
+
+def keys_of(summary: dict, path: str = "") -> set[str]:
+    found = set()
+    for key, value in summary.items():
+        name = f"{path}{'*' if path[:-1] in _NAMED_BY_USERS else key}"
+        first = value[0] if isinstance(value, list) and value else value
+        found |= {name, *(keys_of(first, f"{name}.") if isinstance(first, dict) else ())}
+    return found
+
+
+if __name__ == "__main__":
+    print(
+        json.dumps({"python": signatures(), "options": options(), "metrics": metrics()}, indent=1)
+    )
