@@ -62,6 +62,7 @@ class Records:
     cells: Cells
     problems: dict[int, Problem] = field(default_factory=dict)
     tabular: bool = False  # the fields are a table's columns, whatever the rows hold
+    all_finite: bool = False  # every cell is known to be a finite number
 
     def __len__(self) -> int:
         return len(self.cells.starts) - 1

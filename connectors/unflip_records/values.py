@@ -134,7 +134,8 @@ def read_values(records: Records, marks: bytes | None = None) -> Records:
     """
     cells = records.cells
     marks = marks or b"." * len(records.fields)
-    if np.isfinite(cells.number).all():
+    records.all_finite = bool(np.isfinite(cells.number).all())
+    if records.all_finite:
         return records
     _read_texts(cells, np.frombuffer(marks, np.uint8))
     for cell in np.flatnonzero(np.isinf(cells.number)).tolist():

@@ -62,7 +62,7 @@ def test_the_verdict_names_each_kind_of_trouble(site, page):
         (snapshot_of(usual, rejecting=True), "Not learning", "Nearly every"),
         (dataclasses.replace(snapshot_of(usual), time=now - 600), "Not learning", "for 10 min"),
         (snapshot_of(usual | {"drift": drifting}), "Needs attention", "flip rate of positives"),
-        (snapshot_of(usual | {"noise": unidentified}), "Needs attention", "only an audit"),
+        (snapshot_of(usual | {"noise": unidentified}), "Needs attention", "An audit"),
         (snapshot_of(usual | {"window": fallen}), "Needs attention", "fallen to 60.0%"),
         (snapshot_of(usual | {"window": guessing}), "Needs attention", "better than chance"),
         (snapshot_of(usual | {"rejected": 2000}), "Needs attention", "20.0% of recent"),

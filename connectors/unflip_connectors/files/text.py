@@ -64,7 +64,7 @@ class TextFile:
         self._offset, self._line = 0, 1  # of the buffer's first byte
         self._spans, self._next = _NO_SPANS, 0
         self._stop: int | None = None
-        self._at_end = self._warned = False
+        self._at_end = self._has_more = self._warned = False
         self._first_read = 0.0
 
     def position(self) -> Position:
@@ -98,6 +98,11 @@ class TextFile:
 
     def take(self, limit: int) -> Lines | None:
         """At most `limit` records: none while there is nothing new, and None at the end."""
+        left = len(self._spans.begins) - self._next
+        if self._has_more and left < min(limit, self._next):  # even blocks keep both threads busy
+            self._drop(*self._boundary())
+            if not self._fill():
+                self._split()
         while self._next == len(self._spans.begins):
             self._drop(*self._boundary())
             if self._at_end:
@@ -168,6 +173,7 @@ class TextFile:
         else:
             data = self.stream.read(_READ_BYTES)
         self._buffer += data or b""
+        self._has_more = len(data or b"") >= _READ_BYTES > len(self._buffer) // 3
         self._at_end = data == b"" and (not self.follow or self._stop is not None)
         is_new = self._format is None and self._find_format(is_quiet=not data)
         if not (data or self._at_end or is_new):

@@ -29,6 +29,7 @@ from unflip_records.objects import Event, from_objects
 from unflip_records.records import Problem, Records
 
 MAX_WIDTH = 1024
+_SHARED_TEXT = 4 << 20  # a longer text may be mostly that of other blocks
 
 
 class Encoder:
@@ -159,8 +160,9 @@ class Encoder:
 
     def _room_for(self, records: Records, fields: BlockFields) -> tuple[Batch, Workspace]:
         cells, rows = records.cells, len(records)
-        is_plain = bool(np.isfinite(cells.number).all())
-        text_bytes = 0 if is_plain else int((cells.end - cells.begin).sum())
+        text_bytes = 0 if records.all_finite else len(cells.text)
+        if text_bytes > _SHARED_TEXT:
+            text_bytes = int((cells.end - cells.begin).sum())
         room = len(cells.number) + 2 * text_bytes + 2  # a byte can be a word, and end a pair
         sparse = np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_)
         dense, starts = np.full((rows, self.width), np.nan), np.zeros(rows + 1, np.int64)
@@ -173,7 +175,7 @@ class Encoder:
             features=np.empty(min(room, CAPACITY), FEATURE),
             origins=np.empty(min(room, CAPACITY), FEATURE),
             infinite=np.full(rows, NO_CELL),
-            all_finite=is_plain,
+            all_finite=records.all_finite,
         )
         return Batch(dense, starts, *sparse, self.keys), work
 

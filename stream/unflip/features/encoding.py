@@ -23,7 +23,7 @@ from unflip.features.kinds import (
     note_number,
     reads_as_number,
 )
-from unflip.features.vocabulary import UNKNOWN, Slots, is_taken, slot_of
+from unflip.features.vocabulary import UNKNOWN, Slots, look_ahead, slot_of
 from unflip.features.words import is_prose, next_word
 from unflip_records.arrays import Flags, Indices, Ints, Signs
 from unflip_records.compiled import compiled, inlined
@@ -42,7 +42,6 @@ FEATURE = np.dtype(
         ("end", np.int32),
         ("place", np.int32),  # of a number in its list, or WHOLE_CELL
         ("measured", np.bool_),
-        ("is_taken", np.bool_),
     ],
     align=True,
 )
@@ -193,9 +192,8 @@ def encode_cells(
             work.infinite[row] = _infinite_cell(cells, work.fields, row)
         is_read = usable[row] and work.infinite[row] == NO_CELL
         count = _read_row(cells, work, batch, row, learn, guess) if is_read else 0
-        # Reads that depend on nothing overlap, so this brings the row's places into the cache.
         for index in range(count):
-            work.features[index]["is_taken"] = is_taken(slots, work.features[index]["key"])
+            look_ahead(slots, work.features[index]["key"])
         for index in range(count):
             feature, size = work.features[index], slots.size[0]
             slot = slot_of(slots, feature["key"], batch.dense.shape[1], learn)

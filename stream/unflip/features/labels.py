@@ -61,27 +61,25 @@ class SignReader:
         plain = [field for field in fields if folded(records.fields[field]) == folded(name)]
         cells, signs = records.cells_of(plain), np.zeros(len(records), np.int8)
         found = self._signs(records, cells)
-        signs[records.rows_of(cells)] = found * (found != _UNKNOWN)
-        nested = records.cells_of([field for field in fields if field not in plain])
-        nested = (
-            nested[~np.isin(records.rows_of(nested), records.rows_of(cells))]
-            if len(nested)
-            else nested
-        )
-        return SignList(signs), np.concatenate([cells[found == _UNKNOWN], nested])
+        rows, is_unknown = records.rows_of(cells), found == _UNKNOWN
+        signs[rows] = found * ~is_unknown
+        unknown = cells[is_unknown]
+        if len(plain) < len(fields):
+            nested = records.cells_of([field for field in fields if field not in plain])
+            unknown = np.append(unknown, nested[~np.isin(records.rows_of(nested), rows)])
+        return SignList(signs), unknown
 
     def _signs(self, records: Records, cells: Ints) -> Signs:
         numbers = records.cells.number[cells]
-        if self._positive is None:
-            signs = np.where(
-                numbers == 1, 1, np.where((numbers == 0) | (numbers == -1), -1, _UNKNOWN)
-            )
-        else:
-            signs = np.where(numbers == (1 if self._also_plain else self._positive_number), 1, -1)
-        is_text = np.isnan(numbers)
-        spellings, which = distinct(records, cells[is_text])
-        signs[is_text] = np.array([self._word_sign(folded(word)) for word in spellings], int)[which]
-        return signs.astype(np.int8)
+        is_plain = self._positive is None
+        is_positive = numbers == (1 if is_plain or self._also_plain else self._positive_number)
+        signs = is_positive.view(np.int8) * np.int8(2) - np.int8(1)
+        if is_plain:
+            signs[~(is_positive | (numbers == 0) | (numbers == -1))] = _UNKNOWN
+        if (is_text := np.isnan(numbers)).any():
+            spellings, which = distinct(records, cells[is_text])
+            signs[is_text] = np.array([self._word_sign(folded(word)) for word in spellings])[which]
+        return signs
 
     def _word_sign(self, word: str) -> int:
         if word == self._positive or (self._also_plain and word == "yes"):

@@ -8,7 +8,7 @@ import numpy as np
 from unflip.features.hashing import Key
 from unflip.state import State
 from unflip_records.arrays import Hashes, Indices, Ints
-from unflip_records.compiled import compiled, inlined
+from unflip_records.compiled import compiled, inlined, prefetch
 
 CAPACITY = 1 << 18  # past this, new features share the slots of old ones
 UNKNOWN = -1
@@ -45,9 +45,8 @@ def slot_of(slots: Slots, key: Key, width: int, learn: bool) -> int:
 
 
 @inlined
-def is_taken(slots: Slots, key: Key) -> bool:
-    """Whether the first place to look for `key` holds anything."""
-    return bool(slots.table[key & np.uint64(_TABLE_MASK)] != 0)
+def look_ahead(slots: Slots, key: Key) -> None:
+    prefetch(slots.table, np.int64(key & np.uint64(_TABLE_MASK)))
 
 
 @compiled

@@ -25,7 +25,7 @@ from unflip.learners.outputs import (
 from unflip.noise.estimation.tracking import observe
 from unflip.tables import Record, Table, record_type
 from unflip_records.arrays import Floats, Indices, Ints, Signs
-from unflip_records.compiled import compiled, inlined
+from unflip_records.compiled import compiled, inlined, prefetch
 
 BELIEF = record_type(mean=LANES, variance=LANES)  # a variance of 0 marks a feature never learned
 PANEL = record_type(
@@ -123,6 +123,8 @@ def run_experts(
     """Score each row, then learn from it. `beliefs[0]` is the intercept, and slots follow."""
     panel, tracker = panels[0], trackers[0]
     for row in range(len(dense)):
+        for entry in range(starts[row + 1], starts[min(row + 2, len(dense))]):  # the next row's
+            prefetch(beliefs, slots[entry] + 1)
         sums = _add_feature((filled(0.0), filled(0.0), 0.0, 0.0), beliefs[0], 1.0)
         for slot in range(dense.shape[1]):
             sums = _add_feature(sums, beliefs[slot + 1], dense[row, slot])

@@ -112,13 +112,15 @@ class DriftMonitor:
             "quality": (quality, np.zeros(len(events))),  # no reading rests on an earlier one
         }
         counts = events.tolist()
-        self._raise(
-            [
-                (learned, name)
-                for name, watched in self._signals.items()
-                for learned in watched.alarms(counts, *readings[name])
-            ]
-        )
+        alarms = [
+            (learned, name)
+            for name in ("rho_pos", "rho_neg")
+            for learned in self._signals[name].alarms(counts, *readings[name])
+        ]
+        # While the rates catch up with a change, estimated quality swings on its own.
+        swings = sorted(learned for learned, _ in alarms)
+        falls = self._signals["quality"].alarms(counts, *readings["quality"], swings)
+        self._raise(alarms + [(learned, "quality") for learned in falls])
 
     def _raise(self, alarms: list[tuple[int, str]]) -> None:
         self._alarms += [{"learned": learned, "signal": name} for learned, name in sorted(alarms)]
