@@ -169,8 +169,7 @@ def latency(broker: Broker, events: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data_dir", nargs="?", help="not used: the events are made on the spot")
-    parser.add_argument("--partitions", type=int, default=64, help=f"of {PER_PARTITION} events")
+    parser.add_argument("--partitions", type=int, default=128, help=f"of {PER_PARTITION} events")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--quiet-events", type=int, default=300)
     arguments = parser.parse_args()

@@ -21,6 +21,10 @@ class Block:
     raw: Callable[[int], str]  # a record as it came, for the rejects file
     position: Position  # where reading resumes after this block
 
+    @property
+    def size(self) -> int:
+        return len(self.records)
+
     def origin(self, row: int) -> dict[str, Any]:
         return {"source": self.source, **{unit: int(n[row]) for unit, n in self.places.items()}}
 

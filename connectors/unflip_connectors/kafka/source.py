@@ -16,7 +16,7 @@ from unflip_connectors.kafka.cursor import Cursor, Loss, to_offsets, to_position
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.kafka.shares import deal
 from unflip_connectors.kafka.topic import Topic
-from unflip_connectors.kafka.values import parse_values, spelling
+from unflip_connectors.kafka.values import MessageBlock
 from unflip_connectors.kafka.watcher import Watcher
 from unflip_records.errors import InputError, RunError
 
@@ -177,10 +177,7 @@ class KafkaSource:
             "partition": np.concatenate([none, *(messages.partitions for messages in polls)]),
             "offset": np.concatenate([none, *(messages.offsets for messages in polls)]),
         }
-        name = str(self._topic)
-        return Block(
-            parse_values(values), name, places, lambda row: spelling(values[row]), self.position()
-        )
+        return MessageBlock(values, str(self._topic), places, self.position())
 
     def _settle_doubt(self, timeout: float, error: type[Exception]) -> bool:
         """Hold doubted offsets against bounds newer than the doubt. False until those come."""

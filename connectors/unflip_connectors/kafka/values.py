@@ -1,8 +1,11 @@
 """Message values as records: JSON, bare or behind the Schema Registry's prefix."""
 
 import re
+from functools import cached_property
 from typing import cast
 
+from unflip_connectors.base import Block, Position
+from unflip_records.arrays import Ints
 from unflip_records.json_lines import parse_messages
 from unflip_records.records import TOMBSTONE, Problem, Records
 
@@ -15,6 +18,25 @@ _REGISTRY_BINARY = Problem(
     "malformed", f"the value is Avro or Protobuf behind a Schema Registry prefix; {_ADVICE}"
 )
 _BINARY = Problem("malformed", f"the value is binary, perhaps Avro or Protobuf; {_ADVICE}")
+
+
+class MessageBlock(Block):
+    """Parsed by whoever first looks at its records. The client keeps the reading thread busy."""
+
+    def __init__(
+        self, values: list[bytes | None], source: str, places: dict[str, Ints], position: Position
+    ) -> None:
+        self.source, self.places, self.position = source, places, position
+        self.raw = lambda row: spelling(values[row])
+        self._values = values
+
+    @property
+    def size(self) -> int:
+        return len(self._values)
+
+    @cached_property
+    def records(self) -> Records:  # type: ignore[override]
+        return parse_values(self._values)
 
 
 def parse_values(values: list[bytes | None]) -> Records:

@@ -98,12 +98,12 @@ class Feed:
         block = None if index is None else self._readers[index].collect()
         if index is None or block is None:
             return None
-        self.counts[index] += len(block.records)
+        self.counts[index] += block.size
         self.positions[index] = block.position
-        self._is_quiet = not len(block.records) if index == EVENTS else self._is_quiet
+        self._is_quiet = not block.size if index == EVENTS else self._is_quiet
         if not self._takes_turns:
             self._request(self._wanted(hold_labels)[::-1])
-        return (block, index) if len(block.records) else None
+        return (block, index) if block.size else None
 
     def close(self) -> None:
         for reader in self._readers:

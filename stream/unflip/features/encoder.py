@@ -1,6 +1,6 @@
 """From records to batches: the one way in, for the engine and for the library."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +16,13 @@ from unflip.features.encoding import (
     find_substance,
 )
 from unflip.features.fields import BlockFields, FieldTable
-from unflip.features.frames import as_matrix, frame_records, numeric_columns
+from unflip.features.frames import (
+    CHUNK_ROWS,
+    frame_records,
+    has_infinity,
+    numeric_columns,
+    row_chunks,
+)
 from unflip.features.kinds import FIRST_UNUSED, Kind, declared_kind
 from unflip.features.naming import slot_names
 from unflip.features.roles import Roles, folded
@@ -105,19 +111,32 @@ class Encoder:
 
     def encode_frame(self, X: Any, *, learn: bool) -> Batch:
         """A data frame, array or sparse matrix. A bad one raises ValueError and changes nothing."""
-        columns = numeric_columns(X)
-        is_first = learn and self.columns is None and bool(columns)
-        names = sorted(columns, key=_in_order) if is_first else list(map(str, self.row.names))
-        dense = (
-            as_matrix([columns[name] for name in names])
-            if names and columns.keys() == set(names)
-            else None
-        )
-        if is_first and dense is not None and len(dense) and not np.isnan(dense[0]).any():
-            self.encode_one(dict(zip(names, dense[0].tolist(), strict=True)), learn=True)
-        if dense is not None and names == self.columns:
-            return Batch.from_dense(dense, self.keys)
-        return self._encode_whole(frame_records(X), learn=learn)
+        columns = self._dense_columns(X, learn=learn)
+        if columns is None:
+            return self._encode_whole(frame_records(X), learn=learn)
+        return Batch.from_dense(np.concatenate(list(row_chunks(columns))), self.keys)
+
+    def encode_chunks(self, X: Any, *, learn: bool) -> Iterator[Batch]:
+        """`encode_frame` in pieces that fit the processor's cache. A bad frame gives none."""
+        columns = self._dense_columns(X, learn=learn)
+        if columns is None:
+            batch = self._encode_whole(frame_records(X), learn=learn)
+            return (batch.between(at, at + CHUNK_ROWS) for at in range(0, batch.rows, CHUNK_ROWS))
+        return (Batch.from_dense(rows, self.keys) for rows in row_chunks(columns))
+
+    def _dense_columns(self, X: Any, *, learn: bool) -> list[np.ndarray] | None:
+        """The columns of `X`, if it has rows and they are just the dense fields, never infinite."""
+        found = numeric_columns(X)
+        is_first = learn and self.columns is None
+        names = sorted(found, key=_in_order) if is_first else list(map(str, self.row.names))
+        if not names or found.keys() != set(names):
+            return None
+        columns = [found[name] for name in names]
+        if not len(columns[0]) or has_infinity(columns):
+            return None
+        if is_first:
+            self.encode_one({name: float(found[name][0]) for name in names}, learn=True)
+        return columns if names == self.columns else None
 
     def _encode_whole(self, records: Records, *, learn: bool) -> Batch:
         cells = records.cells

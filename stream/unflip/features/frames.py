@@ -1,16 +1,17 @@
 """Data frames, arrays and sparse matrices, as the library's callers pass them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from unflip_records.arrays import Floats
-from unflip_records.compiled import vectorised
+from unflip_records.compiled import compiled
 from unflip_records.objects import from_objects
 from unflip_records.records import Cells, Records, writable
 
-_CHUNK = 4104  # rows turned round at a time; a power of two would make columns share cache lines
+CHUNK_ROWS = 2056  # a power of two would make all columns compete for the same cache lines
 
 
 def frame_records(X: Any) -> Records:
@@ -47,28 +48,29 @@ def numeric_columns(X: Any) -> dict[str, np.ndarray]:
     return columns if all(column.dtype.kind in "biuf" for column in columns.values()) else {}
 
 
-def as_matrix(columns: list[np.ndarray]) -> Floats | None:
-    """The columns side by side, or None if a value is infinite."""
-    dense = np.empty((len(columns[0]), len(columns)))
-    chunk = np.empty((len(columns), _CHUNK))
-    for first in range(0, len(dense), chunk.shape[1]):
-        rows = dense[first : first + chunk.shape[1]]
+def has_infinity(columns: list[np.ndarray]) -> bool:
+    """A finite sum settles it in one quick pass."""
+    with np.errstate(all="ignore"):
+        doubtful = (c for c in columns if c.dtype.kind == "f" and not np.isfinite(c.sum()))
+        return any(np.isinf(column).any() for column in doubtful)
+
+
+def row_chunks(columns: list[np.ndarray]) -> Iterator[Floats]:
+    """The columns side by side, a few rows at a time so that they stay in the cache."""
+    turned, total = np.empty((len(columns), CHUNK_ROWS)), len(columns[0])
+    for first in range(0, total, CHUNK_ROWS):
+        rows = np.empty((min(CHUNK_ROWS, total - first), len(columns)))
         for index, column in enumerate(columns):
-            chunk[index, : len(rows)] = column[first : first + len(rows)]
-        if _transpose(chunk, rows):
-            return None
-    return dense
+            turned[index, : len(rows)] = column[first : first + len(rows)]
+        _transpose(turned, rows)
+        yield rows
 
 
-@vectorised
-def _transpose(columns: Floats, rows: Floats) -> bool:
-    """Copy, and say whether any value is infinite."""
-    infinite = False
+@compiled
+def _transpose(columns: Floats, rows: Floats) -> None:
     for row in range(rows.shape[0]):
         for column in range(rows.shape[1]):
             rows[row, column] = columns[column, row]
-            infinite |= abs(columns[column, row]) == np.inf
-    return infinite
 
 
 def _as_frame(X: Any) -> nw.DataFrame[Any]:

@@ -1,22 +1,19 @@
 """What the binary classifiers share: River's interface around an encoder and a learner."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from river import base
 
-from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.learners.base import Labels
+from unflip.learners.base import Labels, Scored
 from unflip.learners.outputs import DOUBT, OUTPUTS, PROBABILITY, SCORE
 from unflip.learners.rule import RuleLearner
 from unflip.learners.targets import NO_LABEL, labels_of, sign_of, weight_of
 from unflip.noise.rates import RateEstimate
 from unflip_records.arrays import Floats
 from unflip_records.objects import Event
-
-_CHUNK = 2048  # rows learned at a time, so that their scaled copy stays in the processor's cache
 
 
 class BinaryClassifier(base.MiniBatchClassifier):
@@ -61,7 +58,8 @@ class BinaryClassifier(base.MiniBatchClassifier):
     def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, audit: Any = None) -> None:
         """Learn from the rows in order, exactly as `learn_one` would."""
         labels = self._labels_to_learn(X, y, audit, w)
-        self._process_many(self.encoder.encode_frame(X, learn=True), labels)
+        for _ in self._process_many(X, labels, learn=True):
+            pass
 
     def predict_proba_many(self, X: Any) -> Any:
         """The chance of each true label, in columns False and True."""
@@ -95,15 +93,14 @@ class BinaryClassifier(base.MiniBatchClassifier):
 
     def _score_many(self, X: Any, y: Any = None) -> Floats:
         labels = labels_of(_row_count(X), y, weights=0.0)
-        return self._process_many(self.encoder.encode_frame(X, learn=False), labels)
+        parts = (scored[1:] for scored in self._process_many(X, labels, learn=False))
+        return np.hstack([np.empty((OUTPUTS, 0)), *parts])
 
-    def _process_many(self, batch: Batch, labels: Labels) -> Floats:
-        out = np.empty((OUTPUTS, batch.rows))
-        for start in range(0, batch.rows, _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            chunk = Labels._make(column[rows] for column in labels)
-            out[:, rows] = self.learner.process(batch.between(rows.start, rows.stop), chunk)[1:]
-        return out
+    def _process_many(self, X: Any, labels: Labels, *, learn: bool) -> Iterator[Scored]:
+        start = 0
+        for batch in self.encoder.encode_chunks(X, learn=learn):
+            rows, start = slice(start, start + batch.rows), start + batch.rows
+            yield self.learner.process(batch, Labels._make(column[rows] for column in labels))
 
     @staticmethod
     def _labels_to_learn(X: Any, y: Any, audit: Any, w: Any) -> Labels:

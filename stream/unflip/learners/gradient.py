@@ -67,7 +67,7 @@ class GradientClassifier(BinaryClassifier):
         self.encoder, self.learner = encoder, self._new_learner(plan)
         random = np.random.default_rng(self.seed % 2**64)
         # One pass settles the scaler and the rate estimate, so that `learn_one` can carry on.
-        self._process_many(*shuffled(batch, labels, random))
+        self.learner.process(*shuffled(batch, labels, random))
         inputs = self.learner.inputs.prepare(batch, np.zeros(batch.rows, np.bool_))
         self.chosen, weights = fit_weights(inputs, labels, plan, penalty, random)
         self.learner.rule.set_weights(weights)
