@@ -14,9 +14,10 @@ live: $(VENV)/.core
 	| $(BIN)/unflip run - --state "$$state"
 
 # Numba's cache misses a change to a function in another file, so the tests start from none.
+# Many tests wait for servers, so three workers suit even two cores.
 test: $(VENV)/.test
 	find stream connectors -name '*.nb[ci]' -delete
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

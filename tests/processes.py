@@ -91,15 +91,23 @@ def checkpointed(state: Path) -> int:
         return 0
 
 
+def _written_at(path: Path) -> int | None:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return None
+
+
 def kill_repeatedly(folder: Path, state: Path, arguments, kills: int, seed=0) -> list[int]:
     """SIGKILL a run at random moments after a new checkpoint. Return the events saved each time."""
-    chance, saved = random.Random(seed), [0]
+    chance, saved = random.Random(seed), []
     for _ in range(kills):
+        old = None, _written_at(state / "checkpoint")
         with started(folder, *arguments) as run:
-            run.wait_for(lambda: checkpointed(state) > saved[-1], "a new checkpoint")
+            run.wait_for(lambda old=old: _written_at(state / "checkpoint") not in old)
             time.sleep(chance.uniform(0, 0.03))
         saved.append(checkpointed(state))
-    return saved[1:]
+    return saved
 
 
 def assert_same_state(found, expected, path=""):

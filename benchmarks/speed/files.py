@@ -51,7 +51,7 @@ def run(folder: Path, scale: float, repeats: int) -> None:
                 vw,
                 dense_accuracy,
                 "-d",
-                dense.with_suffix(".vw"),
+                str(dense.with_suffix(".vw")),
                 "--cache_file",
                 dense.with_suffix(".cache"),
             ),

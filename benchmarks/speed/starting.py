@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from benchmarks.speed import data
-from benchmarks.speed.timing import UNFLIP, Measure, in_turn, print_table, process
+from benchmarks.speed.timing import UNFLIP, Measure, in_turn, print_table, process, read_into_cache
 
 # What Prometheus and an open dashboard ask for.
 WATCHED = ("/metrics", "/api/dashboard?after={since}")
@@ -18,6 +18,7 @@ WATCHED = ("/metrics", "/api/dashboard?after={since}")
 
 def live_run(log: Path, state: Path, *, is_watched: bool) -> Measure:
     """From the moment it serves until it ends."""
+    read_into_cache(log)
     command = [*UNFLIP, "run", log, "--state", state, "--listen", "127.0.0.1:0"]
     with subprocess.Popen(
         command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True

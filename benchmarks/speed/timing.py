@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -26,8 +27,18 @@ class Measure(NamedTuple):
     accuracy: float | None = None
 
 
+def read_into_cache(path: Path) -> None:
+    """Or whichever input the system has dropped from memory would time the disk."""
+    with path.open("rb", buffering=0) as file:
+        while file.read(1 << 20):
+            pass
+
+
 def process(*command, accuracy: Callable[[str], float] | None = None, **options) -> Measure:
     """A whole process, from its start to its end. `accuracy` reads what it printed."""
+    for argument in command:
+        if isinstance(argument, Path) and argument.is_file():
+            read_into_cache(argument)
     with tempfile.NamedTemporaryFile("r") as figures:
         launch = [sys.executable, "-S", "-c", _LAUNCHER, figures.name, *map(str, command)]
         done = subprocess.run(launch, capture_output=True, text=True, check=False, **options)

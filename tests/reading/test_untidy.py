@@ -76,9 +76,9 @@ FORMS = {
 }
 
 
-@pytest.fixture
-def clean(cli):
-    return cli.replay(write("clean.csv", CSV))
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return summary_of("replay", write(tmp_path_factory.mktemp("clean") / "clean.csv", CSV))
 
 
 def test_the_clean_file_is_learned(clean):
