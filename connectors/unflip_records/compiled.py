@@ -23,15 +23,15 @@ class _QuickCache(FunctionCache):
     """Loads without first setting up Numba's compiler, which takes a third of a short run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():  # type: ignore[attr-defined]
-            return self._load_overload(sig, target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         return None
 
 
 def _compile(function: F, **options: Any) -> F:
     dispatcher: Any = njit(**_COMMON, nogil=True, **options)(function)
     with suppress(RuntimeError):  # Neither the install nor the user's cache folder can be written.
-        dispatcher._cache = _QuickCache(function)
+        dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
     return cast(F, dispatcher)
 
 
@@ -51,10 +51,7 @@ def inlined(function: F) -> F:
     return cast(F, njit(**options)(function))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """In compiled code: start fetching `array[index]` into the processor's cache."""
-
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def instructions(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, values[0]).data
         address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
@@ -64,3 +61,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, arguments)
 
     return types.void(array, types.intp), instructions
+
+
+# In compiled code: start fetching `array[index]` into the processor's cache.
+prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))

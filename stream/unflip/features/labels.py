@@ -73,7 +73,7 @@ class SignReader:
         numbers = records.cells.number[cells]
         is_plain = self._positive is None
         is_positive = numbers == (1 if is_plain or self._also_plain else self._positive_number)
-        signs = is_positive.view(np.int8) * np.int8(2) - np.int8(1)
+        signs: Signs = is_positive.view(np.int8) * np.int8(2) - np.int8(1)
         if is_plain:
             signs[~(is_positive | (numbers == 0) | (numbers == -1))] = _UNKNOWN
         if (is_text := np.isnan(numbers)).any():

@@ -1,6 +1,6 @@
 """How good the predictions are: against the seen labels, corrected for noise, and in truth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -85,7 +85,8 @@ class QualityMonitor:
     def _remember(self, block: _Predictions) -> None:
         new = block.last(self._window)
         kept = self._recent.last(self._window - len(new.seen))
-        self._recent = _Predictions._make(map(np.concatenate, zip(kept, new, strict=True)))
+        pairs: Iterable[Any] = zip(kept, new, strict=True)
+        self._recent = _Predictions._make(map(np.concatenate, pairs))
 
 
 def _figures(by_seen: Tally, by_true: Tally, rates: RateEstimate) -> dict[str, Any]:
