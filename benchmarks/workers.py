@@ -79,7 +79,6 @@ def backlog(broker: Broker, values: list[bytes], partitions: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data_dir", nargs="?", help="not used: the events are made on the spot")
     parser.add_argument("--partitions", type=int, default=160, help=f"of {PER_PARTITION} events")
     partitions, values = parser.parse_args().partitions, make_events(50_021, FEATURES)
     with any_broker() as broker:
