@@ -7,7 +7,7 @@ import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,8 +87,9 @@ def learn_share(share: Share) -> Result:
         source.seek(share.range.start, share.range.stop)
         while (block := source.read(job.task.block_rows)) is not None:
             _stop_if_abandoned()
-            if len(block.records):
-                job.process(replace(block, source=brief.names.get(block.source, block.source)))
+            if block.size:
+                block.source = brief.names.get(block.source, block.source)
+                job.process(block)
     job.flush()
     lines = {name: b"".join(sink.parts) for name, sink in sinks.items()}
     return Result(state_of(job), lines, warnings)
