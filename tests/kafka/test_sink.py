@@ -70,6 +70,21 @@ def test_in_an_outage_write_stops_taking_more_and_gives_up_on_shutdown(mock, cli
             sink.write(lines(1))
 
 
+@pytest.mark.usefixtures("impatient")
+def test_a_sink_that_gave_up_leaves_no_thread_to_send_later(mock):
+    stopping, url = threading.Event(), mock.url(mock.create_topic())
+    before = set(threading.enumerate())
+    sink = KafkaSink(url, mock.settings("kafka-python"), stopping)
+    sink.write(lines(1))
+    sink.sync()
+    with mock.outage():
+        stopping.set()
+        sink.write(lines(200))
+        with pytest.raises(RunError, match="the run is stopping"):
+            sink.close()
+        wait_until(lambda: set(threading.enumerate()) <= before)
+
+
 def test_passing_errors_are_retried_in_order(mock, client):
     topic = mock.create_topic()
     mock.fail_requests(PRODUCE, KafkaError.NOT_ENOUGH_REPLICAS, KafkaError.NOT_LEADER_FOR_PARTITION)

@@ -123,12 +123,19 @@ class PythonConsumer:
         return [TopicPartition(self._name, partition) for partition in partitions]
 
 
+class _ClosableProducer(KafkaProducer):
+    def flush(self, timeout: float | None = None) -> None:
+        """`close` flushes first, and a timeout there would leave the sender's thread running."""
+        with suppress(errors.KafkaTimeoutError):
+            super().flush(timeout)
+
+
 class PythonProducer:
     def __init__(self, topic: Topic) -> None:
         self._topic = topic
         self._unanswered: deque[Any] = deque()  # futures, oldest first
         with _translated(topic), _explained(topic):
-            self._producer = KafkaProducer(
+            self._producer = _ClosableProducer(
                 **{"enable_idempotence": False} | _config(topic, KafkaProducer),
                 acks="all",
                 delivery_timeout_ms=_FOREVER_MS,
@@ -146,8 +153,7 @@ class PythonProducer:
 
     def flush(self, timeout: float) -> int:
         if timeout:
-            with suppress(errors.KafkaTimeoutError):
-                self._producer.flush(timeout)
+            self._producer.flush(timeout)
         while self._unanswered and self._unanswered[0].is_done:
             if self._unanswered[0].failed():
                 raise Refused(self._topic.without_secrets(str(self._unanswered[0].exception)))
@@ -155,8 +161,7 @@ class PythonProducer:
         return len(self._unanswered)
 
     def close(self) -> None:
-        with suppress(errors.KafkaTimeoutError):
-            self._producer.close(timeout=0)
+        self._producer.close(timeout=0)
 
 
 def _config(topic: Topic, client: Any) -> dict[str, Any]:
