@@ -27,6 +27,10 @@ class Measure(NamedTuple):
     accuracy: float | None = None
 
 
+# The work, the peer, each side's measure and events, and the ratio aimed at.
+Race = tuple[str, str, Measure, int, Measure, int, float]
+
+
 def read_into_cache(path: Path) -> None:
     """Or whichever input the system has dropped from memory would time the disk."""
     with path.open("rb", buffering=0) as file:
@@ -84,9 +88,7 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
     print(flush=True)
 
 
-def print_races(races: Iterable[tuple[str, str, Measure, int, Measure, int, float]]) -> None:
-    """Each race: the work, the peer, each side's measure and events, and the ratio aimed at."""
-
+def print_races(races: Iterable[Race]) -> None:
     def side(measure: Measure, events: int) -> list[str]:
         memory = f"{measure.mebibytes:.0f}" if measure.mebibytes else "–"
         return [f"{events / measure.seconds:,.0f}", memory, f"{measure.accuracy:.3f}"]
