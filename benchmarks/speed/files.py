@@ -39,10 +39,11 @@ def vw(work: Work, events: int, stem: Path, *, is_cached: bool) -> Callable[[], 
     truth = data.write(work.make(events), stem, ".vw")
     text, predictions = stem.with_suffix(".vw"), stem.with_suffix(".scores")
     cache = ["--cache_file", stem.with_suffix(".cache")] if is_cached else []
-    process(*VW, "-d", text, *cache, "-p", predictions)
+    command = *VW, "-d", text, *cache  # without -d, VW skips its cache and learns nothing
+    process(*command, "-p", predictions)
     scores = pl.read_csv(predictions, has_header=False, schema={"score": pl.Float64})["score"]
     accuracy = float(np.mean((scores.to_numpy() > 0) == truth))
-    return lambda: process(*VW, *(cache or ["-d", text]))._replace(accuracy=accuracy)
+    return lambda: process(*command)._replace(accuracy=accuracy)
 
 
 def river(work: Work, events: int, stem: Path) -> Callable[[], Measure]:
