@@ -15,6 +15,7 @@ from unflip_records.records import Cells, Records
 MISSING_SPELLINGS = frozenset(
     ["", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "#n/a", "<na>", "?", "\\n", "-"]
 )
+LONGEST_MISSING = max(map(len, MISSING_SPELLINGS))
 
 
 def _packed(word: str) -> int:
@@ -71,7 +72,7 @@ def _word(text: Bytes, begin: int, end: int) -> int:
 
 @inlined
 def is_missing(text: Bytes, begin: int, end: int) -> bool:
-    return end - begin <= 4 and _word(text, begin, end) in _MISSING
+    return end - begin <= LONGEST_MISSING and _word(text, begin, end) in _MISSING
 
 
 @inlined

@@ -26,9 +26,9 @@ def aligned(table: Table) -> Table:
     """A copy of `table` that starts on a cache line, so that no 64-byte record straddles two."""
     memory = np.empty(table.nbytes + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
-    copy = memory[start : start + table.nbytes].view(table.dtype)
-    copy[:] = table
-    return copy
+    copy = memory[start : start + table.nbytes]
+    copy[:] = table.view(np.uint8)  # several times quicker than field by field
+    return copy.view(table.dtype)
 
 
 def sized(table: Table, slots: int) -> Table:

@@ -209,3 +209,14 @@ def test_bytes_that_are_no_text_find_room():
         from_objects([{"t": bytes.fromhex("a6a6a9a6aea6b0a9a9aea9b0aeaeb0b0a6")}] * 50), learn=True
     )
     assert len(batch.slots) == batch.starts[-1] == 50 * 20
+
+
+def test_a_repeated_item_counts_once_in_short_and_long_rows():
+    chance, encoder = random.Random(0), Encoder()
+    items = [f"item{number}" for number in range(20_000)]
+    encoder.encode(from_objects([{"tags": items}, {"tags": items}]), learn=True)
+    # Slots a power of two apart meet in the table that finds repeats.
+    lists = [chance.choices(items[::1024], k=chance.choice([5, 40, 90])) for _ in range(200)]
+    batch = encoder.encode(from_objects([{"tags": tags} for tags in lists]), learn=True)
+    found = [list(map(encoder.name, row)) for row in np.split(batch.slots, batch.starts[1:-1])]
+    assert found == [[f"tags[]={tag}" for tag in dict.fromkeys(tags)] for tags in lists]

@@ -123,7 +123,7 @@ class PythonConsumer:
         return [TopicPartition(self._name, partition) for partition in partitions]
 
 
-class _ClosableProducer(KafkaProducer):
+class _ClosableProducer(KafkaProducer):  # type: ignore[misc]
     def flush(self, timeout: float | None = None) -> None:
         """`close` flushes first, and a timeout there would leave the sender's thread running."""
         with suppress(errors.KafkaTimeoutError):

@@ -17,6 +17,7 @@ from unflip.features.kinds import (
     TEXT,
     UNIQUE,
     UNSEEN,
+    is_settled_category,
     is_settled_column,
     may_turn_prose,
     note_category,
@@ -28,11 +29,11 @@ from unflip.features.words import is_prose, next_word
 from unflip_records.arrays import Flags, Indices, Ints, Signs
 from unflip_records.compiled import compiled, inlined
 from unflip_records.records import Cells
-from unflip_records.values import is_missing
+from unflip_records.values import LONGEST_MISSING, is_missing
 
 NO_CELL = -1
 WHOLE_CELL = -1
-_SHORT_ROW = 48
+_SHORT_ROW, _SHORT_MASK = 48, 4095
 FEATURE = np.dtype(
     [
         ("key", np.uint64),
@@ -129,6 +130,14 @@ def _read_row(
             batch.dense[np.uint64(row), np.uint64(field["column"])] = number
             field["numbers"] += learn
             continue
+        begin, end = cells.begin[np.uint64(cell)] + 0, cells.end[np.uint64(cell)] + 0
+        if number != number and is_settled_category(field) and end - begin > LONGEST_MISSING:
+            key, is_one_word = category_key(field["key"], number, cells.text, begin, end)
+            if is_one_word and count < len(work.features):
+                _put(work.features[np.uint64(count)], key, cell, WHOLE_CELL, WHOLE_CELL)
+                field["strings"] += learn
+                count += 1
+                continue
         if field["kind"] >= FIRST_UNUSED or field["kind"] == UNSEEN:
             continue
         is_typed = not (guess or cells.quoted[cell]) and field["kind"] in (OPEN, PROSE)
@@ -141,7 +150,6 @@ def _read_row(
             if learn:
                 note_number(field, number, guess)
             continue
-        begin, end = cells.begin[cell] + 0, cells.end[cell] + 0
         if number != number and is_missing(cells.text, begin, end):
             continue
         key, is_one_word = category_key(field["key"], number, cells.text, begin, end)
@@ -162,16 +170,17 @@ def _read_row(
 
 @inlined
 def _is_repeat(batch: Batch, work: Workspace, row: int, entry: int, slot: int, count: int) -> bool:
-    """Whether the row has `slot` already. A short row is quicker to search than a large table."""
-    if count <= _SHORT_ROW:
-        found = False
-        for earlier in range(batch.starts[row], entry):
-            found |= batch.slots[np.uint64(earlier)] == slot
-        return found
-    earlier = work.entry_of[slot]
-    if batch.starts[row] <= earlier < entry and batch.slots[earlier] == slot:
-        return True
-    work.entry_of[slot] = entry
+    """Whether the row has `slot` already. Short rows share a corner of the table, which stays in
+    the processor's cache, and are searched when two of their slots meet there.
+    """
+    is_short, first = count <= _SHORT_ROW, batch.starts[row]
+    place = np.uint64(slot & _SHORT_MASK if is_short else slot)
+    latest = work.entry_of[place] + 0
+    if first <= latest < entry:
+        for earlier in range(first if is_short else latest, latest + 1):
+            if batch.slots[earlier] == slot:
+                return True
+    work.entry_of[place] = entry
     return False
 
 
@@ -193,17 +202,18 @@ def encode_cells(
         is_read = usable[row] and work.infinite[row] == NO_CELL
         count = _read_row(cells, work, batch, row, learn, guess) if is_read else 0
         for index in range(count):
-            look_ahead(slots, work.features[index]["key"])
+            look_ahead(slots, work.features[np.uint64(index)]["key"])
         for index in range(count):
-            feature, size = work.features[index], slots.size[0]
+            feature, size = work.features[np.uint64(index)], slots.size[0]
             slot = slot_of(slots, feature["key"], batch.dense.shape[1], learn)
             if slot == UNKNOWN:
                 continue
             if slot == size:
                 work.origins[slot - first_new] = feature
             if not _is_repeat(batch, work, row, entry, slot, count):
-                batch.slots[entry] = slot
-                batch.values[entry], batch.measured[entry] = feature["value"], feature["measured"]
+                at = np.uint64(entry)
+                batch.slots[at] = slot
+                batch.values[at], batch.measured[at] = feature["value"], feature["measured"]
                 entry += 1
         batch.starts[row + 1] = entry
 

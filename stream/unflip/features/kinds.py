@@ -31,7 +31,8 @@ class Kind(IntEnum):
     RESERVED = 10  # a label, the id, or ignored on request
 
 
-UNSEEN, OPEN, NUMBER, _, TEXT, PROSE, UNIQUE, REPEATED_ID, COUNTER, TIMESTAMP, _ = map(int, Kind)
+UNSEEN, OPEN, NUMBER, CATEGORY, TEXT, PROSE, UNIQUE, REPEATED_ID, *_ = map(int, Kind)
+COUNTER, TIMESTAMP = int(Kind.COUNTER), int(Kind.TIMESTAMP)
 FIRST_UNUSED = COUNTER
 NOT_DENSE = -1
 
@@ -107,6 +108,13 @@ def is_settled_column(field: np.void) -> bool:
     """The common case, which needs none of the tests below."""
     is_settled = field["numbers"] > field["strings"] + _RUN_OF_NUMBERS
     return bool(is_settled & (field["column"] != NOT_DENSE) & (field["kind"] <= NUMBER))
+
+
+@inlined
+def is_settled_category(field: np.void) -> bool:
+    """Whether a string of one word is a category here, and can change nothing but the count."""
+    is_past_probation = (field["kind"] == OPEN) & (field["strings"] > PROBATION)
+    return bool(is_past_probation | (field["kind"] == CATEGORY) | (field["kind"] == REPEATED_ID))
 
 
 @inlined

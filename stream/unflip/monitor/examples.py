@@ -8,7 +8,9 @@ from unflip.features.batch import Batch, concatenate
 from unflip.learners.losses import unbiased_loss, unbiased_slope
 from unflip.state import State
 from unflip_records.arrays import Floats, Indices, Ints, Signs
-from unflip_records.compiled import compiled, vectorised
+from unflip_records.compiled import compiled, prefetch, vectorised
+
+_AHEAD = 48  # entries: far enough for a fetch from memory to arrive
 
 
 class Targets(NamedTuple):
@@ -148,4 +150,5 @@ def _add_rows(
         for slot in range(dense.shape[1]):
             total[slot] += factor * dense[row, slot]
         for entry in range(starts[row], starts[row + 1]):
-            total[slots[entry]] += factor * values[entry]
+            prefetch(total, slots[np.uint64(min(entry + _AHEAD, len(slots) - 1))])
+            total[np.uint64(slots[np.uint64(entry)])] += factor * values[np.uint64(entry)]

@@ -13,6 +13,7 @@ from unflip.monitor.stores import RecentExamples, SpilledExamples
 from unflip.monitor.window import checked_window, window_shares
 from unflip.state import Alignment, State, grown
 from unflip_records.arrays import Floats, Indices, Signs
+from unflip_records.compiled import compiled
 
 
 class Regret(NamedTuple):
@@ -177,9 +178,13 @@ def _with_true_labels(examples: Examples, true: Signs) -> Examples:
     return examples._replace(targets=targets).take(np.flatnonzero(true))
 
 
+@compiled
 def _add_in_order(total: Floats, terms: Floats) -> None:
     """Add to `total[0]` term by term. A plain sum pairs them up, so blocks would matter."""
-    total[0] = np.cumsum(np.concatenate([total[:1], terms]))[-1]
+    so_far = total[0]
+    for term in terms:
+        so_far += term
+    total[0] = so_far
 
 
 def _places(alignment: Alignment, width: int) -> Indices:
