@@ -1,4 +1,4 @@
-"""Run some or all of the speed benchmarks. They need about 4 GB in the temporary folder."""
+"""Run some or all of the speed benchmarks. They need about 6 GB in the temporary folder."""
 
 import argparse
 import os

@@ -76,7 +76,7 @@ def is_missing(text: Bytes, begin: int, end: int) -> bool:
 
 
 @inlined
-def _trimmed(text: Bytes, begin: int, end: int) -> tuple[int, int]:
+def trimmed(text: Bytes, begin: int, end: int) -> tuple[int, int]:
     """The span without spaces around it, no-break spaces included."""
     while begin < end:
         if byte_at(text, begin) <= SPACE:
@@ -111,7 +111,7 @@ def _read_texts(cells: Cells, marks: Bytes) -> None:
     for cell in range(len(cells.number)):
         if cells.number[cell] == cells.number[cell]:
             continue
-        begin, end = _trimmed(text, cells.begin[cell] + 0, cells.end[cell] + 0)
+        begin, end = trimmed(text, cells.begin[cell] + 0, cells.end[cell] + 0)
         cells.begin[cell], cells.end[cell] = begin, end
         if begin < end and not _MAY_START_VALUE[byte_at(text, begin)]:
             continue

@@ -12,9 +12,10 @@ from unflip_records.decimals import scan_decimal
 from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.objects import Event, from_objects
 from unflip_records.records import Cells, Problem, Records, writable
-from unflip_records.values import read_values
+from unflip_records.values import read_values, trimmed
 
 _UNUSUAL = -1
+Outline = tuple[int, int]  # of a column's name: its length in bytes, and its first byte
 
 
 def parse_rows(
@@ -24,11 +25,10 @@ def parse_rows(
     rows = len(begins)
     room = min(rows * len(columns), len(data) + rows + len(columns))
     cells, unusual = Cells.room_for(rows, room, writable(data)), np.empty(rows, np.bool_)
-    _scan_rows(
-        begins, ends, ord(delimiter), np.frombuffer(marks.encode(), np.uint8), cells, unusual
-    )
+    mark_bytes = np.frombuffer(marks.encode(), np.uint8)
+    outer_names = _outline(columns[0]), _outline(columns[-1])
+    _scan_rows(begins, ends, ord(delimiter), mark_bytes, outer_names, cells, unusual)
     records = read_values(Records(columns, cells.filled(), tabular=True), marks.encode())
-    _flag_header_rows(records, unusual)
     if not unusual.any():
         return records
     at = np.flatnonzero(unusual)
@@ -59,17 +59,9 @@ def load_row(raw: bytes, delimiter: str, columns: list[str]) -> Event | Problem:
     return dict(zip(columns, cells, strict=True))
 
 
-def _flag_header_rows(records: Records, unusual: Flags) -> None:
-    """Files that were joined end to end repeat their header. Flag the rows that may be one."""
-    cells, rows = records.cells, np.flatnonzero(~unusual)
-    for index in (0, len(records.fields) - 1):
-        at = cells.starts[rows] + index
-        name = records.fields[index].encode()
-        rows = rows[
-            (cells.text[cells.begin[at]] == name[0])
-            & (cells.end[at] - cells.begin[at] == len(name))
-        ]
-    unusual[rows] = True
+def _outline(name: str) -> Outline:
+    spelled = name.encode()
+    return len(spelled), spelled[0]
 
 
 @inlined
@@ -115,12 +107,28 @@ def _scan_row(cells: Cells, first: int, at: int, stop: int, delimiter: int, mark
     return at > stop
 
 
+@inlined
+def _may_be_name(cells: Cells, cell: int, name: Outline) -> bool:
+    begin, end = trimmed(cells.text, cells.begin[cell] + 0, cells.end[cell] + 0)
+    return end - begin == name[0] and byte_at(cells.text, begin) == name[1]
+
+
 @compiled
 def _scan_rows(
-    begins: Ints, ends: Ints, delimiter: int, marks: Bytes, cells: Cells, unusual: Flags
+    begins: Ints,
+    ends: Ints,
+    delimiter: int,
+    marks: Bytes,
+    outer_names: tuple[Outline, Outline],
+    cells: Cells,
+    unusual: Flags,
 ) -> None:
+    """Files that were joined end to end repeat their header. A row that may be one is unusual."""
     for row in range(len(begins)):
         first, fits = cells.starts[row], ends[row] - begins[row] <= MAX_RECORD_BYTES
         is_plain = fits and _scan_row(cells, first, begins[row], ends[row], delimiter, marks)
-        unusual[row] = not is_plain
+        unusual[row] = not is_plain or (
+            _may_be_name(cells, first, outer_names[0])
+            and _may_be_name(cells, first + len(marks) - 1, outer_names[1])
+        )
         cells.starts[row + 1] = first + len(marks) * is_plain
