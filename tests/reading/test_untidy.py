@@ -44,6 +44,9 @@ FORMS = {
     "thousands.csv": as_csv(changed(ROWS, price=lambda row: f"${row['price']:,}")),
     "trailing-minus.csv": re.sub(r",-([\d.]+)", r",\1-", CSV),
     "no-break-spaces.csv": as_csv(changed(ROWS, note=lambda row: row["note"].replace(" ", "\xa0"))),
+    "no-break-in-some-categories.csv": as_csv(
+        changed(ROWS, city=lambda row: row["city"].replace(" ", "\xa0", row["id"] % 2))
+    ),
     "all-quoted.csv": as_csv(ROWS, quoting=csv.QUOTE_ALL),
     "line-breaks.csv": as_csv(changed(ROWS, note=lambda row: row["note"].replace(" ", "\n"))),
     "blank-rows.csv": "\n\n" + CSV.replace("\n", "\n\n,,,,,,\n"),

@@ -8,7 +8,7 @@ import hashlib
 import numpy as np
 
 from unflip_records.arrays import Bytes
-from unflip_records.characters import byte_at
+from unflip_records.characters import SPACE, byte_at
 from unflip_records.compiled import inlined
 
 Key = np.uint64
@@ -36,6 +36,17 @@ def finished(key: Key) -> Key:
 
 
 @inlined
+def _phrase_key(field: Key, text: Bytes, at: int, end: int) -> Key:
+    """A no-break space counts as a plain one, since nobody can see which they have typed."""
+    key = extended(field, CATEGORY)
+    while at < end:
+        is_no_break = byte_at(text, at) == 0xC2 and at + 1 < end and byte_at(text, at + 1) == 0xA0
+        key = extended(key, SPACE if is_no_break else byte_at(text, at))
+        at += 1 + is_no_break
+    return key
+
+
+@inlined
 def category_key(field: Key, number: float, text: Bytes, begin: int, end: int) -> tuple[Key, bool]:
     """A category's key, and whether it is plain ASCII with no space, which one pass shows too.
 
@@ -48,4 +59,4 @@ def category_key(field: Key, number: float, text: Bytes, begin: int, end: int) -
     for at in range(begin, end):
         byte = byte_at(text, at)
         key, is_one_word = extended(key, byte), is_one_word & (byte > 32) & (byte < 128)
-    return finished(key), is_one_word
+    return finished(key if is_one_word else _phrase_key(field, text, begin, end)), is_one_word
