@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# As pip does for any other package. Under PYTHONDONTWRITEBYTECODE every process would do it anew.
+BYTECODE := $(BIN)/python -m compileall -q stream connectors
 
 .PHONY: demo live test lint bench
 
@@ -17,6 +19,7 @@ live: $(VENV)/.core
 # Many tests wait for servers, so three workers suit even two cores.
 test: $(VENV)/.test
 	find stream connectors -name '*.nb[ci]' -delete
+	$(BYTECODE)
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.dev
@@ -26,6 +29,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
+	$(BYTECODE)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.workers
