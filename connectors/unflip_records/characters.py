@@ -19,5 +19,11 @@ def byte_at(text: Bytes, at: int) -> int:
 
 
 @inlined
+def is_no_break_space(text: Bytes, at: int) -> bool:
+    """In UTF-8, so two bytes from `at` on must exist."""
+    return byte_at(text, at) == 0xC2 and byte_at(text, at + 1) == 0xA0
+
+
+@inlined
 def is_digit(byte: int) -> bool:
     return ZERO <= byte <= NINE

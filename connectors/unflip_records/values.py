@@ -7,7 +7,16 @@ import unicodedata
 import numpy as np
 
 from unflip_records.arrays import Bytes
-from unflip_records.characters import COMMA, LOWER_CASE_BIT, MINUS, POINT, SPACE, byte_at, is_digit
+from unflip_records.characters import (
+    COMMA,
+    LOWER_CASE_BIT,
+    MINUS,
+    POINT,
+    SPACE,
+    byte_at,
+    is_digit,
+    is_no_break_space,
+)
 from unflip_records.compiled import compiled, inlined
 from unflip_records.decimals import ASK_PYTHON, scan_decimal
 from unflip_records.records import Cells, Records
@@ -83,9 +92,9 @@ def trimmed(text: Bytes, begin: int, end: int) -> tuple[int, int]:
             begin += 1
         elif byte_at(text, end - 1) <= SPACE:
             end -= 1
-        elif end - begin > 1 and text[begin] == 0xC2 and text[begin + 1] == 0xA0:
+        elif end - begin > 1 and is_no_break_space(text, begin):
             begin += 2
-        elif end - begin > 1 and text[end - 2] == 0xC2 and text[end - 1] == 0xA0:
+        elif end - begin > 1 and is_no_break_space(text, end - 2):
             end -= 2
         else:
             break

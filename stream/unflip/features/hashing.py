@@ -8,7 +8,7 @@ import hashlib
 import numpy as np
 
 from unflip_records.arrays import Bytes
-from unflip_records.characters import SPACE, byte_at
+from unflip_records.characters import SPACE, byte_at, is_no_break_space
 from unflip_records.compiled import inlined
 
 Key = np.uint64
@@ -40,7 +40,7 @@ def _phrase_key(field: Key, text: Bytes, at: int, end: int) -> Key:
     """A no-break space counts as a plain one, since nobody can see which they have typed."""
     key = extended(field, CATEGORY)
     while at < end:
-        is_no_break = byte_at(text, at) == 0xC2 and at + 1 < end and byte_at(text, at + 1) == 0xA0
+        is_no_break = at + 1 < end and is_no_break_space(text, at)
         key = extended(key, SPACE if is_no_break else byte_at(text, at))
         at += 1 + is_no_break
     return key
