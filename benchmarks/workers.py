@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from benchmarks.kafka import make_events
 from tests.kafka.broker import Broker, any_broker
-from unflip.engine.workers.rounds import WARM_UP
+from unflip.runtime.workers.rounds import WARM_UP
 
 FEATURES = 10
 PER_PARTITION = 25_000  # under 4 MiB; the mock keeps 5

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from river import linear_model, optim, preprocessing
 
+from unflip.learners.arguments import labels_of
 from unflip.learners.base import Scored
 from unflip.learners.classifier import BinaryClassifier
-from unflip.learners.targets import labels_of
 
 
 def prequential(model: BinaryClassifier, X: Any, seen: np.ndarray, audit: Any = None) -> Scored:

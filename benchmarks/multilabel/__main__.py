@@ -14,7 +14,7 @@ from benchmarks.multilabel import learners
 from benchmarks.multilabel.data import AS_GIVEN, NOISES, as_dicts, split
 from benchmarks.multilabel.footprint import stream_delicious
 from unflip import MiniBatchNMLD
-from unflip.monitor.multilabel_suspects import find_suspects
+from unflip.monitors.label_sets.suspects import find_suspects
 
 CORE_SETS = ("medical", "enron", "scene", "yeast")
 OTHER_SETS = ("emotions", "slashdot", "corel5k", "20ng", "tmc2007_500")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from unflip import MiniBatchNMLD
-from unflip.monitor.multilabel import MultiLabelMonitor
+from unflip.monitors.label_sets.quality import MultiLabelMonitor
 from unflip_records.objects import from_objects
 
 BLOCK = 1024

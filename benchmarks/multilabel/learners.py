@@ -10,9 +10,9 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.multilabel.data import Split, as_dicts
 from unflip import NMLD, MiniBatchNMLD
-from unflip.features.tags import Tags
 from unflip.learners.base import ScoredTags
-from unflip.monitor.multilabel import evaluate
+from unflip.monitors.label_sets.quality import evaluate
+from unflip.targets.tags import Tags
 
 
 def batch(data: Split, **settings) -> ScoredTags:

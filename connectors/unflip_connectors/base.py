@@ -1,37 +1,11 @@
 """What the engine needs from a source and from a sink."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from unflip_records.arrays import Ints
-from unflip_records.records import Records
+from unflip_records.blocks import Block, Position
 
-Position = dict[str, Any]  # JSON, stored in checkpoints
 Mark = list[int]  # a file's length, and a checksum of its last bytes
-
-
-@dataclass
-class Block:
-    """Records read in one go, with the place of each."""
-
-    records: Records
-    source: str  # a file's name or a topic's address, with no secret in it
-    places: dict[str, Ints]  # per record: "line", or "row", or "partition" and "offset"
-    raw: Callable[[int], str]  # a record as it came, for the rejects file
-    position: Position  # where reading resumes after this block
-
-    @property
-    def size(self) -> int:
-        return len(self.records)
-
-    def origin(self, row: int) -> dict[str, Any]:
-        return {"source": self.source, **{unit: int(n[row]) for unit, n in self.places.items()}}
-
-    def where(self, row: int) -> str:
-        """A record's origin in words, such as `clicks.csv line 1042`."""
-        (_, source), *places = self.origin(row).items()
-        return " ".join([source, *(f"{unit} {number}" for unit, number in places)])
 
 
 class Range(NamedTuple):

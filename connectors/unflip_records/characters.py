@@ -3,7 +3,7 @@
 import numpy as np
 
 from unflip_records.arrays import Bytes
-from unflip_records.compiled import inlined
+from unflip_records.jit import inlined
 
 SPACE, TAB, LINE_FEED, RETURN, END_OF_FILE = b" \t\n\r\x1a"
 POINT, COMMA, PLUS, MINUS, ZERO, NINE, LOWER_E = b".,+-09e"

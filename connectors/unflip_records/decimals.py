@@ -6,7 +6,7 @@ import numpy as np
 
 from unflip_records.arrays import Bytes
 from unflip_records.characters import LOWER_CASE_BIT, LOWER_E, MINUS, PLUS, ZERO, byte_at, is_digit
-from unflip_records.compiled import inlined
+from unflip_records.jit import inlined
 
 ASK_PYTHON = np.inf  # stands for a number that is too long, too large or too close to call
 

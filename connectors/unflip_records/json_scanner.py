@@ -23,8 +23,8 @@ from unflip_records.characters import (
     byte_at,
     is_digit,
 )
-from unflip_records.compiled import compiled, inlined
 from unflip_records.decimals import scan_decimal
+from unflip_records.jit import compiled, inlined
 from unflip_records.limits import MAX_DEPTH, MAX_NAME_BYTES, MAX_VALUES
 from unflip_records.records import Cells
 

@@ -17,8 +17,8 @@ from unflip_records.characters import (
     is_digit,
     is_no_break_space,
 )
-from unflip_records.compiled import compiled, inlined
 from unflip_records.decimals import ASK_PYTHON, scan_decimal
+from unflip_records.jit import compiled, inlined
 from unflip_records.records import Cells, Records
 
 MISSING_SPELLINGS = frozenset(

@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from unflip.engine.loading import load
     from unflip.learners.auto import AutoClassifier
     from unflip.learners.fourier import RandomFourierFeatures
+    from unflip.learners.linear.unbiased import UnbiasedClassifier
+    from unflip.learners.linear.weighted import WeightedClassifier
     from unflip.learners.nmld.batch import NMLD
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
-    from unflip.learners.unbiased import UnbiasedClassifier
-    from unflip.learners.weighted import WeightedClassifier
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,8 +29,8 @@ _HOMES = {
     "AutoClassifier": "learners.auto",
     "MiniBatchNMLD": "learners.nmld.minibatch",
     "RandomFourierFeatures": "learners.fourier",
-    "UnbiasedClassifier": "learners.unbiased",
-    "WeightedClassifier": "learners.weighted",
+    "UnbiasedClassifier": "learners.linear.unbiased",
+    "WeightedClassifier": "learners.linear.weighted",
     "load": "engine.loading",
 }
 

@@ -34,7 +34,7 @@ def test_an_option_that_needs_one_process_is_refused(cli, sharing, arguments, na
 
 
 def test_an_unreachable_scheduler_is_named(cli, monkeypatch):
-    monkeypatch.setattr("unflip.engine.workers.cluster._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("unflip.runtime.workers.cluster._CONNECT_SECONDS", 0.3)
     address = f"127.0.0.1:{free_port()}"
 
     error = cli.refusal("replay", "log.csv", "--scheduler", address)

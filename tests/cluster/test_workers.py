@@ -334,7 +334,7 @@ def test_a_worker_with_another_version_is_refused(cli, dask, logs, tmp_path):
 
 
 def test_a_cluster_without_workers_is_waited_for_and_then_given_up(cli, dask, logs, monkeypatch):
-    monkeypatch.setattr("unflip.engine.workers.cluster._WORKER_SECONDS", 0.2)
+    monkeypatch.setattr("unflip.runtime.workers.cluster._WORKER_SECONDS", 0.2)
     monkeypatch.setattr("distributed.Client.nthreads", lambda _: {})
 
     error = cli("replay", logs["numbers"][1], *dask.arguments, status=1).err

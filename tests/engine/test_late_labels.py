@@ -7,8 +7,8 @@ import pytest
 from tests.logs import changed, lines_of, orders, tagged, without, write
 from unflip import AutoClassifier
 from unflip.engine.job import Job
-from unflip.engine.settings import Settings
-from unflip_connectors.base import Block
+from unflip.options.settings import Settings
+from unflip_records.blocks import Block
 from unflip_records.objects import from_objects
 
 ROWS = orders(600)

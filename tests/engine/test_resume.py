@@ -14,9 +14,9 @@ import pytest
 from tests.engine.test_late_labels import delayed, event, label
 from tests.logs import as_csv, as_jsonl, changed, lines_of, orders, tagged, write
 from tests.processes import assert_same_state, checkpointed, kill_repeatedly, started, unflip
+from unflip.checkpoint import archive
+from unflip.checkpoint.folder import StateFolder
 from unflip.engine.loading import read_saved
-from unflip.engine.storage import checkpoint
-from unflip.engine.storage.folder import StateFolder
 
 ROWS = changed(orders(900), price=lambda row: "inf" if row["id"] % 97 == 0 else row["price"])
 OUTPUTS = ("predictions.jsonl", "suspects.jsonl", "rejects.jsonl")
@@ -134,7 +134,7 @@ def test_a_state_with_no_whole_checkpoint_is_never_started_afresh(cli):
 
 def test_a_newer_format_is_refused(cli, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
+        later.setattr(archive, "FORMAT", archive.FORMAT + 1)
         cli(*run_in("state", write("a.csv", ROWS)))
     for command in (run_in("state", "a.csv"), ("inspect", "state"), ("predict", "state", "a.csv")):
         assert "Upgrade unflip" in cli.refusal(*command)

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from unflip import AutoClassifier, UnbiasedClassifier, WeightedClassifier
 from unflip.features.batch import Batch
-from unflip.learners.targets import labels_of
+from unflip.learners.arguments import labels_of
 
 NOISE = (0.3, 0.1)
 CLASSIFIERS = [AutoClassifier, UnbiasedClassifier, WeightedClassifier]

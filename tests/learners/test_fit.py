@@ -6,7 +6,7 @@ from sklearn.svm import LinearSVC
 
 from tests.learners.streams import NOISE, flipped, two_classes, words
 from unflip import UnbiasedClassifier, WeightedClassifier
-from unflip.learners.losses import LOSSES
+from unflip.learners.linear.losses import LOSSES
 
 RAW = {"intercept": False, "standardize": False}
 

@@ -15,7 +15,7 @@ from tests.learners.streams import (
     two_classes,
     words,
 )
-from unflip.learners.targets import labels_of
+from unflip.learners.arguments import labels_of
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import njit
 
-from unflip.learners.losses import LOSSES, unbiased_loss, unbiased_slope
+from unflip.learners.linear.losses import LOSSES, unbiased_loss, unbiased_slope
 
 CLEAN_LOSSES = {
     "logistic": lambda t, y: np.logaddexp(0, -y * t),

@@ -13,7 +13,7 @@ from tests.learners.streams import (
 )
 from unflip import UnbiasedClassifier
 from unflip.features.scaling import Scaler
-from unflip.learners.losses import LOSSES
+from unflip.learners.linear.losses import LOSSES
 
 
 def scaled(X):

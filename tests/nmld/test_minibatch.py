@@ -22,8 +22,8 @@ from tests.nmld.streams import (
 )
 from unflip import NMLD, MiniBatchNMLD
 from unflip.features.batch import Batch
-from unflip.features.tags import Tags
-from unflip.monitor.multilabel_suspects import find_suspects
+from unflip.monitors.label_sets.suspects import find_suspects
+from unflip.targets.tags import Tags
 
 NOISES = ["missing:0.5", "extra:0.2", "dirty:0.5"]
 FORMS = {

@@ -6,11 +6,11 @@ import pytest
 from sklearn import metrics as sk
 
 from tests.nmld.streams import assert_same_state
-from unflip.features.tags import Tags
 from unflip.learners.base import Cleaned, ScoredTags
-from unflip.monitor.multilabel import MultiLabelMonitor, evaluate
-from unflip.monitor.multilabel_suspects import find_suspects
+from unflip.monitors.label_sets.quality import MultiLabelMonitor, evaluate
+from unflip.monitors.label_sets.suspects import find_suspects
 from unflip.state import Alignment
+from unflip.targets.tags import Tags
 
 NAMES = list("abcdefghij")
 NOTHING_PENDING = Cleaned(np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0)))

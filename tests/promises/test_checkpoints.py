@@ -16,7 +16,7 @@ from tests.logs import lines_of, orders, tagged, write
 from tests.processes import summary_of, unflip
 from tests.promises.interface import keys_of
 from unflip import load
-from unflip.engine.storage.checkpoint import FORMAT
+from unflip.checkpoint.archive import FORMAT
 
 STORED = Path(__file__).with_name("checkpoints")
 STOP = 150

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from tests.logs import as_csv, as_jsonl, orders
 from unflip.engine.job import Job
-from unflip.engine.scoring import blocks_of
-from unflip.engine.settings import Settings
+from unflip.options.settings import Settings
+from unflip.runtime.scoring import blocks_of
 from unflip_connectors.files.delimited import load_row, parse_rows
 from unflip_connectors.opening import SourceSpec
 from unflip_records.errors import InputError

@@ -2,8 +2,8 @@
 
 import time
 
-from unflip.engine.history import History
-from unflip.engine.snapshot import Health, Snapshot
+from unflip.runtime.history import History
+from unflip.runtime.snapshot import Health, Snapshot
 
 MARKUP = '</script><img src=x onerror="alert(1)"><b>&amp;\\\n<!--'
 

@@ -7,8 +7,8 @@ import numpy as np
 from unflip_connectors.files.dialect import read_row
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import LINE_FEED, QUOTE, RETURN, SPACE, byte_at
-from unflip_records.compiled import compiled, inlined
 from unflip_records.decimals import scan_decimal
+from unflip_records.jit import compiled, inlined
 from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.objects import Event, from_objects
 from unflip_records.records import Cells, Problem, Records, writable

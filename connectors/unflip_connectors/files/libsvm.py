@@ -6,8 +6,8 @@ import numpy as np
 
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import COLON, POINT, SPACE, byte_at
-from unflip_records.compiled import compiled, inlined
 from unflip_records.decimals import scan_decimal
+from unflip_records.jit import compiled, inlined
 from unflip_records.limits import MAX_VALUES, TOO_WIDE
 from unflip_records.records import LIST_SUFFIX, Cells, Problem, Records, writable
 from unflip_records.values import read_values

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from unflip_connectors.base import Position
 from unflip_records.arrays import Ints
+from unflip_records.blocks import Position
 from unflip_records.errors import InputError
 from unflip_records.records import Records, starts_of
 from unflip_records.tables import from_table

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from unflip_connectors.base import Block, Position, Range, SourceStatus
+from unflip_connectors.base import Range, SourceStatus
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.streams import STDIN, WAIT_SECONDS, display_name, is_pipe
 from unflip_connectors.files.text import TextFile
 from unflip_records.arrays import Ints
+from unflip_records.blocks import Block, Position
 from unflip_records.errors import InputError
 from unflip_records.objects import from_objects
 from unflip_records.records import Records

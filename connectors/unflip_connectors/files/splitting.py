@@ -20,7 +20,7 @@ from unflip_records.characters import (
     TAB,
     byte_at,
 )
-from unflip_records.compiled import compiled, inlined
+from unflip_records.jit import compiled, inlined
 
 # A quote that is still open after this many lines or bytes is taken for a stray one.
 _MAX_QUOTED_LINES, _MAX_QUOTED_BYTES = 1000, 1 << 20

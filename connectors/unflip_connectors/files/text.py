@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip_connectors.base import Position
 from unflip_connectors.files.arff import DATA_LINE
 from unflip_connectors.files.formats import Format, decoded, find_format, format_name
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.splitting import Spans
 from unflip_connectors.files.streams import WAIT_SECONDS, ByteStream
 from unflip_records.arrays import Ints
+from unflip_records.blocks import Position
 from unflip_records.errors import InputError
 from unflip_records.json_lines import is_utf8
 from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG

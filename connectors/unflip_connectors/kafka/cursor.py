@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip_connectors.base import Position
 from unflip_connectors.kafka.client import Bounds, Messages, Offsets
+from unflip_records.blocks import Position
 
 
 def to_position(offsets: Offsets) -> Position:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip_connectors.base import Block, Position, Range, SourceStatus
+from unflip_connectors.base import Range, SourceStatus
 from unflip_connectors.kafka.client import Messages, OutOfRange, Refused, Trouble, Unavailable
 from unflip_connectors.kafka.committer import Committer
 from unflip_connectors.kafka.connect import open_consumer
@@ -18,6 +18,7 @@ from unflip_connectors.kafka.shares import deal
 from unflip_connectors.kafka.topic import Topic
 from unflip_connectors.kafka.values import MessageBlock
 from unflip_connectors.kafka.watcher import Watcher
+from unflip_records.blocks import Block, Position
 from unflip_records.errors import InputError, RunError
 
 log = logging.getLogger("unflip")

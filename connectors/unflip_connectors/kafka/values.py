@@ -4,8 +4,8 @@ import re
 from functools import cached_property
 from typing import cast
 
-from unflip_connectors.base import Block, Position
 from unflip_records.arrays import Ints
+from unflip_records.blocks import Block, Position
 from unflip_records.json_lines import parse_messages
 from unflip_records.records import TOMBSTONE, Problem, Records
 

@@ -27,25 +27,16 @@ class _Stderr(logging.Handler):
 
 @cache
 def start_reporting() -> None:
-    from numba.core import event
-
-    class CompileNotice(event.Listener):
-        is_told = False
-
-        def on_start(self, _: object) -> None:
-            if not self.is_told:
-                self.is_told = True
-                log.info(
-                    "Compiling for this processor. It is kept beside the code, or in "
-                    "NUMBA_CACHE_DIR, so that later runs start fast."
-                )
-
-        def on_end(self, _: object) -> None:
-            """One notice covers all that follows."""
+    from unflip_records.jit import on_first_compile
 
     log.addHandler(_Stderr())
     log.setLevel(logging.INFO)
-    event.register("numba:compile", CompileNotice())
+    on_first_compile(
+        lambda: log.info(
+            "Compiling for this processor. It is kept beside the code, or in NUMBA_CACHE_DIR, "
+            "so that later runs start fast."
+        )
+    )
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from unflip.cli.console import start_reporting
 from unflip.cli.summary import facts_of, show, show_summary, table_of
 from unflip.engine.job import Job
 from unflip.engine.loading import job_in, read_saved
-from unflip.engine.settings import flag, shown
+from unflip.options.settings import flag, shown
 
 _INTERNAL = ("fingerprint", "format")
 

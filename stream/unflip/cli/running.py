@@ -13,12 +13,12 @@ from typing import Any
 
 from unflip.cli import options
 from unflip.cli.console import progress_bar, start_reporting
-from unflip.engine import scoring
 from unflip.engine.ledger import Ledger
 from unflip.engine.loading import job_in, read_saved
-from unflip.engine.plan import Plan, check_destinations
-from unflip.engine.snapshot import Snapshot
-from unflip.engine.starting import open_outputs, open_session, reading_for
+from unflip.runtime import scoring
+from unflip.runtime.plan import Plan, check_destinations
+from unflip.runtime.snapshot import Snapshot
+from unflip.runtime.starting import open_outputs, open_session, reading_for
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.opening import SourceSpec

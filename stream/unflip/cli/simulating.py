@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from unflip.cli import options
 from unflip.cli.running import kafka_settings
-from unflip.engine import simulation
-from unflip.engine.settings import parse_injection, parse_rates
 from unflip.noise.injection import Injection
 from unflip.noise.synthetic import BinaryStream, MultiLabelStream
+from unflip.options.settings import parse_injection, parse_rates
+from unflip.runtime import simulation
 from unflip_records.errors import InputError
 
 _LABELS = 8

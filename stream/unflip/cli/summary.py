@@ -11,7 +11,7 @@ from rich.table import Table
 
 from unflip.cli.console import printable
 from unflip.engine.checks import listing
-from unflip.engine.snapshot import Summary
+from unflip.runtime.snapshot import Summary
 
 _BASES = ("observed", "estimated", "true", "test")
 _DIRTIEST = 5

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from unflip.engine.settings import Settings, flag
-from unflip.engine.snapshot import Summary
-from unflip.features.labels import MANY_CLASSES
-from unflip.features.roles import is_named
-from unflip_connectors.base import Block
+from unflip.options.settings import Settings, flag
+from unflip.runtime.snapshot import Summary
+from unflip.schema import is_named
+from unflip.targets.binary import MANY_CLASSES
+from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 
 _FIELD_OPTIONS = ("true_label", "audit_label", "id", "ignore", "text", "categorical", "numeric")

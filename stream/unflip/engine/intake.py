@@ -3,12 +3,12 @@
 import numpy as np
 
 from unflip.engine import checks
-from unflip.engine.settings import Settings
-from unflip.engine.steps import Answers, Stamps, Step
 from unflip.engine.tasks.base import Task
-from unflip.features.encoding import Substance
-from unflip_connectors.base import Block
+from unflip.features.cell_loop import Content
+from unflip.options.settings import Settings
+from unflip.steps import Labels, Origins, Step
 from unflip_records.arrays import Signs
+from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
 
@@ -22,7 +22,7 @@ def take_in(
     is_labels: bool,
     needs_label: bool,
 ) -> tuple[Step, Signs]:
-    """The usable rows, each with its `Substance`. Every other record is given a problem."""
+    """The usable rows, each with its `Content`. Every other record is given a problem."""
     records = block.records
     fields = task.encoder.roles.fields_of(records.fields)
     if needs_label and not (is_labels and fields["audit_label"]):
@@ -32,26 +32,26 @@ def take_in(
             f"{block.source}: no column {settings.id!r} to join by. Name it with --id."
         )
     answers = task.read_labels(records, fields)
-    stamps = Stamps.of_block(block, first_event, fields["id"])
-    substance = _substance(records, task, answers, stamps, is_labels)
+    origins = Origins.of_block(block, first_event, fields["id"])
+    content = _content(records, task, answers, origins, is_labels)
     if is_labels:
         needs = f"a late label needs {settings.id!r} and {settings.label[0]!r}"
-        for row in np.flatnonzero(substance).tolist():
+        for row in np.flatnonzero(content).tolist():
             records.problems.setdefault(row, Problem("bad_label", needs))
-    batch = task.encoder.encode(records, learn=True, wanted=substance != Substance.NONE)
+    batch = task.encoder.encode(records, learn=True, wanted=content != Content.NONE)
     rows = np.flatnonzero(records.usable())
-    return Step(batch, answers, stamps).take(rows), substance[rows]
+    return Step(batch, answers, origins).take(rows), content[rows]
 
 
-def _substance(
-    records: Records, task: Task, answers: Answers, stamps: Stamps, is_labels: bool
+def _content(
+    records: Records, task: Task, answers: Labels, origins: Origins, is_labels: bool
 ) -> Signs:
     """Only a record with an id and a label can be a late label. The others count as features."""
-    substance = np.full(len(records), Substance.FEATURES, np.int8)
+    content = np.full(len(records), Content.FEATURES, np.int8)
     labelled = answers.labelled & records.usable()
-    if stamps.ids and labelled.any():
-        found = np.zeros_like(substance) if is_labels else task.encoder.substance(records)
-        rows = np.flatnonzero(labelled & (found != Substance.FEATURES))
-        rows = rows[np.array([id_ is not None for id_ in stamps.ids(rows)], np.bool_)]
-        substance[rows] = found[rows]
-    return substance
+    if origins.ids and labelled.any():
+        found = np.zeros_like(content) if is_labels else task.encoder.content(records)
+        rows = np.flatnonzero(labelled & (found != Content.FEATURES))
+        rows = rows[np.array([id_ is not None for id_ in origins.ids(rows)], np.bool_)]
+        content[rows] = found[rows]
+    return content

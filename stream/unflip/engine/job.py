@@ -9,20 +9,20 @@ import numpy as np
 
 from unflip.engine import checks
 from unflip.engine.intake import take_in
-from unflip.engine.late import held
-from unflip.engine.late.join import Join, Move
 from unflip.engine.ledger import Ledger
-from unflip.engine.outputs import Outputs
-from unflip.engine.settings import Settings
-from unflip.engine.snapshot import Summary
-from unflip.engine.steps import Stamps, Step, Suspects
 from unflip.engine.tasks.base import Settle, Task
-from unflip.features.labels import classes
-from unflip.features.tag_reader import holds_sets
 from unflip.features.vocabulary import CAPACITY
+from unflip.join import held
+from unflip.join.matching import Join, Move
+from unflip.options.settings import Settings
+from unflip.runtime.outputs import Outputs
+from unflip.runtime.snapshot import Summary
 from unflip.state import State
-from unflip_connectors.base import Block
+from unflip.steps import Origins, Step, Suspects
+from unflip.targets.binary import classes
+from unflip.targets.tag_reader import holds_sets
 from unflip_records.arrays import Flags, Ints
+from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 
 _ESTIMATES = ("rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval", "identified")
@@ -84,22 +84,22 @@ class Job:
             if not self._is_sized_up:
                 self.size_up(block)
         needs_label = is_labels or not conditions.has_label_source
-        step, substance = take_in(
+        step, content = take_in(
             block, self.task, self.settings, number, is_labels=is_labels, needs_label=needs_label
         )
-        if conditions.is_shared_out and not substance.all():
-            where = block.where(int(step.stamps.events[substance.argmin()]) - number)
+        if conditions.is_shared_out and not content.all():
+            where = block.where(int(step.origins.events[content.argmin()]) - number)
             raise InputError(
                 f"{where} is a late label. Its event may be on another worker, "
                 "so run this job without --workers and --scheduler."
             )
         self.outputs.write_rejects(block, self.ledger.count(block))
-        if conditions.is_shared_out or self.join.lets_pass(step, substance):
+        if conditions.is_shared_out or self.join.lets_pass(step, content):
             self._learn_at_once(step)
             return
         before = self.join.labels_taken
         events = held.pack(step, with_places=conditions.with_places or bool(self.outputs.topics))
-        self._make(self.join.route(events, substance.tolist()))
+        self._make(self.join.route(events, content.tolist()))
         self.ledger.outcomes["label_only"] += self.join.labels_taken - before
 
     def pass_time(self, seconds: float) -> None:
@@ -135,9 +135,9 @@ class Job:
     def _make(self, moves: list[Move]) -> None:
         for part in self._parts(len(moves)):
             events, answers, is_first = zip(*moves[part[0] : part[-1] + 1], strict=True)
-            stamps = Stamps.of([event.stamp for event in events])
+            origins = Origins.of([event.stamp for event in events])
             step = Step(
-                held.unpack(events, self.encoder.keys), self.task.answers_of(answers), stamps
+                held.unpack(events, self.encoder.keys), self.task.labels_of_rows(answers), origins
             )
             self._learn(step, np.array(is_first), partial(held.settle, events, is_first))
 
@@ -147,7 +147,7 @@ class Job:
         if "predictions" in self.outputs.sinks:
             rows = np.flatnonzero(is_first)
             first = verdicts.take(rows)
-            self.outputs.write_predictions(step.stamps.take(rows), first, self.task.label_names())
+            self.outputs.write_predictions(step.origins.take(rows), first, self.task.label_names())
         self._note(suspects)
 
     def _note(self, suspects: Suspects | None) -> None:

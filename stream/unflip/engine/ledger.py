@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from unflip.engine.steps import Suspects
 from unflip.state import State
-from unflip_connectors.base import Block
+from unflip.steps import Suspects
 from unflip_records.arrays import Flags
+from unflip_records.blocks import Block
 from unflip_records.records import REASONS, TOMBSTONE
 
 log = logging.getLogger("unflip")
@@ -91,7 +91,7 @@ class Ledger:
         self._lately_read = self._lately_rejected = 0
 
     def note_suspects(self, suspects: Suspects) -> None:
-        if len(suspects.stamps.events) < _RECENT_SUSPECTS:
+        if len(suspects.origins.events) < _RECENT_SUSPECTS:
             self._suspects = self.suspects
         self._unlisted = suspects
 

@@ -4,10 +4,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from unflip.checkpoint import archive
+from unflip.checkpoint.folder import read_newest
 from unflip.engine.job import Job
-from unflip.engine.settings import Settings
-from unflip.engine.storage import checkpoint
-from unflip.engine.storage.folder import read_newest
+from unflip.options.settings import Settings
 from unflip.state import State
 from unflip_records.errors import InputError
 
@@ -22,7 +22,7 @@ def load(path: str | PathLike[str]) -> Any:
 
 
 def read_saved(path: Path) -> State:
-    state = read_newest(path)[0] if path.is_dir() else checkpoint.read(path)
+    state = read_newest(path)[0] if path.is_dir() else archive.read(path)
     if state is None:
         raise InputError(f"{path} holds no checkpoint.")
     return state

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from unflip.features.batch import Batch
-from unflip.features.encoding import (
+from unflip.features.cell_loop import (
     FEATURE,
     NO_CELL,
-    Substance,
+    Content,
     Workspace,
     encode_cells,
-    find_substance,
+    find_content,
 )
 from unflip.features.fields import BlockFields, FieldTable
 from unflip.features.frames import (
@@ -25,10 +25,10 @@ from unflip.features.frames import (
 )
 from unflip.features.kinds import FIRST_UNUSED, Kind, declared_kind
 from unflip.features.naming import slot_names
-from unflip.features.roles import Roles, folded
 from unflip.features.shortcuts import DenseRow, KnownFeatures
 from unflip.features.vocabulary import CAPACITY, Vocabulary
 from unflip.features.words import alphabet
+from unflip.schema import Roles, folded
 from unflip.state import State
 from unflip_records.arrays import Flags, Hashes, Indices, Signs
 from unflip_records.objects import Event, from_objects
@@ -84,16 +84,16 @@ class Encoder:
         sparse = batch.slots[used], batch.values[used], batch.measured[used]
         return Batch(batch.dense, batch.starts, *sparse, self.keys)
 
-    def substance(self, records: Records) -> Signs:
-        """The `Substance` of each record."""
+    def content(self, records: Records) -> Signs:
+        """The `Content` of each record."""
         kinds = self.fields.look_up(records, learn=True).rows["kind"]
         is_id = np.isin(kinds, (Kind.UNIQUE, Kind.REPEATED_ID))
-        at_most = np.where(is_id, Substance.BLANK, Substance.FEATURES).astype(np.int8)
-        at_most[kinds >= FIRST_UNUSED] = Substance.NONE
+        at_most = np.where(is_id, Content.BLANK, Content.FEATURES).astype(np.int8)
+        at_most[kinds >= FIRST_UNUSED] = Content.NONE
         for role, fields in self.roles.fields_of(records.fields).items():
             at_most[fields] *= declared_kind(role) != Kind.RESERVED
         found = np.zeros(len(records), np.int8)
-        find_substance(records.cells, at_most, found)
+        find_content(records.cells, at_most, found)
         return found
 
     def encode_one(self, x: Event, *, learn: bool) -> Batch:

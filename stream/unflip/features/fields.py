@@ -16,7 +16,7 @@ from unflip.features.kinds import (
     declared_kind,
     first_kind,
 )
-from unflip.features.roles import Roles, folded
+from unflip.schema import Roles, folded
 from unflip.state import State, grown
 from unflip_records.arrays import Flags, Ints
 from unflip_records.distinct import distinct

@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from unflip_records.arrays import Floats
-from unflip_records.compiled import compiled
+from unflip_records.jit import compiled
 from unflip_records.objects import from_objects
 from unflip_records.records import Cells, Records, writable
 

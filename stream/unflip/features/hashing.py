@@ -9,7 +9,7 @@ import numpy as np
 
 from unflip_records.arrays import Bytes
 from unflip_records.characters import SPACE, byte_at, is_no_break_space
-from unflip_records.compiled import inlined
+from unflip_records.jit import inlined
 
 Key = np.uint64
 # Each kind of feature starts from its own key, so that the category "7" is not the word "7".

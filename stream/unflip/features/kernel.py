@@ -9,7 +9,7 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.state import Alignment, State, grown
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
-from unflip_records.compiled import compiled, inlined
+from unflip_records.jit import compiled, inlined
 
 COMPONENTS = 256
 # The length of a mapped row. At 1 the learners' steps and priors, which suit standardised

@@ -10,9 +10,9 @@ from enum import IntEnum
 import numpy as np
 
 from unflip.features.hashing import Key
-from unflip.features.roles import Role
+from unflip.schema import Role
 from unflip_records.arrays import Indices
-from unflip_records.compiled import inlined
+from unflip_records.jit import inlined
 
 
 class Kind(IntEnum):

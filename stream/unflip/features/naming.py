@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.encoding import WHOLE_CELL
+from unflip.features.cell_loop import WHOLE_CELL
 from unflip_records.records import LIST_SUFFIX, Records
 
 

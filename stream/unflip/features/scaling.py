@@ -11,7 +11,7 @@ from unflip.features.batch import Batch
 from unflip.state import Alignment, State, grown
 from unflip.tables import Record, Table, aligned, as_numbers, from_numbers, record_type, sized
 from unflip_records.arrays import Flags, Floats, Indices, Ints
-from unflip_records.compiled import compiled, inlined
+from unflip_records.jit import compiled, inlined
 
 FEATURE = record_type(
     "count",  # of the values so far

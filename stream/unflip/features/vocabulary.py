@@ -8,7 +8,7 @@ import numpy as np
 from unflip.features.hashing import Key
 from unflip.state import State
 from unflip_records.arrays import Hashes, Indices, Ints
-from unflip_records.compiled import compiled, inlined, prefetch
+from unflip_records.jit import compiled, inlined, prefetch
 
 CAPACITY = 1 << 18  # past this, new features share the slots of old ones
 UNKNOWN = -1

@@ -12,7 +12,7 @@ import numpy as np
 from unflip.features.hashing import WORD, Key, extended, finished
 from unflip_records.arrays import Bytes, Indices
 from unflip_records.characters import byte_at
-from unflip_records.compiled import inlined
+from unflip_records.jit import inlined
 
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao

@@ -2,9 +2,9 @@
 
 from unflip.features.encoder import Encoder
 from unflip.learners.classifier import BinaryClassifier
-from unflip.learners.experts import Experts
-from unflip.learners.inputs import Inputs
-from unflip.learners.rule import RuleLearner
+from unflip.learners.linear.experts import Experts
+from unflip.learners.linear.inputs import Inputs
+from unflip.learners.linear.rule import RuleLearner
 from unflip.learners.settings import Noise, given_rates, threshold_of
 
 

@@ -3,13 +3,13 @@
 from typing import NamedTuple, Protocol
 
 from unflip.features.batch import Batch
-from unflip.features.tags import Tags
 from unflip.noise.rates import RateEstimate
 from unflip.state import Stateful
+from unflip.targets.tags import Tags
 from unflip_records.arrays import Flags, Floats, Ints, Signs
 
 
-class Labels(NamedTuple):
+class BinaryLabels(NamedTuple):
     """Binary labels per row: +1, -1, or 0 for none. A row with neither label is only scored."""
 
     seen: Signs
@@ -38,7 +38,7 @@ class RegretTerms(NamedTuple):
 
 
 class BinaryLearner(Stateful, Protocol):
-    def process(self, batch: Batch, labels: Labels) -> Scored:
+    def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
         """Score each row and then learn from it. Rows without labels change nothing."""
 
     def rates(self) -> RateEstimate:

@@ -7,10 +7,10 @@ import numpy as np
 from river import base
 
 from unflip.features.encoder import Encoder
-from unflip.learners.base import Labels, Scored
-from unflip.learners.outputs import DOUBT, OUTPUTS, PROBABILITY, SCORE
-from unflip.learners.rule import RuleLearner
-from unflip.learners.targets import NO_LABEL, labels_of, sign_of, weight_of
+from unflip.learners.arguments import NO_LABEL, labels_of, sign_of, weight_of
+from unflip.learners.base import BinaryLabels, Scored
+from unflip.learners.linear.outputs import DOUBT, OUTPUTS, PROBABILITY, SCORE
+from unflip.learners.linear.rule import RuleLearner
 from unflip.noise.rates import RateEstimate
 from unflip_records.arrays import Floats
 from unflip_records.objects import Event
@@ -88,7 +88,9 @@ class BinaryClassifier(base.MiniBatchClassifier):
             return learner.process_row(encoder.row.batch.dense, seen, audited, weight)
         if not isinstance(x, Mapping):
             raise ValueError(f"x must map feature names to values, not be a {type(x).__name__}.")
-        labels = Labels(np.full(1, seen, np.int8), np.full(1, audited, np.int8), np.full(1, weight))
+        labels = BinaryLabels(
+            np.full(1, seen, np.int8), np.full(1, audited, np.int8), np.full(1, weight)
+        )
         return np.array(learner.process(encoder.encode_one(x, learn=weight > 0), labels)[1:])
 
     def _score_many(self, X: Any, y: Any = None) -> Floats:
@@ -96,14 +98,14 @@ class BinaryClassifier(base.MiniBatchClassifier):
         parts = (scored[1:] for scored in self._process_many(X, labels, learn=False))
         return np.hstack([np.empty((OUTPUTS, 0)), *parts])
 
-    def _process_many(self, X: Any, labels: Labels, *, learn: bool) -> Iterator[Scored]:
+    def _process_many(self, X: Any, labels: BinaryLabels, *, learn: bool) -> Iterator[Scored]:
         start = 0
         for batch in self.encoder.encode_chunks(X, learn=learn):
             rows, start = slice(start, start + batch.rows), start + batch.rows
-            yield self.learner.process(batch, Labels._make(column[rows] for column in labels))
+            yield self.learner.process(batch, BinaryLabels._make(column[rows] for column in labels))
 
     @staticmethod
-    def _labels_to_learn(X: Any, y: Any, audit: Any, w: Any) -> Labels:
+    def _labels_to_learn(X: Any, y: Any, audit: Any, w: Any) -> BinaryLabels:
         labels = labels_of(_row_count(X), y, audit, w)
         missing = (labels.seen | labels.audited) == 0
         if missing.any():

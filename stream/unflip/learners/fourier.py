@@ -8,7 +8,7 @@ from river import base
 
 from unflip.features.encoder import Encoder
 from unflip.features.kernel import COMPONENTS, Frequencies
-from unflip.learners.inputs import Unscaled
+from unflip.learners.linear.inputs import Unscaled
 from unflip.learners.settings import positive_number, whole_number
 
 

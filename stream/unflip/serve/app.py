@@ -14,7 +14,7 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from unflip.engine.snapshot import Snapshot
+from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, metrics, views
 from unflip.serve.predict import Predict, answer
 

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from unflip import __version__
-from unflip.engine.snapshot import LATENCY_BUCKETS, Health, Snapshot, Summary
+from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot, Summary
 from unflip.serve.views import dirtiest_labels
 
 MAX_LABELS = 50

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from unflip.engine.snapshot import Snapshot
+from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, views
 from unflip_records.errors import RunError
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from unflip.engine.snapshot import Snapshot
+from unflip.runtime.snapshot import Snapshot
 from unflip.serve.app import make_app
 from unflip.serve.predict import Predict
 from unflip_records.errors import InputError

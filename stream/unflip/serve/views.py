@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from unflip.engine.snapshot import Snapshot, Summary
+from unflip.runtime.snapshot import Snapshot, Summary
 
 LABELS_ON_PAGE = 20
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
-from unflip.engine.steps import Answers, Step, Suspects, Verdicts
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.features.roles import Role
+from unflip.schema import Role
 from unflip.state import State
+from unflip.steps import Labels, Predictions, Step, Suspects
 from unflip_records.arrays import Floats, Indices
 from unflip_records.records import Records
 
 FieldsByRole = dict[Role | None, list[int]]
 # Gives each row the prediction made when its event first came, which a late label is judged by.
-Settle = Callable[[Verdicts], Verdicts]
+Settle = Callable[[Predictions], Predictions]
 
 
 class Task(Protocol):
@@ -25,13 +25,13 @@ class Task(Protocol):
     injected: int  # labels so far, which numbers the coin for the next
     negative: Any  # the label that --unlabelled-as-negative gives
 
-    def read_labels(self, records: Records, fields: FieldsByRole) -> Answers:
+    def read_labels(self, records: Records, fields: FieldsByRole) -> Labels:
         """The labels of a block. A record with an unusable one gets a problem."""
 
-    def answers_of(self, rows: Sequence[Sequence[Any]]) -> Answers:
+    def labels_of_rows(self, rows: Sequence[Sequence[Any]]) -> Labels:
         """From each row's seen, audited and true label."""
 
-    def learn(self, step: Step, settle: Settle) -> tuple[Verdicts, Suspects | None]:
+    def learn(self, step: Step, settle: Settle) -> tuple[Predictions, Suspects | None]:
         """Score each row, learn from it, and tell the monitors."""
 
     def flush(self) -> Suspects | None:
@@ -40,9 +40,9 @@ class Task(Protocol):
     def start_again(self) -> None:
         """Begin another pass. Its events are known, so they say nothing about quality."""
 
-    def score(self, batch: Batch) -> Verdicts: ...
+    def score(self, batch: Batch) -> Predictions: ...
 
-    def test(self, batch: Batch, answers: Answers) -> None:
+    def test(self, batch: Batch, answers: Labels) -> None:
         """Count held-out rows, whose true label is used where there is one."""
 
     def label_names(self) -> list[str] | None:

@@ -6,19 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from unflip.engine.settings import ALGORITHM_SETTINGS, Settings
-from unflip.engine.steps import Answers, Step, Suspects, Verdicts
 from unflip.engine.tasks.base import FieldsByRole, Settle
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.features.labels import SignList, SignReader, unknown_label
-from unflip.learners.base import BinaryLearner, Labels, Scored
-from unflip.monitor.drift import DriftMonitor
-from unflip.monitor.quality import QualityMonitor
-from unflip.monitor.regret import RegretMonitor
-from unflip.monitor.runs import LabelRuns
+from unflip.learners.base import BinaryLabels, BinaryLearner, Scored
+from unflip.monitors.binary.drift import DriftMonitor
+from unflip.monitors.binary.quality import QualityMonitor
+from unflip.monitors.binary.runs import LabelRuns
+from unflip.monitors.regret.monitor import RegretMonitor
 from unflip.noise.rates import RateEstimate, Rates
+from unflip.options.settings import ALGORITHM_SETTINGS, Settings
 from unflip.state import Alignment, State, Stateful
+from unflip.steps import Labels, Predictions, Step, Suspects
+from unflip.targets.binary import SignList, SignReader, unknown_label
 from unflip_records.arrays import Floats, Indices, Signs
 from unflip_records.errors import InputError
 from unflip_records.records import Records
@@ -42,24 +42,24 @@ class BinaryTask:
         self.injected = 0
         self._is_first_pass = True
 
-    def read_labels(self, records: Records, fields: FieldsByRole) -> Answers:
+    def read_labels(self, records: Records, fields: FieldsByRole) -> Labels:
         settings, read = self._settings, self._verdict_reader.read
         seen, unknown = self._reader.read(records, fields["label"], settings.label[0])
         audited, unknown_audits = read(records, fields["audit_label"], settings.audit_label)
         records.reject(np.append(unknown, unknown_audits), lambda at: unknown_label(records, at))
         # An unreadable true label counts as none: rejecting its event would let it shape the model.
-        return Answers(seen, audited, read(records, fields["true_label"], settings.true_label)[0])
+        return Labels(seen, audited, read(records, fields["true_label"], settings.true_label)[0])
 
-    def answers_of(self, rows: Sequence[Sequence[Any]]) -> Answers:
-        return Answers(*(SignList.of([row[part] for row in rows]) for part in range(3)))
+    def labels_of_rows(self, rows: Sequence[Sequence[Any]]) -> Labels:
+        return Labels(*(SignList.of([row[part] for row in rows]) for part in range(3)))
 
-    def learn(self, step: Step, settle: Settle) -> tuple[Verdicts, Suspects | None]:
+    def learn(self, step: Step, settle: Settle) -> tuple[Predictions, Suspects | None]:
         seen, audited, true = (column.signs for column in step.answers)
         if self._is_first_pass:
             self._runs.update(seen)
         if self._injection:
             seen, true = self._corrupted(seen), seen
-        labels = Labels(seen, audited, np.ones(len(seen)))
+        labels = BinaryLabels(seen, audited, np.ones(len(seen)))
         scored = self._learner.process(step.batch, labels)
         self._regret.update(scored, labels, true)
         verdicts = _verdicts(scored)
@@ -75,7 +75,7 @@ class BinaryTask:
             "correction": seen[rows] < 0,
             "doubt": scored.doubt[rows],
         }
-        return verdicts, Suspects(step.stamps.take(rows), columns)
+        return verdicts, Suspects(step.origins.take(rows), columns)
 
     def _corrupted(self, true: Signs) -> Signs:
         assert self._injection is not None
@@ -90,11 +90,13 @@ class BinaryTask:
     def start_again(self) -> None:
         self.injected, self._is_first_pass = 0, False
 
-    def score(self, batch: Batch) -> Verdicts:
+    def score(self, batch: Batch) -> Predictions:
         none = np.zeros(batch.rows, np.int8)
-        return _verdicts(self._learner.process(batch, Labels(none, none, np.ones(batch.rows))))
+        return _verdicts(
+            self._learner.process(batch, BinaryLabels(none, none, np.ones(batch.rows)))
+        )
 
-    def test(self, batch: Batch, answers: Answers) -> None:
+    def test(self, batch: Batch, answers: Labels) -> None:
         verdicts = self.score(batch)
         true = np.where(answers.true.present, answers.true.signs, answers.seen.signs)
         self._held_out.update(verdicts.predicted[:, 0], verdicts.scores[:, 0], 0 * true, true)
@@ -167,9 +169,9 @@ class BinaryTask:
         self.injected = max(part.injected for part in parts)
 
 
-def _verdicts(scored: Scored) -> Verdicts:
+def _verdicts(scored: Scored) -> Predictions:
     known = np.ones(len(scored.score), np.int64)
-    return Verdicts(scored.probability[:, None], (scored.score > 0)[:, None], known)
+    return Predictions(scored.probability[:, None], (scored.score > 0)[:, None], known)
 
 
 def _given(rates: Rates) -> RateEstimate:

@@ -5,18 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from unflip.engine.settings import NMLD_SETTINGS, Settings
-from unflip.engine.steps import Answers, Stamp, Stamps, Step, Suspects, Verdicts
 from unflip.engine.tasks.base import FieldsByRole, Settle
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.features.tag_reader import TagReader
-from unflip.features.tags import TOO_MANY_LABELS, TagLists, Tags, TagVocabulary
 from unflip.learners.base import Cleaned, MultiLabelLearner, ScoredTags
 from unflip.learners.nmld.minibatch import MiniBatchNMLD
-from unflip.monitor.multilabel import HeldOutMetrics, MultiLabelMonitor
-from unflip.monitor.multilabel_suspects import find_suspects
+from unflip.monitors.label_sets.quality import HeldOutMetrics, MultiLabelMonitor
+from unflip.monitors.label_sets.suspects import find_suspects
+from unflip.options.settings import NMLD_SETTINGS, Settings
 from unflip.state import Alignment, State
+from unflip.steps import Labels, Origin, Origins, Predictions, Step, Suspects
+from unflip.targets.tag_reader import TagReader
+from unflip.targets.tags import TOO_MANY_LABELS, TagLists, Tags, TagVocabulary
 from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
@@ -47,11 +47,11 @@ class MultiLabelTask:
         self._injection, self._with_places = settings.injection, with_places
         self._monitor = MultiLabelMonitor(settings.window)
         self._held_out: HeldOutMetrics | None = None
-        self._uncleaned: list[Stamp] = []  # the rows of the unfinished mini-batch
+        self._uncleaned: list[Origin] = []  # the rows of the unfinished mini-batch
         self.injected = 0
         self._is_first_pass = True
 
-    def read_labels(self, records: Records, fields: FieldsByRole) -> Answers:
+    def read_labels(self, records: Records, fields: FieldsByRole) -> Labels:
         seen, malformed = self._seen_reader.read(records, fields["label"])
         records.reject(
             malformed,
@@ -62,12 +62,12 @@ class MultiLabelTask:
             records.problems[row] = Problem("too_large", TOO_MANY_LABELS)
         true, malformed = self._true_reader.read(records, fields["true_label"])
         true.present[records.rows_of(malformed)] = False
-        return Answers(seen, TagLists.of([None] * len(records)), true)
+        return Labels(seen, TagLists.of([None] * len(records)), true)
 
-    def answers_of(self, rows: Sequence[Sequence[Any]]) -> Answers:
-        return Answers(*(TagLists.of([row[part] for row in rows]) for part in range(3)))
+    def labels_of_rows(self, rows: Sequence[Sequence[Any]]) -> Labels:
+        return Labels(*(TagLists.of([row[part] for row in rows]) for part in range(3)))
 
-    def learn(self, step: Step, settle: Settle) -> tuple[Verdicts, Suspects | None]:
+    def learn(self, step: Step, settle: Settle) -> tuple[Predictions, Suspects | None]:
         labelled, known_before = step.answers.seen.present, len(self._tags.names)
         rows = np.flatnonzero(labelled)
         seen = self._tags.encode(step.answers.seen)
@@ -77,9 +77,9 @@ class MultiLabelTask:
         else:
             true = self._true_tags.encode(step.answers.true.take(rows))
             has_true = step.answers.true.present[rows]
-        self._uncleaned += step.stamps.take(rows).tolist(with_places=self._with_places)
-        scored, finished = self._learner.process(step.batch, seen, labelled, step.stamps.events)
-        verdicts = Verdicts(*scored, np.append(known_before, seen.known[:-1]))
+        self._uncleaned += step.origins.take(rows).tolist(with_places=self._with_places)
+        scored, finished = self._learner.process(step.batch, seen, labelled, step.origins.events)
+        verdicts = Predictions(*scored, np.append(known_before, seen.known[:-1]))
         first = settle(verdicts)
         if self._is_first_pass:
             judged = ScoredTags(first.scores[rows], first.predicted[rows])
@@ -109,22 +109,22 @@ class MultiLabelTask:
     def _suspects(self, batches: list[Cleaned]) -> Suspects:
         found = [find_suspects(cleaned) for cleaned in batches]
         events, labels, seen, correction, noise = map(np.concatenate, zip(*found, strict=True))
-        stamps = Stamps.of(self._uncleaned)
-        order = np.argsort(stamps.events)
-        rows = order[np.searchsorted(stamps.events, events, sorter=order)]
+        origins = Origins.of(self._uncleaned)
+        order = np.argsort(origins.events)
+        rows = order[np.searchsorted(origins.events, events, sorter=order)]
         names = np.array(self._tags.names, object)[labels]
         columns = {"label": names, "correction": correction, "seen": seen, "noise": noise}
-        return Suspects(stamps.take(rows), columns)
+        return Suspects(origins.take(rows), columns)
 
     def start_again(self) -> None:
         self.injected, self._is_first_pass = 0, False
 
-    def score(self, batch: Batch) -> Verdicts:
+    def score(self, batch: Batch) -> Predictions:
         tags = self._tags.encode(TagLists.of([None] * batch.rows))
         scored, _ = self._learner.process(batch, tags, np.zeros(batch.rows, np.bool_), tags.known)
-        return Verdicts(*scored, tags.known)
+        return Predictions(*scored, tags.known)
 
-    def test(self, batch: Batch, answers: Answers) -> None:
+    def test(self, batch: Batch, answers: Labels) -> None:
         if self._held_out is None:
             self._held_out = HeldOutMetrics(self._tags.names)
             self._test_tags.restore(self._tags.state())

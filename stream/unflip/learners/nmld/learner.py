@@ -8,7 +8,6 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.features.scaling import Scaler
-from unflip.features.tags import Tags
 from unflip.learners.base import Cleaned, ScoredTags
 from unflip.learners.nmld.calibration import BINS, Calibration, tally
 from unflip.learners.nmld.cleaning import Cleaning
@@ -21,6 +20,7 @@ from unflip.learners.nmld.settings import Settings
 from unflip.learners.nmld.threads import one_blas_thread
 from unflip.learners.nmld.wide import WideModel
 from unflip.state import Alignment, State
+from unflip.targets.tags import Tags
 from unflip_records.arrays import Flags, Floats, Ints
 
 # Mini-batches start at one row and double up to `_SMALL`. From there each is this share of the rows

@@ -4,7 +4,7 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip_records.arrays import Floats, Indices, Ints
-from unflip_records.compiled import compiled, inlined
+from unflip_records.jit import compiled, inlined
 
 
 @inlined

@@ -11,11 +11,11 @@ from river import base
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.features.tags import TagVocabulary
 from unflip.learners.base import ScoredTags
 from unflip.learners.nmld.frames import as_frame, like
 from unflip.learners.nmld.learner import StreamingLearner
 from unflip.learners.nmld.settings import Groups, Settings, require_count
+from unflip.targets.tags import TagVocabulary
 
 
 class MiniBatchNMLD(base.MultiLabelClassifier):

@@ -7,7 +7,7 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.learners.nmld.linear import as_sparse, label_powers, padded
 from unflip_records.arrays import Floats, Indices, Ints
-from unflip_records.compiled import compiled
+from unflip_records.jit import compiled
 
 _SPARSE_SHARE = 0.2  # with fewer non-zeros than this, visiting them beats BLAS
 

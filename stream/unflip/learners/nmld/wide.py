@@ -21,7 +21,7 @@ from unflip.learners.nmld.narrow import NarrowModel
 from unflip.learners.nmld.settings import Settings
 from unflip.state import Alignment, State, grown
 from unflip_records.arrays import Floats, Indices, Ints
-from unflip_records.compiled import compiled
+from unflip_records.jit import compiled
 
 _PRIOR = 2.0  # the evidence that a new feature starts with, in ridge penalties
 

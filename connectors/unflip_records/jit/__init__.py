@@ -1,0 +1,85 @@
+"""What every compiled loop is built with. Only this package touches Numba and its internals."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, typeof, types
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
+
+from unflip_records.jit.cache import SourceCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Compiled code allocates nothing, so it can do without Numba's runtime, whose atomic reference
+# counts on every array passed to a step would halve a scanner's speed.
+_COMMON: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
+_REORDERED = {"reassoc", "contract", "nsz"}
+_MACHINE_CODE: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def _compile(function: F, **options: Any) -> F:
+    dispatcher: Any = njit(**_COMMON, nogil=True, **options)(function)
+    with suppress(RuntimeError):  # Neither the install nor the user's cache folder can be written.
+        dispatcher._cache = SourceCache(function)
+    return cast(F, dispatcher)
+
+
+def compiled(function: F) -> F:
+    """Compile a loop that Python calls. It is cached on disk and runs without the GIL."""
+    return _compile(function)
+
+
+def vectorised(function: F) -> F:
+    """Like `compiled`, and let the compiler reorder floating-point sums."""
+    return _compile(function, fastmath=_REORDERED)
+
+
+def inlined(function: F) -> F:
+    """Compile a small step into the compiled loops that call it. To Python it stays Python."""
+    return cast(F, register_jitable(**_COMMON, forceinline=True)(function))
+
+
+def bound(call: partial[None]) -> Callable[[], None]:
+    """`call` without Numba's check of its arguments' types, which must never change."""
+    loop: Any = call.func
+    if loop not in _MACHINE_CODE:
+        _MACHINE_CODE[loop] = loop.compile(tuple(typeof(argument) for argument in call.args))
+    return partial(_MACHINE_CODE[loop], *call.args)
+
+
+def on_first_compile(notify: Callable[[], None]) -> None:
+    """Call `notify` once, if this process finds a loop that is not in the cache."""
+
+    class Listener(event.Listener):
+        is_told = False
+
+        def on_start(self, _: object) -> None:
+            if not self.is_told:
+                self.is_told = True
+                notify()
+
+        def on_end(self, _: object) -> None:
+            """One notice covers all that follows."""
+
+    event.register("numba:compile", Listener())
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def instructions(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]  # to read, to keep, as data
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, arguments)
+
+    return types.void(array, types.intp), instructions
+
+
+# In compiled code: start fetching `array[index]` into the processor's cache.
+prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))

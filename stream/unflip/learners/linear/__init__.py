@@ -1,0 +1,1 @@
+"""Linear models, with their losses and compiled update loops."""

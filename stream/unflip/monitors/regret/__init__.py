@@ -1,0 +1,1 @@
+"""Regret against the best fixed linear model."""

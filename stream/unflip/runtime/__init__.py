@@ -1,0 +1,1 @@
+"""A running job: sources, sinks, checkpoints, snapshots and Dask."""

@@ -1,0 +1,188 @@
+"""The one loop behind `replay`, `run` and `demo`."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from typing import Any, Protocol
+
+from unflip.checkpoint import archive
+from unflip.checkpoint.folder import StateFolder
+from unflip.engine.job import Job
+from unflip.runtime import scoring
+from unflip.runtime.feed import Feed
+from unflip.runtime.history import History
+from unflip.runtime.plan import Plan, output_key
+from unflip.runtime.snapshot import Snapshot
+from unflip.runtime.watch import Watch
+from unflip.runtime.workers.cluster import Cluster, connected
+from unflip.runtime.workers.rounds import Rounds
+from unflip.state import State
+from unflip_connectors.base import Mark, Source
+from unflip_connectors.opening import identity
+from unflip_records.blocks import Position
+
+Progress = Callable[[int, float | None], None]  # events so far, and the share done if it is known
+
+
+class Supply(Protocol):
+    """How events reach the job: block by block in this process, or in rounds on workers."""
+
+    @property
+    def counts(self) -> list[int]:
+        """The records of each source that the job has taken in."""
+
+    @property
+    def positions(self) -> list[Position]: ...
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    def advance(self, lock: threading.Lock) -> float | None:
+        """Work or wait for a moment. Return the seconds spent on the model, if any."""
+
+    def close(self) -> None: ...
+
+
+class Session:
+    """A job with its sources, outputs and state folder. `starting.open_session` makes one."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        job: Job,
+        sources: list[Source],
+        folder: StateFolder | None,
+        saved: State,
+        stopping: threading.Event,
+    ) -> None:
+        self._plan, self._job, self._sources, self._folder = plan, job, sources, folder
+        self._stopping, self._lock = stopping, threading.Lock()
+        self._counts: list[int] = saved.get("counts", [0] * len(sources))
+        self._positions = [source.position() for source in sources]
+        self._marks: dict[str, Mark | None] = saved.get("outputs", {})
+        self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
+        history = History(saved.get("history"))
+        self._watch = Watch(
+            job,
+            sources,
+            plan.source.name,
+            history,
+            is_live=bool(folder),
+            is_charted=bool(plan.report and not folder),
+        )
+        self._watch.checkpoint_time = saved.get("time")
+
+    def snapshot(self) -> Snapshot:
+        return self._watch.snapshot
+
+    def predict(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        with self._lock:
+            return scoring.predict_events(self._job, events)
+
+    def run(self, progress: Progress) -> Snapshot:
+        """Learn until the sources end, the last event is reached, or `stopping` is set."""
+        plan, job, starts = self._plan, self._job, list(self._positions)
+        if self._saved_events and self._has_unmarked_output():
+            self._save()
+        with (
+            connected(plan.workers, plan.scheduler)
+            if plan.is_shared_out
+            else nullcontext() as cluster
+        ):
+            for done in range(plan.passes):
+                if done:
+                    job.start_again()
+                    self._counts = [0] * len(starts)
+                    for source, start in zip(self._sources, starts, strict=True):
+                        source.seek(start)
+                with closing(self._supply(cluster)) as supply:
+                    while not (supply.has_ended or self._stopping.is_set()):
+                        self._advance(supply)
+                        share = self._sources[0].status().progress
+                        progress(job.ledger.events, share and (done + share) / plan.passes)
+                if not self._folder:
+                    job.finish_pass()
+        return self._conclude()
+
+    def _supply(self, cluster: Cluster | None) -> Supply:
+        plan, job = self._plan, self._job
+        if cluster:
+            return Rounds(plan, job, self._sources[0], cluster, self._counts[0], self._room_to_stop)
+        is_live = any(spec.is_live for spec in plan.sources)
+        return Feed(job, self._sources, self._counts, self._room, is_live=is_live)
+
+    def _advance(self, supply: Supply) -> None:
+        seconds = supply.advance(self._lock)
+        self._counts, self._positions = list(supply.counts), list(supply.positions)
+        if seconds is not None:
+            self._watch.note_block(seconds)
+        self._watch.tick()
+        if self._is_checkpoint_due():
+            self._save()
+
+    def _room_to_stop(self, events: int) -> int | None:
+        """The records that may follow the first `events` before a checkpoint, or the end."""
+        last, every = self._plan.max_events, self._plan.checkpoint_every
+        limits = [max(last - events, 0)] if last is not None else []
+        return min([*limits, every - events % every] if every else limits, default=None)
+
+    def _room(self, events: int) -> int:
+        """The most records that may follow the first `events` in one block."""
+        limits = self._job.task.block_rows, self._watch.room(events), self._room_to_stop(events)
+        return min(limit for limit in limits if limit is not None)
+
+    def _has_unmarked_output(self) -> bool:
+        """Whether a file is new or changed, so that a crash now would leave repeats in it."""
+        marks, addresses = self._job.outputs.sync(), self._plan.outputs
+        return any(
+            self._marks.get(output_key(name, addresses[name])) != marks[name] for name in marks
+        )
+
+    def _is_checkpoint_due(self) -> bool:
+        plan, events = self._plan, self._job.ledger.events
+        if not (self._folder and events):
+            return False
+        every = plan.checkpoint_every
+        if every and events // every > self._saved_events // every:
+            return True
+        return time.monotonic() - self._saved_at >= plan.checkpoint_seconds
+
+    def _save(self, summary: dict[str, Any] | None = None) -> None:
+        """Outputs become durable first, and the source hears of it last."""
+        assert self._folder is not None
+        self._folder.save(self._state(summary or self._job.summary(solve=False)))
+        for source, position in zip(self._sources, self._positions, strict=True):
+            source.commit(position)
+        self._saved_at, self._saved_events = time.monotonic(), self._job.ledger.events
+        self._watch.checkpoint_time = time.time()
+
+    def _state(self, summary: dict[str, Any]) -> State:
+        for name, mark in self._job.outputs.sync().items():
+            self._marks[output_key(name, self._plan.outputs[name])] = mark
+        return {
+            "time": time.time(),
+            "job": self._job.state(),
+            "summary": summary,
+            "history": self._watch.history.points,
+            "sources": [list(map(identity, spec.addresses)) for spec in self._plan.sources],
+            "positions": self._positions,
+            "counts": self._counts,
+            "outputs": self._marks,
+        }
+
+    def _conclude(self) -> Snapshot:
+        plan, job = self._plan, self._job
+        if not (self._stopping.is_set() or (self._folder and plan.source.is_live)):
+            job.check_outcome(plan.source.name, may_go_on=bool(self._folder))
+        job.outputs.sync()
+        if plan.test:
+            with closing(plan.test.open()) as source:
+                scoring.test_on(job, source, plan.test.name)
+        with self._lock:
+            snapshot = self._watch.publish(solve=True)
+        if self._folder and job.ledger.events:
+            self._save(snapshot.summary)
+        if plan.save:
+            archive.write(plan.save, self._state(snapshot.summary))
+        return snapshot

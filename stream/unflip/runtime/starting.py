@@ -1,0 +1,157 @@
+"""From a plan to a session: a new job or a resumed one, with its sources and sinks."""
+
+import logging
+import threading
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from itertools import islice
+
+from unflip.checkpoint.folder import StateFolder
+from unflip.engine.job import Job
+from unflip.features.encoder import Encoder
+from unflip.options.settings import Settings
+from unflip.runtime.outputs import Outputs
+from unflip.runtime.plan import Plan, output_key
+from unflip.runtime.scoring import blocks_of
+from unflip.runtime.session import Session
+from unflip.runtime.shuffle import ShuffledSource
+from unflip.state import State
+from unflip_connectors.base import Mark, Source
+from unflip_connectors.files.sink import EMPTY
+from unflip_connectors.kafka.settings import KafkaSettings
+from unflip_connectors.opening import SourceSpec, identity, is_topic, open_sink
+from unflip_records.blocks import Block
+from unflip_records.errors import InputError
+
+log = logging.getLogger("unflip")
+
+_PEEKED_ROWS, _PEEKED_BLOCKS = 500, 200
+
+
+@contextmanager
+def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
+    with ExitStack() as stack:
+        settings = Settings.of(plan.given)
+        folder = stack.enter_context(StateFolder(plan.state)) if plan.state else None
+        saved = (folder and folder.load()) or {}
+        if saved:
+            settings = Settings.restored(saved["job"]["settings"]).resumed_with(
+                plan.given, str(plan.state)
+            )
+            _check_sources(plan, saved)
+        plan = _completed(plan, settings)
+        sources: list[Source] = [stack.enter_context(closing(spec.open())) for spec in plan.sources]
+        job = _resumed_job(plan, settings, saved, sources) if saved else _new_job(plan, settings)
+        if plan.test and not plan.test.is_pipe:
+            plan.test.open().close()  # a wrong name should not wait for the end of the replay
+        if plan.shuffle:
+            sources[0] = shuffled = ShuffledSource(sources[0], plan.source.name, settings.seed)
+            in_order = Encoder(job.encoder.roles)
+            in_order.encode(shuffled.first_records(), learn=True)
+            job.encoder.fields.leave_out_as(in_order.fields)
+        job.outputs = stack.enter_context(
+            open_outputs(plan.outputs, plan.source.kafka, saved.get("outputs"), stopping)
+        )
+        if "rejects" in plan.outputs:
+            job.ledger.advice = f"see {plan.outputs['rejects']}"
+        yield Session(plan, job, sources, folder, saved, stopping)
+
+
+@contextmanager
+def open_outputs(
+    addresses: Mapping[str, str],
+    kafka: KafkaSettings,
+    marks: Mapping[str, Mark | None] | None = None,
+    stopping: threading.Event | None = None,
+) -> Iterator[Outputs]:
+    """A new job has no `marks`, and replaces its files. A resumed one goes on from them."""
+    with ExitStack() as stack:
+        sinks = {}
+        for name, address in addresses.items():
+            mark = EMPTY if marks is None else marks.get(output_key(name, address))
+            sink = open_sink(address, kafka, mark=mark, stopping=stopping)
+            sinks[name] = stack.enter_context(closing(sink))
+        yield Outputs(sinks, frozenset(name for name in addresses if is_topic(addresses[name])))
+
+
+def reading_for(spec: SourceSpec, settings: Settings) -> SourceSpec:
+    """`spec`, with what the settings tell a file's reader about its columns."""
+    named = (
+        *settings.label,
+        settings.id,
+        settings.true_label,
+        settings.audit_label,
+        *settings.ignore,
+        *settings.text,
+        *settings.categorical,
+    )
+    return replace(spec, files=replace(spec.files, label=settings.label[0], not_numbers=named))
+
+
+def _completed(plan: Plan, settings: Settings) -> Plan:
+    outputs = {"rejects": str(plan.state / "rejects.jsonl")} if plan.state else {}
+    specs = {"source": plan.source, "labels": plan.labels, "test": plan.test}
+    specs = {name: spec and reading_for(spec, settings) for name, spec in specs.items()}
+    return replace(plan, outputs={**outputs, **plan.outputs}, **specs)  # type: ignore[arg-type]
+
+
+def _new_job(plan: Plan, settings: Settings) -> Job:
+    if settings.step == "paper" and settings.horizon is None:
+        settings = replace(settings, horizon=_count_events(plan))
+    job = Job(settings, plan.conditions)
+    # The first labels of a file may come long after its first events, which need the task known.
+    for spec in reversed(plan.sources):
+        if not (spec.is_topic or spec.is_pipe):
+            with closing(_look_ahead(spec, _PEEKED_ROWS)) as blocks:
+                if any(job.size_up(block) for block in islice(blocks, _PEEKED_BLOCKS)):
+                    break
+    if plan.exact_regret and job.settings.is_multilabel:
+        raise InputError("--exact-regret is for binary labels, and this job is multi-label.")
+    return job
+
+
+def _look_ahead(spec: SourceSpec, rows: int) -> Generator[Block]:
+    """Whatever this runs into is reported when the files are read in earnest."""
+    log.disabled = True
+    try:
+        with suppress(InputError), closing(spec.finite().open()) as source:
+            yield from blocks_of(source, rows)
+    finally:
+        log.disabled = False
+
+
+def _count_events(plan: Plan) -> int:
+    """The number of events that the paper's step is set for."""
+    if plan.max_events:
+        return plan.max_events * plan.passes
+    if plan.source.is_live or plan.source.is_topic:
+        raise InputError(
+            "--step paper needs the number of events: give --horizon, or use --step anytime."
+        )
+    events = sum(len(block.records) for block in _look_ahead(plan.source, 1 << 16))
+    return max(events, 1) * plan.passes
+
+
+def _resumed_job(plan: Plan, settings: Settings, saved: State, sources: list[Source]) -> Job:
+    job = Job(settings, plan.conditions)
+    job.restore(saved["job"])
+    for source, position in zip(sources, saved["positions"], strict=False):
+        source.seek(position)
+    saved["counts"] += [0] * (len(sources) - len(saved["counts"]))
+    log.info("Resuming %s after %s events.", plan.state, f"{job.ledger.events:,}")
+    return job
+
+
+def _check_sources(plan: Plan, saved: State) -> None:
+    """More files may follow those of before, and a source of labels may be added."""
+    given = [list(map(identity, spec.addresses)) for spec in plan.sources]
+    for what, before, now in zip(
+        ("source", "--labels"), saved["sources"], [*given, []], strict=False
+    ):
+        if now[: len(before)] != before:
+            raise InputError(
+                f"{plan.state} was made from another source: the {what} was "
+                f"{', '.join(before)} and is now {', '.join(now) or 'not given'}. "
+                "Give the old one, or use a new --state folder."
+            )

@@ -1,0 +1,115 @@
+"""A running job's figures, published for other threads to read."""
+
+import logging
+import re
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from unflip.engine.job import Job
+from unflip.runtime.history import History
+from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot, Summary
+from unflip_connectors.base import Source
+
+log = logging.getLogger("unflip")
+
+_PUBLISH_SECONDS = 1.0
+_SOLVE_SECONDS = 5.0
+_MOST_OF_THE_TIME = 0.02  # that publishing may take from learning
+_CHART_EVENTS, _CHART_GROWTH = 25, 50  # a report has a point every 25 events, or every 2%
+_CHART_SOLVES = 8  # points to each solved one
+
+
+class Watch:
+    """Takes a snapshot every second if `is_live`, and by the count of events if `is_charted`."""
+
+    def __init__(
+        self,
+        job: Job,
+        sources: Sequence[Source],
+        name: str,
+        history: History,
+        *,
+        is_live: bool,
+        is_charted: bool,
+    ) -> None:
+        self.history = history
+        self.checkpoint_time: float | None = None
+        self._job, self._sources, self._name = job, sources, name
+        self._is_live, self._is_charted = is_live, is_charted
+        self._latencies, self._latency_sum = [0] * (len(LATENCY_BUCKETS) + 1), 0.0
+        self._last = time.monotonic(), job.ledger.events
+        self._due = self._solve_due = 0.0
+        self._solver: threading.Thread | None = None
+        self._told: set[str] = set()
+        self.snapshot = Snapshot(
+            job.summary(solve=False), self._health(None), history.points, time.time()
+        )
+
+    def room(self, events: int) -> int | None:
+        """The most events that a block may hold and still leave a chart enough points."""
+        return max(_CHART_EVENTS, events // _CHART_GROWTH) if self._is_charted else None
+
+    def note_block(self, seconds: float) -> None:
+        self._latencies[bisect_left(LATENCY_BUCKETS, seconds)] += 1
+        self._latency_sum += seconds
+
+    def tick(self) -> None:
+        now, last_events = time.monotonic(), self._last[1]
+        if self._is_live and now >= self._due:
+            self.publish(solve=False)
+            self._due = now + max(_PUBLISH_SECONDS, (time.monotonic() - now) / _MOST_OF_THE_TIME)
+            self._solve_in_background(now)
+            self._tell(self.snapshot.summary)
+        elif self._job.ledger.events - last_events >= (self.room(last_events) or float("inf")):
+            if len(self.history.points) % _CHART_SOLVES == 0 and (
+                work := self._job.task.background_work()
+            ):
+                work()
+            self.publish(solve=False)
+
+    def publish(self, *, solve: bool) -> Snapshot:
+        if solve and self._solver:
+            self._solver.join()  # or its older answer could replace the final one
+        summary, now = self._job.summary(solve=solve), time.monotonic()
+        (then, events_then), self._last = self._last, (now, summary["events"])
+        health = self._health((summary["events"] - events_then) / max(now - then, 1e-9))
+        self.history.add(summary, health, time.time())
+        self.snapshot = Snapshot(summary, health, self.history.points, time.time())
+        return self.snapshot
+
+    def _health(self, events_per_second: float | None) -> Health:
+        statuses = [source.status() for source in self._sources]
+        lag = {
+            "labels-" * index + partition: records
+            for index, status in enumerate(statuses)
+            for partition, records in status.lag.items()
+        }
+        return Health(
+            source=self._name,
+            connected=all(status.connected for status in statuses),
+            lag=lag,
+            lost_offsets=sum(status.lost for status in statuses),
+            events_per_second=events_per_second,
+            checkpoint_time=self.checkpoint_time,
+            rejecting=self._job.ledger.is_rejecting,
+            latency_counts=tuple(self._latencies),
+            latency_sum=self._latency_sum,
+        )
+
+    def _solve_in_background(self, now: float) -> None:
+        if now < self._solve_due or (self._solver and self._solver.is_alive()):
+            return
+        if self._job.ledger.outcomes["learned"] and (work := self._job.task.background_work()):
+            self._solver = threading.Thread(target=work, name="unflip-regret", daemon=True)
+            self._solver.start()
+            self._solve_due = now + _SOLVE_SECONDS
+
+    def _tell(self, summary: Summary) -> None:
+        """Log each warning once, however its counts change."""
+        for warning in summary["warnings"]:
+            gist = re.sub(r"[\d,]+ ", "", warning)
+            if gist not in self._told:
+                self._told.add(gist)
+                log.warning("%s", warning)

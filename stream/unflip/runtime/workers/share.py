@@ -1,0 +1,201 @@
+"""What a Dask worker does: the ordinary job, on one range of the input."""
+
+import gc
+import logging
+import os
+import pickle
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from unflip.engine.job import Conditions, Job
+from unflip.engine.ledger import Ledger
+from unflip.options.settings import Settings
+from unflip.runtime.outputs import Outputs
+from unflip_connectors.base import Range, Source
+from unflip_connectors.opening import SourceSpec
+from unflip_records.errors import InputError
+
+log = logging.getLogger("unflip")
+
+_SPARE_SECONDS = 30.0
+
+
+class Brief(NamedTuple):
+    """What all the shares of one pass have in common."""
+
+    token: str  # unique to the pass
+    source: SourceSpec  # with absolute paths
+    names: dict[str, str]  # each of those paths as the user wrote it
+    conditions: Conditions
+    outputs: tuple[str, ...]
+    topics: frozenset[str]
+    is_later_pass: bool
+
+
+class Share(NamedTuple):
+    brief: Brief
+    state: bytes
+    range: Range
+    ahead: int  # records of this round that come before the range
+
+
+class Result(NamedTuple):
+    state: bytes
+    lines: dict[str, bytes]
+    warnings: list[str]
+
+
+@dataclass
+class Collected:
+    """A sink in memory. Only the driver writes outputs, so a task can run twice."""
+
+    parts: list[bytes] = field(default_factory=list)
+
+    def write(self, lines: bytes) -> None:
+        self.parts.append(lines)
+
+    def sync(self) -> None:
+        """Nothing here outlives the task."""
+
+    def close(self) -> None:
+        """The driver takes the parts."""
+
+
+def state_of(job: Job) -> bytes:
+    """Dask's messages are pickles anyway, and a checkpoint's archive is slow to unpack."""
+    return pickle.dumps(job.state())
+
+
+def job_from(state: bytes, conditions: Conditions) -> Job:
+    saved = pickle.loads(state)
+    job = Job(Settings.restored(saved["settings"]), conditions)
+    job.restore(saved)
+    return job
+
+
+def learn_share(share: Share) -> Result:
+    gc.set_threshold(100_000)  # as the command does: messages are many objects, and no garbage
+    brief = share.brief
+    job = _job_for(share)
+    sinks = {name: Collected() for name in brief.outputs}
+    job.outputs = Outputs(sinks, brief.topics)
+    with _collected_warnings() as warnings, _borrowed_source(brief) as source:
+        source.seek(share.range.start, share.range.stop)
+        while (block := source.read(job.task.block_rows)) is not None:
+            _stop_if_abandoned()
+            if block.size:
+                block.source = brief.names.get(block.source, block.source)
+                job.process(block)
+    job.flush()
+    lines = {name: b"".join(sink.parts) for name, sink in sinks.items()}
+    return Result(state_of(job), lines, warnings)
+
+
+def file_sizes(paths: list[str]) -> list[int | None]:
+    """The size of each file as this process sees it, or None if it cannot read it."""
+    sizes: list[int | None] = []
+    for path in paths:
+        try:
+            with Path(path).open("rb") as file:
+                sizes.append(file.seek(0, os.SEEK_END))
+        except OSError:
+            sizes.append(None)
+    return sizes
+
+
+def _job_for(share: Share) -> Job:
+    """The driver's job with an empty ledger, numbering events from where the range begins."""
+    job = job_from(share.state, share.brief.conditions)
+    injected = job.task.injected
+    if share.brief.is_later_pass:
+        job.start_again()
+    job.task.injected = injected + share.ahead
+    job.first_event += job.ledger.events + share.ahead
+    job.ledger = Ledger()
+    return job
+
+
+def _stop_if_abandoned() -> None:
+    """Dask cannot interrupt a task, and one that waits for a broker would hold its thread."""
+    from distributed import Reschedule, get_worker
+
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    if task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed"):
+        raise Reschedule
+
+
+@contextmanager
+def _collected_warnings() -> Iterator[list[str]]:
+    """Keep this thread's warnings for the driver, which finds the rejects in the ledger."""
+    warnings, thread = [], threading.get_ident()
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.thread == thread and record.module != "ledger":
+            warnings.append(record.getMessage())
+        return record.thread != thread
+
+    log.addFilter(keep)
+    try:
+        yield warnings
+    finally:
+        log.removeFilter(keep)
+
+
+@contextmanager
+def _borrowed_source(brief: Brief) -> Iterator[Source]:
+    """It stays open for the next task, only to save connecting or decompressing again."""
+    source = _SPARES.take(brief.token) or _opened(brief.source)
+    try:
+        yield source
+    except BaseException:
+        source.close()
+        raise
+    _SPARES.keep(brief.token, source)
+
+
+def _opened(spec: SourceSpec) -> Source:
+    """The driver has opened it, so a failure here is this worker's own."""
+    from distributed import get_worker
+
+    try:
+        return spec.open()
+    except InputError as error:
+        raise InputError(f"on the worker at {get_worker().address}: {error}") from None
+
+
+class _Spares:
+    """Open sources that no task is reading. They close unasked, since a driver may be killed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[Source, tuple[str, threading.Timer]] = {}
+
+    def take(self, token: str) -> Source | None:
+        with self._lock:
+            for source, (owner, timer) in self._waiting.items():
+                if owner == token:
+                    timer.cancel()
+                    del self._waiting[source]
+                    return source
+        return None
+
+    def keep(self, token: str, source: Source) -> None:
+        timer = threading.Timer(_SPARE_SECONDS, self._close, [source])
+        timer.daemon = True
+        with self._lock:
+            self._waiting[source] = token, timer
+        timer.start()
+
+    def _close(self, source: Source) -> None:
+        with self._lock:
+            is_unused = self._waiting.pop(source, None) is not None
+        if is_unused:
+            source.close()
+
+
+_SPARES = _Spares()

@@ -1,0 +1,1 @@
+"""Kinds of label: from the user's words to numbers, and back."""
