@@ -1,8 +1,8 @@
 """A block of records, held as flat arrays of cells."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Problem(NamedTuple):
 REASONS = ("malformed", "encoding", "cell_count", "too_large", "not_finite", "bad_label")
 TOMBSTONE = Problem("tombstone", "the message has no value")  # skipped, and not a rejection
 LIST_SUFFIX = "[]"
+Declared = Literal["category", "number"]
 
 
 @dataclass
@@ -63,6 +64,8 @@ class Records:
     problems: dict[int, Problem] = field(default_factory=dict)
     tabular: bool = False  # the fields are a table's columns, whatever the rows hold
     all_finite: bool = False  # every cell is known to be a finite number
+    declared: dict[str, Declared] = field(default_factory=dict)  # by the source, for some fields
+    weights: Floats | None = None  # per record, finite and not negative, if the format has them
 
     def __len__(self) -> int:
         return len(self.cells.starts) - 1
@@ -119,7 +122,8 @@ class Records:
         cells = self.cells.select(*gather_ranges(self.cells.starts, rows))
         troubled = np.flatnonzero(~self.usable()[rows]).tolist()
         problems = {new: self.problems[rows[new]] for new in troubled}
-        return Records(self.fields, cells, problems, self.tabular)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, cells=cells, problems=problems, all_finite=False, weights=weights)
 
     def replaced(self, rows: Ints, others: "Records") -> "Records":
         """These records, with `others` in the place of `rows`."""
@@ -145,7 +149,12 @@ def concatenate(parts: Sequence[Records]) -> Records:
         pieces.append(Cells(starts, renumbered[old.field], old.number, *spans, old.text))
         rows, cells, text = rows + len(part), cells + len(old.field), text + len(old.text)
     joined = Cells._make(np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
-    return Records(list(index), joined, problems, parts[0].tabular)
+    records = Records(list(index), joined, problems, parts[0].tabular)
+    records.declared = {name: kind for part in parts for name, kind in part.declared.items()}
+    if any(part.weights is not None for part in parts):
+        weights = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+        records.weights = np.concatenate(weights)
+    return records
 
 
 def gather_ranges(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:

@@ -19,6 +19,7 @@ class _Column(NamedTuple):
     spans: Indices | None = None  # value i is text[spans[i]:spans[i + 1]]
     text: bytes = b""
     quoted: bool = False
+    is_category: bool = False
 
 
 class _Irregular(Exception):
@@ -35,7 +36,9 @@ def from_table(table: pa.RecordBatch) -> Records:
     flat = [column for column in columns if column.rows is None]
     listed = [column for column in columns if column.rows is not None]
     cells = _cells(flat, listed, table.num_rows)
-    return read_values(Records([column.name for column in flat + listed], cells, tabular=True))
+    records = Records([column.name for column in flat + listed], cells, tabular=True)
+    records.declared = {column.name: "category" for column in columns if column.is_category}
+    return read_values(records)
 
 
 def _columns(name: str, array: pa.Array, rows: Ints | None) -> Iterator[_Column]:
@@ -43,9 +46,8 @@ def _columns(name: str, array: pa.Array, rows: Ints | None) -> Iterator[_Column]
     if kind == pa.float64() and not array.null_count:
         yield _Column(name, rows, _view(array, np.float64, len(array)))
     elif types.is_dictionary(kind):
-        yield from _columns(
-            name, array.dictionary.cast(_plain(kind.value_type)).take(array.indices), rows
-        )
+        values = array.dictionary.cast(_plain(kind.value_type)).take(array.indices)
+        yield from (column._replace(is_category=True) for column in _columns(name, values, rows))
     elif types.is_struct(kind):
         for member, child in zip(kind, array.flatten(), strict=True):
             yield from _columns(f"{name}.{member.name}", child, rows)
