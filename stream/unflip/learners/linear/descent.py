@@ -60,8 +60,8 @@ class Descent:
 
     def __init__(self, plan: Plan) -> None:
         self.terms = plan.terms
-        self._pilot = Experts(None, 0.5) if plan.rates is None else None
-        self.tracker = self._pilot.tracker if self._pilot else FlipModel(plan.rates)
+        self._pilot: Experts | None = None
+        self.tracker = FlipModel(plan.rates)
         self._table = np.zeros((2, 1 + LANES))
         self.model = model = np.zeros(1, DESCENT)
         model["loss"], model["radius"], model["intercept"] = plan.terms
@@ -70,9 +70,17 @@ class Descent:
             model["step"] = _ADAPTIVE_STEPS[plan.terms.loss]
         else:
             model["step_rule"], model["step"] = FIXED, plan.step
-        model["weighted"], model["piloted"] = plan.weighted, plan.rates is None
-        model["rho_pos"], model["rho_neg"] = plan.rates or (0.0, 0.0)
-        model["threshold"], model["seen_share"], model["scale"] = plan.threshold or 0.0, 0.5, 1.0
+        model["weighted"], model["seen_share"], model["scale"] = plan.weighted, 0.5, 1.0
+        self.retune(plan.rates, plan.threshold)
+
+    def retune(self, rates: Rates | None, threshold: float | None) -> None:
+        """The threshold is a part of the loss, so decisions follow it only as learning goes on."""
+        self.tracker.retune(rates)
+        self._pilot = None if rates else self._pilot or Experts(None, 0.5)
+        if self._pilot:
+            self._pilot.tracker = self.tracker
+        self.model["piloted"], self.model["threshold"] = rates is None, threshold or 0.0
+        self.model["rho_pos"], self.model["rho_neg"] = rates or (0.0, 0.0)
 
     def calls(self, slots: int, arguments: Arguments) -> list[partial[None]]:
         if slots + LANES >= self._table.shape[1]:
@@ -144,6 +152,11 @@ class DescentLearner(RuleLearner[Descent]):
         self.plan = plan
         self.takes_single_rows = self.takes_single_rows and not plan.has_theorem
         self.bound_holds = plan.has_theorem and plan.rates is not None and not plan.weighted
+
+    def retune(self, rates: Rates | None, threshold: float | None) -> None:
+        super().retune(rates, threshold)
+        plan = self.plan._replace(rates=rates, threshold=threshold)
+        self.plan, self.bound_holds = plan, self.bound_holds and plan == self.plan
 
     def _run(self, inputs: Batch, labels: BinaryLabels) -> Scored:
         if self.plan.has_theorem:

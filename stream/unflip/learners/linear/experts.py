@@ -31,7 +31,13 @@ class Experts:
         self._beliefs["variance"] = INTERCEPT_VARIANCE
         self._panel = np.zeros(1, PANEL)
         self._panel["trust"] = 1 / LANES
-        self._panel["follows_share"] = threshold is None
+        self.retune(rates, threshold)
+
+    def retune(self, rates: Rates | None, threshold: float | None) -> None:
+        self.tracker.retune(rates)
+        if threshold is None and self._panel["follows_share"][0]:
+            return
+        self._panel["follows_share"], self._panel["share_events"] = threshold is None, 0.0
         self._panel["threshold"] = threshold = threshold or 0.5
         self._panel["threshold_odds"] = math.log(threshold / (1 - threshold))
 

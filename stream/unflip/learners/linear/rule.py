@@ -13,7 +13,7 @@ from unflip.learners.linear.inputs import Inputs
 from unflip.learners.linear.outputs import OUTPUTS
 from unflip.learners.linear.single import SingleRow
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import RateEstimate
+from unflip.noise.rates import RateEstimate, Rates
 from unflip.state import Alignment, State
 from unflip_records.arrays import Flags, Floats, Indices, Ints, Signs
 
@@ -29,6 +29,8 @@ class Rule(Protocol):
 
     def calls(self, slots: int, arguments: Arguments) -> list[partial[None]]:
         """The compiled calls that score each row and learn from it, with room for `slots`."""
+
+    def retune(self, rates: Rates | None, threshold: float | None) -> None: ...
 
     def weights(self, slots: int) -> Floats: ...
 
@@ -87,6 +89,11 @@ class RuleLearner(Generic[AnyRule]):
         scale = self.inputs.scaler.dense_call(dense, row.learn, row.scaled)
         row.bind(dense, [scale, *self.rule.calls(width, row.arguments)])
         return row
+
+    def retune(self, rates: Rates | None, threshold: float | None) -> None:
+        """Keep the weights, and go on with what `given_rates` and `threshold_of` return."""
+        self._row.source = None
+        self.rule.retune(rates, threshold)
 
     def rates(self) -> RateEstimate:
         return self.rule.tracker.now()

@@ -30,6 +30,13 @@ class FlipModel:
         self.memory["rates"] = given or FIRST_CURVE[:2]
         self.memory["margins"] = 0.0 if given else 1.0
 
+    def retune(self, given: Rates | None) -> None:
+        """Go on with these rates. An estimate that is under way is kept if they are None."""
+        if given or self.memory["given"][0]:
+            audits = self.memory["audit_count"][0]
+            self.memory = FlipModel(given).memory
+            self.memory["audit_count"] = audits
+
     def now(self) -> RateEstimate:
         tracker: Record = self.memory[0]
         return self._estimate(tracker["rates"], tracker["margins"])
