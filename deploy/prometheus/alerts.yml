@@ -32,7 +32,7 @@ groups:
   - name: unflip-stream
     rules:
       - alert: UnflipDown
-        expr: up{job="unflip"} == 0
+        expr: up{job="unflip"} == 0 or absent(up{job="unflip"})
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -1,5 +1,6 @@
 """The HTTP server's life: its socket and its thread."""
 
+import asyncio
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -9,10 +10,12 @@ import uvicorn
 
 from unflip.runtime.snapshot import Snapshot
 from unflip.serve.app import make_app
+from unflip.serve.connections import Connection, admit
 from unflip.serve.predict import Predict
 from unflip_records.errors import InputError
 
 SHUTDOWN_SECONDS = 2  # how long a request under way may delay the end of a job
+_BACKLOG = 2048  # clients that wait in the kernel's queue, where they cost no descriptor
 
 
 @contextmanager
@@ -37,7 +40,9 @@ def serving(
     with _listen(host, port) as listener:
         url = f"http://{_address(host, listener.getsockname()[1])}"
         # Off the main thread, Uvicorn leaves the signal handlers alone.
-        thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+        thread = threading.Thread(
+            target=lambda: asyncio.run(_serve(server, listener)), name="http", daemon=True
+        )
         thread.start()
         try:
             yield url
@@ -46,10 +51,19 @@ def serving(
             thread.join(SHUTDOWN_SECONDS + 1)
 
 
+async def _serve(server: uvicorn.Server, listener: socket.socket) -> None:
+    state = server.server_state
+    admitting = asyncio.create_task(
+        admit(listener, lambda: Connection(server.config, state, {}), state.connections)
+    )
+    await server.serve(sockets=[])
+    admitting.cancel()
+
+
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
         cause = str(getattr(error, "strerror", None) or error).split(" (while")[0].rstrip(".")
         raise InputError(
