@@ -1,5 +1,6 @@
 """How fields become features."""
 
+import pickle
 import random
 import uuid
 
@@ -10,6 +11,7 @@ import pytest
 
 from tests.logs import changed, orders, without, write
 from unflip import AutoClassifier, load
+from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, WORD_SLOT
 from unflip.features.encoder import Encoder
 from unflip.features.vocabulary import CAPACITY
 from unflip_records.objects import from_objects
@@ -220,3 +222,19 @@ def test_a_repeated_item_counts_once_in_short_and_long_rows():
     batch = encoder.encode(from_objects([{"tags": tags} for tags in lists]), learn=True)
     found = [list(map(encoder.name, row)) for row in np.split(batch.slots, batch.starts[1:-1])]
     assert found == [[f"tags[]={tag}" for tag in dict.fromkeys(tags)] for tags in lists]
+
+
+def test_each_slot_knows_its_field_after_a_merge_and_in_a_released_model():
+    start = Encoder()
+    start.encode_one({"n": 1, "a=b": "x:y"}, learn=True)
+    parts = [pickle.loads(pickle.dumps(start)) for _ in range(2)]
+    parts[0].encode_one({"v": [1.5], "late": 2}, learn=True)
+    parts[1].encode_one({"Note": "one, two and"}, learn=True)
+    start.merge(parts)
+    released, state = Encoder(), start.state()
+    del state["vocabulary"]["fields"], state["vocabulary"]["kinds"]
+    released.restore(state)
+    for encoder in start, released:
+        assert [*map(encoder.field_name, range(7))] == ["n", "a=b", "v[]", "late", *["Note"] * 3]
+        kinds = encoder.encode_one({"n": 2}, learn=False).sources["kind"].tolist()
+        assert kinds == [NUMBER_SLOT, CATEGORY_SLOT, NUMBER_SLOT, NUMBER_SLOT, *[WORD_SLOT] * 3]

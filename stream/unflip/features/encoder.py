@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from unflip.features.batch import Batch
+from unflip.features.batch import NUMBER_SLOT, UNLISTED, Batch, sources_of
 from unflip.features.cell_loop import (
     FEATURE,
     NO_CELL,
@@ -24,7 +25,7 @@ from unflip.features.frames import (
     row_chunks,
 )
 from unflip.features.kinds import FIRST_UNUSED, Kind, declared_kind
-from unflip.features.naming import slot_names
+from unflip.features.naming import slot_names, slot_sources, traced_sources
 from unflip.features.shortcuts import DenseRow, KnownFeatures
 from unflip.features.vocabulary import CAPACITY, Vocabulary
 from unflip.features.words import alphabet
@@ -56,6 +57,15 @@ class Encoder:
     def keys(self) -> Hashes:
         return self.vocabulary.keys
 
+    @property
+    def sources(self) -> NDArray[np.void]:
+        return self.vocabulary.sources
+
+    def field_name(self, slot: int) -> str:
+        """The field that a slot's feature comes from, as the user's data spells it."""
+        place = self.sources["field"][slot]
+        return self.name(slot).partition("=")[0] if place == UNLISTED else self.fields.names[place]
+
     def name(self, slot: int) -> str:
         return self.vocabulary.name(slot)
 
@@ -79,10 +89,10 @@ class Encoder:
             self.fields.store(fields)
             if len(self.vocabulary) > known:
                 new = work.origins[: len(self.vocabulary) - known]
-                self.vocabulary.name_new_slots(slot_names(records, new))
+                self.vocabulary.name_new_slots(slot_names(records, new), slot_sources(fields, new))
         used = slice(batch.starts[-1])
         sparse = batch.slots[used], batch.values[used], batch.measured[used]
-        return Batch(batch.dense, batch.starts, *sparse, self.keys)
+        return Batch(batch.dense, batch.starts, *sparse, self.keys, self.sources)
 
     def content(self, records: Records) -> Signs:
         """The `Content` of each record."""
@@ -99,7 +109,7 @@ class Encoder:
     def encode_one(self, x: Event, *, learn: bool) -> Batch:
         """One event of the library's. A bad one raises ValueError and changes nothing."""
         is_plain = self.columns is not None and type(x) is dict
-        batch = self._known.encode(x, self.keys) if is_plain else None
+        batch = self._known.encode(x, self.vocabulary) if is_plain else None
         if batch is None:
             is_first = self.columns is None
             batch = self._encode_whole(from_objects([x]), learn=learn)
@@ -114,7 +124,7 @@ class Encoder:
         columns = self._dense_columns(X, learn=learn)
         if columns is None:
             return self._encode_whole(frame_records(X), learn=learn)
-        return Batch.from_dense(np.concatenate(list(row_chunks(columns))), self.keys)
+        return Batch.from_dense(np.concatenate(list(row_chunks(columns))), self.keys, self.sources)
 
     def encode_chunks(self, X: Any, *, learn: bool) -> Iterator[Batch]:
         """`encode_frame` in pieces that fit the processor's cache. A bad frame gives none."""
@@ -122,7 +132,7 @@ class Encoder:
         if columns is None:
             batch = self._encode_whole(frame_records(X), learn=learn)
             return (batch.between(at, at + CHUNK_ROWS) for at in range(0, batch.rows, CHUNK_ROWS))
-        return (Batch.from_dense(rows, self.keys) for rows in row_chunks(columns))
+        return (Batch.from_dense(rows, self.keys, self.sources) for rows in row_chunks(columns))
 
     def _dense_columns(self, X: Any, *, learn: bool) -> list[np.ndarray] | None:
         """The columns of `X`, if it has rows and they are just the dense fields, never infinite."""
@@ -175,7 +185,11 @@ class Encoder:
         chosen = sorted(filter(numeric.item, found), key=lambda f: _in_order(names[f]))[:MAX_WIDTH]
         self.columns = [self.fields.names[index] for index in fields.places[chosen]]
         fields.rows["column"][chosen] = np.arange(len(chosen))
-        self.vocabulary.add(fields.rows["key"][chosen], [name.encode() for name in self.columns], 0)
+        encoded, sources = (
+            map(str.encode, self.columns),
+            sources_of(fields.places[chosen], NUMBER_SLOT),
+        )
+        self.vocabulary.add(fields.rows["key"][chosen], list(encoded), sources, 0)
 
     def _room_for(self, records: Records, fields: BlockFields) -> tuple[Batch, Workspace]:
         cells, rows = records.cells, len(records)
@@ -203,7 +217,7 @@ class Encoder:
         columns = self.columns or []
         is_plain = all(self.fields.is_settled(name, True) for name in columns)
         names = [given_as.get(name, name) for name in columns] if is_plain else []
-        self.row = DenseRow(names, self.width, self.keys)
+        self.row = DenseRow(names, self.width, self.vocabulary)
         self._known = KnownFeatures(names, self.width)
 
     def state(self) -> State:
@@ -214,14 +228,19 @@ class Encoder:
         self.columns = state["columns"]
         self.fields = FieldTable(self.roles)
         self.fields.restore(state["fields"])
-        self.vocabulary = Vocabulary.restored(state["vocabulary"])
+        traced = {} if "kinds" in state["vocabulary"] else traced_sources(state)
+        self.vocabulary = Vocabulary.restored(state["vocabulary"] | traced)
         self._prepare_shortcuts()
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         """Take in the workers' features, and say where each worker's slots now lie."""
         self.fields.merge([part.fields for part in parts])
         vocabulary, shared = self.vocabulary, self.vocabulary.shared
-        places = [vocabulary.add(part.keys, part.vocabulary.names, self.width) for part in parts]
+        places = []
+        for part in parts:
+            renumbered = np.append(self.fields.places_of(part.fields.names), UNLISTED)
+            sources = sources_of(renumbered[part.sources["field"]], part.sources["kind"])
+            places.append(vocabulary.add(part.keys, part.vocabulary.names, sources, self.width))
         vocabulary.slots.shared[0] += sum(part.vocabulary.shared - shared for part in parts)
         self._prepare_shortcuts()
         return places

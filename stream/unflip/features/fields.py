@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from unflip.features.batch import UNLISTED
 from unflip.features.hashing import field_key
 from unflip.features.kinds import (
     FIELD,
@@ -25,7 +26,6 @@ from unflip_records.values import MISSING_SPELLINGS
 
 MAX_FIELDS = 8192  # later ones are still features, but nothing is guessed about them
 MAX_LISTED = 200  # in a summary
-_UNLISTED = -1
 _BEYOND_DOUBT = 1 << 40
 _SCARCELY_REPEATED = 0.03
 _LEFT_OUT = "left out; --numeric, --categorical or --text makes it a feature"
@@ -40,7 +40,7 @@ class BlockFields(NamedTuple):
     """A copy of the table's rows for the fields of one block."""
 
     rows: NDArray[np.void]
-    places: Ints  # of each in the table, or _UNLISTED
+    places: Ints  # of each in the table, or UNLISTED
     cells: Cells  # the block's, in which names that mean the same field have the same index
 
 
@@ -55,10 +55,10 @@ class FieldTable:
 
     def look_up(self, records: Records, *, learn: bool) -> BlockFields:
         """The fields of a block. When learning, one that has its first value here is listed."""
-        places = np.array([self._index.get(name, _UNLISTED) for name in records.fields], np.int64)
+        places = self.places_of(records.fields)
         rows = np.zeros(len(places), FIELD)
         rows["column"] = NOT_DENSE
-        for field, cell in self._first_values(records, places == _UNLISTED):
+        for field, cell in self._first_values(records, places == UNLISTED):
             name = records.fields[field]
             twin = self._by_folded.get(folded(name))
             if twin is not None and not _stands_beside(records, cell, self.names[twin]):
@@ -69,7 +69,7 @@ class FieldTable:
             rows[field] = self._new_row(records, cell, has_twin=twin is not None)
             if learn and len(self.names) < MAX_FIELDS:
                 places[field] = self._append(name, rows[field])
-        listed = np.flatnonzero(places != _UNLISTED)
+        listed = np.flatnonzero(places != UNLISTED)
         rows[listed] = self.rows[places[listed]]
         return _without_twins(BlockFields(rows, places, records.cells), listed)
 
@@ -83,7 +83,7 @@ class FieldTable:
         return key, kind, NOT_DENSE, numbers, 0, bool(numbers), 0, 0, 0, 0.0, LIST_SUFFIX in name
 
     def store(self, fields: BlockFields) -> None:
-        listed = fields.places != _UNLISTED
+        listed = fields.places != UNLISTED
         self.rows[fields.places[listed]] = fields.rows[listed]
 
     def leave_out_as(self, other: Self) -> None:
@@ -103,6 +103,9 @@ class FieldTable:
             for name, kind in zip(self.names, kinds, strict=False)
             if kind not in (*_NOTES, Kind.RESERVED)
         ]
+
+    def places_of(self, names: Sequence[str]) -> Ints:
+        return np.array([self._index.get(name, UNLISTED) for name in names], np.int64)
 
     def has_numbers(self, name: str) -> bool:
         return name in self._index and bool(self.rows["numbers"][self._index[name]])
@@ -227,7 +230,7 @@ def _without_twins(fields: BlockFields, listed: Ints) -> BlockFields:
         return fields
     index = np.arange(len(fields.places), dtype=np.int32)
     index[listed] = listed[first[which]]
-    fields.places[index != np.arange(len(index))] = _UNLISTED
+    fields.places[index != np.arange(len(index))] = UNLISTED
     return fields._replace(cells=fields.cells._replace(field=index[fields.cells.field]))
 
 

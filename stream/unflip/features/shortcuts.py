@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unflip.features.batch import Batch
-from unflip_records.arrays import Hashes
+from unflip.features.vocabulary import Vocabulary
 from unflip_records.objects import Event
 
 _NUMBERS = (float, int, bool, np.float64)
@@ -18,9 +18,9 @@ _MAX_REMEMBERED = 1 << 17
 class DenseRow:
     """For an event that is just the dense fields, all finite."""
 
-    def __init__(self, names: list[Any], width: int, keys: Hashes) -> None:
+    def __init__(self, names: list[Any], width: int, vocabulary: Vocabulary) -> None:
         self.names = names
-        self.batch = Batch.from_dense(np.zeros((1, width)), keys)
+        self.batch = Batch.from_dense(np.zeros((1, width)), vocabulary.keys, vocabulary.sources)
         self._bytes = self.batch.dense.data
         self._pack = struct.Struct(f"{width}d").pack_into
         self._count = len(names) or -1
@@ -48,7 +48,7 @@ class KnownFeatures:
         self._width = width
         self._slots: dict[Any, int] = {name: slot for slot, name in enumerate(columns)}
 
-    def encode(self, x: Event, keys: Hashes) -> Batch | None:
+    def encode(self, x: Event, vocabulary: Vocabulary) -> Batch | None:
         dense, slots, values, measured = [np.nan] * self._width, [], [], []
         for name, value in x.items():
             is_number = type(value) in _NUMBERS
@@ -69,7 +69,9 @@ class KnownFeatures:
             np.array(values, np.float64),
             np.array(measured, np.bool_),
         )
-        return Batch(np.array([dense], np.float64), starts, *sparse, keys)
+        return Batch(
+            np.array([dense], np.float64), starts, *sparse, vocabulary.keys, vocabulary.sources
+        )
 
     def remember(self, x: Event, batch: Batch, is_settled: Callable[[str, bool], bool]) -> None:
         """Note the slots of `batch`, if each of its sparse entries is one value of `x`."""

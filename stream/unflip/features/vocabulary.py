@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from unflip.features.batch import SOURCE, sources_of
 from unflip.features.hashing import Key
 from unflip.state import State
 from unflip_records.arrays import Hashes, Indices, Ints
@@ -56,13 +58,14 @@ def _add_keys(slots: Slots, keys: Hashes, width: int, learn: bool, found: Indice
 
 
 class Vocabulary:
-    """The key and the readable name of each slot."""
+    """The key, the readable name and the source of each slot."""
 
     def __init__(self) -> None:
         size, shared = np.zeros((2, 1), np.int64)
         table, keys = np.zeros(2 * CAPACITY, np.int64), np.zeros(CAPACITY, np.uint64)
         self.slots = Slots(table, keys, size, shared)
         self.names: list[bytes] = []
+        self._sources = np.zeros(CAPACITY, SOURCE)
 
     def __len__(self) -> int:
         return int(self.slots.size[0])
@@ -72,32 +75,43 @@ class Vocabulary:
         return self.slots.keys[: len(self)]
 
     @property
+    def sources(self) -> NDArray[np.void]:
+        return self._sources[: len(self)]
+
+    @property
     def shared(self) -> int:
         return int(self.slots.shared[0])
 
     def name(self, slot: int) -> str:
         return self.names[slot].decode(errors="ignore")
 
-    def name_new_slots(self, names: Sequence[bytes]) -> None:
+    def name_new_slots(self, names: Sequence[bytes], sources: NDArray[np.void]) -> None:
+        self._sources[len(self.names) : len(self)] = sources
         self.names += [name[:_NAME_BYTES].replace(b"\0", b" ") for name in names]
 
-    def add(self, keys: Hashes, names: Sequence[bytes], width: int) -> Indices:
+    def add(
+        self, keys: Hashes, names: Sequence[bytes], sources: NDArray[np.void], width: int
+    ) -> Indices:
         """The slot of each of the distinct `keys`, new ones included."""
         known, shared, found = len(self), self.shared, np.empty(len(keys), np.int32)
         _add_keys(self.slots, keys, width, True, found)
         self.slots.shared[0] = shared
         new = np.flatnonzero((found >= known) & (self.slots.keys[found] == keys))
-        self.name_new_slots([names[index] for index in new.tolist()])
+        self.name_new_slots([names[index] for index in new.tolist()], sources[new])
         return found
 
     def state(self) -> State:
         names = np.frombuffer(b"\0".join(self.names), np.uint8)
-        return {"keys": self.keys, "names": names, "shared": self.shared}
+        sources = {"fields": self.sources["field"].copy(), "kinds": self.sources["kind"].copy()}
+        return {"keys": self.keys, "names": names, "shared": self.shared, **sources}
 
     @classmethod
     def restored(cls, state: State) -> "Vocabulary":
         vocabulary = cls()
-        vocabulary.add(np.array(state["keys"]), state["names"].tobytes().split(b"\0"), 0)
+        names = state["names"].tobytes().split(b"\0")
+        vocabulary.add(
+            np.array(state["keys"]), names, sources_of(state["fields"], state["kinds"]), 0
+        )
         vocabulary.slots.shared[0] = state["shared"]
         return vocabulary
 

@@ -1,0 +1,192 @@
+"""Dates and times as logs write them, read in compiled code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip_records.arrays import Bytes, Floats, Ints
+from unflip_records.characters import (
+    COLON,
+    COMMA,
+    LOWER_CASE_BIT,
+    MINUS,
+    PLUS,
+    POINT,
+    SPACE,
+    ZERO,
+    byte_at,
+    is_digit,
+)
+from unflip_records.jit import compiled, inlined
+from unflip_records.records import Cells, Records
+
+HOUR, DAY = 3600, 86_400
+_SLASH, _LOWER_A, _LOWER_Z = b"/az"
+_LONGEST = 64  # bytes
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_AM, _PM, _UTC, _FILLER, _UNKNOWN = range(13, 18)  # what a word means, after the twelve months
+_MEANINGS = {
+    "t": _FILLER,
+    **dict.fromkeys(("z", "utc", "gmt"), _UTC),
+    "am": _AM,
+    "pm": _PM,
+    **{name[:n]: month for month, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)},
+    **{name[:n]: _FILLER for name in _WEEKDAYS.split() for n in (3, 4, 9)},
+    **dict.fromkeys(("at", "st", "nd", "rd", "th"), _FILLER),
+}
+_WORDS = np.array(
+    [
+        (sum((ord(letter) & 31) << 5 * at for at, letter in enumerate(word[::-1])), meaning)
+        for word, meaning in _MEANINGS.items()
+    ]
+)
+
+
+class Moment(NamedTuple):
+    """A time as it stood on the writer's own clock. What is not written is NaN."""
+
+    day: float  # since 1970-01-01
+    second: float  # of that day
+    zone: float  # seconds ahead of UTC: 0 if none is written, NaN for a name such as CST
+    may_swap: bool = False  # written like 03/04/2026, with the day first in some countries
+
+
+@inlined
+def day_number(year: int, month: int, day: int) -> float:
+    """Days since 1970-01-01, or NaN if there is no such date."""
+    is_leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+    length = 28 + is_leap if month == 2 else 30 + (month + month // 8) % 2
+    if not (1 <= month <= 12 and 1 <= day <= length and 1000 <= year <= 9999):
+        return np.nan
+    year -= month <= 2  # counted from March, so that a leap day comes last
+    in_year = (153 * ((month + 9) % 12) + 2) // 5 + day
+    return float(365 * year + year // 4 - year // 100 + year // 400 + in_year - 719_469)
+
+
+@inlined
+def epoch_seconds(number: float) -> float:
+    """A Unix time in seconds, milliseconds, microseconds or nanoseconds, told by its size."""
+    size = abs(number)
+    return number / (1.0 if size < 1e11 else 1e3 if size < 1e14 else 1e6 if size < 1e17 else 1e9)
+
+
+@inlined
+def _digits(text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The whole number at `at`, and its end."""
+    value = 0
+    while at < end and is_digit(byte_at(text, at)):
+        value, at = 10 * value + byte_at(text, at) - ZERO, at + 1
+    return value, at
+
+
+@inlined
+def _word(text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The meaning of the letters at `at`, and their end."""
+    word = 0
+    while at < end and _LOWER_A <= byte_at(text, at) | LOWER_CASE_BIT <= _LOWER_Z:
+        word, at = word << 5 | byte_at(text, at) & 31, at + 1
+    for index in range(len(_WORDS)):
+        if _WORDS[index, 0] == word:
+            return _WORDS[index, 1], at
+    return _UNKNOWN, at
+
+
+@inlined
+def _clock(text: Bytes, at: int, end: int) -> tuple[float, int]:
+    """The seconds in 9:30, 09:30:15.25, 093015 or 09, and their end."""
+    seconds, unit = 0.0, HOUR
+    while unit and at < end and is_digit(byte_at(text, at)):
+        value, at = _digits(text, at, min(at + 2, end))
+        seconds += value * unit if value <= (24 if unit == HOUR else 60) else np.nan
+        unit //= 60
+        at += unit > 0 and at + 1 < end and byte_at(text, at) == COLON
+    if not unit and at + 1 < end and byte_at(text, at) in (POINT, COMMA):
+        value, stop = _digits(text, at + 1, min(at + 10, end))
+        seconds, at = seconds + value / 10.0 ** (stop - at - 1), _digits(text, stop, end)[1]
+    return seconds, at
+
+
+@inlined
+def _date(parts: tuple[int, int, int], month: int, mark: int, day_first: bool) -> float:
+    """The day that three numbers with `mark` between them give, or two and a month's name."""
+    first, second, year = parts
+    if month:
+        day, year = (year, second) if second > 31 else (second, year)
+    elif first > 31:
+        year, month, day = parts
+    else:
+        month, day = (second, first) if day_first or mark == POINT else (first, second)
+    if year < 100 and mark != POINT:  # 1.2.26 is more likely a version
+        year += 2000 if year < 69 else 1900
+    return day_number(year, month, day)
+
+
+@inlined
+def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> Moment:
+    """ISO 8601, the forms of mail, web servers and spreadsheets, or a time of day alone."""
+    nothing = Moment(np.nan, np.nan, np.nan, False)
+    parts, count, month, mark, clock, zone, has_clock = (0, 0, 0), 0, 0, 0, np.nan, 0.0, False
+    if end - at > _LONGEST:
+        return nothing
+    while at < end:
+        byte = byte_at(text, at)
+        if is_digit(byte):
+            value, stop = _digits(text, at, end)
+            after = byte_at(text, stop) if stop < end else 0
+            is_dated = count + (month > 0) == 3
+            if not has_clock and (is_dated or (after == COLON and stop - at <= 2)):
+                (clock, stop), has_clock = _clock(text, at, end), True
+            elif stop - at == 8 and count == 0:
+                parts, count, mark = (value // 10_000, value // 100 % 100, value % 100), 3, MINUS
+            elif is_dated or stop - at > 4:
+                return nothing
+            else:
+                parts, count, mark = (parts[1], parts[2], value), count + 1, mark or after
+            at = stop
+        elif has_clock and byte in (PLUS, MINUS):
+            zone, at = _clock(text, at + 1, end)
+            zone = zone if byte == PLUS else -zone
+        elif byte in (SPACE, COMMA, MINUS, _SLASH, POINT, COLON):
+            at += 1
+        else:
+            meaning, stop = _word(text, at, end)
+            if meaning <= 12 and not month:
+                month = meaning
+            elif meaning in (_AM, _PM):
+                clock = clock % (12 * HOUR) + 12 * HOUR * (meaning == _PM)
+            elif meaning == _UNKNOWN and has_clock and 3 <= stop - at <= 4:
+                zone = np.nan
+            elif meaning not in (_UTC, _FILLER):
+                return nothing
+            at = stop
+    if not (count or month):
+        return Moment(np.nan, clock, zone, False)
+    is_whole = count + (month > 0) == 3 and (month > 0 or mark in (MINUS, _SLASH, POINT))
+    day = _date(parts, month, mark, day_first) if is_whole else np.nan
+    may_swap = is_whole and not month and parts[0] <= 31 and mark != POINT
+    if day != day or (has_clock and clock != clock):
+        return Moment(np.nan, np.nan, np.nan, may_swap)
+    return Moment(day, clock, zone, may_swap)
+
+
+@compiled
+def _read_seconds(cells: Cells, at: Ints, is_told: bool, day_first: bool, out: Floats) -> None:
+    for index, cell in enumerate(at):
+        if cells.number[cell] == cells.number[cell]:
+            out[index] = epoch_seconds(cells.number[cell])
+            continue
+        moment = parse_time(cells.text, cells.begin[cell] + 0, cells.end[cell] + 0, day_first)
+        second = moment.second if moment.second == moment.second else 0.0
+        is_clear = is_told or not moment.may_swap
+        out[index] = moment.day * DAY + second - moment.zone if is_clear else np.nan
+
+
+def unix_seconds(records: Records, cells: Ints, *, day_first: bool | None = None) -> Floats:
+    """Each of `cells` in seconds since 1970, or NaN. A time without a zone is taken as UTC.
+
+    Nothing is guessed: a zone such as CST gives NaN, and so does 03/04/2026 without `day_first`.
+    """
+    seconds = np.empty(len(cells))
+    _read_seconds(records.cells, cells, day_first is not None, bool(day_first), seconds)
+    return np.where(np.isfinite(seconds), seconds, np.nan)
