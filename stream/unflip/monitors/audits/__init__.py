@@ -1,0 +1,1 @@
+"""Estimates that rest on verified labels, and on no model of the noise."""
