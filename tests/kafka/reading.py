@@ -48,3 +48,17 @@ def wait_until(condition) -> None:
 
 def position(*offsets: int) -> dict:
     return {"offsets": {str(partition): offset for partition, offset in enumerate(offsets)}}
+
+
+def rows(records) -> list:
+    """Each record as its fields' spellings, or as the reason why it is not usable."""
+    starts, fields = records.cells.starts, records.cells.field
+    return [
+        records.problems[row].reason
+        if row in records.problems
+        else {
+            records.fields[fields[cell]]: records.spelling(cell)
+            for cell in range(starts[row], starts[row + 1])
+        }
+        for row in range(len(records))
+    ]
