@@ -21,7 +21,7 @@ class SourceStatus:
     connected: bool = True
     lag: dict[str, int] = field(default_factory=dict)  # records not yet read, by partition
     progress: float | None = None  # the share read, where the end is known
-    lost: int = 0  # offsets skipped because retention removed them
+    lost: int = 0  # offsets that retention took unread, or that were cut from a log once read
 
 
 class Source(Protocol):
@@ -55,6 +55,10 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
+    @property
+    def connected(self) -> bool:
+        """False while `write` and `sync` may have to wait out an outage. Any thread may ask."""
+
     def write(self, lines: bytes) -> None:
         """Send whole JSON lines, without waiting for them to be durable."""
 

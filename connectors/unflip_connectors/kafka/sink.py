@@ -3,19 +3,21 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from unflip_connectors.kafka.client import Trouble
-from unflip_connectors.kafka.connect import open_consumer, open_producer
+from unflip_connectors.kafka.connect import open_producer
 from unflip_connectors.kafka.outage import Outage
 from unflip_connectors.kafka.settings import KafkaSettings
-from unflip_connectors.kafka.topic import Topic, persist
+from unflip_connectors.kafka.topic import Topic
+from unflip_connectors.kafka.watcher import Watcher
 from unflip_records.errors import RunError
 
 _MOST_WAITING = 50_000  # messages; beyond it `write` waits, so that memory stays bounded
 _SEND_AT_ONCE = 5_000
 _WAIT_SECONDS = 0.2
 _PATIENCE_SECONDS = 3.0  # without an acknowledgement, before that counts as an outage
+_MEANWHILE = "Waiting; the output is kept and sent again."
 
 
 class KafkaSink:
@@ -26,13 +28,18 @@ class KafkaSink:
     ) -> None:
         self._topic = Topic(url, settings)
         self._stopping = stopping or threading.Event()
-        self._outage = Outage(str(self._topic), "Waiting; the output is kept and sent again.")
+        self._outage = Outage(str(self._topic), _MEANWHILE)
         self._failure: RunError | None = None
         self._closed = False
-        with self._topic.starting():
-            with closing(open_consumer(self._topic, creates=True)) as consumer:
-                persist(consumer.partitions, self._topic.start_timeout, await_topic=True)
+        with self._topic.starting(), ExitStack() as on_failure:
+            self._watcher = Watcher(self._topic, _MEANWHILE, creates=True)
+            on_failure.callback(self._watcher.close)
             self._producer = open_producer(self._topic)
+            on_failure.pop_all()
+
+    @property
+    def connected(self) -> bool:
+        return self._watcher.connected and not self._outage.active and self._failure is None
 
     def write(self, lines: bytes) -> None:
         values = list(filter(None, lines.split(b"\n")))
@@ -42,6 +49,7 @@ class KafkaSink:
                 self._drain(down_to=_MOST_WAITING)
                 if queued := self._producer.send(values[sent : sent + _SEND_AT_ONCE]):
                     sent, progressed_at = sent + queued, time.monotonic()
+                    self._outage.end()
                 else:
                     self._endure(progressed_at, len(values) - sent)
                     time.sleep(_WAIT_SECONDS)
@@ -55,7 +63,8 @@ class KafkaSink:
         if self._closed:
             return
         self._closed = True
-        with closing(self._producer):
+        with closing(self._watcher), ExitStack() as stack:
+            stack.callback(lambda: self._producer.close())
             if self._failure is None:
                 self.sync()
 
@@ -79,6 +88,8 @@ class KafkaSink:
                 self._outage.end()
             else:
                 self._endure(progressed_at, waiting)
+        if not waiting and not down_to:
+            self._outage.end()
 
     def _endure(self, progressed_at: float, waiting: int) -> None:
         if time.monotonic() - progressed_at < _PATIENCE_SECONDS:

@@ -45,7 +45,7 @@ class KafkaSource:
         self._topic = Topic(url, settings)
         self._skip_lost = settings.skip_lost
         with self._topic.starting(), ExitStack() as on_failure:
-            self._watcher = Watcher(self._topic)
+            self._watcher = Watcher(self._topic, "Waiting; reading goes on from the same offsets.")
             on_failure.callback(self._watcher.close)
             self._consumer = open_consumer(self._topic)
             on_failure.pop_all()

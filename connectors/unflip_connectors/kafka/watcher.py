@@ -16,16 +16,16 @@ _CLOSE_SECONDS = 0.5
 class Watcher:
     """Knows the topic's partitions and their bounds, and whether its brokers answer."""
 
-    def __init__(self, topic: Topic) -> None:
-        self._consumer = open_consumer(topic)
+    def __init__(self, topic: Topic, meanwhile: str, *, creates: bool = False) -> None:
+        self._consumer = open_consumer(topic, creates=creates)
         self._asked_at = time.monotonic()
         try:
-            self.bounds = persist(self._probe, topic.start_timeout)
+            self.bounds = persist(self._probe, topic.start_timeout, await_topic=creates)
         except BaseException:
             self._consumer.close()
             raise
         self.refusal: Refused | None = None
-        self._outage = Outage(str(topic), "Waiting; reading goes on from the same offsets.")
+        self._outage = Outage(str(topic), meanwhile)
         self._answered = threading.Condition()
         self._wanted = threading.Event()
         self._closed = False
