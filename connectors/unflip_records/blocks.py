@@ -19,6 +19,7 @@ class Block:
     places: dict[str, Ints]  # per record: "line", or "row", or "partition" and "offset"
     raw: Callable[[int], str]  # a record as it came, for the rejects file
     position: Position  # where reading resumes after this block
+    undecodable: int = 0  # records in which bytes were replaced, as they are no text
 
     @property
     def size(self) -> int:

@@ -6,6 +6,7 @@ MAX_RECORD_BYTES = 8 << 20  # after decompression
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 MAX_NAME_BYTES = 1024  # of a field's whole dotted name
+MAX_FILLED = 256  # up to this many features, the zeros that a sparse format omits are written out
 
 TOO_LONG = Problem(
     "too_large", f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB"

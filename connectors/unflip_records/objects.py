@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from numbers import Complex, Number, Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def _flatten(name: str, value: object, depth: int, cells: list[_Cell]) -> None:
 
 
 def _scalar(name: str, value: object) -> tuple[float, bytes, bool]:
-    if isinstance(value, str | bytes | date | time):
+    if isinstance(value, str | bytes | date | time | UUID):
         text = value if isinstance(value, bytes) else str(value).encode(errors="replace")
         return math.nan, text, True
     if isinstance(value, bool):

@@ -48,6 +48,10 @@ def _columns(name: str, array: pa.Array, rows: Ints | None) -> Iterator[_Column]
     elif types.is_dictionary(kind):
         values = array.dictionary.cast(_plain(kind.value_type)).take(array.indices)
         yield from (column._replace(is_category=True) for column in _columns(name, values, rows))
+    elif kind in (pa.uuid(), pa.binary(16)):
+        yield _uuids(name, array, rows)
+    elif isinstance(kind, pa.BaseExtensionType):
+        yield from _columns(name, array.storage, rows)
     elif types.is_struct(kind):
         for member, child in zip(kind, array.flatten(), strict=True):
             yield from _columns(f"{name}.{member.name}", child, rows)
@@ -108,6 +112,15 @@ def _texts(name: str, array: pa.Array, rows: Ints | None, *, quoted: bool) -> _C
         return _Column(name, rows)
     text = bytes(memoryview(strings.buffers()[2] or b"")[spans[0] : spans[-1]])
     return _Column(name, rows, None, spans - spans[0], text, quoted)
+
+
+def _uuids(name: str, array: pa.Array, rows: Ints | None) -> _Column:
+    """As people write them: 8-4-4-4-12 hexadecimal digits."""
+    packed = _texts(name, getattr(array, "storage", array).drop_null(), rows, quoted=True).text
+    digits = np.frombuffer(packed.hex().encode(), np.uint8).reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    spans = starts_of(_valid(array) * text.shape[1]).astype(np.int32)
+    return _Column(name, rows, None, spans, text.tobytes(), quoted=True)
 
 
 def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from unflip_connectors.base import Mark
 from unflip_connectors.files.streams import STDIN, is_pipe
 from unflip_records.errors import InputError, RunError
+from unflip_records.limits import MAX_RECORD_BYTES
 
 log = logging.getLogger("unflip")
 
@@ -33,8 +34,23 @@ class FileSink:
         except OSError as error:
             raise InputError(f"{self._name}: cannot be written: {error.strerror}.") from error
         self._mark = mark if self._is_file else None
+        self._header: bytes | None = None
         if mark != EMPTY:
             self._cut_back()
+
+    def header(self, line: bytes) -> bytes:
+        """Begin a table with `line`, unless the file has begun. Return the header in force."""
+        self._cut_back()
+        if self._header is None and self._is_file and os.fstat(self._descriptor).st_size:
+            with (
+                self._reporting(),
+                (gzip.open if self._is_gzipped else open)(self._name, "rb") as f,
+            ):
+                self._header = f.readline(MAX_RECORD_BYTES)
+        if self._header is None:
+            self._header = line
+            self.write(line)
+        return self._header
 
     def write(self, lines: bytes) -> None:
         self._cut_back()
@@ -71,7 +87,8 @@ class FileSink:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError:
-            raise
+        except BrokenPipeError as error:
+            # With its error number, the command line's library would take it for a failure.
+            raise BrokenPipeError(f"{self._name} was closed") from error
         except OSError as error:
             raise RunError(f"{self._name}: cannot be written: {error.strerror}.") from error
