@@ -32,3 +32,8 @@ class RateEstimate:
     rho_neg_interval: tuple[float, float]
     identified: bool = True  # False when the data cannot tell noise from overlapping classes
     audits: int = 0  # verified labels seen so far
+
+    @property
+    def matrix(self) -> list[list[float]]:
+        """The chance of each seen label (columns) for each true one. The negative is first."""
+        return [[1 - self.rho_neg, self.rho_neg], [self.rho_pos, 1 - self.rho_pos]]

@@ -95,6 +95,11 @@ class RuleLearner(Generic[AnyRule]):
         self._row.source = None
         self.rule.retune(rates, threshold)
 
+    @property
+    def noise(self) -> FlipModel:
+        """The same object for the learner's whole life."""
+        return self.rule.tracker
+
     def rates(self) -> RateEstimate:
         return self.rule.tracker.now()
 

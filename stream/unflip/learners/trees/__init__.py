@@ -1,0 +1,1 @@
+"""Boosted trees for a stream: gradients and Hessians in, trees out."""

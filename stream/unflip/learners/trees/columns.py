@@ -1,0 +1,188 @@
+"""From a batch to the table that trees split on."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, UNLISTED, Batch
+from unflip.learners.trees.binning import Singles
+from unflip.state import State, grown
+from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
+from unflip_records.jit import compiled, inlined
+
+MOST_COLUMNS = 256
+NO_COLUMN = -1
+_COUNT, _SHARE = range(2)
+_PRIOR_EVENTS = 10.0  # a new category starts with the whole stream's share, at this strength
+_SHARE_MEMORY = 20_000.0  # events of one category
+_LARGEST = 3e38  # as a float32
+
+
+class Columns:
+    """A column for each number, and two for each field of categories. Words have none.
+
+    A category is the share of positive labels that it had before this event, which ranks many
+    values at once, and also an arbitrary code, which tells apart values with the same share.
+    Columns are given out in the order of the slots, until there are `MOST_COLUMNS`.
+    """
+
+    def __init__(self) -> None:
+        self.of_slot = np.zeros(0, np.int32)  # for a category, the first of its field's two
+        self.is_category = np.zeros(0, np.bool_)  # per column
+        self.left_out = 0  # slots that came too late for a column
+        self._keys = np.zeros(0, np.uint64)  # per column: the key of its first slot
+        self._shares = np.zeros((1, 2))  # the whole stream's, and then each slot's
+
+    @property
+    def width(self) -> int:
+        return len(self._keys)
+
+    def in_order(self) -> Ints:
+        """The columns, in an order that the order of a file's columns does not change."""
+        return np.argsort(self._keys, kind="stable")
+
+    def matrix(self, batch: Batch, learn: Flags, positive: Flags) -> Singles:
+        """The rows, with NaN for what they lack. Those in `learn` then count toward the shares."""
+        self.make_room(batch)
+        matrix = np.empty((batch.rows, self.width), np.float32)
+        self.call(batch, learn, positive, matrix)()
+        return matrix
+
+    def call(self, batch: Batch, learn: Flags, positive: Flags, matrix: Singles) -> partial[None]:
+        """The compiled call behind `matrix`, for a batch that there is room for."""
+        rows = batch.dense, batch.starts, batch.slots, batch.values, batch.keys
+        tables = self.of_slot, self.is_category, self._shares
+        return partial(_fill, *tables, *rows, learn, positive, matrix)
+
+    def make_room(self, batch: Batch) -> None:
+        """Give columns to the slots that are new in this batch."""
+        known = len(self.of_slot)
+        if known >= len(batch.keys):
+            return
+        self.of_slot = np.append(self.of_slot, np.full(len(batch.keys) - known, -1, np.int32))
+        self._shares = grown(self._shares, len(batch.keys) + 1)
+        if not len(batch.sources):  # no encoder made these rows, so all that is known is numbers
+            is_number = np.arange(len(batch.keys)) < batch.dense.shape[1]
+            is_number[batch.slots[batch.measured]] = True
+            for slot in known + np.flatnonzero(is_number[known:]):
+                self._place(np.array([slot]), batch.keys[slot], is_category=False)
+            return
+        kinds, fields = batch.sources["kind"], batch.sources["field"]
+        fields = np.where(kinds == CATEGORY_SLOT, fields, UNLISTED)
+        groups = [np.array([slot]) for slot in known + np.flatnonzero(kinds[known:] == NUMBER_SLOT)]
+        new_fields = set(fields[known:].tolist()) - {UNLISTED}
+        groups += [np.flatnonzero(fields == field) for field in new_fields]
+        for slots in sorted(groups, key=lambda slots: slots[0]):
+            first = slots[0]
+            if first >= known:
+                self._place(slots, batch.keys[first], is_category=fields[first] != UNLISTED)
+            else:
+                self.of_slot[slots] = self.of_slot[first]
+
+    def _place(self, slots: Ints, key: np.uint64, *, is_category: bool) -> None:
+        count = 2 if is_category else 1
+        if self.width + count > MOST_COLUMNS:
+            self.left_out += 1
+            return
+        self.of_slot[slots] = self.width
+        self._keys = np.append(self._keys, np.full(count, key))
+        self.is_category = np.append(self.is_category, np.full(count, is_category))
+
+    def state(self) -> State:
+        return {
+            "of_slot": self.of_slot,
+            "is_category": self.is_category,
+            "left_out": self.left_out,
+            "keys": self._keys,
+            "shares": self._shares[: len(self.of_slot) + 1],
+        }
+
+    def restore(self, state: State) -> None:
+        self.of_slot = np.array(state["of_slot"], np.int32)
+        self.is_category = np.array(state["is_category"], np.bool_)
+        self.left_out = int(state["left_out"])
+        self._keys = np.array(state["keys"], np.uint64)
+        self._shares = np.array(state["shares"], np.float64, order="C")
+
+    def merge(self, parts: Sequence[Self], places: Sequence[Indices]) -> list[Ints]:
+        """Pool the shares of the slots known at the start, and say where each part's columns lie.
+
+        Slots and columns that are new in this round are taken from the first part, whose slots
+        keep their places. The others' get `NO_COLUMN`, unless they have the same key.
+        """
+        start = self._shares[: len(self.of_slot) + 1]
+        self.restore(parts[0].state())
+        size = max(len(self.of_slot), *(int(place.max(initial=-1)) + 1 for place in places)) + 1
+        counts, sums = np.zeros((2, size))
+        repeats = 1 - len(parts)
+        counts[: len(start)] = repeats * start[:, _COUNT]
+        sums[: len(start)] = repeats * start[:, _COUNT] * start[:, _SHARE]
+        for part, place in zip(parts, places, strict=True):
+            rows = np.append(0, place[: len(part.of_slot)] + 1)
+            own = part._shares[: len(rows)]
+            np.add.at(counts, rows, own[:, _COUNT])
+            np.add.at(sums, rows, own[:, _COUNT] * own[:, _SHARE])
+        shares = np.clip(sums / np.maximum(counts, 1.0), 0.0, 1.0)
+        self._shares = np.column_stack([np.minimum(counts, _SHARE_MEMORY), shares])
+        own_column = {name: column for column, name in enumerate(self._names())}
+        return [
+            np.array([own_column.get(name, NO_COLUMN) for name in part._names()], np.int64)
+            for part in parts
+        ]
+
+    def _names(self) -> list[tuple[int, bool]]:
+        keys = self._keys.tolist()
+        return [(key, column > 0 and keys[column - 1] == key) for column, key in enumerate(keys)]
+
+
+@inlined
+def _single(value: float) -> float:
+    return value if math.isnan(value) else min(max(value, -_LARGEST), _LARGEST)
+
+
+@inlined
+def _count(shares: Floats, at: int, positive: bool) -> None:
+    if shares[at, _COUNT] == 0.0:
+        shares[at, _SHARE] = shares[0, _SHARE] if at else 0.5
+    shares[at, _COUNT] = min(shares[at, _COUNT] + 1.0, _SHARE_MEMORY)
+    shares[at, _SHARE] += (positive - shares[at, _SHARE]) / (shares[at, _COUNT] + _PRIOR_EVENTS)
+
+
+@compiled
+def _fill(
+    of_slot: Indices,
+    is_category: Flags,
+    shares: Floats,
+    dense: Floats,
+    starts: Ints,
+    slots: Indices,
+    values: Floats,
+    keys: Hashes,
+    learn: Flags,
+    positive: Flags,
+    matrix: Singles,
+) -> None:
+    for row in range(len(dense)):
+        width = min(dense.shape[1], matrix.shape[1])
+        for column in range(width):
+            matrix[row, column] = _single(dense[row, column])
+        for column in range(width, matrix.shape[1]):
+            matrix[row, column] = math.nan
+        for entry in range(starts[row], starts[row + 1]):
+            slot, column = slots[entry], of_slot[slots[entry]]
+            if column == NO_COLUMN:
+                continue
+            if not is_category[column]:
+                matrix[row, column] = _single(values[entry])
+                continue
+            # A value that was never learned is missing. Of several, the highest share stands.
+            share = shares[slot + 1, _SHARE]
+            if shares[slot + 1, _COUNT] > 0.0 and not matrix[row, column] > share:
+                matrix[row, column], matrix[row, column + 1] = share, keys[slot] >> np.uint64(40)
+            if learn[row]:
+                _count(shares, slot + 1, positive[row])
+        if learn[row]:
+            _count(shares, 0, positive[row])
