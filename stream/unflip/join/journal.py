@@ -1,0 +1,224 @@
+"""Packed rows in the order they came, with an index by key.
+
+Rows are only appended. One that leaves is marked FREE and stays readable until the next `append`,
+which slides the others down in place once enough room is wasted.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unflip.join.packed import Packed, copy_bytes
+from unflip.join.parts import NONE
+from unflip.state import State
+from unflip.tables import Table
+from unflip_records.arrays import Bytes, Hashes, Indices, Ints
+from unflip_records.jit import compiled, inlined
+
+ENTRY = np.dtype(
+    [
+        ("key", "<u8"),  # 0 for a row that is never looked up
+        ("start", "<i8"),  # of its bytes in `data`
+        ("note", "<i8"),  # where its note, which is written later, starts in `notes`
+        ("arrived", "<i8"),  # the owner's count of events, and its clock, when the row came
+        ("clock", "<f8"),
+        ("size", "<i4"),
+        ("note_size", "<i4"),
+        ("head", "<i4"),  # a queued entry holds a chain of them, which begins here
+        ("link", "<i4"),  # the next in its chain
+        ("queue", "u1"),
+        ("marks", "u1"),
+    ]
+)
+FREE, CHAINED, FIRST_QUEUE = range(3)  # the owner numbers its queues from FIRST_QUEUE
+ENTRY_BYTES = ENTRY.itemsize + 16  # with its share of the index at its emptiest
+SLACK = 16  # wasted room is at most this fraction of a large journal
+_SMALL = 1 << 20  # bytes that may always be wasted
+
+
+class Pages(NamedTuple):
+    """A journal's arrays, for compiled code. Keep none of them past the next `append`."""
+
+    entries: Table
+    data: Bytes
+    notes: Bytes
+    index: Indices  # open addressing; a slot may point to an entry that has left
+
+
+class Column:
+    """An array that grows in place, since a copy would double the memory for a moment."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self._memory = np.require(values, requirements="CWO")
+        self.used = len(values)
+
+    @property
+    def values(self) -> NDArray[Any]:
+        return self._memory[: self.used]
+
+    def extend(self, count: int) -> NDArray[Any]:
+        """The next `count` elements, to be filled."""
+        if self.used + count > len(self._memory):
+            self._resize(self.used + count + self.used // SLACK)
+        self.used += count
+        return self._memory[self.used - count : self.used]
+
+    def cut(self, used: int) -> None:
+        if 2 * self.used < len(self._memory):
+            self._resize(self.used)
+        self.used = used
+
+    def _resize(self, length: int) -> None:
+        try:
+            self._memory.resize(length)
+        except ValueError:  # somebody still holds a view, as of a state
+            self._memory = np.resize(self._memory, length)
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._entries = Column(np.empty(0, ENTRY))
+        self._data, self._notes = Column(np.empty(0, np.uint8)), Column(np.empty(0, np.uint8))
+        self._index = np.empty(0, np.int32)
+
+    def __len__(self) -> int:
+        return self._entries.used
+
+    @property
+    def entries(self) -> Table:
+        return self._entries.values
+
+    @property
+    def bytes(self) -> int:
+        """Those in use, whether their rows have left or not."""
+        return len(self) * ENTRY_BYTES + self._data.used + self._notes.used
+
+    def pages(self) -> Pages:
+        if len(self._index) <= 2 * len(self):
+            self._index = np.full(1 << (2 * len(self)).bit_length(), NONE, np.int32)
+            _fill_index(self.entries, self._index)
+        return Pages(self.entries, self._data.values, self._notes.values, self._index)
+
+    def append(self, keys: Hashes, rows: Packed) -> Table:
+        """The new entries, which are FREE until the owner queues them."""
+        first, start = len(self), self._data.used
+        self._data.extend(len(rows.data))[:] = rows.data
+        entries = self._entries.extend(len(keys))
+        entries.view(np.uint8)[:] = 0
+        entries["key"], entries["start"] = keys, start + rows.starts[:-1]
+        entries["size"], entries["link"] = rows.lengths, NONE
+        entries["head"] = np.arange(first, len(self))
+        return entries
+
+    def write_notes(self, entries: Ints, notes: Packed) -> None:
+        """Entries get their notes in the order that they came."""
+        self.entries["note"][entries] = self._notes.used + notes.starts[:-1]
+        self.entries["note_size"][entries] = notes.lengths
+        self._notes.extend(len(notes.data))[:] = notes.data
+
+    def rows(self, entries: Ints) -> Packed:
+        return self._spans(self._data, "start", "size", entries)
+
+    def notes(self, entries: Ints) -> Packed:
+        return self._spans(self._notes, "note", "note_size", entries)
+
+    def _spans(self, column: Column, start: str, size: str, entries: Ints) -> Packed:
+        lengths = self.entries[size][entries].astype(np.int64)
+        return Packed.of_spans(column.values, self.entries[start][entries], lengths)
+
+    def is_wasteful(self, held_bytes: int) -> bool:
+        allowed = max(_SMALL, held_bytes // SLACK, min(held_bytes // 2, 64 * _SMALL))
+        return self.bytes - held_bytes > allowed
+
+    def compact(self) -> Indices:
+        """Drop the FREE entries. Return, for each old place and the end, the entries before it."""
+        places = np.zeros(len(self) + 1, np.int32)
+        np.cumsum(self.entries["queue"] != FREE, out=places[1:])
+        if len(self):
+            data, notes = _slide(self.entries, self._data.values, self._notes.values, places)
+            self._entries.cut(int(places[-1]))
+            self._data.cut(data)
+            self._notes.cut(notes)
+            self._index = np.empty(0, np.int32)
+        return places
+
+    def state(self) -> State:
+        entries = {name: self.entries[name] for name in ENTRY.names or ()}
+        return {"entries": entries, "data": self._data.values, "notes": self._notes.values}
+
+    def restore(self, state: State) -> None:
+        entries = np.empty(len(state["entries"]["key"]), ENTRY)
+        for name, values in state["entries"].items():
+            entries[name] = values
+        self._entries, self._index = Column(entries), np.empty(0, np.int32)
+        self._data, self._notes = Column(state["data"]), Column(state["notes"])
+
+
+@inlined
+def first_slot(index: Indices, key: np.uint64) -> int:
+    return np.int64(key & np.uint64(len(index) - 1))  # type: ignore[return-value]
+
+
+@inlined
+def next_slot(index: Indices, slot: int) -> int:
+    return slot + 1 & len(index) - 1
+
+
+@inlined
+def enter(entries: Table, index: Indices, entry: int) -> None:
+    """Let a queued entry be found by its key."""
+    slot = first_slot(index, entries[entry].key)
+    while index[slot] != NONE and entries[index[slot]].queue >= FIRST_QUEUE:
+        slot = next_slot(index, slot)
+    index[slot] = entry
+
+
+@inlined
+def find(pages: Pages, key: np.uint64, queue: int) -> int:
+    """The entry of `queue` that has this key, or NONE."""
+    slot = first_slot(pages.index, key)
+    while pages.index[slot] != NONE:
+        entry = pages.entries[pages.index[slot]]
+        if entry.key == key and entry.queue == queue:
+            break
+        slot = next_slot(pages.index, slot)
+    return np.int64(pages.index[slot])  # type: ignore[return-value]
+
+
+@compiled
+def find_all(pages: Pages, keys: Hashes, queue: int, found: Ints) -> None:
+    for row in range(len(keys)):
+        found[row] = find(pages, keys[row], queue)
+
+
+@compiled
+def _fill_index(entries: Table, index: Indices) -> None:
+    for entry in range(len(entries)):
+        if entries[entry].queue >= FIRST_QUEUE and entries[entry].key:
+            slot = first_slot(index, entries[entry].key)
+            while index[slot] != NONE:
+                slot = next_slot(index, slot)
+            index[slot] = entry
+
+
+@compiled
+def _slide(entries: Table, data: Bytes, notes: Bytes, places: Indices) -> tuple[int, int]:
+    """Return the bytes of data and of notes that remain."""
+    start = note = 0
+    for old in range(len(entries)):
+        entry = entries[old]
+        if entry.queue == FREE:
+            continue
+        if entry.start != start:
+            copy_bytes(data, entry.start, entry.size, data, start)
+        if entry.note != note:
+            copy_bytes(notes, entry.note, entry.note_size, notes, note)
+        entry.start, entry.note = start, note
+        start, note = start + entry.size, note + entry.note_size
+        entry.head = places[entry.head]
+        if entry.link != NONE:
+            entry.link = places[entry.link]
+        if places[old] != old:
+            entries[places[old]] = entry
+    return start, note
