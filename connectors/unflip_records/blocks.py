@@ -1,7 +1,7 @@
 """Records with the place that each came from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from unflip_records.arrays import Ints
@@ -19,7 +19,7 @@ class Block:
     places: dict[str, Ints]  # per record: "line", or "row", or "partition" and "offset"
     raw: Callable[[int], str]  # a record as it came, for the rejects file
     position: Position  # where reading resumes after this block
-    undecodable: int = 0  # records in which bytes were replaced, as they are no text
+    undecodable: int = field(default=0, kw_only=True)  # records that had stray bytes replaced
 
     @property
     def size(self) -> int:
