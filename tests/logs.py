@@ -105,6 +105,22 @@ def without(row, *names) -> dict:
     return {name: value for name, value in row.items() if name not in names}
 
 
+def event(row):
+    return without(row, "label")
+
+
+def label(row):
+    return {"id": row["id"], "label": row["label"]}
+
+
+def delayed(rows, delay):
+    """Each label follows `delay` later events, or with a negative delay comes before its own."""
+    timed = [(row["id"], 0, event(row)) for row in rows] + [
+        (row["id"] + delay, 1, label(row)) for row in rows
+    ]
+    return [record for *_, record in sorted(timed, key=lambda entry: entry[:2])]
+
+
 def outcome(summary) -> dict:
     """What must not depend on how a log is written."""
     counts = {key: summary[key] for key in ("events", "learned", "unlabelled", "rejected")}

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.logs import changed, lines_of, orders, tagged, without, write
+from tests.logs import changed, delayed, event, label, lines_of, orders, tagged, without, write
 from unflip import AutoClassifier
 from unflip.engine.job import Job
 from unflip.options.settings import Settings
@@ -12,22 +12,6 @@ from unflip_records.blocks import Block
 from unflip_records.objects import from_objects
 
 ROWS = orders(600)
-
-
-def event(row):
-    return without(row, "label")
-
-
-def label(row):
-    return {"id": row["id"], "label": row["label"]}
-
-
-def delayed(rows, delay):
-    """Each label follows `delay` later events, or with a negative delay comes before its own."""
-    timed = [(row["id"], 0, event(row)) for row in rows] + [
-        (row["id"] + delay, 1, label(row)) for row in rows
-    ]
-    return [record for *_, record in sorted(timed, key=lambda entry: entry[:2])]
 
 
 def test_a_late_label_is_judged_by_the_prediction_made_at_the_time(cli):

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.engine.test_late_labels import delayed, event, label
+from tests.logs import delayed, event, label
 from tests.logs import as_csv, as_jsonl, changed, lines_of, orders, tagged, write
 from tests.processes import assert_same_state, checkpointed, kill_repeatedly, started, unflip
 from unflip.checkpoint import archive

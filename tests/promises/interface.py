@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 
+import pytest
 import typer
 
 import unflip
@@ -52,6 +53,22 @@ def keys_of(summary: dict, path: str = "") -> set[str]:
         first = value[0] if isinstance(value, list) and value else value
         found |= {name, *(keys_of(first, f"{name}.") if isinstance(first, dict) else ())}
     return found
+
+
+class _AtLeast(dict):
+    def __eq__(self, found):
+        return isinstance(found, dict) and {key: found.get(key) for key in self} == dict(self)
+
+
+def as_released(expected, within=1e-9):
+    """Equal to `expected`, but for keys added since, and for another processor's last digits."""
+    if isinstance(expected, dict):
+        return _AtLeast({key: as_released(value, within) for key, value in expected.items()})
+    if isinstance(expected, list):
+        return [as_released(item, within) for item in expected]
+    if isinstance(expected, float):
+        return pytest.approx(expected, rel=within, abs=within)
+    return expected
 
 
 if __name__ == "__main__":

@@ -1,0 +1,101 @@
+"""The jobs that the promises are held on.
+
+`python -m tests.promises.jobs` records what the installed unflip gives for them. Record with the
+release itself, and never over a file that is there.
+"""
+
+import contextlib
+import gzip
+import json
+import random
+import tempfile
+from pathlib import Path
+
+from tests.logs import changed, delayed, lines_of, orders, tagged, write
+from tests.processes import summary_of, unflip
+
+HERE = Path(__file__).parent
+STORED, REPLAYED = HERE / "checkpoints", HERE / "replays"
+STOP, PROBED = 150, 40
+RUN = "--state", "state", "--listen", "off"
+
+
+def numbers(count=1500, seed=0):
+    chance, rows = random.Random(seed), []
+    for _ in range(count):
+        x = {name: round(chance.gauss(0, 1), 3) for name in "abcd"}
+        rows.append({**x, "label": int(x["a"] - x["b"] + chance.gauss(0, 0.3) > 0.2)})
+    return rows
+
+
+# Each is stopped after `STOP` records, and its checkpoint kept.
+STORED_JOBS = {
+    "auto": ("a.jsonl", delayed(orders(120), 10), "--inject", "0.3,0.1"),
+    "unbiased": ("a.csv", orders(200), "--step", "anytime", "--noise", "0.1,0.1"),
+    "weighted": ("a.csv", orders(200), "--learner", "weighted", "--utility", "am"),
+    "kernel": ("a.csv", orders(200), "--kernel", "rbf", "--window", 10),
+    "libsvm": ("a.svm", orders(200)),
+    "arff": ("a.arff", orders(200)),
+    "nmld": ("a.jsonl", delayed(tagged(120), 10), "--inject", "dirty:0.9"),
+}
+
+_FLIPPED = "--inject", "0.3,0.1"
+_AUDITED = changed(orders(600), audit_label=lambda row: row["label"] if row["id"] % 9 else None)
+REPLAYS = {
+    "auto": ("a.csv", numbers(), *_FLIPPED),
+    "plain": ("a.csv", numbers(), *_FLIPPED, "--learner", "plain", "--noise", "0.3,0.1"),
+    "unbiased": ("a.csv", numbers(), *_FLIPPED, "--step", "paper", "--noise", "0.3,0.1"),
+    "weighted": ("a.csv", numbers(), *_FLIPPED, "--learner", "weighted", "--loss", "hinge"),
+    "kernel": ("a.csv", numbers(), *_FLIPPED, "--kernel", "rbf", "--passes", 2),
+    "late": ("a.jsonl", delayed(_AUDITED, 25), *_FLIPPED, "--utility", "am"),
+    "nmld": ("a.jsonl", tagged(600), "--inject", "missing:0.3", "--test", "a.jsonl"),
+}
+
+
+def write_log(name, rows):
+    if name.endswith(".svm"):
+        return write(name, "".join(map("{label} 1:{price} 2:{score}\n".format_map, rows)))
+    if name.endswith(".arff"):
+        header = "@relation r\n@attribute score real\n@attribute class {0,1}\n@data\n"
+        return write(name, header + "".join(map("{score},{label}\n".format_map, rows)))
+    return write(name, rows)
+
+
+def unpack(stored: Path) -> None:
+    Path("state").mkdir()
+    write("state/checkpoint", gzip.decompress(stored.read_bytes()))
+
+
+def _record_stored(stored: Path) -> dict:
+    log, rows, *options = STORED_JOBS[stored.name.split(".")[0]]
+    write_log(log, rows)
+    if stored.exists():
+        unpack(stored)
+    else:
+        unflip("run", log, *RUN, *options, "--max-events", STOP)
+        write(stored, gzip.compress(Path("state/checkpoint").read_bytes(), mtime=0))
+    unflip("predict", "state", write_log(f"probe-{log}", rows[:PROBED]), "--predictions", "p.jsonl")
+    return {"predictions": lines_of("p.jsonl"), "resumed": summary_of("run", log, *RUN)}
+
+
+def _record_replay(name: str) -> dict:
+    log, rows, *options = REPLAYS[name]
+    summary = summary_of("replay", write(log, rows), *options, "--predictions", "p.jsonl")
+    return {"predictions": lines_of("p.jsonl")[-PROBED:], "summary": summary}
+
+
+def _record(path: Path, record, job) -> None:
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            write(path, json.dumps(record(job)) + "\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        unflip("replay", write("a.csv", numbers(20)), "--save", "model")
+        folder = STORED / f"format-{Path('model').read_bytes().split()[1].decode()}"
+    for job in STORED_JOBS:
+        _record(folder / f"{job}.results.json", _record_stored, folder / f"{job}.checkpoint.gz")
+    for job in REPLAYS:
+        _record(REPLAYED / f"{job}.json", _record_replay, job)
