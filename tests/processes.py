@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unflip.engine.loading import read_saved
+from unflip.checkpoint.folder import read_saved
 
 COMMAND = [sys.executable, "-m", "unflip"]
 PATIENCE = 180  # seconds; only a broken test waits this long

@@ -1,25 +1,32 @@
-"""What the user says about fields."""
+"""Which field has which role, and how the labels are spelled."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, get_args
 
 from unflip_records.records import LIST_SUFFIX
 
+# A field takes the first role that names it. Each is also the name of its option.
 Role = Literal[
-    "label", "true_label", "audit_label", "id", "ignore", "text", "categorical", "numeric"
-]
-ROLES: tuple[Role, ...] = (
     "true_label",
     "audit_label",
+    "correction_label",
     "label",
+    "votes",
+    "labeller",
     "id",
+    "label_id",
+    "weight",
+    "time",
+    "score",
     "ignore",
     "text",
     "categorical",
     "numeric",
-)
+]
+ROLES: tuple[Role, ...] = get_args(Role)
+FieldsByRole = dict[Role | None, list[int]]
 _ENDS = {"id": r"(?=$|\.\$oid$)"}  # `id.port` is a feature; MongoDB writes an id as `id.$oid`
 
 
@@ -54,6 +61,13 @@ class Roles:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     guess: bool = False  # whether to look out for ids, counters and timestamps among numbers
+    correction_label: tuple[str, ...] = ()
+    votes: tuple[str, ...] = ()
+    labeller: tuple[str, ...] = ()
+    label_id: tuple[str, ...] = ()
+    weight: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    score: tuple[str, ...] = ()
 
     @cached_property
     def _matcher(self) -> re.Pattern[str]:
@@ -68,14 +82,23 @@ class Roles:
         match = self._matcher.match(folded(field))
         return match.lastgroup if match else None  # type: ignore[return-value]
 
-    def fields_of(self, fields: list[str]) -> dict[Role | None, list[int]]:
+    def fields_of(self, fields: list[str]) -> FieldsByRole:
         """The index of each of `fields`, under its role. Do not change the result."""
         return _by_role(self, tuple(fields))
 
 
 @lru_cache(maxsize=2)  # most blocks have the fields of the one before
-def _by_role(roles: Roles, fields: tuple[str, ...]) -> dict[Role | None, list[int]]:
-    by_role: dict[Role | None, list[int]] = {role: [] for role in (*ROLES, None)}
+def _by_role(roles: Roles, fields: tuple[str, ...]) -> FieldsByRole:
+    by_role: FieldsByRole = {role: [] for role in (*ROLES, None)}
     for index, field in enumerate(fields):
         by_role[roles.of(field)].append(index)
     return by_role
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How a model reads whole events and their labels. A loaded model has that of its job."""
+
+    roles: Roles = Roles()
+    positive: str | None = None
+    abstain: str | None = None

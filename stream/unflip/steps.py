@@ -1,43 +1,38 @@
 """What passes between the parts of a job."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
-import numpy as np
-
 from unflip.features.batch import Batch
+from unflip.origins import Origins
 from unflip_records.arrays import Flags, Floats, Ints
-from unflip_records.blocks import Block
-from unflip_records.objects import EXACT_INTEGERS
-from unflip_records.records import Records
-from unflip_records.values import MISSING_SPELLINGS
-
-Id = str | int | None
-Origin = tuple[int, Id, dict[str, Any] | None]
 
 
 class LabelColumn(Protocol):
-    """One label, or one set of labels, for each row."""
+    """One label, or one set of labels or votes, for each row."""
 
     @property
     def present(self) -> Flags: ...
+
     def take(self, rows: Ints) -> Self: ...
+
     def tolist(self) -> Sequence[Any]: ...
+
     def negative_where(self, rows: Flags) -> Self:
-        """With the label that --unlabelled-as-negative gives, in rows that have none."""
+        """With the label that silence stands for, in rows that have none."""
 
 
 class Labels(NamedTuple):
-    """The labels of some rows, each as a `LabelColumn`."""
+    """The labels of some rows as they were read, each a `LabelColumn` of the target's type."""
 
     seen: Any
-    audited: Any
-    true: Any
+    audited: Any  # verified, on an event that was drawn by chance
+    true: Any  # for the monitors alone
+    corrected: Any  # verified, on an event that somebody picked
 
     @property
     def labelled(self) -> Flags:
-        labelled: Flags = self.seen.present | self.audited.present
+        labelled: Flags = self.seen.present | self.audited.present | self.corrected.present
         return labelled
 
     def or_negative(self) -> "Labels":
@@ -47,62 +42,27 @@ class Labels(NamedTuple):
         return Labels(*(column.take(rows) for column in self))
 
 
-class Origins(NamedTuple):
-    """What names each row in the outputs. Ids and places are looked up only when they are used."""
-
-    events: Ints  # the record's number in the stream, from 1
-    ids: Callable[[Ints], list[Id]] | None
-    places: Callable[[Ints], list[dict[str, Any] | None]]
-
-    @classmethod
-    def of(cls, origins: Sequence[Origin]) -> "Origins":
-        def part(index: int) -> Callable[[Ints], list[Any]]:
-            column = [stamp[index] for stamp in origins]
-            return lambda rows: [column[row] for row in rows.tolist()]
-
-        return cls(np.array([stamp[0] for stamp in origins], np.int64), part(1), part(2))
-
-    @classmethod
-    def of_block(cls, block: Block, first: int, id_fields: list[int]) -> "Origins":
-        def places(rows: Ints) -> list[dict[str, Any] | None]:
-            return [block.origin(row) for row in rows.tolist()]
-
-        events = np.arange(first, first + len(block.records))
-        return cls(events, id_reader(block.records, id_fields), places)
-
-    def take(self, rows: Ints) -> "Origins":
-        ids, places = self.ids, self.places
-        return Origins(
-            self.events[rows], ids and (lambda at: ids(rows[at])), lambda at: places(rows[at])
-        )
-
-    def tolist(self, *, with_places: bool) -> list[Origin]:
-        rows = np.arange(len(self.events))
-        nothing: list[Any] = [None] * len(rows)
-        ids, places = (
-            self.ids(rows) if self.ids else nothing,
-            self.places(rows) if with_places else nothing,
-        )
-        return list(zip(self.events.tolist(), ids, places, strict=True))
-
-
 class Step(NamedTuple):
-    """Rows that are ready for the learner."""
+    """Events as numbers, with their labels."""
 
     batch: Batch
-    answers: Labels
+    labels: Labels
     origins: Origins
+    weight: Floats
+    time: Floats | None = None  # Unix seconds, if the log's own time is used
 
     def take(self, rows: Ints) -> "Step":
+        """The given rows, which are in order."""
         if len(rows) == self.batch.rows:
             return self
-        return Step(self.batch.take(rows), self.answers.take(rows), self.origins.take(rows))
+        columns = self.batch.take(rows), self.labels.take(rows), self.origins.take(rows)
+        return Step(*columns, self.weight[rows], None if self.time is None else self.time[rows])
 
 
 class Predictions(NamedTuple):
-    """Predictions, with a column for each label. A binary job has one column."""
+    """A column for each class or tag. A binary job has one."""
 
-    scores: Floats
+    scores: Floats  # the chance that each is true
     predicted: Flags
     known: Ints  # per row: the columns that there were when it was scored
 
@@ -110,57 +70,37 @@ class Predictions(NamedTuple):
         return Predictions(self.scores[rows], self.predicted[rows], self.known[rows])
 
 
-class Suspects(NamedTuple):
-    origins: Origins
-    columns: dict[str, Any]  # arrays of the same length, by their key in the output
+class Lesson(NamedTuple):
+    """Rows that are due at the learner. An event whose label is late comes twice."""
 
-    def rows(self, last: int) -> list[dict[str, Any]]:
-        """The `last` ones, as the summary lists them."""
-        at = np.arange(len(self.origins.events))[-last:]
-        origins = self.origins.take(at).tolist(with_places=False)
-        values = {key: column[at].tolist() for key, column in self.columns.items()}
-        return [
-            {"event": event, "id": id_, **{key: column[row] for key, column in values.items()}}
-            for row, (event, id_, _) in enumerate(origins)
-        ]
+    step: Step
+    is_first: Flags  # the event is scored for the first time
+    # Takes the predictions made now, and gives each row the one made when its event first came.
+    settle: Callable[[Predictions], Predictions]
 
 
-def id_reader(records: Records, fields: list[int]) -> Callable[[Ints], list[Id]] | None:
-    """A whole number stays a number, unless its source wrote it as a string or as 007."""
-    if not fields:
-        return None
-    cells = records.cells_of(fields)
-    cell_of = np.full(len(records), -1)
-    cell_of[records.rows_of(cells)] = cells
+class Observation(NamedTuple):
+    """A lesson that has been taught, as the monitors and the review see it."""
 
-    def spelled(cell: int) -> Id:
-        text = records.spelling(cell) if cell >= 0 else ""
-        is_number = text.isascii() and text.isdigit() and len(text) < 40 and text[0] != "0"
-        if records.cells.quoted[cell]:
-            return text or None
-        return int(text) if is_number else None if text.lower() in MISSING_SPELLINGS else text
-
-    def ids(rows: Ints) -> list[Id]:
-        at, block = cell_of[rows], records.cells
-        if not len(cells):
-            return [None] * len(rows)
-        number, length = block.number[at], block.end[at] - block.begin[at]
-        is_plain = (at >= 0) & ~block.quoted[at] & (np.abs(number) < EXACT_INTEGERS)
-        whole = np.where(is_plain, number, 0).astype(np.int64)
-        digits = (
-            np.searchsorted(10 ** np.arange(1, 17), np.abs(whole), side="right") + 1 + (whole < 0)
-        )
-        ends_in_zero = (length == digits + 2) & (
-            block.text.take(block.end[at] - 2, mode="clip") == ord(".")
-        )  # 7.0
-        is_plain &= (whole == number) & ((length == 0) | (length == digits) | ends_in_zero)
-        found: list[Id] = whole.tolist()
-        for index in np.flatnonzero(~is_plain).tolist():
-            found[index] = spelled(at[index])
-        return found
-
-    return ids
+    step: Step
+    is_first: Flags
+    labels: Any  # as numbers and after any injected noise: what the learner was given
+    true: Any  # as numbers
+    predictions: Predictions  # from when each event first came, which its label judges
+    scored: Any  # the learner's own account of these rows
+    is_repeat: bool  # a later pass, whose events are known and say nothing about quality
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+class Column(Protocol):
+    """An array, or anything else that can give a JSON value for each row."""
+
+    def tolist(self) -> Any: ...
+
+
+class Outputs(Protocol):
+    """Where rows go, by the name of their option: `predictions`, `suspects` and so on."""
+
+    def wants(self, name: str) -> bool: ...
+
+    def write(self, name: str, origins: Origins, columns: Mapping[str, Column]) -> None:
+        """A line for each row, which starts with its id. Nothing, unless `name` is wanted."""

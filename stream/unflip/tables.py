@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.state import grown
-from unflip_records.arrays import Floats
+from unflip.state import State, grown
 
 Table = NDArray[np.void]
 Record = Any  # one element of a Table; compiled code reads its fields as attributes
@@ -36,13 +35,19 @@ def sized(table: Table, slots: int) -> Table:
     return grown(table, slots)[:slots]
 
 
-def as_numbers(table: Table) -> Floats:
-    """`table` as a matrix for a checkpoint, without the untouched records at its end."""
-    numbers = table.view(np.float64).reshape(len(table), table.itemsize // 8)
-    touched = np.flatnonzero(numbers.any(axis=1))
-    return numbers[: touched[-1] + 1 if len(touched) else 0]
+def as_numbers(table: Table) -> State:
+    """An array for each field, for a checkpoint, without the untouched records at the end."""
+    touched = np.flatnonzero(table.view(np.uint8).reshape(len(table), table.itemsize).any(axis=1))
+    used = table[: touched[-1] + 1 if len(touched) else 0]
+    return {name: used[name] for name in table.dtype.names or ()}
 
 
-def from_numbers(numbers: Floats, record: np.dtype[np.void]) -> Table:
+def from_numbers(fields: State, record: np.dtype[np.void]) -> Table:
     """The inverse of `as_numbers`."""
-    return aligned(np.ascontiguousarray(numbers, np.float64).reshape(-1).view(record))
+    names = record.names or ()
+    if fields.keys() != set(names):
+        raise KeyError(f"stored and expected fields differ: {sorted(fields.keys() ^ set(names))}")
+    table = np.empty(len(fields[names[0]]), record)
+    for name in names:
+        table[name] = fields[name]
+    return aligned(table)

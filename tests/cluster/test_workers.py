@@ -14,7 +14,7 @@ from tests.cluster.streams import binary, messages, save, spoiled, tagged, worde
 from tests.kafka.broker import MockCluster, any_broker
 from tests.logs import lines_of
 from tests.processes import checkpointed, started, wait_for
-from unflip.engine.loading import read_saved
+from unflip.checkpoint.folder import read_saved
 
 OUTPUTS = ["--predictions", "predictions.jsonl", "--rejects", "rejects.jsonl"]
 BAD_EVERY = 97

@@ -11,12 +11,21 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.logs import delayed, event, label
-from tests.logs import as_csv, as_jsonl, changed, lines_of, orders, tagged, write
+from tests.logs import (
+    as_csv,
+    as_jsonl,
+    changed,
+    delayed,
+    event,
+    label,
+    lines_of,
+    orders,
+    tagged,
+    write,
+)
 from tests.processes import assert_same_state, checkpointed, kill_repeatedly, started, unflip
 from unflip.checkpoint import archive
-from unflip.checkpoint.folder import StateFolder
-from unflip.engine.loading import read_saved
+from unflip.checkpoint.folder import StateFolder, read_saved
 
 ROWS = changed(orders(900), price=lambda row: "inf" if row["id"] % 97 == 0 else row["price"])
 OUTPUTS = ("predictions.jsonl", "suspects.jsonl", "rejects.jsonl")

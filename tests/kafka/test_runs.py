@@ -11,7 +11,7 @@ import numpy as np
 
 from tests.kafka.gate import PASSWORD
 from tests.processes import assert_same_state, checkpointed, started, summary_of, unflip
-from unflip.engine.loading import read_saved
+from unflip.checkpoint.folder import read_saved
 from unflip_connectors.kafka.settings import CLIENTS
 
 

@@ -20,8 +20,8 @@ def watch(accuracy, rates=NOISE, believed=None, seed=0):
     seen = Injection(rates, seed).flip(true, 0)
     run = made_up(np.empty((rows, 0)), score, seen, true, believed or rates)
     monitor = DriftMonitor()
-    monitor.update(run.scored, score > 0, seen)
-    return monitor.report()
+    monitor.add(run.scored, score > 0, seen)
+    return monitor.figures()
 
 
 def alarms(report, signal):

@@ -27,7 +27,7 @@ def fed(monitor, *runs):
             case RegretMonitor():
                 monitor.update(scored, labels, true)
             case DriftMonitor():
-                monitor.update(scored, scored.score > 0, labels.seen)
+                monitor.add(scored, scored.score > 0, labels.seen)
     return monitor
 
 
@@ -38,7 +38,7 @@ def everything(monitor):
         case RegretMonitor():
             report = monitor.report(None, solve=True)
         case DriftMonitor():
-            report = monitor.report()
+            report = monitor.figures()
     return as_text([report, monitor.state()])
 
 

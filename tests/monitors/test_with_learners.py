@@ -92,8 +92,8 @@ def follow(stream, events, model):
     features, seen, true = stream.take(events)
     scored = learner.process(as_batch(features), seen_only(seen))
     quality.update(scored.score > 0, scored.probability, seen, true)
-    drift.update(scored, scored.score > 0, seen)
-    return quality.report(learner.stream_rates(), learner.rates()), drift.report()
+    drift.add(scored, scored.score > 0, seen)
+    return quality.report(learner.stream_rates(), learner.rates()), drift.figures()
 
 
 def test_the_interval_for_a_learners_accuracy_covers_the_truth_about_95_times_in_100():

@@ -37,4 +37,5 @@ def test_a_released_checkpoint_resumes_as_it_did(cli, stored):
     expected, log, rows = released(stored)
     summary = cli.json("run", write_log(log, rows), *RUN)
     assert keys_of(expected["resumed"]) <= keys_of(summary)
+    assert sorted(summary.pop("warnings")) == sorted(expected["resumed"].pop("warnings"))
     assert summary == as_released(expected["resumed"])

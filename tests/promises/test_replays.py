@@ -14,5 +14,6 @@ def test_a_replay_gives_the_released_figures(cli, name):
     log, rows, *options = REPLAYS[name]
     expected = json.loads((REPLAYED / f"{name}.json").read_text())
     summary = cli.replay(write(log, rows), *options, "--predictions", "p.jsonl")
+    assert sorted(summary.pop("warnings")) == sorted(expected["summary"].pop("warnings"))
     assert summary == as_released(expected["summary"])
     assert lines_of("p.jsonl")[-PROBED:] == as_released(expected["predictions"])

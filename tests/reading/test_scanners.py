@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tests.logs import as_csv, as_jsonl, orders
 from unflip.engine.job import Job
 from unflip.options.settings import Settings
-from unflip.runtime.scoring import blocks_of
+from unflip.runtime.reading import blocks_of
 from unflip_connectors.files.delimited import load_row, parse_rows
 from unflip_connectors.opening import SourceSpec
 from unflip_records.errors import InputError
@@ -151,7 +151,7 @@ def test_no_bytes_crash_a_reader_and_every_event_is_accounted_for(tmp_path, name
         for _ in range(chance.randint(0, 12)):
             data = mutated(chance, data, b'{}[]",;:\\\n\r\x00\xff\xc3 e9.-@%#')
         path.write_bytes(data[: chance.randint(0, len(data))] if trial % 4 == 0 else data)
-        job = Job(Settings(learner="nmld" if name == "tags.jsonl" else "auto"))
+        job = Job(Settings.of({"learner": "nmld" if name == "tags.jsonl" else "auto"}))
         with suppress(InputError), closing(SourceSpec((str(path),)).open()) as source:
             for block in blocks_of(source, chance.randint(5, 40)):
                 job.process(block)

@@ -6,6 +6,7 @@ import json
 import os
 import zipfile
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from unflip.state import State
 from unflip_records.errors import InputError, RunError
 
-FORMAT = 1
+FORMAT = 2
+_UPGRADES = {1: "unflip.checkpoint.format_1:upgraded"}  # each to the next format
 _MAGIC = b"unflip-checkpoint"
 _DOCUMENT = "state"
 
@@ -50,6 +52,8 @@ def loads(data: bytes, name: str) -> State:
             state: State = json.loads(archive[_DOCUMENT].tobytes())
             for path in set(archive.files) - {_DOCUMENT}:
                 _put(state, path.split("/")[1:], archive[path])
+        for old in range(int(version), FORMAT):
+            state = resolve_name(_UPGRADES[old])(state)
     except (ValueError, LookupError, OSError, EOFError, zipfile.BadZipFile) as error:
         raise Damaged(f"{name} is damaged: {error}.") from error
     return state

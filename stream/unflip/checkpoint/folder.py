@@ -35,6 +35,14 @@ def read_newest(folder: Path) -> tuple[State | None, bool]:
     return (archive.read(previous) if previous.exists() else None), False
 
 
+def read_saved(path: Path) -> State:
+    """A saved model, or the newest checkpoint of a state folder."""
+    state = read_newest(path)[0] if path.is_dir() else archive.read(path)
+    if state is None:
+        raise InputError(f"{path} holds no checkpoint.")
+    return state
+
+
 class StateFolder:
     """Held by one process at a time. The lock goes with the process, however that ends."""
 

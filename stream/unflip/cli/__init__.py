@@ -4,6 +4,7 @@ import gc
 import sys
 
 from unflip.cli.tuning import tune_process
+from unflip.wording import printable
 from unflip_records.errors import InputError, RunError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -16,8 +17,6 @@ def main() -> None:
 
         app(prog_name="unflip")
     except (InputError, RunError) as error:
-        from unflip.cli.console import printable
-
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:

@@ -1,20 +1,14 @@
 """What goes to stderr: warnings, the progress bar, and the notice that code is being compiled."""
 
 import logging
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from unflip.wording import printable
+
 log = logging.getLogger("unflip")
-
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Users' text cannot move the cursor or start a line of its own."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class _Stderr(logging.Handler):

@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from unflip.cli.running import replayed
-from unflip.cli.summary import figure, show, table_of
+from unflip.cli.jobs import replayed
+from unflip.display.terminal import figure, show, table_of
 from unflip.runtime.plan import Plan
-from unflip.runtime.snapshot import Summary
+from unflip.summary import Summary
 from unflip_connectors.opening import SourceSpec
 
 _RATES, _MISSING = "0.4,0.1", "missing:0.5"

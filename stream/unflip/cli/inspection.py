@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from unflip.checkpoint.folder import read_saved
 from unflip.cli.console import start_reporting
-from unflip.cli.summary import facts_of, show, show_summary, table_of
+from unflip.display.terminal import facts_of, show, show_summary, table_of
 from unflip.engine.job import Job
-from unflip.engine.loading import job_in, read_saved
-from unflip.options.settings import flag, shown
+from unflip.engine.loading import job_in
+from unflip.options.declaring import mention, shown
 
 _INTERNAL = ("fingerprint", "format")
 
@@ -33,7 +34,7 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         print(json.dumps({**saved["summary"], **details}))
         return
     settings = " ".join(
-        f"{flag(name)} {shown(value)}" for name, value in job.settings.changed().items()
+        f"{mention(name)} {shown(value)}" for name, value in job.settings.changed().items()
     )
     show(
         sys.stdout,
@@ -54,7 +55,7 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
 
 def _heaviest(job: Job, top: int) -> list[dict[str, Any]] | None:
     """Weights are on scaled features, so they compare. Under a kernel no feature has one."""
-    weights, labels = job.task.weights(), job.task.label_names()
+    weights, labels = getattr(job.task.learner, "weights", lambda: None)(), job.task.target.names()
     if weights is None:
         return None
     weights = weights[: len(job.encoder.vocabulary)]

@@ -2,15 +2,30 @@
 
 from dataclasses import dataclass
 
-from unflip.cli import options
-from unflip.cli.running import kafka_settings
 from unflip.noise.injection import Injection
+from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream, MultiLabelStream
-from unflip.options.settings import parse_injection, parse_rates
+from unflip.options import learning, monitoring
+from unflip.options.kafka import Kafka
 from unflip.runtime import simulation
 from unflip_records.errors import InputError
 
 _LABELS = 8
+
+
+def parse_rates(text: str) -> Rates:
+    try:
+        return learning.parse_rates(text)
+    except ValueError as error:
+        raise InputError(f"--noise {text}: {error}") from None
+
+
+def parse_injection(spec: str, seed: int) -> Injection:
+    try:
+        injection: Injection = monitoring.parse_injection(spec, seed)
+    except ValueError as error:
+        raise InputError(f"--inject {spec}: {error}") from None
+    return injection
 
 
 @dataclass
@@ -63,9 +78,9 @@ class Stream:
 
 
 def simulate(
-    stream: Stream, destination: str, kafka: options.Kafka, events: int, rate: float | None
+    stream: Stream, destination: str, kafka: Kafka, events: int, rate: float | None
 ) -> None:
     frames = simulation.frames(
         stream.open(), events, rate, garbled=stream.injection.dirty_share > 0
     )
-    simulation.write(frames, destination, kafka_settings(kafka))
+    simulation.write(frames, destination, kafka.for_connector())

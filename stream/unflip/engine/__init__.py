@@ -1,1 +1,1 @@
-"""The loop from source to sink, with its label join, checkpoints and Dask runner."""
+"""The loop from records to predictions and figures. It knows no files, topics or flags."""

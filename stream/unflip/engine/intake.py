@@ -3,10 +3,14 @@
 import numpy as np
 
 from unflip.engine import checks
-from unflip.engine.tasks.base import Task
 from unflip.features.cell_loop import Content
+from unflip.features.encoder import Encoder
+from unflip.options.declaring import mention
 from unflip.options.settings import Settings
-from unflip.steps import Labels, Origins, Step
+from unflip.origins import Origins
+from unflip.steps import Labels, Step
+from unflip.targets.weights import read_weights
+from unflip.tasks.base import Task
 from unflip_records.arrays import Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
@@ -16,41 +20,44 @@ from unflip_records.records import Problem, Records
 def take_in(
     block: Block,
     task: Task,
+    encoder: Encoder,
     settings: Settings,
     first_event: int,
-    *,
     is_labels: bool,
     needs_label: bool,
 ) -> tuple[Step, Signs]:
     """The usable rows, each with its `Content`. Every other record is given a problem."""
     records = block.records
-    fields = task.encoder.roles.fields_of(records.fields)
+    fields = encoder.roles.fields_of(records.fields)
     if needs_label and not (is_labels and fields["audit_label"]):
         checks.check_label_column(block, settings)
     if is_labels and records.tabular and not fields["id"]:
         raise InputError(
-            f"{block.source}: no column {settings.id!r} to join by. Name it with --id."
+            f"{block.source}: no column {settings.id!r} to join by. Name it with {mention('id')}."
         )
-    answers = task.read_labels(records, fields)
+    labels = task.target.read(records, fields)
+    weight = read_weights(records, fields["weight"])
     origins = Origins.of_block(block, first_event, fields["id"])
-    content = _content(records, task, answers, origins, is_labels)
+    content = _content(records, encoder, labels, origins, is_labels)
     if is_labels:
         needs = f"a late label needs {settings.id!r} and {settings.label[0]!r}"
         for row in np.flatnonzero(content).tolist():
             records.problems.setdefault(row, Problem("bad_label", needs))
-    batch = task.encoder.encode(records, learn=True, wanted=content != Content.NONE)
+    batch = encoder.encode(records, learn=not settings.frozen, wanted=content != Content.NONE)
+    batch = task.inputs(records, batch, origins.events)
+    task.target.note(records, fields, first_event)
     rows = np.flatnonzero(records.usable())
-    return Step(batch, answers, origins).take(rows), content[rows]
+    return Step(batch, labels, origins, weight).take(rows), content[rows]
 
 
 def _content(
-    records: Records, task: Task, answers: Labels, origins: Origins, is_labels: bool
+    records: Records, encoder: Encoder, labels: Labels, origins: Origins, is_labels: bool
 ) -> Signs:
     """Only a record with an id and a label can be a late label. The others count as features."""
     content = np.full(len(records), Content.FEATURES, np.int8)
-    labelled = answers.labelled & records.usable()
+    labelled = labels.labelled & records.usable()
     if origins.ids and labelled.any():
-        found = np.zeros_like(content) if is_labels else task.encoder.content(records)
+        found = np.zeros_like(content) if is_labels else encoder.content(records)
         rows = np.flatnonzero(labelled & (found != Content.FEATURES))
         rows = rows[np.array([id_ is not None for id_ in origins.ids(rows)], np.bool_)]
         content[rows] = found[rows]

@@ -3,12 +3,17 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 
+from unflip.columns import Values
+from unflip.options.declaring import mention
+from unflip.origins import Origins
+from unflip.schema import Roles
 from unflip.state import State
-from unflip.steps import Suspects
+from unflip.steps import Outputs
 from unflip_records.arrays import Flags
 from unflip_records.blocks import Block
 from unflip_records.records import REASONS, TOMBSTONE
@@ -16,8 +21,10 @@ from unflip_records.records import REASONS, TOMBSTONE
 log = logging.getLogger("unflip")
 
 OUTCOMES = ("learned", "unlabelled", "rejected", "tombstone", "label_only")
+_STORED = ("events", "untaught", "undecodable", "outcomes", "reasons", "rejects", "changes")
 _LISTED = 20
-_RECENT_SUSPECTS = 100
+_SHOWN_CHARACTERS = 500
+_CHANGES = 100
 _LOGGED_REJECTS = 5
 _ALARM_EVENTS, _ALARM_SHARE, _ALARM_SECONDS = 100, 0.9, 60
 
@@ -28,15 +35,15 @@ class Ledger:
         self.untaught = 0  # events that were scored before any was learned
         self.outcomes = dict.fromkeys(OUTCOMES, 0)
         self.reasons = dict.fromkeys(REASONS, 0)
-        self.rejects: list[dict[str, str]] = []
-        self._suspects: list[dict[str, Any]] = []
-        self._unlisted: Suspects | None = None  # newer than `_suspects`; listing them is slow
+        self.rejects: list[dict[str, Any]] = []
+        self.changes: list[dict[str, Any]] = []
+        self.undecodable, self.passes = 0, 1
         self.is_rejecting, self._next_alarm = False, 0.0
-        self.advice = "name a file for them with --rejects"
+        self.advice = f"name a file for them with {mention('rejects')}"
         self._logged = self._lately_read = self._lately_rejected = 0
 
-    def count(self, block: Block) -> list[int]:
-        """Count a block's records and its problems. Return the rows that are rejected."""
+    def count(self, block: Block, roles: Roles, outputs: Outputs) -> None:
+        """Count a block's records, and report those that are rejected."""
         problems = block.records.problems
         rejected = sorted(row for row, problem in problems.items() if problem != TOMBSTONE)
         self.events += len(block.records)
@@ -44,11 +51,40 @@ class Ledger:
         self.outcomes["rejected"] += len(rejected)
         for row in rejected:
             self.reasons[problems[row].reason] += 1
-        shown = sorted({*rejected[:_LOGGED_REJECTS], *rejected[-_LISTED:]})
-        listed = [{"where": block.where(row), **problems[row]._asdict()} for row in shown]
-        self._note_rejects(listed)
+        self.undecodable += block.undecodable
+        if rejected:
+            self._report(block, rejected, roles, outputs)
         self._watch(len(block.records), len(rejected))
-        return rejected
+
+    def _report(self, block: Block, rows: list[int], roles: Roles, outputs: Outputs) -> None:
+        problems, shown = (
+            block.records.problems,
+            sorted({*rows[:_LOGGED_REJECTS], *rows[-_LISTED:]}),
+        )
+        origins = Origins.of_block(block, 1, roles.fields_of(block.records.fields)["id"])
+        ids = [id_ for _, id_, _ in origins.take(np.array(shown)).tolist(with_places=False)]
+        self._note_rejects(
+            [
+                {
+                    "where": block.where(row),
+                    **problems[row]._asdict(),
+                    "id": id_,
+                    "record": block.raw(row)[:_SHOWN_CHARACTERS],
+                }
+                for row, id_ in zip(shown, ids, strict=True)
+            ]
+        )
+        if outputs.wants("rejects"):
+            columns = {
+                "reason": Values([problems[row].reason for row in rows]),
+                "detail": Values([problems[row].detail for row in rows]),
+                "record": Values([block.raw(row) for row in rows]),
+            }
+            outputs.write("rejects", origins.take(np.array(rows)), columns)
+
+    def note_change(self, kind: str, detail: str) -> None:
+        change = {"events": self.events, "time": time.time(), "kind": kind, "detail": detail}
+        self.changes = [*self.changes, change][-_CHANGES:]
 
     def count_rows(self, labelled: Flags, is_first: Flags) -> None:
         """Count rows that reached the learner. A late label's event was counted as unlabelled."""
@@ -65,10 +101,16 @@ class Ledger:
         ):
             yield (
                 f"{self.untaught:,} events were scored before the first label was learned, so the "
-                "figures are mostly those of an empty model. --test measures the final one."
+                f"figures are mostly those of an empty model. {mention('test')} measures the "
+                "final one."
+            )
+        if self.undecodable:
+            yield (
+                f"{self.undecodable:,} events had bytes that are not valid text, which were "
+                f"replaced. If the file has another encoding, name it with {mention('encoding')}."
             )
 
-    def _note_rejects(self, rejects: list[dict[str, str]]) -> None:
+    def _note_rejects(self, rejects: list[dict[str, Any]]) -> None:
         self.rejects = (self.rejects + rejects)[-_LISTED:]
         for reject in rejects[: _LOGGED_REJECTS - self._logged]:
             self._logged += 1
@@ -90,16 +132,6 @@ class Ledger:
             log.error("Nearly every event is being rejected (%s). The latest: %s.", counts, latest)
         self._lately_read = self._lately_rejected = 0
 
-    def note_suspects(self, suspects: Suspects) -> None:
-        if len(suspects.origins.events) < _RECENT_SUSPECTS:
-            self._suspects = self.suspects
-        self._unlisted = suspects
-
-    @property
-    def suspects(self) -> list[dict[str, Any]]:
-        newest = self._unlisted.rows(_RECENT_SUSPECTS) if self._unlisted else []
-        return (self._suspects + newest)[-_RECENT_SUSPECTS:]
-
     def report(self) -> dict[str, Any]:
         return {
             "events": self.events,
@@ -107,24 +139,17 @@ class Ledger:
             "outcomes": dict(self.outcomes),
             "rejected_by_reason": dict(self.reasons),
             "recent_rejects": self.rejects,
+            "undecodable": self.undecodable,
+            "passes": self.passes,
+            "changes": self.changes,
         }
-
-    def most_suspect(self) -> list[dict[str, Any]]:
-        return sorted(self.suspects, key=lambda row: -abs(row.get("doubt") or row.get("noise", 0)))[
-            :_LISTED
-        ]
 
     def state(self) -> State:
-        return {
-            name: getattr(self, name)
-            for name in ("events", "untaught", "outcomes", "reasons", "rejects", "suspects")
-        }
+        return {name: getattr(self, name) for name in _STORED}
 
     def restore(self, state: State) -> None:
-        self.untaught = state["untaught"]
-        self.events, self.rejects = state["events"], state["rejects"]
-        self._suspects, self._unlisted = state["suspects"], None
-        self.outcomes, self.reasons = dict(state["outcomes"]), dict(state["reasons"])
+        for name in _STORED:
+            setattr(self, name, copy(state[name]))
 
     def merge(self, parts: Sequence[Self]) -> None:
         """Take in ledgers that each began empty."""
@@ -133,5 +158,5 @@ class Ledger:
             self.outcomes = {name: n + part.outcomes[name] for name, n in self.outcomes.items()}
             self.reasons = {name: n + part.reasons[name] for name, n in self.reasons.items()}
             self._note_rejects(part.rejects)
-            self._suspects, self._unlisted = self.suspects + part.suspects, None
+            self.undecodable += part.undecodable
             self._watch(part.events, part.outcomes["rejected"])

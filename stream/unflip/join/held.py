@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from unflip.features.batch import Batch
+from unflip.origins import Origin
 from unflip.state import State
-from unflip.steps import Origin, Predictions, Step
+from unflip.steps import Predictions, Step
 from unflip_records.arrays import Hashes
 from unflip_records.records import starts_of
 
@@ -40,7 +41,7 @@ def pack(step: Step, *, with_places: bool) -> Iterator[Held]:
     )
     dense = _cut(batch.dense.tobytes(), np.arange(batch.rows + 1) * batch.dense.shape[1] * 8)
     sparse = _cut(entries.tobytes(), batch.starts * _ENTRY.itemsize)
-    answers = map(list, zip(*(column.tolist() for column in step.answers), strict=True))
+    answers = map(list, zip(*(column.tolist() for column in step.labels[:3]), strict=True))
     origins = step.origins.tolist(with_places=with_places)
     return map(Held, dense, sparse, [b""] * batch.rows, answers, origins)
 

@@ -1,21 +1,33 @@
 """Events and labels that arrive apart, matched by id."""
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from unflip.features.cell_loop import Content
+from unflip.features.encoder import Encoder
+from unflip.join import held
 from unflip.join.held import Answer, Held, contradicts, held_state, restore_held
-from unflip.options.settings import Settings, Wait
+from unflip.options.declaring import mention
+from unflip.options.settings import Settings
+from unflip.options.waiting import Wait
+from unflip.origins import Origins
 from unflip.state import State
-from unflip.steps import Step
-from unflip_records.arrays import Signs
+from unflip.steps import Labels, Lesson, Step
+from unflip.summary import Summary
+from unflip.targets.signs import SignList
+from unflip.targets.tags import TagLists
+from unflip_records.arrays import Ints, Signs
 
 _COUNTS = ("joined", "dropped_events", "dropped_labels", "duplicate_events", "duplicate_labels")
 _NO_ANSWER: Answer = [None, None, None]
+_MANY = 0.01
+
+Room = Callable[[], int]  # the most rows that the next lesson may hold
 
 
 class Move(NamedTuple):
@@ -33,7 +45,12 @@ class Join:
     positives as they come, and the negatives only later, would skew the model.
     """
 
-    def __init__(self, settings: Settings, negative: Any, *, expects_labels: bool) -> None:
+    def __init__(
+        self, settings: Settings, encoder: Encoder, *, expects_labels: bool, with_places: bool
+    ) -> None:
+        self._settings, self._encoder, self._with_places = settings, encoder, with_places
+        self._column: Any = TagLists if settings.kind == "multilabel" else SignList
+        negative: Any = {} if settings.kind == "multilabel" else -1
         self._capacity, self._wait, self._delay = (
             settings.label_buffer,
             settings.wait,
@@ -65,22 +82,44 @@ class Join:
     def _holds_all(self) -> bool:
         return self._negative is not None and self._expects_labels
 
-    def lets_pass(self, step: Step, content: Signs) -> bool:
+    def _lets_pass(self, step: Step, content: Signs) -> bool:
         """Whether `route` would hand every row straight to the learner, which is much quicker."""
         ids, rows = step.origins.ids, np.arange(step.batch.rows)
         if self._delay or self._holds_all or (content < self._least_content).any():
             return not len(rows)
         if ids is None or not len(rows):
             return True
-        if self._negative is None and not step.answers.labelled.all():
+        if self._negative is None and not step.labels.labelled.all():
             return False
         return not self._events or self._events.keys().isdisjoint(map(str, ids(rows)))
 
-    def note_passed(self, events: int) -> None:
-        self.arrivals += events
+    def route(self, step: Step, content: Signs, room: Room) -> Iterator[Lesson]:
+        if self._lets_pass(step, content):
+            return self.at_once(step, room)
+        events = held.pack(step, with_places=self._with_places)
+        return self._lessons(self._route(events, content.tolist()), room)
+
+    def at_once(self, step: Step, room: Room) -> Iterator[Lesson]:
+        if self._negative is not None:
+            step = step._replace(labels=step.labels.or_negative())
+        for rows in _parts(step.batch.rows, room):
+            yield Lesson(step.take(rows), np.ones(len(rows), np.bool_), lambda first: first)
+        self.arrivals += step.batch.rows
         self._expire()
 
-    def route(self, records: Iterable[Held], content: Iterable[int]) -> list[Move]:
+    def _lessons(self, moves: list[Move], room: Room) -> Iterator[Lesson]:
+        for rows in _parts(len(moves), room):
+            events, answers, is_first = zip(*moves[rows[0] : rows[-1] + 1], strict=True)
+            columns = [self._column.of([row[part] for row in answers]) for part in range(3)]
+            step = Step(
+                held.unpack(events, self._encoder.keys)._replace(sources=self._encoder.sources),
+                Labels(*columns, self._column.of([None] * len(rows))),
+                Origins.of([event.stamp for event in events]),
+                np.ones(len(rows)),
+            )
+            yield Lesson(step, np.array(is_first), partial(held.settle, events, is_first))
+
+    def _route(self, records: Iterable[Held], content: Iterable[int]) -> list[Move]:
         for record, offers in zip(records, content, strict=True):
             record.arrived, record.clock = self.arrivals + 1, self.clock
             key = None if record.stamp[1] is None else str(record.stamp[1])
@@ -92,19 +131,19 @@ class Join:
             self._expire()
         return self._taken()
 
-    def pass_time(self, seconds: float) -> list[Move]:
+    def pass_time(self, seconds: float, room: Room) -> Iterator[Lesson]:
         if self._events or self._labels:
             self.clock += seconds
             self._expire()
-        return self._taken()
+        return self._lessons(self._taken(), room)
 
-    def finish(self) -> list[Move]:
+    def finish(self, room: Room) -> Iterator[Lesson]:
         """At the end of a log, learn all that waits for nothing but time."""
         while self._delayed:
             self._learn_late(self._delayed.popleft())
         while self._events and self._negative is not None:
             self._release_oldest()
-        return self._taken()
+        return self._lessons(self._taken(), room)
 
     def forget_ids(self) -> None:
         """Before another pass, in which every id comes again."""
@@ -202,6 +241,20 @@ class Join:
         waiting = len(self._events) + len(self._delayed)
         return {"waiting_events": waiting, "waiting_labels": len(self._labels), **self.counts}
 
+    def warnings(self, summary: Summary) -> Iterator[str]:
+        late, id_ = self.counts, self._settings.id
+        if late["duplicate_events"] > _MANY * summary["events"]:
+            yield (
+                f"{late['duplicate_events']:,} events had the {id_!r} of an earlier one. If it "
+                f"does not name single events, pass {mention('ignore')} {id_}."
+            )
+        if late["dropped_labels"] or (late["dropped_events"] and late["joined"]):
+            yield (
+                f"{late['dropped_events']:,} events and {late['dropped_labels']:,} labels were "
+                f"dropped before they were matched. {mention('max_wait')} and "
+                f"{mention('label_buffer')} let them wait longer."
+            )
+
     def state(self) -> State:
         return {
             "counts": self.counts,
@@ -228,6 +281,14 @@ class Join:
         )
         self._delayed = deque(restore_held(state["delayed"]))
         self._finished = OrderedDict.fromkeys(state["finished"])
+
+
+def _parts(rows: int, room: Room) -> Iterator[Ints]:
+    first = 0
+    while first < rows:
+        stop = min(first + room(), rows)
+        yield np.arange(first, stop)
+        first = stop
 
 
 def _is_labelled(event: Held) -> bool:

@@ -1,11 +1,14 @@
 """The default binary classifier."""
 
-from unflip.features.encoder import Encoder
+from collections.abc import Sequence
+from typing import Any
+
 from unflip.learners.classifier import BinaryClassifier
 from unflip.learners.linear.experts import Experts
 from unflip.learners.linear.inputs import Inputs
 from unflip.learners.linear.rule import RuleLearner
 from unflip.learners.settings import Noise, given_rates, threshold_of
+from unflip.schema import Schema
 
 
 class AutoClassifier(BinaryClassifier):
@@ -26,6 +29,13 @@ class AutoClassifier(BinaryClassifier):
         "linear", or "rbf" for the Gaussian kernel through random Fourier features.
     seed
         Draws the kernel's features. Nothing else is random.
+    categorical
+        Fields whose values are categories, even where they are numbers.
+    classes
+        Your own `(negative, positive)` labels, such as `("no", "yes")` or `(-1, 1)`. Predictions
+        are then given in them, and not as False and True.
+    schema
+        How whole events are read, with their label and id. `unflip.load` gives it.
 
     Examples
     --------
@@ -50,11 +60,14 @@ class AutoClassifier(BinaryClassifier):
         utility: str = "accuracy",
         kernel: str = "linear",
         seed: int = 0,
+        categorical: Sequence[str] = (),
+        classes: tuple[Any, Any] | None = None,
+        schema: Schema | None = None,
     ) -> None:
         self.noise = noise
         self.utility = utility
         self.kernel = kernel
         self.seed = seed
-        self.encoder = Encoder()
+        self._read_as(categorical, classes, schema)
         inputs = Inputs(standardize=True, kernel_name=kernel, seed=seed, limited=False)
         self.learner = RuleLearner(inputs, Experts(given_rates(noise), threshold_of(utility)))

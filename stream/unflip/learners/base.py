@@ -1,20 +1,34 @@
 """What the engine needs from a learner."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from unflip.features.batch import Batch
+from unflip.noise.base import NoiseModel
 from unflip.noise.rates import RateEstimate
 from unflip.state import Stateful
+from unflip.steps import Predictions
+from unflip.targets.signs import BinaryLabels as BinaryLabels
 from unflip.targets.tags import Tags
-from unflip_records.arrays import Flags, Floats, Ints, Signs
+from unflip_records.arrays import Flags, Floats, Ints
 
 
-class BinaryLabels(NamedTuple):
-    """Binary labels per row: +1, -1, or 0 for none. A row with neither label is only scored."""
+class Predicting(Protocol):
+    @property
+    def predictions(self) -> Predictions: ...
 
-    seen: Signs
-    audited: Signs
-    weight: Floats
+
+class Learner(Stateful, Protocol):
+    """It may also have `weights`, `importance`, `contributions` (see `reasons`), and for slow
+    refits `rows_before_refit` with `prepare_refit`.
+    """
+
+    def process(self, batch: Batch, labels: Any) -> Predicting:
+        """Score each row and then learn from it. Rows without labels change nothing.
+
+        The labels are as the task's target encodes them.
+        """
 
 
 class Scored(NamedTuple):
@@ -28,6 +42,11 @@ class Scored(NamedTuple):
     rho_neg: Floats
     alpha: Floats  # the weight of the negative class in the loss
 
+    @property
+    def predictions(self) -> Predictions:
+        known = np.ones(len(self.score), np.int64)
+        return Predictions(self.probability[:, None], (self.score > 0)[:, None], known)
+
 
 class RegretTerms(NamedTuple):
     """The game in which a learner's regret is measured."""
@@ -37,15 +56,12 @@ class RegretTerms(NamedTuple):
     intercept: bool  # whether x has a further coordinate that is always 1
 
 
-class BinaryLearner(Stateful, Protocol):
+class BinaryLearner(Learner, Protocol):
+    @property
+    def noise(self) -> NoiseModel[RateEstimate]: ...
+
     def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
         """Score each row and then learn from it. Rows without labels change nothing."""
-
-    def rates(self) -> RateEstimate:
-        """The flip rates now."""
-
-    def stream_rates(self) -> RateEstimate:
-        """The flip rates over all events so far."""
 
     def regret_terms(self) -> RegretTerms: ...
 

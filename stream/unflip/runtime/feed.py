@@ -78,15 +78,14 @@ class Feed:
     def has_ended(self) -> bool:
         return all(reader.has_ended for reader in self._readers) or not self._room(sum(self.counts))
 
-    def advance(self, lock: threading.Lock) -> float | None:
+    def advance(self) -> float | None:
         """Give the job the next block, if one comes soon. Return the seconds that it took."""
         began = time.monotonic()
         taken = self._next(self._job.join.is_crowded_by_labels)
         arrived = time.monotonic()
-        with lock:
-            if taken:
-                self._job.process(taken[0], is_labels=taken[1] == LABELS)
-            self._job.pass_time(time.monotonic() - began)
+        if taken:
+            self._job.process(taken[0], is_labels=taken[1] == LABELS)
+        self._job.pass_time(time.monotonic() - began)
         return time.monotonic() - arrived if taken else None
 
     def _next(self, hold_labels: bool) -> tuple[Block, int] | None:

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from unflip.engine.job import Conditions
+from unflip.options.running import Running
 from unflip_connectors.opening import SourceSpec, identity, is_topic
 from unflip_records.errors import InputError
 
@@ -15,39 +16,24 @@ log = logging.getLogger("unflip")
 
 @dataclass(frozen=True)
 class Plan:
-    """A replay has no `state`. Apart from that, each field is the option of the same name."""
+    """A replay has no `state`."""
 
     source: SourceSpec
     given: Mapping[str, Any] = field(default_factory=dict)  # those of the Settings that were given
-    labels: SourceSpec | None = None
-    outputs: Mapping[str, str] = field(default_factory=dict)  # predictions, suspects, rejects
-    suspect_threshold: float = 0.5
-    save: Path | None = None
-    report: Path | None = None
-    max_events: int | None = None
-    workers: int | None = None
-    scheduler: str | None = None
-    round_events: int | None = None
-
-    passes: int = 1
-    shuffle: bool = False
-    test: SourceSpec | None = None
-    exact_regret: bool = False
-
+    outputs: Mapping[str, str] = field(default_factory=dict)  # the Destinations that were
+    options: Running = field(default_factory=Running)
     state: Path | None = None
-    checkpoint_every: int | None = None
-    checkpoint_seconds: float = 30.0
 
     def __post_init__(self) -> None:
         if (
-            self.passes > 1
+            self.options.passes > 1
             and any(spec.is_pipe for spec in self.sources)
-            and not (self.shuffle and not self.labels)
+            and not (self.options.shuffle and not self.labels)
         ):
             raise InputError("--passes cannot read a pipe twice. Give a file, or add --shuffle.")
-        if self.is_shared_out:
+        if self.options.is_shared_out:
             self._check_shared_out()
-        files = {name: path for name in ("save", "report") if (path := getattr(self, name))}
+        files = {name: path for name in ("save", "report") if (path := getattr(self.options, name))}
         inputs = [
             address for spec in (*self.sources, self.test) if spec for address in spec.addresses
         ]
@@ -62,19 +48,20 @@ class Plan:
         return [self.source, self.labels] if self.labels else [self.source]
 
     @property
-    def is_shared_out(self) -> bool:
-        return bool(self.workers or self.scheduler)
+    def labels(self) -> SourceSpec | None:
+        return self._beside(self.options.labels)
+
+    @property
+    def test(self) -> SourceSpec | None:
+        return self._beside(self.options.test)
+
+    def _beside(self, address: str | None) -> SourceSpec | None:
+        return replace(self.source, addresses=(address,)) if address else None
 
     @property
     def conditions(self) -> Conditions:
-        with_places = is_topic(self.outputs.get("suspects", ""))
-        return Conditions(
-            bool(self.labels),
-            self.is_shared_out,
-            self.exact_regret,
-            self.suspect_threshold,
-            with_places,
-        )
+        with_places = any(map(is_topic, self.outputs.values()))
+        return Conditions(bool(self.labels), self.options.is_shared_out, with_places)
 
     def _check_shared_out(self) -> None:
         waits = "an event and its label may be on different workers"
@@ -82,8 +69,11 @@ class Plan:
             "--labels": (self.labels, waits),
             "--delay": (self.given.get("delay"), "workers do not share one order of events"),
             "--max-wait": (self.given.get("max_wait"), waits),
-            "--shuffle": (self.shuffle, "it holds the whole log in one process"),
-            "--exact-regret": (self.exact_regret, "it needs the whole log in one process"),
+            "--shuffle": (self.options.shuffle, "it holds the whole log in one process"),
+            "--exact-regret": (
+                self.given.get("exact_regret"),
+                "it needs the whole log in one process",
+            ),
             "--follow": (
                 self.source.files.follow and not self.source.is_topic,
                 "workers cannot track a rotating file",

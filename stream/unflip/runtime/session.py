@@ -8,16 +8,19 @@ from typing import Any, Protocol
 
 from unflip.checkpoint import archive
 from unflip.checkpoint.folder import StateFolder
+from unflip.engine import checks, scoring
 from unflip.engine.job import Job
-from unflip.runtime import scoring
 from unflip.runtime.feed import Feed
 from unflip.runtime.history import History
+from unflip.runtime.outputs import SinkOutputs
 from unflip.runtime.plan import Plan, output_key
+from unflip.runtime.reading import blocks_of
 from unflip.runtime.snapshot import Snapshot
 from unflip.runtime.watch import Watch
 from unflip.runtime.workers.cluster import Cluster, connected
 from unflip.runtime.workers.rounds import Rounds
 from unflip.state import State
+from unflip.summary import Summary
 from unflip_connectors.base import Mark, Source
 from unflip_connectors.opening import identity
 from unflip_records.blocks import Position
@@ -38,7 +41,7 @@ class Supply(Protocol):
     @property
     def has_ended(self) -> bool: ...
 
-    def advance(self, lock: threading.Lock) -> float | None:
+    def advance(self) -> float | None:
         """Work or wait for a moment. Return the seconds spent on the model, if any."""
 
     def close(self) -> None: ...
@@ -52,12 +55,13 @@ class Session:
         plan: Plan,
         job: Job,
         sources: list[Source],
+        outputs: SinkOutputs,
         folder: StateFolder | None,
         saved: State,
         stopping: threading.Event,
     ) -> None:
         self._plan, self._job, self._sources, self._folder = plan, job, sources, folder
-        self._stopping, self._lock = stopping, threading.Lock()
+        self._stopping, self._options, self.outputs = stopping, plan.options, outputs
         self._counts: list[int] = saved.get("counts", [0] * len(sources))
         self._positions = [source.position() for source in sources]
         self._marks: dict[str, Mark | None] = saved.get("outputs", {})
@@ -69,7 +73,7 @@ class Session:
             plan.source.name,
             history,
             is_live=bool(folder),
-            is_charted=bool(plan.report and not folder),
+            is_charted=bool(plan.options.report and not folder),
         )
         self._watch.checkpoint_time = saved.get("time")
 
@@ -77,8 +81,10 @@ class Session:
         return self._watch.snapshot
 
     def predict(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        with self._lock:
-            return scoring.predict_events(self._job, events)
+        return self.answer(events).predictions
+
+    def answer(self, events: list[dict[str, Any]], explain: int = 0) -> scoring.Answer:
+        return scoring.predict_events(self._job, events, explain)
 
     def run(self, progress: Progress) -> Snapshot:
         """Learn until the sources end, the last event is reached, or `stopping` is set."""
@@ -86,11 +92,11 @@ class Session:
         if self._saved_events and self._has_unmarked_output():
             self._save()
         with (
-            connected(plan.workers, plan.scheduler)
-            if plan.is_shared_out
+            connected(plan.options.workers, plan.options.scheduler)
+            if plan.options.is_shared_out
             else nullcontext() as cluster
         ):
-            for done in range(plan.passes):
+            for done in range(plan.options.passes):
                 if done:
                     job.start_again()
                     self._counts = [0] * len(starts)
@@ -100,7 +106,7 @@ class Session:
                     while not (supply.has_ended or self._stopping.is_set()):
                         self._advance(supply)
                         share = self._sources[0].status().progress
-                        progress(job.ledger.events, share and (done + share) / plan.passes)
+                        progress(job.ledger.events, share and (done + share) / plan.options.passes)
                 if not self._folder:
                     job.finish_pass()
         return self._conclude()
@@ -108,12 +114,20 @@ class Session:
     def _supply(self, cluster: Cluster | None) -> Supply:
         plan, job = self._plan, self._job
         if cluster:
-            return Rounds(plan, job, self._sources[0], cluster, self._counts[0], self._room_to_stop)
+            return Rounds(
+                plan,
+                job,
+                self._sources[0],
+                self.outputs,
+                cluster,
+                self._counts[0],
+                self._room_to_stop,
+            )
         is_live = any(spec.is_live for spec in plan.sources)
         return Feed(job, self._sources, self._counts, self._room, is_live=is_live)
 
     def _advance(self, supply: Supply) -> None:
-        seconds = supply.advance(self._lock)
+        seconds = supply.advance()
         self._counts, self._positions = list(supply.counts), list(supply.positions)
         if seconds is not None:
             self._watch.note_block(seconds)
@@ -123,7 +137,7 @@ class Session:
 
     def _room_to_stop(self, events: int) -> int | None:
         """The records that may follow the first `events` before a checkpoint, or the end."""
-        last, every = self._plan.max_events, self._plan.checkpoint_every
+        last, every = self._options.max_events, self._options.checkpoint_every
         limits = [max(last - events, 0)] if last is not None else []
         return min([*limits, every - events % every] if every else limits, default=None)
 
@@ -134,7 +148,7 @@ class Session:
 
     def _has_unmarked_output(self) -> bool:
         """Whether a file is new or changed, so that a crash now would leave repeats in it."""
-        marks, addresses = self._job.outputs.sync(), self._plan.outputs
+        marks, addresses = self.outputs.sync(), self._plan.outputs
         return any(
             self._marks.get(output_key(name, addresses[name])) != marks[name] for name in marks
         )
@@ -143,12 +157,12 @@ class Session:
         plan, events = self._plan, self._job.ledger.events
         if not (self._folder and events):
             return False
-        every = plan.checkpoint_every
+        every = plan.options.checkpoint_every
         if every and events // every > self._saved_events // every:
             return True
-        return time.monotonic() - self._saved_at >= plan.checkpoint_seconds
+        return time.monotonic() - self._saved_at >= plan.options.checkpoint_seconds
 
-    def _save(self, summary: dict[str, Any] | None = None) -> None:
+    def _save(self, summary: Summary | None = None) -> None:
         """Outputs become durable first, and the source hears of it last."""
         assert self._folder is not None
         self._folder.save(self._state(summary or self._job.summary(solve=False)))
@@ -157,8 +171,8 @@ class Session:
         self._saved_at, self._saved_events = time.monotonic(), self._job.ledger.events
         self._watch.checkpoint_time = time.time()
 
-    def _state(self, summary: dict[str, Any]) -> State:
-        for name, mark in self._job.outputs.sync().items():
+    def _state(self, summary: Summary) -> State:
+        for name, mark in self.outputs.sync().items():
             self._marks[output_key(name, self._plan.outputs[name])] = mark
         return {
             "time": time.time(),
@@ -174,15 +188,15 @@ class Session:
     def _conclude(self) -> Snapshot:
         plan, job = self._plan, self._job
         if not (self._stopping.is_set() or (self._folder and plan.source.is_live)):
-            job.check_outcome(plan.source.name, may_go_on=bool(self._folder))
-        job.outputs.sync()
+            checks.check_outcome(job, plan.source.name, may_go_on=bool(self._folder))
+        self.outputs.sync()
         if plan.test:
             with closing(plan.test.open()) as source:
-                scoring.test_on(job, source, plan.test.name)
-        with self._lock:
+                scoring.test_on(job, blocks_of(source, job.task.block_rows), plan.test.name)
+        with job.lock:
             snapshot = self._watch.publish(solve=True)
         if self._folder and job.ledger.events:
             self._save(snapshot.summary)
-        if plan.save:
-            archive.write(plan.save, self._state(snapshot.summary))
+        if plan.options.save:
+            archive.write(plan.options.save, self._state(snapshot.summary))
         return snapshot

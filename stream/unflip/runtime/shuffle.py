@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unflip.runtime.scoring import blocks_of
+from unflip.runtime.reading import blocks_of
 from unflip_connectors.base import Range, Source, SourceStatus
 from unflip_records.blocks import Block, Position
 from unflip_records.errors import InputError
@@ -17,7 +17,7 @@ _READ_ROWS, _FIRST_ROWS = 8192, 500
 _MAX_TEXT_BYTES = 2**31 - 1  # the reach of a cell's span
 
 
-@dataclass
+@dataclass(kw_only=True)
 class _MixedBlock(Block):
     origins: Callable[[int], dict[str, Any]]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-Summary = dict[str, Any]  # the object that --json prints; docs/summary.md lists its keys
+from unflip.summary import Summary as Summary
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 

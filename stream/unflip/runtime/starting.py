@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 
@@ -11,17 +11,16 @@ from unflip.checkpoint.folder import StateFolder
 from unflip.engine.job import Job
 from unflip.features.encoder import Encoder
 from unflip.options.settings import Settings
-from unflip.runtime.outputs import Outputs
+from unflip.runtime.outputs import SinkOutputs
 from unflip.runtime.plan import Plan, output_key
-from unflip.runtime.scoring import blocks_of
+from unflip.runtime.reading import look_ahead, reading_for
 from unflip.runtime.session import Session
 from unflip.runtime.shuffle import ShuffledSource
 from unflip.state import State
 from unflip_connectors.base import Mark, Source
 from unflip_connectors.files.sink import EMPTY
 from unflip_connectors.kafka.settings import KafkaSettings
-from unflip_connectors.opening import SourceSpec, identity, is_topic, open_sink
-from unflip_records.blocks import Block
+from unflip_connectors.opening import identity, open_sink
 from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
@@ -45,17 +44,17 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
         job = _resumed_job(plan, settings, saved, sources) if saved else _new_job(plan, settings)
         if plan.test and not plan.test.is_pipe:
             plan.test.open().close()  # a wrong name should not wait for the end of the replay
-        if plan.shuffle:
+        if plan.options.shuffle:
             sources[0] = shuffled = ShuffledSource(sources[0], plan.source.name, settings.seed)
             in_order = Encoder(job.encoder.roles)
             in_order.encode(shuffled.first_records(), learn=True)
             job.encoder.fields.leave_out_as(in_order.fields)
-        job.outputs = stack.enter_context(
+        job.outputs = outputs = stack.enter_context(
             open_outputs(plan.outputs, plan.source.kafka, saved.get("outputs"), stopping)
         )
         if "rejects" in plan.outputs:
             job.ledger.advice = f"see {plan.outputs['rejects']}"
-        yield Session(plan, job, sources, folder, saved, stopping)
+        yield Session(plan, job, sources, outputs, folder, saved, stopping)
 
 
 @contextmanager
@@ -64,7 +63,7 @@ def open_outputs(
     kafka: KafkaSettings,
     marks: Mapping[str, Mark | None] | None = None,
     stopping: threading.Event | None = None,
-) -> Iterator[Outputs]:
+) -> Iterator[SinkOutputs]:
     """A new job has no `marks`, and replaces its files. A resumed one goes on from them."""
     with ExitStack() as stack:
         sinks = {}
@@ -72,28 +71,13 @@ def open_outputs(
             mark = EMPTY if marks is None else marks.get(output_key(name, address))
             sink = open_sink(address, kafka, mark=mark, stopping=stopping)
             sinks[name] = stack.enter_context(closing(sink))
-        yield Outputs(sinks, frozenset(name for name in addresses if is_topic(addresses[name])))
-
-
-def reading_for(spec: SourceSpec, settings: Settings) -> SourceSpec:
-    """`spec`, with what the settings tell a file's reader about its columns."""
-    named = (
-        *settings.label,
-        settings.id,
-        settings.true_label,
-        settings.audit_label,
-        *settings.ignore,
-        *settings.text,
-        *settings.categorical,
-    )
-    return replace(spec, files=replace(spec.files, label=settings.label[0], not_numbers=named))
+        yield SinkOutputs(sinks, addresses)
 
 
 def _completed(plan: Plan, settings: Settings) -> Plan:
     outputs = {"rejects": str(plan.state / "rejects.jsonl")} if plan.state else {}
-    specs = {"source": plan.source, "labels": plan.labels, "test": plan.test}
-    specs = {name: spec and reading_for(spec, settings) for name, spec in specs.items()}
-    return replace(plan, outputs={**outputs, **plan.outputs}, **specs)  # type: ignore[arg-type]
+    source = reading_for(plan.source, settings)
+    return replace(plan, source=source, outputs={**outputs, **plan.outputs})
 
 
 def _new_job(plan: Plan, settings: Settings) -> Job:
@@ -103,34 +87,24 @@ def _new_job(plan: Plan, settings: Settings) -> Job:
     # The first labels of a file may come long after its first events, which need the task known.
     for spec in reversed(plan.sources):
         if not (spec.is_topic or spec.is_pipe):
-            with closing(_look_ahead(spec, _PEEKED_ROWS)) as blocks:
-                if any(job.size_up(block) for block in islice(blocks, _PEEKED_BLOCKS)):
+            with closing(look_ahead(spec, _PEEKED_ROWS)) as blocks:
+                if any(
+                    job.size_up(block, is_ahead=True) for block in islice(blocks, _PEEKED_BLOCKS)
+                ):
                     break
-    if plan.exact_regret and job.settings.is_multilabel:
-        raise InputError("--exact-regret is for binary labels, and this job is multi-label.")
     return job
-
-
-def _look_ahead(spec: SourceSpec, rows: int) -> Generator[Block]:
-    """Whatever this runs into is reported when the files are read in earnest."""
-    log.disabled = True
-    try:
-        with suppress(InputError), closing(spec.finite().open()) as source:
-            yield from blocks_of(source, rows)
-    finally:
-        log.disabled = False
 
 
 def _count_events(plan: Plan) -> int:
     """The number of events that the paper's step is set for."""
-    if plan.max_events:
-        return plan.max_events * plan.passes
+    if plan.options.max_events:
+        return plan.options.max_events * plan.options.passes
     if plan.source.is_live or plan.source.is_topic:
         raise InputError(
             "--step paper needs the number of events: give --horizon, or use --step anytime."
         )
-    events = sum(len(block.records) for block in _look_ahead(plan.source, 1 << 16))
-    return max(events, 1) * plan.passes
+    events = sum(len(block.records) for block in look_ahead(plan.source, 1 << 16))
+    return max(events, 1) * plan.options.passes
 
 
 def _resumed_job(plan: Plan, settings: Settings, saved: State, sources: list[Source]) -> Job:

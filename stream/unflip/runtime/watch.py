@@ -64,7 +64,7 @@ class Watch:
             self._tell(self.snapshot.summary)
         elif self._job.ledger.events - last_events >= (self.room(last_events) or float("inf")):
             if len(self.history.points) % _CHART_SOLVES == 0 and (
-                work := self._job.task.background_work()
+                work := self._job.background_work()
             ):
                 work()
             self.publish(solve=False)
@@ -101,7 +101,7 @@ class Watch:
     def _solve_in_background(self, now: float) -> None:
         if now < self._solve_due or (self._solver and self._solver.is_alive()):
             return
-        if self._job.ledger.outcomes["learned"] and (work := self._job.task.background_work()):
+        if self._job.ledger.outcomes["learned"] and (work := self._job.background_work()):
             self._solver = threading.Thread(target=work, name="unflip-regret", daemon=True)
             self._solver.start()
             self._solve_due = now + _SOLVE_SECONDS

@@ -1,107 +1,102 @@
-"""Binary labels, as logs spell them."""
+"""A binary label as a job's target."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
-from unflip.schema import folded
-from unflip_records.arrays import Flags, Ints, Signs
-from unflip_records.distinct import distinct
-from unflip_records.objects import from_objects
-from unflip_records.records import LIST_SUFFIX, Problem, Records
-from unflip_records.values import MISSING_SPELLINGS
+from unflip.options.declaring import mention
+from unflip.options.settings import Settings
+from unflip.schema import FieldsByRole
+from unflip.state import State
+from unflip.steps import Column, Labels, Predictions, Step
+from unflip.targets.base import Target
+from unflip.targets.signs import BinaryLabels, SignReader, classes, unknown_label
+from unflip.targets.spellings import Spellings
+from unflip.wording import listing
+from unflip_records.arrays import Indices, Ints
+from unflip_records.blocks import Block
+from unflip_records.errors import InputError
+from unflip_records.records import Records
 
 MANY_CLASSES = (
-    "Name the positive class with --positive VALUE, or learn all classes as multi-label with "
-    "--learner nmld"
+    f"Name the positive class with {mention('positive')} VALUE, or learn all classes with "
+    f"{mention('task')} multiclass"
 )
-_WORDS = {"yes": 1, "y": 1, "t": 1, "no": -1, "n": -1, "f": -1}
-_UNKNOWN = 2
+_CLASS_EVENTS, _CLASS_SHARE = 10, 0.2  # unknown labels this common are a class, and no slips
 
 
-class SignList(NamedTuple):
-    """A binary label for each row: +1, -1, or 0 for none."""
+class BinaryTarget(Target):
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._injection = settings, settings.injection
+        self._reader = SignReader(settings.positive, settings.abstain)
+        self._verified_reader = SignReader(settings.positive, settings.abstain, also_plain=True)
+        self.spellings = Spellings(self._reader, settings.positive)
+        self.injected = 0
 
-    signs: Signs
+    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+        records = block.records
+        found = classes(records, fields["label"])
+        self.read(records, fields)
+        unknown = sum(problem.reason == "bad_label" for problem in records.problems.values())
+        if len(found) > 1 and unknown >= max(_CLASS_EVENTS, _CLASS_SHARE * sum(found.values())):
+            name, values = records.fields[fields["label"][0]], listing(list(map(repr, found)))
+            raise InputError(
+                f"{block.source}: {name} has {len(found):,} values: {values}. {MANY_CLASSES}."
+            )
+        if is_ahead:
+            self.spellings.note(records, fields["label"], -len(records))
 
-    @classmethod
-    def of(cls, rows: Sequence[int | None]) -> "SignList":
-        return cls(np.array([sign or 0 for sign in rows], np.int8))
+    def read(self, records: Records, fields: FieldsByRole) -> Labels:
+        settings, read = self._settings, self._verified_reader.read
+        seen, unknown = self._reader.read(records, fields["label"], settings.label[0])
+        audited, unknown_audits = read(records, fields["audit_label"], settings.audit_label)
+        records.reject(np.append(unknown, unknown_audits), lambda at: unknown_label(records, at))
+        # An unreadable true label counts as none: rejecting its event would let it shape the model.
+        true = read(records, fields["true_label"], settings.true_label)[0]
+        return Labels(seen, audited, true, read(records, [], "")[0])
 
-    @property
-    def present(self) -> Flags:
-        return np.not_equal(self.signs, 0)
+    def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
+        self.spellings.note(records, fields["label"], first_event)
 
-    def take(self, rows: Ints) -> "SignList":
-        return SignList(self.signs[rows])
+    def encode(self, step: Step) -> tuple[BinaryLabels, np.ndarray]:
+        labels = step.labels
+        seen, true = labels.seen.signs, labels.true.signs
+        if self._injection:
+            seen, true, labelled = seen.copy(), seen, seen != 0
+            seen[labelled] = self._injection.flip(true[labelled], self.injected)
+            self.injected += int(labelled.sum())
+        return BinaryLabels(seen, labels.audited.signs, step.weight), true
 
-    def negative_where(self, rows: Flags) -> "SignList":
-        return SignList(self.signs - rows)
+    def blank(self, rows: int) -> BinaryLabels:
+        none = np.zeros(rows, np.int8)
+        return BinaryLabels(none, none, np.ones(rows))
 
-    def tolist(self) -> list[int | None]:
-        """The inverse of `of`."""
-        return [sign or None for sign in self.signs.tolist()]
+    def columns(self, predictions: Predictions, events: Ints) -> dict[str, Column]:
+        predicted = predictions.predicted[:, 0]
+        return {
+            "prediction": predicted,
+            "probability": predictions.scores[:, 0],
+            "class": self.spellings.words(predicted, events),
+        }
 
+    def names(self) -> None:
+        return None
 
-class SignReader:
-    """With a `positive` value, every other value that is not missing is negative."""
+    def report(self) -> dict[str, dict[str, str]]:
+        return {"label_words": self.spellings.report()}
 
-    def __init__(self, positive: str | None, *, also_plain: bool = False) -> None:
-        """With `also_plain`, 1, true and yes are positive too, if `positive` is some other word."""
-        self._positive = positive and folded(positive)
-        self._positive_number = from_objects([{"": positive}]).cells.number[0]
-        is_word = np.isnan(self._positive_number) and self._positive not in _WORDS
-        self._also_plain = also_plain and is_word
+    def warnings(self) -> Iterator[str]:
+        return self.spellings.warnings()
 
-    def read(self, records: Records, fields: list[int], name: str) -> tuple[SignList, Ints]:
-        """The labels in `fields`, of which one is called `name`, and the cells that are none."""
-        if not fields:
-            return SignList(np.zeros(len(records), np.int8)), np.empty(0, np.int64)
-        plain = [field for field in fields if folded(records.fields[field]) == folded(name)]
-        cells, signs = records.cells_of(plain), np.zeros(len(records), np.int8)
-        found = self._signs(records, cells)
-        rows, is_unknown = records.rows_of(cells), found == _UNKNOWN
-        signs[rows] = found * ~is_unknown
-        unknown = cells[is_unknown]
-        if len(plain) < len(fields):
-            nested = records.cells_of([field for field in fields if field not in plain])
-            unknown = np.append(unknown, nested[~np.isin(records.rows_of(nested), rows)])
-        return SignList(signs), unknown
+    def state(self) -> State:
+        return {"injected": self.injected, "spellings": self.spellings.state()}
 
-    def _signs(self, records: Records, cells: Ints) -> Signs:
-        numbers = records.cells.number[cells]
-        is_plain = self._positive is None
-        is_positive = numbers == (1 if is_plain or self._also_plain else self._positive_number)
-        signs: Signs = is_positive.view(np.int8) * np.int8(2) - np.int8(1)
-        if is_plain:
-            signs[~(is_positive | (numbers == 0) | (numbers == -1))] = _UNKNOWN
-        if (is_text := np.isnan(numbers)).any():
-            spellings, which = distinct(records, cells[is_text])
-            signs[is_text] = np.array([self._word_sign(folded(word)) for word in spellings])[which]
-        return signs
+    def restore(self, state: State) -> None:
+        self.injected = state["injected"]
+        self.spellings.restore(state["spellings"])
 
-    def _word_sign(self, word: str) -> int:
-        if word == self._positive or (self._also_plain and word == "yes"):
-            return 1
-        if word in MISSING_SPELLINGS and not (self._positive and word in ("none", "-")):
-            return 0
-        return _WORDS.get(word, _UNKNOWN) if self._positive is None else -1
-
-
-def unknown_label(records: Records, cell: int) -> Problem:
-    field = records.fields[records.cells.field[cell]]
-    if field.endswith(LIST_SUFFIX):
-        return Problem(
-            "bad_label", f"{field} is a list, in a binary job. Lists need --learner nmld"
-        )
-    return Problem("bad_label", f"{records.quote(cell)}, and not 0/1, -1/1, true/false or yes/no")
-
-
-def classes(records: Records, fields: list[int]) -> dict[str, int]:
-    """How often each label is given, commonest first."""
-    cells = records.cells_of(fields)
-    spellings, which = distinct(records, cells[records.usable()[records.rows_of(cells)]])
-    counts = zip(spellings, np.bincount(which).tolist(), strict=True)
-    given = [(word, count) for word, count in counts if word.lower() not in MISSING_SPELLINGS]
-    return dict(sorted(given, key=lambda pair: -pair[1]))
+    def merge(self, parts: Sequence[Self]) -> list[Indices]:
+        self.injected = max(part.injected for part in parts)
+        self.spellings.merge([part.spellings for part in parts])
+        return [np.empty(0, np.int32)] * len(parts)

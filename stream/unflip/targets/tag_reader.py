@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.schema import folded
+from unflip.options.settings import Settings
+from unflip.schema import FieldsByRole, folded
 from unflip.targets.tags import TagLists
 from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.blocks import Block
 from unflip_records.distinct import distinct
 from unflip_records.limits import MAX_NAME_BYTES
 from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of
@@ -43,6 +45,10 @@ def holds_sets(records: Records, fields: list[int], name: str) -> bool | None:
         int(given.sum()) - bracketed,
     )
     return sets > scalars if sets or scalars else None
+
+
+def claims(block: Block, fields: FieldsByRole, settings: Settings) -> bool:
+    return bool(holds_sets(block.records, fields["label"], settings.label[0]))
 
 
 class TagReader:

@@ -15,6 +15,7 @@ from unflip.learners.base import ScoredTags
 from unflip.learners.nmld.frames import as_frame, like
 from unflip.learners.nmld.learner import StreamingLearner
 from unflip.learners.nmld.settings import Groups, Settings, require_count
+from unflip.schema import Schema
 from unflip.targets.tags import TagVocabulary
 
 
@@ -37,6 +38,8 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         the batch solution. Beyond it, time and memory follow the non-zeros.
     lasso, ridge, frobenius, sparse, grouped, groups, kernel, nuclear, atoms, bandwidth
         The terms of the objective, as in `NMLD`.
+    schema
+        How whole events are read, with their labels and id. `unflip.load` gives it.
 
     Examples
     --------
@@ -70,6 +73,7 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         nuclear: float = Settings.nuclear,
         atoms: int = Settings.atoms,
         bandwidth: float = Settings.bandwidth,
+        schema: Schema | None = None,
     ) -> None:
         require_count("batch_size", batch_size)
         require_count("narrow_limit", narrow_limit, least=0)
@@ -90,8 +94,9 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         self.nuclear = nuclear
         self.atoms = atoms
         self.bandwidth = bandwidth
-        self.encoder = Encoder()
-        self.tags = TagVocabulary()
+        self.schema = schema
+        self.encoder = Encoder(schema and schema.roles)
+        self.tags = TagVocabulary(fold_case=bool(schema and schema.roles.label))
         self.learner = StreamingLearner(Settings.of(self), batch_size, half_life, narrow_limit)
         self._keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it
 

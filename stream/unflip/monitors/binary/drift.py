@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from unflip.learners.base import Scored
+from unflip.monitors.base import Monitor
 from unflip.monitors.binary.signals import HOLD, PERIOD, Signal
 from unflip.state import Alignment, State
+from unflip.steps import Observation
 from unflip_records.arrays import Flags, Floats, Ints, Signs
 
 MAX_ALARMS = 50
@@ -16,7 +18,7 @@ _WANDER = 3.0  # a rate's estimate strays this many times 1 / ((1 - ρ₊ - ρ�
 _RAREST_CLASS = 0.001
 
 
-class DriftMonitor:
+class DriftMonitor(Monitor):
     """Reads the rates and the estimated quality every `PERIOD` labelled events."""
 
     def __init__(self) -> None:
@@ -30,7 +32,12 @@ class DriftMonitor:
         self._alarms: list[dict[str, Any]] = []
         self._unread = np.empty((2, 0), np.bool_)  # per event: predicted, and seen, as positive
 
-    def update(self, scored: Scored, predicted: Flags, seen: Signs) -> None:
+    def update(self, observation: Observation) -> None:
+        if not observation.is_repeat:
+            predicted = observation.predictions.predicted[:, 0]
+            self.add(observation.scored, predicted, observation.labels.seen)
+
+    def add(self, scored: Scored, predicted: Flags, seen: Signs) -> None:
         """Take in the rows that have a seen label."""
         rows = np.flatnonzero(seen != 0)
         new = np.array([predicted, seen > 0])
@@ -44,8 +51,10 @@ class DriftMonitor:
             self._read(due.reshape(2, -1, PERIOD), self._events + ends, *held)
         self._events += len(rows)
 
-    def report(self) -> dict[str, Any]:
-        """The summary's `drift`."""
+    def report(self, *, solve: bool) -> dict[str, Any]:
+        return {"drift": self.figures()}
+
+    def figures(self) -> dict[str, Any]:
         signals = self._signals.items()
         return {
             "alarms": list(self._alarms),

@@ -1,25 +1,29 @@
 """Whether a log's labels are in an order, or of a kind, that makes its figures misleading."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
+from unflip.monitors.base import Monitor
+from unflip.options.declaring import mention
 from unflip.state import Alignment, State
-from unflip_records.arrays import Signs
+from unflip.steps import Observation
+from unflip.summary import Summary
 
 _LEAST_EXPECTED = 20  # changes of label, before their lack means anything
 _SORTED_SHARE = 0.05  # of the changes that a shuffled log would have
 
 
-class LabelRuns:
+class LabelRuns(Monitor):
     def __init__(self) -> None:
         self._counts = dict.fromkeys(("positive", "negative", "changes"), 0)
         self._last = 0
 
-    def update(self, labels: Signs) -> None:
+    def update(self, observation: Observation) -> None:
+        labels = observation.step.labels.seen.signs
         given = labels[labels != 0]
-        if len(given):
+        if len(given) and not observation.is_repeat:
             positives = int(np.count_nonzero(given > 0))
             changes = int(np.count_nonzero(given[1:] != given[:-1]) + (given[0] == -self._last))
             self._add(positive=positives, negative=len(given) - positives, changes=changes)
@@ -35,6 +39,17 @@ class LabelRuns:
         positive, negative = self._counts["positive"], self._counts["negative"]
         expected = 2 * positive * negative / max(positive + negative, 1)
         return expected >= _LEAST_EXPECTED and self._counts["changes"] <= _SORTED_SHARE * expected
+
+    def warnings(self, summary: Summary) -> Iterator[str]:
+        if only := self.only_class:
+            advice = f" If no label means negative, pass {mention('unlabelled_as_negative')}."
+            advice *= only == "positive"
+            yield f"Every label is {only}, so the figures say little.{advice}"
+        if self.looks_sorted:
+            yield (
+                "The labels come in very long runs. If the log is sorted by label, the figures "
+                f"flatter the model, which only follows the last label: use {mention('shuffle')}."
+            )
 
     def state(self) -> State:
         return {"counts": self._counts, "last": self._last}

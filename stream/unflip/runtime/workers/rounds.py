@@ -1,7 +1,6 @@
 """A job spread over workers in rounds: each takes the model and a range, and the driver merges."""
 
 import logging
-import threading
 import time
 import uuid
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unflip.engine.job import Job
+from unflip.runtime.outputs import SinkOutputs
 from unflip.runtime.plan import Plan
 from unflip.runtime.workers.cluster import Cluster
 from unflip.runtime.workers.share import Brief, Result, Share, job_from, state_of
@@ -52,13 +52,14 @@ class Rounds:
         plan: Plan,
         job: Job,
         source: Source,
+        outputs: SinkOutputs,
         cluster: Cluster,
         events: int,
         room: Callable[[int], int | None],
     ) -> None:
         self.counts, self.positions = [events], [source.position()]
         self._plan, self._job, self._source = plan, job, source
-        self._cluster, self._room = cluster, room
+        self._outputs, self._cluster, self._room = outputs, cluster, room
         self._brief = _brief(plan, job, is_later_pass=events < job.ledger.events)
         self._round: Round | None = None
         self._next: Stretch | None = None
@@ -70,19 +71,19 @@ class Rounds:
     def has_ended(self) -> bool:
         return not self._round and (self._is_exhausted or self._room(self.counts[0]) == 0)
 
-    def advance(self, lock: threading.Lock) -> float | None:
+    def advance(self) -> float | None:
         """Get on with the work for a moment. Return the seconds spent on the model, if any."""
         if self.counts[0] < WARM_UP or self._job.encoder.columns is None:
-            return self._warm_up(lock)
+            return self._warm_up()
         if not self._round:
-            self._begin_round(lock)
+            self._begin_round()
         if self._round:
             wait([self._round.results], _WAIT_SECONDS)
         elif not self._threads:
             time.sleep(_WAIT_SECONDS)
         finished = self._round if self._round and self._round.results.done() else None
         self._look_at_workers()  # before the merge: one that has just joined may have done a share
-        return self._finish(finished, lock) if finished else None
+        return self._finish(finished) if finished else None
 
     def close(self) -> None:
         """A round that was not merged is forgotten, and is read again on resume."""
@@ -92,7 +93,7 @@ class Rounds:
     def _look_at_workers(self) -> None:
         self._threads = self._cluster.threads(list(self._brief.names))
 
-    def _warm_up(self, lock: threading.Lock) -> float | None:
+    def _warm_up(self) -> float | None:
         events = self.counts[0]
         limits = WARM_UP - events % WARM_UP, self._job.task.block_rows, self._room(events)
         block = self._source.read(min(filter(None, limits)))
@@ -100,20 +101,18 @@ class Rounds:
         if block is None or not len(block.records):
             return None
         began = time.monotonic()
-        with lock:
-            self._job.process(block)
+        self._job.process(block)
         self.counts, self.positions = [events + len(block.records)], [block.position]
         return time.monotonic() - began
 
-    def _begin_round(self, lock: threading.Lock) -> None:
+    def _begin_round(self) -> None:
         if not self._threads:
             return
         stretch, self._next = self._next or self._split(self.counts[0]), None
         if not stretch:
             return
-        with lock:
-            self._job.flush()
-            state = state_of(self._job)
+        self._job.flush()
+        state = state_of(self._job)
         aheads = accumulate((span.records for span in stretch.ranges), initial=0)
         shares = [
             Share(self._brief, state, *pair) for pair in zip(stretch.ranges, aheads, strict=False)
@@ -124,14 +123,14 @@ class Rounds:
 
     def _split(self, events: int) -> Stretch | None:
         """The round that follows the first `events`, if there is input and room for one."""
-        shards, room = self._plan.workers or len(self._threads), self._room(events)
+        shards, room = self._plan.options.workers or len(self._threads), self._room(events)
         if room == 0:
             return None
-        usual = MULTILABEL_SHARE if self._job.settings.is_multilabel else BINARY_SHARE
+        usual = MULTILABEL_SHARE if self._job.settings.kind == "multilabel" else BINARY_SHARE
         # A young model changes fast, and each shard misses what the others learn until the merge.
         # So a round adds only a fraction to what the model has seen: 1/2 with 2 shards, 1/8 with 8.
         growth = max(1 / shards, _LEAST_GROWTH)
-        size = min(self._plan.round_events or usual, ceil(growth * events / shards))
+        size = min(self._plan.options.round_events or usual, ceil(growth * events / shards))
         if room is not None:
             shards = min(shards, room)
             size = min(size, room // shards)
@@ -139,14 +138,13 @@ class Rounds:
         self._is_exhausted = ranges is None
         return Stretch(ranges, self._source.position()) if ranges else None
 
-    def _finish(self, round_: Round, lock: threading.Lock) -> float:
+    def _finish(self, round_: Round) -> float:
         results, began = self._cluster.results(round_.results), time.monotonic()
         parts = [job_from(result.state, self._job.conditions) for result in results]
-        with lock:
-            try:
-                self._job.merge(parts)
-            except ValueError as error:  # each part kept within a limit, and their sum does not
-                raise RunError(f"{error}. Go on without --workers and --scheduler.") from error
+        try:
+            self._job.merge(parts)
+        except ValueError as error:  # each part kept within a limit, and their sum does not
+            raise RunError(f"{error}. Go on without --workers and --scheduler.") from error
         for result in results:
             self._pass_on(result)
         events = sum(part.ledger.events for part in parts)
@@ -156,7 +154,7 @@ class Rounds:
     def _pass_on(self, result: Result) -> None:
         for name, lines in result.lines.items():
             if lines:
-                self._job.outputs.sinks[name].write(lines)
+                self._outputs.sinks[name].write(lines)
         for warning in result.warnings:
             if warning not in self._told:
                 self._told.add(warning)
@@ -169,5 +167,5 @@ def _brief(plan: Plan, job: Job, *, is_later_pass: bool) -> Brief:
         paths = tuple(str(Path(path).absolute()) for path in source.addresses)
         names = dict(zip(paths, source.addresses, strict=True))
         source = replace(source, addresses=paths)
-    outputs = tuple(job.outputs.sinks), job.outputs.topics
-    return Brief(uuid.uuid4().hex, source, names, job.conditions, *outputs, is_later_pass)
+    outputs = {} if is_later_pass else dict(plan.outputs)
+    return Brief(uuid.uuid4().hex, source, names, job.conditions, outputs, is_later_pass)

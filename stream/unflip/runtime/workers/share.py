@@ -14,12 +14,11 @@ from typing import NamedTuple
 from unflip.engine.job import Conditions, Job
 from unflip.engine.ledger import Ledger
 from unflip.options.settings import Settings
-from unflip.runtime.outputs import Outputs
+from unflip.runtime.outputs import SinkOutputs
+from unflip.runtime.reading import diverted
 from unflip_connectors.base import Range, Source
 from unflip_connectors.opening import SourceSpec
 from unflip_records.errors import InputError
-
-log = logging.getLogger("unflip")
 
 _SPARE_SECONDS = 30.0
 
@@ -31,8 +30,7 @@ class Brief(NamedTuple):
     source: SourceSpec  # with absolute paths
     names: dict[str, str]  # each of those paths as the user wrote it
     conditions: Conditions
-    outputs: tuple[str, ...]
-    topics: frozenset[str]
+    outputs: dict[str, str]
     is_later_pass: bool
 
 
@@ -82,7 +80,7 @@ def learn_share(share: Share) -> Result:
     brief = share.brief
     job = _job_for(share)
     sinks = {name: Collected() for name in brief.outputs}
-    job.outputs = Outputs(sinks, brief.topics)
+    job.outputs = SinkOutputs(sinks, brief.outputs)
     with _collected_warnings() as warnings, _borrowed_source(brief) as source:
         source.seek(share.range.start, share.range.stop)
         while (block := source.read(job.task.block_rows)) is not None:
@@ -110,10 +108,10 @@ def file_sizes(paths: list[str]) -> list[int | None]:
 def _job_for(share: Share) -> Job:
     """The driver's job with an empty ledger, numbering events from where the range begins."""
     job = job_from(share.state, share.brief.conditions)
-    injected = job.task.injected
+    injected = job.task.target.injected
     if share.brief.is_later_pass:
         job.start_again()
-    job.task.injected = injected + share.ahead
+    job.task.target.injected = injected + share.ahead
     job.first_event += job.ledger.events + share.ahead
     job.ledger = Ledger()
     return job
@@ -132,18 +130,14 @@ def _stop_if_abandoned() -> None:
 @contextmanager
 def _collected_warnings() -> Iterator[list[str]]:
     """Keep this thread's warnings for the driver, which finds the rejects in the ledger."""
-    warnings, thread = [], threading.get_ident()
+    warnings: list[str] = []
 
-    def keep(record: logging.LogRecord) -> bool:
-        if record.thread == thread and record.module != "ledger":
+    def keep(record: logging.LogRecord) -> None:
+        if record.module != "ledger":
             warnings.append(record.getMessage())
-        return record.thread != thread
 
-    log.addFilter(keep)
-    try:
+    with diverted(keep):
         yield warnings
-    finally:
-        log.removeFilter(keep)
 
 
 @contextmanager

@@ -1,54 +1,13 @@
-"""Options that several commands share, declared once as dataclasses."""
+"""Options from a TOML file."""
 
-import dataclasses
-import inspect
 import tomllib
-from collections.abc import Callable
 from difflib import get_close_matches
-from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from unflip_records.errors import InputError
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show each dataclass parameter of `command` to Typer as its fields."""
-    parameters: list[inspect.Parameter] = []
-    groups = {}
-    for parameter in inspect.signature(command).parameters.values():
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            parameters += inspect.signature(parameter.annotation).parameters.values()  # type: ignore[arg-type]
-        else:
-            parameters.append(parameter)
-
-    @wraps(command)
-    def grouped(**options: Any) -> None:
-        for name, group in groups.items():
-            options[name] = group(
-                **{f.name: options.pop(f.name) for f in dataclasses.fields(group)}
-            )  # type: ignore[operator]
-        command(**options)
-
-    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
-    grouped.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
-    return grouped
-
-
-def given(*groups: Any) -> dict[str, Any]:
-    """The options that were set. Lists of names are split at commas."""
-    values = {name: value for group in groups for name, value in vars(group).items()}
-    return {
-        name: [part for item in value for part in item.split(",")]
-        if isinstance(value, list)
-        else value
-        for name, value in values.items()
-        if value is not None and value != []
-    }
 
 
 def _load_config(context: typer.Context, path: Path | None) -> None:

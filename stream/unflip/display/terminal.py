@@ -9,9 +9,8 @@ from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 
-from unflip.cli.console import printable
-from unflip.engine.checks import listing
-from unflip.runtime.snapshot import Summary
+from unflip.summary import Summary
+from unflip.wording import listing, printable
 
 _BASES = ("observed", "estimated", "true", "test")
 _DIRTIEST = 5

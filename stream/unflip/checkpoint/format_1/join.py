@@ -1,0 +1,7 @@
+"""Events and labels that were waiting."""
+
+from unflip.state import State
+
+
+def upgrade(job: State) -> None:
+    """They are stored as they were."""

@@ -1,0 +1,52 @@
+"""Columns of outputs that are no plain arrays."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from unflip_records.arrays import Flags, Floats, Ints
+
+
+class Words(NamedTuple):
+    """For each row, one of a few words."""
+
+    words: Sequence[str | None]
+    index: Ints
+
+    def tolist(self) -> list[str | None]:
+        return [self.words[at] for at in self.index.tolist()]
+
+
+class ByName(NamedTuple):
+    """For each row, a map from its first `known` names to their values."""
+
+    names: Sequence[str]
+    values: Floats
+    known: Ints
+
+    def tolist(self) -> list[dict[str, float]]:
+        rows = zip(self.values.tolist(), self.known.tolist(), strict=True)
+        return [dict(zip(self.names[:known], row, strict=False)) for row, known in rows]
+
+
+class Chosen(NamedTuple):
+    """For each row, a list of those of its first `known` names that are flagged."""
+
+    names: Sequence[str]
+    flags: Flags
+    known: Ints
+
+    def tolist(self) -> list[list[str]]:
+        rows = zip(self.flags.tolist(), self.known.tolist(), strict=True)
+        return [
+            [name for name, flag in zip(self.names[:known], row, strict=False) if flag]
+            for row, known in rows
+        ]
+
+
+class Values(NamedTuple):
+    """Any JSON value for each row."""
+
+    values: list[Any]
+
+    def tolist(self) -> list[Any]:
+        return self.values

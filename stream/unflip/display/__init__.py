@@ -1,0 +1,1 @@
+"""A summary for people to read, in a terminal or a notebook."""

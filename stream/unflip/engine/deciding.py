@@ -1,0 +1,77 @@
+"""A threshold of the user's, in place of the one that the learner's utility implies."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import Any, Self
+
+import numpy as np
+
+from unflip.options.declaring import mention
+from unflip.options.settings import Settings
+from unflip.state import Alignment, State
+from unflip.steps import Predictions
+from unflip_records.arrays import Flags, Floats
+from unflip_records.errors import InputError
+
+_FLAGS_REMEMBERED, _LEAST_MEMORY, _MOST_MEMORY = 100, 2000, 1_000_000
+_RENEWALS = 16  # of the threshold, while the memory is replaced once
+
+
+class Decision:
+    """For a share of flags, the threshold is a quantile of the recent events' probabilities."""
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.threshold is not None and settings.flag_share:
+            raise InputError(f"give {mention('threshold')} or {mention('flag_share')}, not both.")
+        self._settings, self._share = settings, settings.flag_share
+        self._threshold = 1.0 if self._share else settings.threshold
+        wanted = ceil(_FLAGS_REMEMBERED / (self._share or 1))
+        self._memory = min(max(wanted, _LEAST_MEMORY), _MOST_MEMORY)
+        self._recent: Floats = np.empty(0)
+        self._left = 1  # events until the threshold is renewed
+
+    def decide(self, predictions: Predictions, is_new: Flags | None = None) -> Predictions:
+        """Only the rows that `is_new` marks move the threshold, and only for later rows."""
+        if self._threshold is None:
+            return predictions
+        thresholds = np.full(len(predictions.known), self._threshold)
+        rows = np.flatnonzero(is_new) if self._share and is_new is not None else ()
+        while len(rows):
+            taken, rows = rows[: self._left], rows[self._left :]
+            self._recent = np.append(self._recent, predictions.scores[taken, 0])[-self._memory :]
+            self._left -= len(taken)
+            if not self._left:
+                self._renew()
+                thresholds[taken[-1] + 1 :] = self._threshold
+        return predictions._replace(predicted=predictions.scores > thresholds[:, None])
+
+    def _renew(self) -> None:
+        assert self._share is not None
+        flags = int(self._share * len(self._recent))
+        if flags == len(self._recent):
+            self._threshold = 0.0 if flags else 1.0
+        elif flags:
+            self._threshold = float(np.partition(self._recent, -flags - 1)[-flags - 1])
+        self._left = max(len(self._recent) // _RENEWALS, 1)
+
+    def report(self) -> dict[str, Any]:
+        utility = self._settings.utility
+        return {"threshold": self._threshold, "flag_share": self._share, "utility": utility}
+
+    def state(self) -> State:
+        own = {"threshold": self._threshold, "left": self._left}
+        return {"share": self._share, "recent": self._recent, **own}
+
+    def restore(self, state: State) -> None:
+        if self._share:
+            self._recent = np.array(state["recent"])[-self._memory :]
+            if state["share"] == self._share:
+                self._threshold, self._left = state["threshold"], state["left"]
+            else:
+                self._renew()
+
+    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
+        if self._share:
+            each = ceil(self._memory / len(parts))
+            self._recent = np.concatenate([part._recent[-each:] for part in parts])
+            self._renew()

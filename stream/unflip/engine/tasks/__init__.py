@@ -1,1 +1,0 @@
-"""The two kinds of learning that a job can do: binary and multi-label."""

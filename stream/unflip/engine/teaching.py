@@ -1,0 +1,84 @@
+"""One lesson's way: score, learn, tell the monitors, review."""
+
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+
+from unflip.engine.deciding import Decision
+from unflip.engine.explaining import reasons
+from unflip.features.batch import Batch
+from unflip.features.encoder import Encoder
+from unflip.options.settings import Settings
+from unflip.review.reviewer import Reviewer
+from unflip.steps import Column, Lesson, Observation, Outputs, Predictions
+from unflip.tasks.base import Task
+from unflip_records.arrays import Ints
+
+_NEVER = np.iinfo(np.int64).max
+
+
+class Teacher:
+    """Holds `lock` only while the model changes, so that other threads can predict meanwhile."""
+
+    def __init__(
+        self, task: Task, encoder: Encoder, settings: Settings, lock: "threading.RLock"
+    ) -> None:
+        self._task, self._encoder, self._settings, self._lock = task, encoder, settings, lock
+        self.decision, self.reviewer = Decision(settings), Reviewer()
+        self.is_repeat = False
+
+    def room(self) -> int:
+        """The most rows that the next lesson may hold. A refit that is due happens here."""
+        learner, settings = self._task.learner, self._settings
+        if settings.explain and not settings.frozen:
+            return 1  # the reasons must come from the weights that scored the row
+        room = self._task.block_rows
+        if hasattr(learner, "prepare_refit") and not settings.frozen:
+            if not learner.rows_before_refit():  # type: ignore[attr-defined]
+                learner.prepare_refit()
+            room = min(room, learner.rows_before_refit() or room)  # type: ignore[attr-defined]
+        return room
+
+    def teach(self, lesson: Lesson, outputs: Outputs) -> None:
+        task, (step, is_first, settle) = self._task, lesson
+        if self._settings.frozen:
+            step = step._replace(weight=np.zeros(step.batch.rows))
+        written = np.flatnonzero(is_first & outputs.wants("predictions"))
+        with self._lock:
+            why = self._reasons(step.batch, written)
+            labels, true = task.target.encode(step)
+            scored = task.learner.process(step.batch, labels)
+            now = self.decision.decide(scored.predictions, is_first)
+        observation = Observation(step, is_first, labels, true, settle(now), scored, self.is_repeat)
+        for monitor in task.monitors.values():
+            monitor.update(observation)
+        if len(written):
+            origins = step.origins.take(written)
+            columns = task.target.columns(now.take(written), origins.events)
+            outputs.write("predictions", origins, {**columns, **why})
+        if not self.is_repeat:
+            self.reviewer.note(task.suspects(observation), outputs)
+
+    def flush(self, outputs: Outputs) -> None:
+        """Learn an unfinished mini-batch now."""
+        with self._lock:
+            suspects = self._task.flush()
+        self.reviewer.note(suspects, outputs)
+
+    def score(self, batch: Batch) -> Predictions:
+        """Nothing changes."""
+        task = self._task
+        return self.decision.decide(
+            task.learner.process(batch, task.target.blank(batch.rows)).predictions
+        )
+
+    def predict(self, batch: Batch, explain: int) -> Mapping[str, Column]:
+        """`score` as it is written."""
+        events: Ints = np.full(batch.rows, _NEVER)
+        why = reasons(self._task, self._encoder, batch, explain)
+        return {**self._task.target.columns(self.score(batch), events), **why}
+
+    def _reasons(self, batch: Batch, rows: Ints) -> Mapping[str, Column]:
+        count = self._settings.explain if len(rows) else 0
+        return reasons(self._task, self._encoder, batch.take(rows), count) if count else {}

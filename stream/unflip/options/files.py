@@ -1,0 +1,48 @@
+"""How files are read."""
+
+import codecs
+from dataclasses import dataclass
+
+from unflip.options.declaring import either, option
+from unflip_connectors.files.options import FileOptions
+
+_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "libsvm", "arff")
+_TABS = ("\\t", "tab")
+
+
+def _check_delimiter(delimiter: str) -> None:
+    if delimiter not in _TABS and (len(delimiter.encode()) != 1 or delimiter in '" \r\n'):
+        raise ValueError("give one ASCII character, but no quote or space.")
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        codecs.decode(b"", name)
+        "".encode(name)
+    except (LookupError, TypeError):
+        raise ValueError("no such text encoding.") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files:
+    TOPIC = "Reading files"
+
+    format: str | None = option(
+        None, "NAME", f"{either(_FORMATS)}.", choices=_FORMATS, shown="found"
+    )
+    encoding: str | None = option(
+        None, "NAME", "Such as shift_jis.", check=_check_encoding, shown="found"
+    )
+    delimiter: str | None = option(
+        None, "CHAR", "Between the cells of a row.", check=_check_delimiter, shown="found"
+    )
+    decimal: str | None = option(
+        None, "CHAR", "The decimal mark: . or ,", choices=(".", ","), shown="found"
+    )
+    follow: bool = option(
+        False, None, "Wait at the end of a file for more, as tail -F does.", commands=("run",)
+    )
+
+    def for_connector(self) -> FileOptions:
+        delimiter = "\t" if self.delimiter in _TABS else self.delimiter
+        return FileOptions(self.format, self.encoding, delimiter, self.decimal, follow=self.follow)

@@ -1,0 +1,35 @@
+"""How topics are reached."""
+
+from dataclasses import dataclass
+
+from unflip.options.declaring import option
+from unflip_connectors.kafka.settings import KafkaSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kafka:
+    TOPIC = "Kafka"
+
+    kafka_option: tuple[str, ...] = option(
+        (),
+        "KEY=VALUE",
+        "For the client; repeatable. Secrets can come from UNFLIP_KAFKA_<KEY>.",
+        splits=False,
+    )
+    kafka_client: str = option(
+        "kafka-python",
+        "NAME",
+        "kafka-python, or the faster confluent.",
+        choices=("kafka-python", "confluent"),
+    )
+    kafka_group: str | None = option(
+        None, "NAME", "The consumer group that checkpoints are committed to.", shown="unflip"
+    )
+    skip_lost_offsets: bool = option(
+        False, None, "Go on past records that the topic no longer has."
+    )
+
+    def for_connector(self) -> KafkaSettings:
+        return KafkaSettings(
+            self.kafka_client, self.kafka_option, self.kafka_group, self.skip_lost_offsets
+        )

@@ -1,0 +1,89 @@
+"""The learner, and the noise that it allows for."""
+
+from dataclasses import dataclass
+
+from unflip.noise.rates import Rates
+from unflip.options.declaring import either, option
+from unflip.registry import LEARNERS
+
+_BINARY = ("binary",)
+_DESCENDING = ("unbiased", "weighted", "plain")
+
+
+def parse_rates(text: str) -> Rates:
+    try:
+        rho_pos, rho_neg = map(float, text.split(","))
+    except ValueError:
+        raise ValueError("give two rates, such as 0.3,0.1.") from None
+    return Rates.checked(rho_pos, rho_neg)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningOptions:
+    TOPIC = "Learner"
+
+    learner: str = option(
+        "auto", "NAME", f"{either(LEARNERS)}. The plain one corrects nothing.", choices=LEARNERS
+    )
+    noise: str = option(
+        "auto",
+        "RP,RN",
+        "The shares of positives and of negatives that arrive flipped.",
+        check=lambda text: text == "auto" or parse_rates(text),
+        tasks=_BINARY,
+        is_basic=True,
+    )
+    seed: int = option(0, "N", "For all that is drawn by chance.", least=0, most=2**32 - 1)
+    utility: str = option(
+        "accuracy", "NAME", "What to be best at: accuracy, am or cost:FP,FN.", tasks=_BINARY
+    )
+    kernel: str = option(
+        "linear", "NAME", "linear or rbf.", choices=("linear", "rbf"), tasks=_BINARY
+    )
+    loss: str | None = option(
+        None,
+        "NAME",
+        "logistic, hinge, huber or squared.",
+        shown="logistic",
+        tasks=_BINARY,
+        learners=_DESCENDING,
+    )
+    step: str | None = option(
+        None,
+        "RULE",
+        "adaptive, paper, anytime or a number.",
+        shown="adaptive",
+        tasks=_BINARY,
+        learners=_DESCENDING,
+    )
+    radius: float | None = option(
+        None,
+        "W",
+        "The longest that the weights may get.",
+        shown="10",
+        tasks=_BINARY,
+        learners=_DESCENDING,
+    )
+    horizon: int | None = option(
+        None,
+        "EVENTS",
+        "What the paper's step is set for. A file is counted.",
+        least=1,
+        tasks=_BINARY,
+        learners=_DESCENDING,
+    )
+    batch_size: int | None = option(
+        None,
+        "EVENTS",
+        "The largest mini-batch of nmld.",
+        least=1,
+        shown="1024",
+        tasks=("multilabel",),
+    )
+    half_life: float | None = option(
+        None, "EVENTS", "How fast nmld forgets. By default it does not.", tasks=("multilabel",)
+    )
+
+    @property
+    def rates(self) -> Rates | None:
+        return None if self.noise == "auto" else parse_rates(self.noise)

@@ -1,0 +1,93 @@
+"""How a job is run this time: its outputs, its checkpoints and its workers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from unflip.options.classes import ClassDestinations
+from unflip.options.declaring import option
+from unflip.options.review import ReviewDestinations
+
+_REPLAY, _RUN = ("replay",), ("run",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destinations(ClassDestinations, ReviewDestinations):
+    """Where lines go. Each name is also that of an output in `Outputs.write`."""
+
+    TOPIC = "Outputs"
+
+    predictions: str | None = option(None, "DEST", "Each prediction, as JSON lines.", is_basic=True)
+    rejects: str | None = option(None, "DEST", "Each rejected event, with its place and reason.")
+
+    def addresses(self) -> dict[str, str]:
+        return {name: address for name, address in vars(self).items() if address}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    TOPIC = "Outputs"
+
+    save: Path | None = option(None, "FILE", "The model at the end.", is_basic=True)
+    report: Path | None = option(
+        None, "FILE.html", "The dashboard's charts, in one file.", is_basic=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoints:
+    TOPIC = "Checkpoints"
+
+    checkpoint_every: int | None = option(
+        None, "EVENTS", "Checkpoint by count as well.", least=1, commands=_RUN
+    )
+    checkpoint_seconds: float = option(
+        30.0, "S", "The longest time between checkpoints.", least=0, commands=_RUN
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workers:
+    TOPIC = "Workers"
+
+    workers: int | None = option(
+        None,
+        "N",
+        "Share the work among N local processes; with --scheduler, the shares in a round.",
+        least=1,
+    )
+    scheduler: str | None = option(None, "ADDRESS", "Share it on this Dask cluster.")
+    round_events: int | None = option(
+        None,
+        "N",
+        "The most that each worker takes between merges.",
+        least=1,
+        shown="200000; multi-label 25000",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Course:
+    TOPIC = "What is read"
+
+    labels: str | None = option(
+        None, "SOURCE", "A second source, whose records hold an id and a label."
+    )
+    max_events: int | None = option(
+        None, "N", "Stop after N events; for a run, in the state's whole life.", least=1
+    )
+    passes: int = option(
+        1, "N", "Learn N times. Metrics come from the first.", least=1, commands=_REPLAY
+    )
+    shuffle: bool = option(
+        False, None, "Hold the log in memory, in a random order.", commands=_REPLAY
+    )
+    test: str | None = option(
+        None, "FILE", "Held-out events to score the final model on.", commands=_REPLAY
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running(Workers, Checkpoints, Results, Course):
+    @property
+    def is_shared_out(self) -> bool:
+        return bool(self.workers or self.scheduler)

@@ -1,0 +1,53 @@
+"""The parts that can be chosen by name. Each is imported only when a job uses it."""
+
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+
+class TaskEntry(NamedTuple):
+    words: str  # how a message describes such a job
+    build: str  # from the settings and a model to a `Task`
+    claims: str | None  # whether a log's first labels are of this kind
+    learners: dict[str, str]  # from the settings to a River estimator. The first is the default
+
+
+# A log goes to the first task that claims it, and else is binary.
+TASKS = {
+    "multilabel": TaskEntry(
+        "multi-label",
+        "tasks.label_sets:build",
+        "targets.tag_reader:claims",
+        {"nmld": "learners.nmld.building:nmld"},
+    ),
+    "binary": TaskEntry(
+        "binary",
+        "tasks.binary:build",
+        None,
+        {
+            "auto": "learners.building:auto",
+            "unbiased": "learners.building:unbiased",
+            "weighted": "learners.building:weighted",
+            "plain": "learners.building:plain",
+        },
+    ),
+}
+
+
+class InjectionEntry(NamedTuple):
+    parse: str  # from the whole specification and a seed to an injection
+    task: str
+
+
+# By the word before the colon.
+INJECTIONS = {
+    "": InjectionEntry("noise.injection:Injection.parse", "binary"),
+    "extra": InjectionEntry("noise.injection:Injection.parse", "multilabel"),
+    "missing": InjectionEntry("noise.injection:Injection.parse", "multilabel"),
+    "dirty": InjectionEntry("noise.injection:Injection.parse", "multilabel"),
+}
+
+LEARNERS = tuple(dict.fromkeys(name for task in reversed(TASKS.values()) for name in task.learners))
+
+
+def part(path: str) -> Any:
+    return resolve_name(f"unflip.{path}")

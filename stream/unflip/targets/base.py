@@ -1,0 +1,52 @@
+"""What the engine needs from a kind of label."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, Self
+
+from unflip.schema import FieldsByRole
+from unflip.state import State
+from unflip.steps import Column, Labels, Predictions, Step
+from unflip_records.arrays import Indices, Ints
+from unflip_records.blocks import Block
+from unflip_records.records import Records
+
+
+class Target(Protocol):
+    """Turns the user's words into numbers, and predictions back into those words."""
+
+    injected: int  # labels so far, which numbers the coin for the next
+
+    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+        """Refuse a log whose first labels cannot work. `is_ahead`: they have been peeked at."""
+
+    def read(self, records: Records, fields: FieldsByRole) -> Labels:
+        """The labels of a block. A record with an unusable one gets a problem. Nothing changes."""
+
+    def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
+        """Remember how the usable records of a block spell their labels."""
+
+    def encode(self, step: Step) -> tuple[Any, Any]:
+        """What the learner is given, with any injected noise, and the true labels."""
+
+    def blank(self, rows: int) -> Any:
+        """What the learner is given for rows that are only scored."""
+
+    def columns(self, predictions: Predictions, events: Ints) -> Mapping[str, Column]:
+        """Predictions as they are written, for the events with these numbers."""
+
+    def names(self) -> list[str] | None:
+        """The columns of the predictions, or None for a binary label."""
+
+    def report(self) -> Mapping[str, Any]:
+        """A part of the summary."""
+        return {}
+
+    def warnings(self) -> Iterable[str]:
+        return ()
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+    def merge(self, parts: Sequence[Self]) -> list[Indices]:
+        """Take in the workers' classes or tags, and say where each worker's columns now lie."""

@@ -1,0 +1,1 @@
+"""For each kind of label: its target, its learner and its monitors, put together."""

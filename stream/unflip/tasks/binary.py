@@ -1,0 +1,51 @@
+"""A binary label."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unflip.learners.base import BinaryLearner
+from unflip.monitors.base import Monitor
+from unflip.monitors.binary.drift import DriftMonitor
+from unflip.monitors.binary.figures import BinaryFigures, HeldOutFigures
+from unflip.monitors.binary.runs import LabelRuns
+from unflip.monitors.regret.watching import WatchedRegret
+from unflip.noise.flips.model import FlipModel
+from unflip.options.settings import Settings
+from unflip.review.suspects import Suspects
+from unflip.steps import Observation
+from unflip.targets.binary import BinaryTarget
+from unflip.tasks.base import Task
+
+
+def build(settings: Settings, model: Any) -> Task:
+    learner: BinaryLearner = model.learner
+    # The plain learner ignores the rates. If they are given, the monitors still use them.
+    is_plain = settings.learner == "plain"
+    noise = FlipModel(settings.rates) if is_plain and settings.rates else learner.noise
+    monitors: dict[str, Monitor] = {
+        "runs": LabelRuns(),
+        "quality": BinaryFigures(
+            noise, settings, can_estimate=not is_plain or bool(settings.rates)
+        ),
+        "drift": DriftMonitor(),
+    }
+    if hasattr(learner, "regret_terms"):
+        monitors["regret"] = WatchedRegret(learner, settings.window, settings.exact_regret)
+    return Task(
+        BinaryTarget(settings),
+        learner,
+        monitors,
+        partial(_suspects, settings.suspect_threshold),
+        HeldOutFigures,
+        block_rows=8192 if settings.kernel == "linear" else 1024,  # kernel rows are wide
+    )
+
+
+def _suspects(least_doubt: float, observation: Observation) -> Suspects:
+    doubt = observation.scored.doubt
+    rows = np.flatnonzero(doubt >= least_doubt)
+    seen = observation.labels.seen[rows]
+    columns = {"label": seen > 0, "correction": seen < 0, "doubt": doubt[rows]}
+    return Suspects(observation.step.origins.take(rows), columns)
