@@ -115,8 +115,8 @@ def test_merged_regret_equals_a_single_run_when_workers_number_features_differen
 
 def test_a_change_that_every_worker_sees_is_one_alarm(run):
     start, rest = run.cut(1000)
-    [alone] = fed(DriftMonitor(), run).report()["alarms"]
-    report = merged(DriftMonitor, start, [rest, rest], [placed()] * 2).report()
+    [alone] = fed(DriftMonitor(), run).figures()["alarms"]
+    report = merged(DriftMonitor, start, [rest, rest], [placed()] * 2).figures()
     assert report["counts"] == {"rho_pos": 0, "rho_neg": 0, "quality": 1}
     learned = pytest.approx(2 * alone["learned"] - np.count_nonzero(start.labels.seen), abs=1)
     assert report["alarms"] == [{"learned": learned, "signal": "quality"}]

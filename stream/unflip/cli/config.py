@@ -20,21 +20,16 @@ def _load_config(context: typer.Context, path: Path | None) -> None:
         raise InputError(f"--config {path}: {getattr(error, 'strerror', error)}.") from error
     # One file serves replay and run alike: each passes over the other's options.
     commands = context.find_root().command.commands.values()  # type: ignore[attr-defined]
-    known = {
-        _key(name): option
-        for command in commands
-        for option in command.params
-        for name in option.opts
-    }
+    known = {_key(name) for it in commands for option in it.params for name in option.opts}
+    own = {_key(name): option for option in context.command.params for name in option.opts}
     context.default_map = {}
     for key, value in table.items():
-        option = known.get(_key(key))
-        if option is None or option.name == "config":
+        if _key(key) not in known - {"config", "help-all"}:
             near = "".join(f" Is it {name!r}?" for name in get_close_matches(_key(key), known, 1))
             raise InputError(f"--config {path}: there is no option {key!r}.{near}")
-        context.default_map[option.name] = _as_typed(
-            value, is_repeated=option.multiple or option.nargs < 0
-        )
+        if option := own.get(_key(key)):
+            is_repeated = option.multiple or option.nargs < 0
+            context.default_map[option.name] = _as_typed(value, is_repeated=is_repeated)
 
 
 def _key(name: str) -> str:

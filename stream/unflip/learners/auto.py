@@ -60,7 +60,7 @@ class AutoClassifier(BinaryClassifier):
         utility: str = "accuracy",
         kernel: str = "linear",
         seed: int = 0,
-        categorical: Sequence[str] = (),
+        categorical: Sequence[str] | None = None,
         classes: tuple[Any, Any] | None = None,
         schema: Schema | None = None,
     ) -> None:

@@ -33,7 +33,7 @@ def plain(settings: Settings) -> BinaryClassifier:
 def _descending(kind: type[BinaryClassifier], settings: Settings) -> BinaryClassifier:
     shared = _shared(settings)
     schema, model = shared.pop("schema"), kind(**shared, **_descent(settings))
-    model._read_as((), None, schema)
+    model._read_as(None, None, schema)
     return model
 
 

@@ -32,19 +32,22 @@ class BinaryClassifier(base.MiniBatchClassifier):
     noise: Any
     utility: str
     # A model that was pickled without them has these.
-    categorical: Sequence[str] = ()
+    categorical: Sequence[str] | None = None
     classes: tuple[Any, Any] | None = None
     schema: Schema | None = None
     _words = CallerLabels()
 
     def _read_as(
-        self, categorical: Sequence[str], classes: tuple[Any, Any] | None, schema: Schema | None
+        self,
+        categorical: Sequence[str] | None,
+        classes: tuple[Any, Any] | None,
+        schema: Schema | None,
     ) -> None:
         self.categorical, self.schema, self.classes = categorical, schema, classes
         self.encoder = self._new_encoder()
 
     def _new_encoder(self) -> Encoder:
-        roles, named = (self.schema or Schema()).roles, self.categorical
+        roles, named = (self.schema or Schema()).roles, self.categorical or ()
         names = map(str, [named] if isinstance(named, str) else named)
         return Encoder(replace(roles, categorical=(*roles.categorical, *names)))
 
