@@ -10,7 +10,9 @@ from unflip_records.arrays import Floats, Ints
 
 LEAST_AUDITS = 20  # from this many on, the estimates rest on audits
 DRAWS = 2000
-TAIL = 0.025  # of the draws, outside each end of an interval
+# Of the draws, outside each end of a 95% interval. With few audits in a cell the draws spread a
+# little too narrowly: at 0.025 the intervals held the truth in 91 to 97% of runs.
+TAIL = 0.015
 # Random audits and chosen ones are two samples: how their chances compare is not known.
 DESIGNS = 2
 _WEIGHT_STEP = 1 / 16
@@ -42,7 +44,7 @@ def effective_size(weights: Floats, squares: Floats) -> Floats:
 
 
 def interval(draws: Floats, estimate: float | None) -> list[float] | None:
-    """The middle 95% of the draws in which a figure is defined, widened to hold its estimate."""
+    """From the draws in which a figure is defined. It is widened to hold the estimate."""
     defined = draws[~np.isnan(draws)]
     if estimate is None or math.isnan(estimate) or not len(defined):
         return None

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.monitors.audits.base import DESIGNS, DRAWS, effective_size, padded, weights_of
+from unflip.monitors.audits.base import DESIGNS, DRAWS, padded, weights_of
 from unflip.state import Alignment, State
 from unflip_records.arrays import Floats, Ints
 
@@ -23,11 +23,12 @@ class Evidence(NamedTuple):
     weights: Floats
     squares: Floats
 
-    def pooled(self, groups: Ints) -> "Evidence":
-        """With the cells joined that have the same number in `groups`."""
+    def pooled(self, groups: Ints, count: int = 0) -> "Evidence":
+        """With the cells joined that have the same number in `groups`, into at least `count`."""
         _, designs, _, outcomes = (sums := np.array(self)).shape
-        joined = np.zeros((_POWERS, designs, int(groups.max()) + 1, outcomes))
-        np.add.at(joined, (slice(None), slice(None), groups), sums)
+        audited = np.flatnonzero(self.audits.any(axis=(0, 2)))
+        joined = np.zeros((_POWERS, designs, max(int(groups.max()) + 1, count), outcomes))
+        np.add.at(joined, (slice(None), slice(None), groups[audited]), sums[:, :, audited])
         return Evidence(*joined)
 
     @property
@@ -38,9 +39,21 @@ class Evidence(NamedTuple):
 
     @property
     def scale(self) -> Floats:
-        """By design and cell: what turns weights into the counts of an equally good sample."""
-        weights = self.weights.sum(axis=2)
-        return effective_size(weights, self.squares.sum(axis=2)) / np.maximum(weights, 1.0)
+        """By design and cell: what turns weights into the counts of an equally good sample.
+
+        That is the variance of the shares in a random sample, over their variance here. Choosing
+        pays where a rare outcome has small weights. Each outcome is given one audit of the usual
+        weight, since a few audits may have missed its heavy ones.
+        """
+        weights, squares = (sums.sum(axis=2, keepdims=True) for sums in self[1:])
+        usual = np.maximum(squares / np.maximum(weights, 1.0), 1.0)
+        shares = self.weights / usual + 1 / self.weights.shape[2]
+        shares /= shares.sum(axis=2, keepdims=True)
+        own = shares * (self.squares + usual**2) / (self.weights + usual)
+        others = own.sum(axis=2, keepdims=True) - own
+        variance = (own * (1 - shares) ** 2 + others * shares**2).sum(axis=2)
+        scale: Floats = ((shares * (1 - shares)).sum(axis=2) + 1e-12) / (variance + 1e-12)
+        return scale
 
     @property
     def worth(self) -> Floats:

@@ -1,96 +1,87 @@
 """The binary metrics of a tally, corrected for flipped labels, with their intervals.
 
-Every metric is a function of four sums over the true positives. Counting each event as
-z = ([seen label is +1] - rho_neg) / (1 - rho_pos - rho_neg) positives estimates them without bias.
+Counting each event as z = ([seen label is +1] - rho_neg) / (1 - rho_pos - rho_neg) positives
+estimates a sum over the true positives without bias.
 """
 
 from functools import cache
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unflip.monitors.binary.formulas import (
+    HIGHEST,
+    Estimate,
+    Known,
+    Sums,
+    metric_values,
+    precision_effects,
+    ranks_of,
+    ratio,
+)
 from unflip.monitors.binary.tally import Tally
 from unflip.noise.rates import RateEstimate, Rates
 from unflip_records.arrays import Floats
 
-METRICS = ("accuracy", "am", "precision", "recall", "f1", "log_loss", "auc")
 TAIL = 0.025  # outside each end of an interval
 LEAST_SIGNAL = 0.01  # the floor on 1 - rho_pos - rho_neg where the rate intervals reach past it
+NO_FLIPS = Rates(0.0, 0.0)
 
-_HIGHEST = np.array([np.inf if name == "log_loss" else 1.0 for name in METRICS])
 _TAIL_DEVIATIONS = NormalDist().inv_cdf(1 - TAIL)
 # A lattice fills the space of errors more evenly than random draws, and is the same every time.
 _LATTICE_POINTS, _LATTICE_STEPS = 1021, (1, 466, 704, 323)
 
-Metrics = dict[str, float | None]
-Intervals = dict[str, list[float] | None]
 
-
-class _Sums(NamedTuple):
-    """Sums over the true positives. Each may be an array of alternatives."""
-
-    hits: Floats  # predicted positive
-    misses: Floats
-    ranks: Floats  # of their probabilities among all events
-    log_odds: Floats
+def corrected(by_label: NDArray[Any], rho_pos: Any, rho_neg: Any) -> Floats:
+    """A sum over the true positives, from the same sum over each seen label."""
+    negative, positive = by_label
+    total: Floats = (positive - rho_neg * (negative + positive)) / (1 - rho_pos - rho_neg)
+    return total
 
 
 class TallyMetrics:
-    """The metrics of a tally that holds at least one event."""
+    """The metrics of a tally that holds at least one event, read at some rates."""
 
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
-        self._counts = tally.histogram.sum(axis=1)
-        in_bin = tally.histogram.sum(axis=0)
-        rank = np.cumsum(in_bin) - in_bin / 2  # the events in one bin are tied
-        ranks = tally.histogram * rank
-        self._squared_ranks = (ranks * rank).sum(axis=1)
-        misses = self._counts - tally.predicted
-        # One column per label, and one row per field of _Sums.
-        self._by_label = np.array([tally.predicted, misses, ranks.sum(axis=1), tally.log_odds])
+    def __init__(self, tally: Tally, rates: Rates = NO_FLIPS) -> None:
+        self._tally, self._rates = tally, rates
+        by_bin = tally.histogram.sum(axis=1).astype(np.float64)
+        events = by_bin.sum(axis=0)
+        rank, effect = ranks_of(events), precision_effects(events, corrected(by_bin, *rates))
+        misses, hits = tally.histogram.sum(axis=2).T
+        self._by_label = Sums(hits, misses, by_bin @ rank, tally.log_odds, by_bin @ effect)
+        self._squared_ranks, self._squared_effects = by_bin @ rank**2, by_bin @ effect**2
+        self._known = Known(events.sum(), hits.sum(), tally.loss_if_negative.sum())
 
-    def metrics(self, rates: Rates) -> Metrics:
-        """Each metric, held to its range. It is None where a class it needs seems to be empty."""
-        values = np.clip(self._estimates(rates), 0, _HIGHEST)
-        return {
-            name: None if np.isnan(value) else float(value)
-            for name, value in zip(METRICS, values, strict=True)
-        }
+    def values(self) -> Floats:
+        """Each metric, held to its range. It is NaN where a class it needs seems to be empty."""
+        return np.clip(self._unheld(), 0, HIGHEST)
 
-    def intervals(self, rates: RateEstimate) -> Intervals:
-        """For each metric, where its value on these events' true labels lies with 95% chance.
+    def estimate(self, rates: RateEstimate) -> Estimate:
+        """With where each metric's value on these events' true labels lies with 95% chance.
 
         The metrics are recomputed over the likely errors of the rates and of the sums. That stays
         sound for ratios with uncertain denominators, where a standard error does not.
         """
         normal = _standard_errors()
         rho_pos, rho_neg = _likely_rates(rates, normal[0])
-        draws = self._formulas(self._perturbed(rho_pos, rho_neg, normal[1:]))
+        draws = metric_values(self._perturbed(rho_pos, rho_neg, normal[1:]), self._known)
         lows, highs = -_upper_end(-draws), _upper_end(draws)
-        raw = self._estimates(Rates(rates.rho_pos, rates.rho_neg))
-        held = np.clip(raw, 0, _HIGHEST)
+        raw, held = self._unheld(), self.values()
         # An estimate that overshot its range takes its interval back with it, or the interval
         # would shrink to a point just where the estimate is worst.
         lows = np.clip(np.minimum(lows, lows + held - raw), 0, held)
-        highs = np.clip(np.maximum(highs, highs + held - raw), held, _HIGHEST)
-        return {
-            name: None if np.isnan(low) else [float(low), float(high)]
-            for name, low, high in zip(METRICS, lows, highs, strict=True)
-        }
+        highs = np.clip(np.maximum(highs, highs + held - raw), held, HIGHEST)
+        return Estimate(held, lows, highs)
 
-    def _estimates(self, rates: Rates) -> Floats:
-        return self._formulas(self._corrected(np.array(rates.rho_pos), np.array(rates.rho_neg)))
+    def _unheld(self) -> Floats:
+        return metric_values(self._corrected(*self._rates), self._known)
 
-    def _corrected(self, rho_pos: Floats, rho_neg: Floats) -> _Sums:
-        signal = 1 - rho_pos - rho_neg
-        return _Sums._make(
-            (positive - rho_neg * (negative + positive)) / signal
-            for negative, positive in self._by_label
-        )
+    def _corrected(self, rho_pos: Any, rho_neg: Any) -> Sums:
+        return Sums._make(corrected(sums, rho_pos, rho_neg) for sums in self._by_label)
 
-    def _perturbed(self, rho_pos: Floats, rho_neg: Floats, normal: Floats) -> _Sums:
+    def _perturbed(self, rho_pos: Floats, rho_neg: Floats, normal: Floats) -> Sums:
         """The corrected sums, moved by the error that flips cause."""
         signal = 1 - rho_pos - rho_neg
         # z (z - 1), by seen label, is an unbiased estimate of the variance of an event's z.
@@ -100,40 +91,19 @@ class TallyMetrics:
             total: Floats = by_label[0] * variances[0] + by_label[1] * variances[1]
             return total
 
-        hits, misses, ranks, _ = self._by_label
+        hits, misses, ranks, *_ = self._by_label
         # Half an event more in each cell: seeing no positive label does not prove there is none.
         hit_error = normal[0] * np.sqrt(spread(hits + 0.5))
         miss_error = normal[1] * np.sqrt(spread(misses + 0.5))
         count_error = hit_error + miss_error
         # The error of the rank sum follows that of the count, plus a part of its own.
-        mean_rank = np.nan_to_num(_ratio(spread(ranks), spread(self._counts)))
+        mean_rank = np.nan_to_num(ratio(spread(ranks), spread(hits + misses)))
         own_variance = np.maximum(spread(self._squared_ranks) - mean_rank * spread(ranks), 0)
         rank_error = mean_rank * count_error + normal[2] * np.sqrt(own_variance)
         log_odds_error = normal[0] * np.sqrt(spread(self._tally.squared_log_odds))
-        errors = hit_error, miss_error, rank_error, log_odds_error
-        return _Sums._make(map(np.add, self._corrected(rho_pos, rho_neg), errors))
-
-    def _formulas(self, sums: _Sums) -> Floats:
-        """The metrics along the first axis, in the order of METRICS. NaN where undefined."""
-        events, predicted = self._counts.sum(), self._tally.predicted.sum()
-        positives = sums.hits + sums.misses
-        negatives = events - positives
-        true_negatives = events - predicted - sums.misses
-        recall = _ratio(sums.hits, positives)
-        values = {
-            "accuracy": (sums.hits + true_negatives) / events,
-            "am": (recall + _ratio(true_negatives, negatives)) / 2,
-            "precision": _ratio(sums.hits, predicted),
-            "recall": recall,
-            "f1": _ratio(2 * sums.hits, predicted + positives),
-            "log_loss": (self._tally.loss_if_negative.sum() - sums.log_odds) / events,
-            "auc": _ratio(sums.ranks - positives**2 / 2, positives * negatives),  # Mann-Whitney
-        }
-        return np.array([values[name] for name in METRICS])
-
-
-def _ratio(part: Floats, whole: Floats) -> Floats:
-    return part / np.where(whole > 0, whole, np.nan)
+        precision_error = normal[0] * np.sqrt(spread(self._squared_effects))
+        errors = hit_error, miss_error, rank_error, log_odds_error, precision_error
+        return Sums._make(map(np.add, self._corrected(rho_pos, rho_neg), errors))
 
 
 def _upper_end(draws: Floats) -> Floats:
