@@ -3,10 +3,8 @@ import sys
 
 import numpy as np
 import pytest
-from river.drift import ADWIN
 
 from tests.monitors.runs import NOISE, made_up
-from unflip.monitors.binary import changes
 from unflip.monitors.binary.drift import DriftMonitor
 from unflip.noise.injection import Injection
 from unflip.noise.rates import Rates
@@ -68,10 +66,6 @@ def test_only_the_last_fifty_alarms_are_listed():
     assert report["counts"]["quality"] == 55
     assert len(report["alarms"]) == 50
     assert report["alarms"][-1]["learned"] > 54.5 * 30_000
-
-
-def test_the_detector_is_the_one_behind_rivers_adwin():
-    assert isinstance(ADWIN()._helper, changes.AdaptiveWindowing)
 
 
 def test_the_monitors_import_no_slow_module():

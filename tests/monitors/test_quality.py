@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 from tests.monitors.runs import NOISE, given
-from unflip.monitors.binary.metrics import METRICS
+from unflip.monitors.binary.formulas import METRICS
 from unflip.monitors.binary.quality import QualityMonitor
 from unflip.noise.injection import Injection
 from unflip.noise.rates import RateEstimate, Rates
@@ -42,6 +42,9 @@ def by_scikit_learn(predicted, probability, label):
         **{name: pytest.approx(score(y, predicted)) for name, score in scores.items()},
         "log_loss": pytest.approx(metrics.log_loss(y, probability)),
         "auc": pytest.approx(metrics.roc_auc_score(y, probability), abs=0.001),
+        "average_precision": pytest.approx(
+            metrics.average_precision_score(y, probability), abs=0.01
+        ),
     }
 
 

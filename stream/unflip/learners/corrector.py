@@ -3,7 +3,7 @@
 For each seen label, four logistic models of P(true positive | event) run side by side in `Lanes`.
 They learn from audits alone, and are trusted as they have foretold them:
 
-0. Bayes' rule with the flip rates. It learns nothing, and is right when errors are class-conditional.
+0. Bayes' rule with the flip rates. It learns nothing, and is right for class-conditional noise.
 1. The same, with an intercept and a weight on the learner's log odds.
 2. The same, with a weight for each feature too.
 3. Intercept, log odds and features, with no use of the rates.

@@ -9,6 +9,7 @@ from unflip.learners.base import BinaryLearner
 from unflip.monitors.base import Monitor
 from unflip.monitors.binary.drift import DriftMonitor
 from unflip.monitors.binary.figures import BinaryFigures, HeldOutFigures
+from unflip.monitors.binary.leaks import LeakMonitor
 from unflip.monitors.binary.runs import LabelRuns
 from unflip.monitors.regret.watching import WatchedRegret
 from unflip.noise.flips.model import FlipModel
@@ -30,6 +31,7 @@ def build(settings: Settings, model: Any) -> Task:
             noise, settings, can_estimate=not is_plain or bool(settings.rates)
         ),
         "drift": DriftMonitor(),
+        "leaks": LeakMonitor(model.encoder),
     }
     if hasattr(learner, "regret_terms"):
         monitors["regret"] = WatchedRegret(learner, settings.window, settings.exact_regret)

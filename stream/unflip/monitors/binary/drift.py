@@ -8,14 +8,60 @@ import numpy as np
 
 from unflip.learners.base import Scored
 from unflip.monitors.base import Monitor
-from unflip.monitors.binary.signals import HOLD, PERIOD, Signal
+from unflip.monitors.binary.signals import HOLD, PERIOD, Alarm, Signal
 from unflip.state import Alignment, State
 from unflip.steps import Observation
-from unflip_records.arrays import Flags, Floats, Ints, Signs
+from unflip.tables import Record, Table, record_type
+from unflip_records.arrays import Flags, Floats, Signs
+from unflip_records.jit import compiled, inlined
 
 MAX_ALARMS = 50
 _WANDER = 3.0  # a rate's estimate strays this many times 1 / ((1 - ρ₊ - ρ₋) √(events of its class))
 _RAREST_CLASS = 0.001
+# Labelled events and positive labels so far; then of the unfinished period its events, and those
+# predicted positive, seen positive, and both.
+_COUNTED = ("events", "positives", "fresh", "flagged", "seen", "agreed")
+_COUNTS = np.dtype([(name, np.int64) for name in _COUNTED])
+_READING = record_type("events", "rho_pos", "rho_neg", "quality", "pos_wander", "neg_wander")
+
+
+@inlined
+def _read(reading: Record, counts: Record, alpha: float, rho_pos: float, rho_neg: float) -> None:
+    signal = 1.0 - rho_pos - rho_neg
+    hits = (counts.agreed - rho_neg * counts.flagged) / signal
+    misses = (counts.seen - rho_neg * PERIOD) / signal - hits
+    # The utility that the learner aims at: accuracy at α = ½, and AM at α = π.
+    reading.quality = 1 - (misses / alpha + (counts.flagged - hits) / (1 - alpha)) / (2 * PERIOD)
+    share = (counts.positives / counts.events - rho_neg) / signal
+    share = min(max(share, _RAREST_CLASS), 1.0 - _RAREST_CLASS)
+    reading.events, reading.rho_pos, reading.rho_neg = counts.events, rho_pos, rho_neg
+    reading.pos_wander = _WANDER / signal / math.sqrt(share)
+    reading.neg_wander = _WANDER / signal / math.sqrt(1.0 - share)
+
+
+@compiled
+def _read_periods(
+    table: Table,
+    predicted: Flags,
+    seen: Signs,
+    held: tuple[Floats, Floats, Floats],
+    readings: Table,
+) -> int:
+    """Count the labelled rows, and read each full period at the α and rates held at its end."""
+    counts, done = table[0], 0
+    for row in range(len(seen)):
+        if seen[row] != 0:
+            counts.events += 1
+            counts.positives += seen[row] > 0
+            counts.fresh += 1
+            counts.flagged += predicted[row]
+            counts.seen += seen[row] > 0
+            counts.agreed += predicted[row] & (seen[row] > 0)
+            if counts.fresh == PERIOD:
+                _read(readings[done], counts, held[0][row], held[1][row], held[2][row])
+                counts.fresh = counts.flagged = counts.seen = counts.agreed = 0
+                done += 1
+    return done
 
 
 class DriftMonitor(Monitor):
@@ -27,10 +73,12 @@ class DriftMonitor(Monitor):
             "rho_neg": Signal.of_rate(),
             "quality": Signal.of_quality(),
         }
-        self._events = 0
-        self._positives = 0  # seen labels of +1 in the periods read so far
+        self._counts = np.zeros(1, _COUNTS)
         self._alarms: list[dict[str, Any]] = []
-        self._unread = np.empty((2, 0), np.bool_)  # per event: predicted, and seen, as positive
+
+    @property
+    def _events(self) -> int:
+        return int(self._counts["events"][0])
 
     def update(self, observation: Observation) -> None:
         if not observation.is_repeat:
@@ -39,17 +87,11 @@ class DriftMonitor(Monitor):
 
     def add(self, scored: Scored, predicted: Flags, seen: Signs) -> None:
         """Take in the rows that have a seen label."""
-        rows = np.flatnonzero(seen != 0)
-        new = np.array([predicted, seen > 0])
-        if len(rows) < len(seen):
-            new = new[:, rows]
-        ends = np.arange(PERIOD - self._unread.shape[1], len(rows) + 1, PERIOD)
-        due, self._unread = np.hsplit(np.hstack([self._unread, new]), [len(ends) * PERIOD])
-        if len(ends):
-            last = rows[ends - 1]
-            held = scored.alpha[last], scored.rho_pos[last], scored.rho_neg[last]
-            self._read(due.reshape(2, -1, PERIOD), self._events + ends, *held)
-        self._events += len(rows)
+        readings = np.empty(len(seen) // PERIOD + 1, _READING)
+        held = scored.alpha, scored.rho_pos, scored.rho_neg
+        done = _read_periods(self._counts, np.ascontiguousarray(predicted), seen, held, readings)
+        if done:
+            self._watch(readings[:done])
 
     def report(self, *, solve: bool) -> dict[str, Any]:
         return {"drift": self.figures()}
@@ -64,17 +106,14 @@ class DriftMonitor(Monitor):
 
     def state(self) -> State:
         return {
-            "events": self._events,
-            "positives": self._positives,
+            "counts": {name: int(self._counts[name][0]) for name in _COUNTED},
             "alarms": list(self._alarms),
-            "unread": self._unread,
             "signals": {name: signal.state() for name, signal in self._signals.items()},
         }
 
     def restore(self, state: State) -> None:
-        self._events, self._positives = state["events"], state["positives"]
+        self._counts[0] = tuple(state["counts"][name] for name in _COUNTED)
         self._alarms = list(state["alarms"])
-        self._unread = np.array(state["unread"])
         for name, signal in self._signals.items():
             signal.restore(state["signals"][name])
 
@@ -93,44 +132,27 @@ class DriftMonitor(Monitor):
                 if alarm["signal"] == name and alarm["learned"] > start:
                     learned = start + math.floor((alarm["learned"] - start) * stretch)
                     signal.quiet_until = learned + HOLD
-                    alarms.append((learned, name))
+                    alarms.append({**alarm, "learned": learned})
         self._raise(alarms)
-        self._unread = max(parts, key=lambda part: part._events)._unread
-        self._positives += sum(part._positives - self._positives for part in parts)
-        self._events += added
+        merged = max(parts, key=lambda part: part._events)._counts.copy()
+        for name in "events", "positives":
+            begun = self._counts[name]
+            merged[name] = begun + sum(part._counts[name] - begun for part in parts)
+        self._counts = merged
 
-    def _read(
-        self, periods: Flags, events: Ints, alpha: Floats, rho_pos: Floats, rho_neg: Floats
-    ) -> None:
-        """Pass on the readings of some full periods, each with the rates and α at its end."""
-        predicted, positive = periods
-        flagged, seen, agreed = (
-            cell.sum(axis=1, dtype=np.int16) for cell in (predicted, positive, predicted & positive)
-        )
-        signal = 1 - rho_pos - rho_neg
-        hits = (agreed - rho_neg * flagged) / signal
-        misses = (seen - rho_neg * PERIOD) / signal - hits
-        # The utility that the learner aims at: accuracy at α = ½, and AM at α = π.
-        quality = 1 - (misses / alpha + (flagged - hits) / (1 - alpha)) / (2 * PERIOD)
-        positives = self._positives + np.cumsum(seen, dtype=np.int64)
-        self._positives = int(positives[-1])
-        share = np.clip((positives / events - rho_neg) / signal, _RAREST_CLASS, 1 - _RAREST_CLASS)
-        readings = {
-            "rho_pos": (rho_pos, _WANDER / signal / np.sqrt(share)),
-            "rho_neg": (rho_neg, _WANDER / signal / np.sqrt(1 - share)),
-            "quality": (quality, np.zeros(len(events))),  # no reading rests on an earlier one
+    def _watch(self, readings: Table) -> None:
+        def alarms(name: str, wander: Floats, swings: Sequence[int] = ()) -> list[Alarm]:
+            return self._signals[name].alarms(readings["events"], readings[name], wander, swings)
+
+        found = {
+            "rho_pos": alarms("rho_pos", readings["pos_wander"]),
+            "rho_neg": alarms("rho_neg", readings["neg_wander"]),
         }
-        counts = events.tolist()
-        alarms = [
-            (learned, name)
-            for name in ("rho_pos", "rho_neg")
-            for learned in self._signals[name].alarms(counts, *readings[name])
-        ]
         # While the rates catch up with a change, estimated quality swings on its own.
-        swings = sorted(learned for learned, _ in alarms)
-        falls = self._signals["quality"].alarms(counts, *readings["quality"], swings)
-        self._raise(alarms + [(learned, "quality") for learned in falls])
+        swings = [alarm.learned for own in found.values() for alarm in own]
+        found["quality"] = alarms("quality", np.zeros(len(readings)), swings)
+        self._raise([{"signal": name, **it._asdict()} for name in found for it in found[name]])
 
-    def _raise(self, alarms: list[tuple[int, str]]) -> None:
-        self._alarms += [{"learned": learned, "signal": name} for learned, name in sorted(alarms)]
+    def _raise(self, alarms: list[dict[str, Any]]) -> None:
+        self._alarms += sorted(alarms, key=lambda alarm: (alarm["learned"], alarm["signal"]))
         del self._alarms[:-MAX_ALARMS]

@@ -53,6 +53,11 @@ class QualityMonitor:
         self._audits, self._recent_audits = AuditedCells(), AuditWindow(window)
         self._audits_of_labels = 0  # the others are of events with no seen label
 
+    @property
+    def labels(self) -> int:
+        """The events that had a seen label."""
+        return int(self._by_seen.histogram.sum())
+
     def update(
         self,
         predicted: Flags,
@@ -93,7 +98,7 @@ class QualityMonitor:
         self, stream_rates: RateEstimate | None, rates: RateEstimate | None
     ) -> dict[str, Any]:
         """The summary's figures of quality. The window is read at `rates`."""
-        labels, count = int(self._by_seen.histogram.sum()), self._audits.count
+        labels, count = self.labels, self._audits.count
         has_audits = (self._audits_of_labels if labels else count) >= LEAST_AUDITS
         audited = AuditedMetrics(self._by_seen, self._audits) if has_audits else None
         stream = Reading(self._by_seen, stream_rates, audited, self._skill.is_passed)

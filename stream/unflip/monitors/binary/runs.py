@@ -22,7 +22,7 @@ class LabelRuns(Monitor):
 
     def update(self, observation: Observation) -> None:
         labels = observation.step.labels.seen.signs
-        given = labels[labels != 0]
+        given = labels if labels.all() else labels[labels != 0]
         if len(given) and not observation.is_repeat:
             positives = int(np.count_nonzero(given > 0))
             changes = int(np.count_nonzero(given[1:] != given[:-1]) + (given[0] == -self._last))

@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from unflip.monitors.binary.changes import Change, ChangeFinder
 from unflip.state import State
-from unflip_records.arrays import Floats
+from unflip_records.arrays import Floats, Ints
 
 PERIOD = 200  # labelled events between readings
 HOLD = 10_000  # labelled events for which an alarm is active, and takes in further changes
 WARM_UP = 10_000  # labelled events in which the estimates of the rates are expected to move
 _ESTIMATE_MEMORY = 50_000  # events past which an estimate of a rate is taken to get no steadier
+
+
+class Alarm(NamedTuple):
+    learned: int
+    before: float  # the mean reading
+    after: float
 
 
 class Signal:
@@ -32,23 +39,26 @@ class Signal:
         return cls(ChangeFinder(least_change=0.02, unit=0.002), falls_only=True, warm_up=0)
 
     def alarms(
-        self, events: list[int], values: Floats, wander: Floats, swings: Sequence[int] = ()
-    ) -> list[int]:
-        """Take readings made at these event counts, and return the counts that raise an alarm.
+        self, events: Ints, values: Floats, wander: Floats, swings: Sequence[int] = ()
+    ) -> list[Alarm]:
+        """Take readings made at these event counts.
 
         `wander` is how far a reading that rests on n events may move by itself, times √n. A change
         that begins soon after one of the event counts `swings` is no news.
         """
         raised = []
-        for place, value in enumerate(values.tolist()):
-            if events[place] in swings:
-                self._swings_until = events[place] + HOLD
-            change = self._finder.update(value)
-            if change and self._is_news(change, events[place], wander[place]):
+        for change in self._finder.update(values):
+            learned = int(events[change.place])
+            self._note_swings([at for at in swings if at <= learned])
+            if self._is_news(change, learned, wander[change.place]):
                 self.count += 1
-                self.quiet_until = events[place] + HOLD
-                raised.append(events[place])
+                self.quiet_until = learned + HOLD
+                raised.append(Alarm(learned, change.before, change.after))
+        self._note_swings(swings)
         return raised
+
+    def _note_swings(self, swings: Sequence[int]) -> None:
+        self._swings_until = max([self._swings_until, *(at + HOLD for at in swings)])
 
     def is_active(self, events: int) -> bool:
         return self.count > 0 and events < self.quiet_until
@@ -67,9 +77,7 @@ class Signal:
         self._swings_until = state["swings_until"]
 
     def _is_news(self, change: Change, events: int, wander: float) -> bool:
-        began = events - change.age * PERIOD
-        if began < max(self.quiet_until, self._swings_until) or (
-            self._falls_only and change.size > 0
-        ):
+        began, size = events - change.age * PERIOD, change.after - change.before
+        if began < max(self.quiet_until, self._swings_until) or (self._falls_only and size > 0):
             return False
-        return abs(change.size) * math.sqrt(min(began, _ESTIMATE_MEMORY)) >= wander
+        return abs(size) * math.sqrt(min(began, _ESTIMATE_MEMORY)) >= wander
