@@ -119,4 +119,4 @@ def test_a_change_that_every_worker_sees_is_one_alarm(run):
     report = merged(DriftMonitor, start, [rest, rest], [placed()] * 2).figures()
     assert report["counts"] == {"rho_pos": 0, "rho_neg": 0, "quality": 1}
     learned = pytest.approx(2 * alone["learned"] - np.count_nonzero(start.labels.seen), abs=1)
-    assert report["alarms"] == [{"learned": learned, "signal": "quality"}]
+    assert report["alarms"] == [{**alone, "learned": learned}]
