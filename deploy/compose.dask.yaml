@@ -22,9 +22,12 @@ services:
   worker:
     <<: *with-dask
     entrypoint: dask
-    command: worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    command: worker tcp://scheduler:8786 --nthreads 1 --memory-limit 2GiB --no-dashboard
     deploy:
       replicas: 2
+      resources:
+        limits:
+          memory: 2G  # as in the command: by itself, Dask would take one core's share of this
     depends_on:
       scheduler:
         condition: service_healthy

@@ -24,6 +24,7 @@ metadata:
     app.kubernetes.io/name: unflip
 spec:
   serviceName: unflip
+  podManagementPolicy: Parallel  # or a pod that is not ready would block the update that mends it
   replicas: 1  # a second replica would read the whole topic into a second model
   selector:
     matchLabels:
