@@ -22,6 +22,7 @@ class SourceStatus:
     lag: dict[str, int] = field(default_factory=dict)  # records not yet read, by partition
     progress: float | None = None  # the share read, where the end is known
     lost: int = 0  # offsets that retention took unread, or that were cut from a log once read
+    gaps: int = 0  # places where events may be missing, in unknown number
 
 
 class Source(Protocol):

@@ -50,6 +50,11 @@ def position(*offsets: int) -> dict:
     return {"offsets": {str(partition): offset for partition, offset in enumerate(offsets)}}
 
 
+def offsets_of(full: dict) -> dict:
+    """A position without its epochs and topic id."""
+    return {"offsets": full["offsets"]}
+
+
 def rows(records) -> list:
     """Each record as its fields' spellings, or as the reason why it is not usable."""
     starts, fields = records.cells.starts, records.cells.field

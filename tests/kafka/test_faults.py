@@ -4,7 +4,15 @@ import pytest
 from confluent_kafka import KafkaError
 
 from tests.kafka.broker import OFFSET_COMMIT, MockCluster
-from tests.kafka.reading import events, numbers, position, read_numbers, read_to_end, wait_until
+from tests.kafka.reading import (
+    events,
+    numbers,
+    offsets_of,
+    position,
+    read_numbers,
+    read_to_end,
+    wait_until,
+)
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.kafka.sink import KafkaSink
 from unflip_connectors.kafka.source import KafkaSource
@@ -45,7 +53,7 @@ def test_permission_lost_while_reading_stops_the_run_where_it_was(mock, open_sou
 
     with pytest.raises(RunError, match=r"(?i)authorization ?failed"):
         read_numbers(source, 1)
-    assert source.position() == position(10)
+    assert offsets_of(source.position()) == position(10)
 
 
 def test_an_outage_is_shown_and_waited_out_and_a_commit_outlasts_it(mock, open_source, caplog):
@@ -129,7 +137,7 @@ def test_retention_that_overtakes_a_reader_needs_permission(broker, open_source)
 
     with pytest.raises(RunError, match="lost offsets 25 to 39"):
         read_numbers(strict, 1)
-    assert strict.position() == position(25)
+    assert offsets_of(strict.position()) == position(25)
     assert read_numbers(lenient, 60) == list(range(40, 100))
     assert lenient.status().lost == 15
 
@@ -148,7 +156,7 @@ def test_a_resume_beyond_the_end_needs_permission(broker, open_source, stored, c
     source.seek(stored)
 
     assert numbers(*read_to_end(source)) == list(range(10))
-    assert source.position() == position(10)
+    assert offsets_of(source.position()) == position(10)
 
 
 def test_a_topic_recreated_under_a_reader_stops_it(mock, open_source):

@@ -105,7 +105,9 @@ def test_options_that_would_break_the_guarantees_are_refused(client, pair):
 
 
 def test_every_option_is_one_of_kafka_python_s():
-    assert set(OPTIONS) <= {*KafkaConsumer.DEFAULT_CONFIG, *KafkaProducer.DEFAULT_CONFIG}
+    for_clients = {name for name in OPTIONS if not name.startswith("schema_registry_")}
+
+    assert for_clients <= {*KafkaConsumer.DEFAULT_CONFIG, *KafkaProducer.DEFAULT_CONFIG}
 
 
 def test_librdkafka_s_own_options_are_checked_by_it(mock, open_source, client):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.kafka.reading import events, numbers, position, read_to_end, wait_until
+from tests.kafka.reading import events, numbers, offsets_of, position, read_to_end, wait_until
 from unflip_connectors.kafka.shares import deal
 from unflip_records.errors import RunError
 
@@ -10,7 +10,7 @@ from unflip_records.errors import RunError
 def read_range(worker, stretch) -> list[int]:
     worker.seek(stretch.start, stretch.stop)
     found = numbers(*read_to_end(worker))
-    assert worker.position() == stretch.stop
+    assert offsets_of(worker.position()) == stretch.stop
     return found
 
 
@@ -56,7 +56,7 @@ def test_a_live_driver_has_no_ranges_until_events_come(broker, open_source):
         list(range(0, 40, 2)),
         list(range(1, 40, 2)),
     ]
-    assert driver.position() == position(20, 20)
+    assert offsets_of(driver.position()) == position(20, 20)
 
 
 def test_a_worker_passes_only_the_lost_offsets_of_its_own_range(broker, open_source):

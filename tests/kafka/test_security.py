@@ -15,7 +15,7 @@ def test_tls_and_sasl_work_with_the_password_in_the_environment(
     mock, gate, client, monkeypatch, caplog, capfd
 ):
     caplog.set_level(logging.DEBUG)
-    monkeypatch.setenv("UNFLIP_KAFKA_SASL_PLAIN_PASSWORD", PASSWORD)
+    monkeypatch.setenv("UNFLIP_KAFKA_SASL_PLAIN_PASSWORD", f"{PASSWORD}\n")  # as from a file
     url, settings = gate.url(mock.create_topic()), mock.settings(client, *gate.options())
 
     with closing(KafkaSink(url, settings)) as sink:

@@ -108,3 +108,11 @@ def test_a_line_too_large_for_kafka_is_an_error(broker, client):
     sink = KafkaSink(broker.url(broker.create_topic()), broker.settings(client))
     with closing(sink), pytest.raises(RunError, match=r"(?i)too ?large"):
         sink.write(b'{"text": "' + b"x" * 2_000_000 + b'"}\n')
+
+
+def test_an_idle_sink_knows_that_its_topic_is_down_and_up_again(mock, client):
+    with closing(KafkaSink(mock.url(mock.create_topic()), mock.settings(client))) as sink:
+        assert sink.connected
+        with mock.outage():
+            wait_until(lambda: not sink.connected)
+        wait_until(lambda: sink.connected)

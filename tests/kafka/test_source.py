@@ -3,7 +3,15 @@ import json
 import pytest
 
 from tests.kafka.broker import REAL_BROKER, TIMEOUT
-from tests.kafka.reading import events, numbers, position, read_numbers, read_to_end, wait_until
+from tests.kafka.reading import (
+    events,
+    numbers,
+    offsets_of,
+    position,
+    read_numbers,
+    read_to_end,
+    wait_until,
+)
 from unflip_records.errors import RunError
 from unflip_records.records import TOMBSTONE
 
@@ -23,7 +31,7 @@ def test_every_partition_is_read_in_order_with_each_record_s_place(broker, open_
             assert block.where(row) == f"{broker.url(topic)} partition {n % 4} offset {n // 4}"
             assert json.loads(block.raw(row)) == {"n": n}
             seen[n % 4].append(n)
-        assert block.position == position(*map(len, seen.values()))
+        assert offsets_of(block.position) == position(*map(len, seen.values()))
     assert seen == {partition: list(range(partition, 1001, 4)) for partition in range(4)}
     assert source.status().lag == dict.fromkeys("0123", 0)
     assert source.status().progress == 1
@@ -37,7 +45,7 @@ def test_a_replay_ends_at_the_offsets_seen_at_its_start(broker, open_source):
     broker.produce(topic, events(500, 800))
 
     assert sorted(numbers(*read_to_end(source))) == list(range(500))
-    assert source.position() == position(10, 490, 0)
+    assert offsets_of(source.position()) == position(10, 490, 0)
 
 
 def test_an_empty_topic_ends_a_replay_at_once(broker, open_source):
@@ -59,7 +67,7 @@ def test_a_followed_topic_gives_empty_blocks_until_events_come(broker, open_sour
     topic = broker.create_topic(2)
     source = open_source(broker, topic, follow=True)
     idle = source.read(100)
-    assert (len(idle.records), idle.position) == (0, position(0, 0))
+    assert (len(idle.records), offsets_of(idle.position)) == (0, position(0, 0))
 
     broker.produce(topic, events(5))
     wait_until(lambda: source.status().lag == {"0": 3, "1": 2})
@@ -75,7 +83,7 @@ def test_new_partitions_are_read_as_they_appear(broker, open_source):
     broker.produce(topic, events(30))
 
     assert sorted(read_numbers(source, 30)) == list(range(30))
-    assert source.position() == position(10, 10, 10)
+    assert offsets_of(source.position()) == position(10, 10, 10)
 
 
 def test_a_partition_added_since_the_checkpoint_is_read_from_its_beginning(broker, open_source):
@@ -137,7 +145,7 @@ def test_a_replay_reads_committed_events_and_ends_past_the_last_marker(broker, o
     source = open_source(broker, topic, "check_crcs=false")  # The mock's markers have no checksum.
 
     assert numbers(*read_to_end(source)) == list(range(10 if last == "commit" else 5))
-    assert source.position() == position(end)
+    assert offsets_of(source.position()) == position(end)
     producer.close()
 
 
@@ -165,3 +173,17 @@ def test_the_last_commit_reaches_the_group_before_close_returns(broker, open_sou
 
     assert broker.committed(topic, "learners") == {0: 7, 1: 8}
     assert len(numbers(*read_to_end(open_source(broker, topic, group="learners")))) == 20
+
+
+def test_paused_partitions_wait_and_then_go_on_where_they_were(broker, open_source):
+    topic = broker.create_topic(2)
+    broker.produce(topic, events(400))
+    source = open_source(broker, topic)
+    source.pause([1])
+    assert read_numbers(source, 50) == list(range(0, 100, 2))
+    source.pause([0])
+    assert read_numbers(source, 200) == list(range(1, 400, 2))
+    assert (source.read(10).size, source.unfinished()) == (0, [0])
+    source.pause([])
+
+    assert numbers(*read_to_end(source)) == list(range(100, 400, 2))

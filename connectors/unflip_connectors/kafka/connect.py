@@ -7,7 +7,7 @@ from unflip_connectors.kafka.topic import Topic
 def open_consumer(topic: Topic, *, commits: bool = False, creates: bool = False) -> Consumer:
     """With `creates`, asking about a missing topic lets the broker create it."""
     if topic.client == "confluent":
-        from unflip_connectors.kafka.confluent_client import ConfluentConsumer
+        from unflip_connectors.kafka.confluent_consumer import ConfluentConsumer
 
         return ConfluentConsumer(topic, creates=creates)
     from unflip_connectors.kafka.python_client import PythonConsumer
@@ -17,7 +17,7 @@ def open_consumer(topic: Topic, *, commits: bool = False, creates: bool = False)
 
 def open_producer(topic: Topic) -> Producer:
     if topic.client == "confluent":
-        from unflip_connectors.kafka.confluent_client import ConfluentProducer
+        from unflip_connectors.kafka.confluent_producer import ConfluentProducer
 
         return ConfluentProducer(topic)
     from unflip_connectors.kafka.python_client import PythonProducer

@@ -2,37 +2,65 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
-from unflip_connectors.kafka.client import Bounds, Messages, Offsets
+from unflip_connectors.kafka.client import Bounds, Epochs, Messages, Offsets
 from unflip_records.blocks import Position
 
 
 def to_position(offsets: Offsets) -> Position:
-    return {"offsets": {str(partition): offsets[partition] for partition in sorted(offsets)}}
+    return {"offsets": _named(offsets)}
 
 
-def to_offsets(position: Position) -> Offsets:
-    return {int(partition): offset for partition, offset in position.get("offsets", {}).items()}
+def to_offsets(position: Position, part: str = "offsets") -> Offsets:
+    return {int(partition): number for partition, number in position.get(part, {}).items()}
 
 
-class Loss(NamedTuple):
-    """A partition's next offset is not in the topic."""
-
-    words: str
-    removed: int  # offsets that retention took
-    resume_at: int | None  # None if the partition is gone
+def _named(numbers: dict[int, int]) -> dict[str, int]:
+    return {str(partition): numbers[partition] for partition in sorted(numbers)}
 
 
 @dataclass(frozen=True)
 class Cursor:
-    """It is replaced and never changed, so another thread can look at it."""
+    """It is replaced and never changed, so another thread can look at it.
+
+    An offset names a message only within one topic id, and in the log of one leader's epoch.
+    """
 
     next: Offsets
     stop: Offsets | None = None  # None while following the topic
     origin: Offsets = field(default_factory=dict)  # where progress counts from
+    epochs: Epochs = field(default_factory=dict)  # the leaders whose logs led up to `next`
+    topic_id: str | None = None
+
+    def position(self) -> Position:
+        known = {"epochs": _named(self.epochs), "topic_id": self.topic_id}
+        return to_position(self.next) | {key: value for key, value in known.items() if value}
+
+    def is_of_another_topic(self, bounds: Bounds) -> bool:
+        return bool(self.topic_id and bounds.topic_id and self.topic_id != bounds.topic_id)
+
+    def outdated(self, epochs: Epochs) -> Epochs:
+        """Its own epochs, where `epochs` has a later one."""
+        return {
+            partition: epoch
+            for partition, epoch in self.epochs.items()
+            if epochs.get(partition, -1) > epoch and partition in self.next
+        }
+
+    def checked(self, bounds: Bounds, seen: Epochs) -> "Cursor":
+        """Once its offsets are known to hold in `bounds`, and in the epochs `seen` in messages."""
+        known = [bounds.epochs]
+        if not self.is_of_another_topic(bounds):
+            known += [self.epochs, seen]
+        latest = {key: max(epochs.get(key, -1) for epochs in known) for key in self.next}
+        # A stop beyond the end of a log that was cut would never be reached.
+        stop = self.stop and {
+            key: min(at, bounds.ends.get(key, 0)) for key, at in self.stop.items()
+        }
+        epochs = {partition: epoch for partition, epoch in latest.items() if epoch >= 0}
+        return replace(self, stop=stop, epochs=epochs, topic_id=bounds.topic_id or self.topic_id)
 
     def unfinished(self) -> Offsets:
         """The next offset of each partition that is still to be read."""
@@ -67,8 +95,9 @@ class Cursor:
 
     def accept(self, messages: Messages) -> tuple["Cursor", Messages]:
         """Move past the messages, and return those that come before the stop."""
+        cursor = replace(self, epochs=messages.epochs | self.epochs)
         if self.stop is None:
-            return self.moved(messages.reached), messages
+            return cursor.moved(messages.reached), messages
         reached, wanted = {}, np.ones(len(messages.values), np.bool_)
         for partition, offset in messages.reached.items():
             stop = self.stop.get(partition, 0)
@@ -77,30 +106,13 @@ class Cursor:
             if self.next.get(partition, stop) < stop:
                 reached[partition] = min(offset, stop)
         if not wanted.all():
-            values = list(compress(messages.values, wanted.tolist()))
-            messages = Messages(
-                values, messages.partitions[wanted], messages.offsets[wanted], reached
+            messages = messages._replace(
+                values=list(compress(messages.values, wanted.tolist())),
+                keys=list(compress(messages.keys, wanted.tolist())),
+                partitions=messages.partitions[wanted],
+                offsets=messages.offsets[wanted],
             )
-        return self.moved(reached), messages
+        return cursor.moved(reached), messages
 
-    def losses(self, bounds: Bounds) -> dict[int, Loss]:
-        losses = {}
-        for partition, at in self.next.items():
-            start, end = bounds.starts.get(partition), bounds.ends.get(partition, 0)
-            if start is None:
-                words = "no longer exists: the topic was recreated"
-                losses[partition] = Loss(words, 0, None)
-            elif at > end:
-                words = f"ends at offset {end}, before {at}: the topic was recreated or truncated"
-                losses[partition] = Loss(words, 0, start)
-            elif at < (resume_at := self._not_past_stop(partition, start)):
-                words = f"has lost offsets {at} to {resume_at - 1} to retention"
-                losses[partition] = Loss(words, resume_at - at, resume_at)
-        return losses
-
-    def past(self, losses: dict[int, Loss]) -> "Cursor":
-        offsets = self.next | {partition: loss.resume_at for partition, loss in losses.items()}
-        return replace(self, next={key: at for key, at in offsets.items() if at is not None})
-
-    def _not_past_stop(self, partition: int, offset: int) -> int:
+    def not_past_stop(self, partition: int, offset: int) -> int:
         return offset if self.stop is None else min(offset, self.stop.get(partition, 0))

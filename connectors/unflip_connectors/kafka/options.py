@@ -40,6 +40,12 @@ def _file(text: str) -> str:
     return text
 
 
+def _token(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("one word of ASCII")
+    return text
+
+
 def _one_of(*choices: str) -> Callable[[str], str]:
     def choose(text: str) -> str:
         for choice in choices:
@@ -102,20 +108,24 @@ OPTIONS = {
     "batch_size": Option(_number, "batch.size"),
     "max_request_size": Option(_number, "message.max.bytes"),
     "enable_idempotence": Option(_flag, "enable.idempotence"),
+    "schema_registry_username": Option(str, None),
+    "schema_registry_password": Option(str, None),
+    "schema_registry_token": Option(_token, None),
+    "schema_registry_cafile": Option(_file, None),
 }
 
 # Under either client's spelling, with underscores for dots.
 _RESERVED = {
     "bootstrap_servers|metadata_broker_list": "the brokers are named in the address",
     "auto_offset_reset": (
-        "a new run starts at the earliest offsets, and a resumed one at its checkpoint. "
+        "a new run begins where --start says, and a resumed one at its checkpoint. "
         "To go on past lost offsets, use --skip-lost-offsets"
     ),
     "(enable_)?auto_commit.*|enable_auto_offset_store": "offsets are committed at checkpoints",
     "isolation_level": "only committed messages are read",
     "enable_partition_eof": "it is how the end of a partition is found",
     "allow_auto_create_topics": "a source topic is never created",
-    "(key|value)_(de)?serializer": "values are JSON, and keys are not used",
+    "(key|value)_(de)?serializer": "values are JSON, or Avro with --schema-registry",
     "(request_required_)?acks|(message_send_max_)?retries|(delivery|message)_timeout_ms"
     "|delivery_report_only_error|transactional_id": (
         "output is sent until all in-sync replicas have it"
@@ -126,7 +136,8 @@ _RESERVED = {
 def read_options(settings: KafkaSettings) -> dict[str, Any]:
     """Typed options by name. The command line wins over the environment."""
     options = {}
-    for origin, key, text in _given(settings):
+    for origin, key, given in _given(settings):
+        text = given.rstrip("\r\n")  # A secret that comes from a file brings its line's end.
         _refuse_reserved(origin, key)
         if "." in key and settings.client == "confluent":
             options[key] = text  # librdkafka checks its own names.
@@ -138,6 +149,8 @@ def read_options(settings: KafkaSettings) -> dict[str, Any]:
         except ValueError as expected:
             raise InputError(f"{origin} must be {expected}.") from None
     _check_sasl(options)
+    if ("schema_registry_username" in options) != ("schema_registry_password" in options):
+        raise InputError("schema_registry_username and schema_registry_password go together.")
     return options
 
 
@@ -145,7 +158,7 @@ def _given(settings: KafkaSettings) -> Iterator[tuple[str, str, str]]:
     """Each option's origin in words, its key and its value."""
     for variable, text in os.environ.items():
         name = variable.removeprefix(_ENVIRONMENT_PREFIX)
-        if name != variable and text and not _SERVICE_LINK.match(name):
+        if name != variable and text.strip("\r\n") and not _SERVICE_LINK.match(name):
             yield variable, name.lower().replace("__", "."), text
     for number, option in enumerate(settings.options, 1):
         key, equals, text = option.partition("=")

@@ -14,15 +14,18 @@ from typing import Any
 import numpy as np
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
+from kafka.protocol.consumer import OffsetForLeaderEpochRequest
 
 from unflip_connectors.kafka.client import (
     Bounds,
+    Epochs,
     Messages,
     MissingTopic,
     Offsets,
     OutOfRange,
     Refused,
     Unavailable,
+    known_epochs,
 )
 from unflip_connectors.kafka.topic import Topic
 
@@ -48,7 +51,7 @@ class PythonConsumer:
             client.cluster.config["allow_auto_create_topics"] = creates
             # Connect here: given an api_version, the consumer would try with no timeout.
             client.check_version(timeout_ms=config["bootstrap_timeout_ms"])
-            self._cluster = client.cluster
+            self._network, self._cluster = client, client.cluster
             self._cluster.add_topic(self._name)
             return client
 
@@ -65,48 +68,69 @@ class PythonConsumer:
 
     def partitions(self, timeout: float) -> list[int]:
         # `partitions_for_topic` would answer from its cache, or else wait with no timeout.
-        answered = threading.Event()
-        update = self._cluster.request_update()
-        update.add_both(lambda _: answered.set())
-        if not answered.wait(timeout):
-            raise Unavailable("no broker answers")
-        if update.failed():
-            with _translated(self._topic):
-                raise update.exception
+        self._answer(self._cluster.request_update(), timeout)
         partitions = self._cluster.partitions_for_topic(self._name)
         if not partitions:
             raise Unavailable("the topic has no partitions yet")
         return sorted(partitions)
 
     def bounds(self, partitions: Collection[int], timeout: float) -> Bounds:
-        keys = self._keys(partitions)
+        keys, topic_id = self._keys(partitions), self._cluster.topic_id(self._name)
+        epochs = {key.partition: self._cluster.leader_epoch_for_partition(key) for key in keys}
         with _translated(self._topic):
             starts = self._consumer.beginning_offsets(keys, timeout * 1000)
             ends = self._consumer.end_offsets(keys, timeout * 1000)
-        return Bounds(*({key.partition: found[key] for key in keys} for found in (starts, ends)))
+        return Bounds(
+            {key.partition: starts[key] for key in keys},
+            {key.partition: ends[key] for key in keys},
+            known_epochs(epochs),
+            topic_id.hex if topic_id and topic_id.int else None,
+        )
+
+    def offsets_from(self, time: int, partitions: Collection[int], timeout: float) -> Offsets:
+        times = dict.fromkeys(self._keys(partitions), time)
+        with _translated(self._topic):
+            found = self._consumer.offsets_for_times(times, timeout * 1000)
+        return {key.partition: first.offset for key, first in found.items() if first}
+
+    def cuts(self, offsets: Offsets, epochs: Epochs, timeout: float) -> Offsets:
+        # The library's own check misses cuts: a fetch of no records makes it forget the epoch.
+        self.partitions(timeout)
+        ends = {
+            key.partition: self._end_of_epoch(key, epochs, timeout) for key in self._keys(epochs)
+        }
+        return {partition: end for partition, end in ends.items() if end < offsets[partition]}
 
     def assign(self, offsets: Offsets) -> None:
         keys = self._keys(offsets)
         self._consumer.assign(keys)
+        self._consumer.resume(*keys)
         for key in keys:
             self._consumer.seek(key, offsets[key.partition])
 
     def release(self, partitions: Collection[int]) -> None:
         self._consumer.assign(list(self._consumer.assignment() - set(self._keys(partitions))))
 
+    def pause(self, partitions: Collection[int]) -> None:
+        self._consumer.pause(*self._keys(partitions))
+
+    def resume(self, offsets: Offsets) -> None:
+        self._consumer.resume(*self._keys(offsets))
+
     def poll(self, limit: int, timeout: float) -> Messages:
         with _translated(self._topic):
             fetched = self._consumer.poll(timeout * 1000, limit)
-            # With no records at all, any partition may have moved past a gap.
-            moved = fetched or self._consumer.assignment()
-            reached = {key.partition: self._consumer.position(key, 0) for key in moved}
+        # A partition that gave no records may still have moved past an aborted transaction.
+        positions = self._consumer._subscription.all_consumed_offsets()
         records = list(chain.from_iterable(fetched.values()))
         partitions = np.array([key.partition for key in fetched], np.int64)
         return Messages(
             list(map(attrgetter("value"), records)),
+            list(map(attrgetter("key"), records)) if self._topic.reads_keys else [],
             partitions.repeat(list(map(len, fetched.values()))),
             np.fromiter(map(attrgetter("offset"), records), np.int64, len(records)),
-            reached,
+            {key.partition: position.offset for key, position in positions.items()},
+            known_epochs({key.partition: some[-1].leader_epoch for key, some in fetched.items()}),
         )
 
     def commit(self, offsets: Offsets, timeout: float) -> None:
@@ -122,11 +146,35 @@ class PythonConsumer:
     def _keys(self, partitions: Collection[int]) -> list[TopicPartition]:
         return [TopicPartition(self._name, partition) for partition in partitions]
 
+    def _end_of_epoch(self, key: TopicPartition, epochs: Epochs, timeout: float) -> int:
+        leader = self._cluster.leader_for_partition(key)
+        if leader in (None, -1):
+            raise Unavailable("a partition has no leader")
+        asked = [(key.partition, -1, epochs[key.partition])]  # of whichever leader there is now
+        request = OffsetForLeaderEpochRequest[2](topics=[(self._name, asked)])
+        sent = self._network._manager.call_soon(self._network.send, leader, request)
+        found = self._answer(sent, timeout).topics[0].partitions[0]
+        if found.error_code:
+            with _translated(self._topic):
+                raise errors.for_code(found.error_code)()
+        return max(int(found.end_offset), 0)  # -1: the leader's log has nothing of that epoch
+
+    def _answer(self, future: Any, timeout: float) -> Any:
+        answered = threading.Event()
+        future.add_both(lambda _: answered.set())
+        if not answered.wait(timeout):
+            raise Unavailable("no broker answers")
+        if future.failed():
+            with _translated(self._topic):
+                raise future.exception
+        return future.value
+
 
 class _ClosableProducer(KafkaProducer):  # type: ignore[misc]
     def flush(self, timeout: float | None = None) -> None:
         """`close` flushes first, and a timeout there would leave the sender's thread running."""
-        with suppress(errors.KafkaTimeoutError):
+        # UnknownError: the batch that it waited for was too large, and has been split in two.
+        with suppress(errors.KafkaTimeoutError, errors.UnknownError):
             super().flush(timeout)
 
 
@@ -143,12 +191,12 @@ class PythonProducer:
                 max_block_ms=500,
             )
 
-    def send(self, values: Sequence[bytes]) -> int:
+    def send(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> int:
         before = len(self._unanswered)
         # It times out when it does not know the topic's partitions and cannot ask.
         with _translated(self._topic), suppress(errors.RetriableError, errors.KafkaTimeoutError):
-            for value in values:
-                self._unanswered.append(self._producer.send(self._topic.address.topic, value))
+            for value, key in zip(values, keys, strict=True):
+                self._unanswered.append(self._producer.send(self._topic.address.topic, value, key))
         return len(self._unanswered) - before
 
     def flush(self, timeout: float) -> int:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from unflip_connectors.kafka.client import Trouble
 from unflip_connectors.kafka.connect import open_producer
+from unflip_connectors.kafka.keys import keys_of_lines
 from unflip_connectors.kafka.outage import Outage
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.kafka.topic import Topic
@@ -43,11 +44,13 @@ class KafkaSink:
 
     def write(self, lines: bytes) -> None:
         values = list(filter(None, lines.split(b"\n")))
+        keys = keys_of_lines(lines) if b'{"id":' in lines else [None] * len(values)
         sent, progressed_at = 0, time.monotonic()
         with self._sending():
             while sent < len(values):
                 self._drain(down_to=_MOST_WAITING)
-                if queued := self._producer.send(values[sent : sent + _SEND_AT_ONCE]):
+                part = slice(sent, sent + _SEND_AT_ONCE)
+                if queued := self._producer.send(values[part], keys[part]):
                     sent, progressed_at = sent + queued, time.monotonic()
                     self._outage.end()
                 else:
@@ -63,8 +66,7 @@ class KafkaSink:
         if self._closed:
             return
         self._closed = True
-        with closing(self._watcher), ExitStack() as stack:
-            stack.callback(lambda: self._producer.close())
+        with closing(self._watcher), closing(self._producer):
             if self._failure is None:
                 self.sync()
 

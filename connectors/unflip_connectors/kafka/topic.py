@@ -26,7 +26,7 @@ _DEFAULTS: dict[str, Any] = {
     "linger_ms": 5,
     "batch_size": 256 * 1024,
 }
-_SECRET_KEY = re.compile(r"password|secret|passphrase|username|pem$|config$|proxy")
+_SECRET_KEY = re.compile(r"password|secret|passphrase|username|token$|pem$|config$|proxy")
 _RETRY_SECONDS = 0.1
 
 
@@ -36,6 +36,7 @@ class Topic:
     def __init__(self, url: str, settings: KafkaSettings) -> None:
         self.address = parse_address(url)
         self.client = settings.client
+        self.reads_keys = settings.key_field is not None
         given = read_options(settings)
         self.options = _DEFAULTS | given
         self.group: str = self.options.pop("group_id", settings.group or "unflip")
