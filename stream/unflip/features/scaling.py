@@ -7,21 +7,27 @@ from typing import Self
 
 import numpy as np
 
+from unflip.features import spot_checks
 from unflip.features.batch import Batch
+from unflip.features.spot_checks import on_scale, spot_check
 from unflip.state import Alignment, State, grown
 from unflip.tables import Record, Table, aligned, as_numbers, from_numbers, record_type, sized
 from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.jit import compiled, inlined
 
+# An ordinary value needs only the first eight, which fill one cache line.
 FEATURE = record_type(
     "count",  # of the values so far
     "origin",  # the first of them. Sums about 0 would lose the variance beside a large mean
     "total",  # of their distances from the origin
     "squares",  # of the same distances
-    "since",  # the event from which the feature's presence is counted
     "centre",
     "gain",  # 1 / spread, or 0 while there is no spread
+    "knee",  # of a logarithmic scale, or 0
+    "pause",  # the count up to which nothing is due or sampled
     "due",  # the count at which centre and gain are next worked out
+    "since",  # the event from which the feature's presence is counted
+    *spot_checks.FIELDS,
 )
 
 LARGEST_OUTPUT = 5.0
@@ -74,14 +80,25 @@ def _standardise_afresh(feature: Record, value: float, events: int, learn: bool)
 
 
 @inlined
-def _standardise(feature: Record, value: float, events: int, learn: bool) -> float:
+def _standardise(feature: Record, raw: float, events: int, learn: bool) -> float:
     """The scaled value. An ordinary value of a settled feature costs no division."""
+    value = on_scale(raw, feature.knee)
     scaled: float = (value - feature.centre) * feature.gain
-    if abs(scaled) <= LARGEST_OUTPUT and feature.count < feature.due:
+    if abs(scaled) <= LARGEST_OUTPUT and feature.count < feature.pause:
         if learn:
             _count_in(feature, value)
         return scaled
-    return 0.0 if math.isnan(value) else _standardise_afresh(feature, value, events, learn)
+    if math.isnan(value):
+        return 0.0
+    if not (abs(scaled) <= LARGEST_OUTPUT and feature.count < feature.due):
+        scaled = _standardise_afresh(feature, value, events, learn)
+    elif learn:
+        _count_in(feature, value)
+    if learn:
+        if feature.count >= feature.next_sample and abs(raw) < _ABSURD:
+            spot_check(feature, raw, events)
+        feature.pause = min(feature.due, feature.next_sample)
+    return scaled
 
 
 @compiled
@@ -117,7 +134,7 @@ class Scaler:
 
     A row is scaled alike when it is scored and when it is then learned. A missing value becomes 0.
     Words and categories pass unchanged. A feature that is rarely present is divided by its root
-    mean square and not centred.
+    mean square and not centred. Amounts with a heavy tail are put on a logarithmic scale first.
     """
 
     def __init__(self) -> None:
@@ -154,16 +171,25 @@ class Scaler:
         slots = max(len(self._table), *(int(place.max(initial=-1)) + 1 for place in places))
         start = sized(self._table, slots)
         merged = start.copy()
+        events = self._clock[0] + sum(part._clock[0] - self._clock[0] for part in parts)
         for part, place in zip(parts, places, strict=True):
             table = sized(part._table, len(place))
-            is_new = (merged["count"][place] == 0) & (table["count"] > 0)
+            before = sized(start, len(place))
+            # Sums from either side of a restart cannot be added. The first worker's stand.
+            adds = (merged["restarts"][place] == before["restarts"]) & (table["count"] > 0)
+            restarted = adds & (table["restarts"] > before["restarts"])
+            merged[place[restarted]] = table[restarted]
+            merged["since"][place[restarted]] += events - part._clock[0]
+            adds &= ~restarted
+            is_new = adds & (merged["count"][place] == 0)
             for field in "origin", "centre", "gain":
                 merged[field][place[is_new]] = table[field][is_new]
             merged["since"][place[is_new]] = self._clock[0]
-            _add_gains(merged, place, table, sized(start, len(place)))
-        merged["due"] = 0.0
-        self._table = merged
-        self._clock += sum(part._clock - self._clock for part in parts)
+            for field in spot_checks.FIELDS:
+                merged[field][place[adds]] = table[field][adds]
+            _add_gains(merged, place[adds], table[adds], before[adds])
+        merged["due"] = merged["pause"] = 0.0
+        self._table, self._clock[0] = aligned(merged), events
 
 
 def _add_gains(merged: Table, place: Indices, now: Table, before: Table) -> None:
