@@ -1,4 +1,4 @@
-"""The compiled loop from cells to a batch."""
+"""The first compiled loop: how each cell is read. It fills the dense part, and lists the rest."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -6,46 +6,42 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.batch import Batch
 from unflip.features.hashing import LIST_PLACE, Key, category_key, extended, finished
 from unflip.features.kinds import (
-    FIRST_UNUSED,
+    CATEGORY,
+    COUNTER,
     NOT_DENSE,
     NUMBER,
     OPEN,
+    PROBATION,
     PROSE,
+    REPEATED_ID,
+    RUN_OF_NUMBERS,
     TEXT,
+    TIMESTAMP,
     UNIQUE,
     UNSEEN,
-    is_settled_category,
-    is_settled_column,
-    may_turn_prose,
+    comes_again,
     note_category,
     note_number,
     reads_as_number,
 )
-from unflip.features.vocabulary import UNKNOWN, Slots, look_ahead, slot_of
-from unflip.features.words import is_prose, next_word
-from unflip_records.arrays import Flags, Indices, Ints, Signs
+from unflip.features.words import is_prose
+from unflip_records.arrays import Flags, Floats, Indices, Ints, Signs
 from unflip_records.jit import compiled, inlined
 from unflip_records.records import Cells
-from unflip_records.values import LONGEST_MISSING, is_missing
+from unflip_records.values import is_missing
 
 NO_CELL = -1
-WHOLE_CELL = -1
-_SHORT_ROW, _SHORT_MASK = 48, 4095
-FEATURE = np.dtype(
-    [
-        ("key", np.uint64),
-        ("value", np.float64),
-        ("cell", np.int64),
-        ("begin", np.int32),  # a word's text, or WHOLE_CELL
-        ("end", np.int32),
-        ("place", np.int32),  # of a number in its list, or WHOLE_CELL
-        ("measured", np.bool_),
-    ],
-    align=True,
+READINGS_PER_CELL = 2
+READING = np.dtype(
+    [("key", np.uint64), ("value", np.float64), ("cell", np.int32), ("form", np.int32)], align=True
 )
+# A reading's form. One from 0 up is a number, at that place in its list. A second reading as a
+# category gets a slot only once its value has come twice, so that amounts and free text use none.
+AS_NUMBER, AS_CATEGORY, IF_KNOWN, IF_ROOM, AS_WORDS, AS_TIME = range(-1, -7, -1)
+_LONGEST_PHRASE = 120  # bytes
+_NO_SHORT_CUT, _TO_NUMBER, _TO_CATEGORY, _LEFT_OUT = range(4)
 
 
 class Content(IntEnum):
@@ -59,16 +55,117 @@ class Content(IntEnum):
 _FEATURES = int(Content.FEATURES)
 
 
+class Readings(NamedTuple):
+    """A block's features before they have slots."""
+
+    dense: Floats
+    starts: Ints  # row i has the items starts[i] to starts[i + 1]
+    items: NDArray[np.void]  # of READING
+
+
 class Workspace(NamedTuple):
     fields: NDArray[np.void]  # of kinds.FIELD, for the block's fields
-    recent: Indices  # see kinds.note_category
+    short_cuts: Signs  # per field; all 0 at first
+    recent: Indices  # see kinds.comes_again
     letters: Indices  # see words.alphabet
     list_places: Ints  # per field: the row it was last seen in, and its numbers in that row
-    entry_of: Indices  # per slot: its latest entry
-    features: NDArray[np.void]  # of FEATURE: those of the row in hand
-    origins: NDArray[np.void]  # of FEATURE: where each new slot came from, to name it
     infinite: Ints  # per row: the cell that makes it unusable, or NO_CELL
-    all_finite: bool
+    tally: Ints  # the times, and the bytes of text to be read as words
+    has_infinity: bool
+    learn: bool
+    guess: bool
+
+
+@inlined
+def put(items: NDArray[np.void], count: int, key: Key, value: float, cell: int, form: int) -> int:
+    item = items[np.uint64(count)]
+    item["key"], item["value"], item["cell"], item["form"] = key, value, cell, form
+    return count + 1
+
+
+@inlined
+def _short_cut(field: np.void) -> int:
+    """For a field in which one more ordinary value can change nothing but the count."""
+    kind = field["kind"]
+    if field["clock"] or field["coded"]:
+        return _NO_SHORT_CUT if kind <= TIMESTAMP else _LEFT_OUT
+    if kind >= COUNTER or kind == UNSEEN:
+        return _LEFT_OUT
+    if kind <= NUMBER and field["numbers"] > field["strings"] + RUN_OF_NUMBERS:
+        return _TO_NUMBER
+    if kind in (CATEGORY, REPEATED_ID) or (kind == OPEN and field["strings"] > PROBATION):
+        return _TO_CATEGORY
+    return _NO_SHORT_CUT
+
+
+@inlined
+def _read_number(
+    cells: Cells, work: Workspace, out: Readings, row: int, cell: int, count: int
+) -> int:
+    """The numbers in a list are told apart by their place in it."""
+    index, number = np.uint64(cells.field[np.uint64(cell)]), cells.number[np.uint64(cell)]
+    field, places = work.fields[index], work.list_places
+    if field["column"] != NOT_DENSE:
+        out.dense[np.uint64(row), np.uint64(field["column"])] = number
+        return count
+    key, form = field["key"], AS_NUMBER + 0
+    if field["listed"]:
+        form = places[index, 1] + 1 if places[index, 0] == row else 0
+        places[index, 0], places[index, 1] = row, form
+        key = finished(extended(extended(key, LIST_PLACE), form))
+    return put(out.items, count, key, number, cell, form)
+
+
+@inlined
+def _read_cell(
+    cells: Cells, work: Workspace, out: Readings, row: int, cell: int, count: int
+) -> int:
+    """Any value, in one or two ways. What it shows about its field counts from the next one on."""
+    field, number = work.fields[cells.field[cell]], cells.number[cell]
+    kind, begin, end = field["kind"], cells.begin[cell] + 0, cells.end[cell] + 0
+    is_string, is_typed = number != number, not (work.guess or cells.quoted[cell])
+    if is_string and is_missing(cells.text, begin, end):
+        return count
+    if kind == TIMESTAMP or (field["clock"] and not is_string):
+        count = put(out.items, count, field["key"], number, cell, AS_TIME)
+        work.tally[0] += 1
+    if kind == TIMESTAMP and is_string:
+        field["strings"] += work.learn
+        return count
+
+    is_number = reads_as_number(field, number) or (
+        is_typed and kind in (OPEN, PROSE) and not is_string
+    )
+    is_code = field["coded"] and number == np.floor(number)
+    if is_number or (kind == REPEATED_ID and is_code and not field["strings"] and number < np.inf):
+        count = _read_number(cells, work, out, row, cell, count)
+    is_text = is_string and kind in (TEXT, PROSE)
+    # The library's short cuts do not count numbers, so there one is enough to rule text out.
+    if is_string and kind == OPEN and field["numbers"] <= field["strings"] * work.guess:
+        is_text = is_prose(cells.text, begin, end, work.letters)
+        field["kind"] = PROSE if is_text and work.learn else kind
+    if is_text:
+        count = put(out.items, count, field["key"], 1.0, cell, AS_WORDS)
+        work.tally[1] += end - begin
+        field["strings"] += work.learn
+    elif work.learn and (is_number or kind == TIMESTAMP):
+        note_number(field, number, work.guess)
+
+    is_early = field["numbers"] + field["strings"] + (not work.learn) <= PROBATION
+    is_phrase = is_text and kind != TEXT and end - begin <= _LONGEST_PHRASE and not field["plain"]
+    is_second = (is_number and is_code) or (
+        is_phrase and (is_early or 10 * field["repeats"] > PROBATION)
+    )
+    if not is_second and (is_number or is_text or kind == TIMESTAMP):
+        return count
+    key = category_key(field["key"], number, cells.text, begin, end)[0]
+    if is_second:
+        is_repeat = work.learn and comes_again(key, work.recent)
+        field["repeats"] += is_repeat and is_early
+        return put(out.items, count, key, 1.0, cell, IF_ROOM if is_repeat else IF_KNOWN)
+    if work.learn:
+        note_category(field, key, number, work.recent)
+    return count if kind in (UNIQUE, NUMBER) else put(out.items, count, key, 1.0, cell, AS_CATEGORY)
 
 
 @inlined
@@ -80,142 +177,37 @@ def _infinite_cell(cells: Cells, fields: NDArray[np.void], row: int) -> int:
     return NO_CELL
 
 
-@inlined
-def _put(feature: np.void, key: Key, cell: int, begin: int, end: int) -> None:
-    feature["key"], feature["value"], feature["measured"] = key, 1.0, False
-    feature["cell"], feature["begin"], feature["end"] = cell, begin, end
-
-
-@inlined
-def _put_words(cells: Cells, work: Workspace, field: Key, cell: int, count: int) -> int:
-    at, end = cells.begin[cell] + 0, cells.end[cell] + 0
-    lone_key, lone_begin, lone_end = field, 0, -1
-    while count + 2 <= len(work.features):
-        key, begin, at, is_lone = next_word(field, cells.text, at, end, work.letters)
-        if at == begin:
-            break
-        _put(work.features[count], key, cell, begin, at)
-        count += 1
-        if is_lone and begin == lone_end:
-            _put(work.features[count], finished(extended(lone_key, 0) ^ key), cell, lone_begin, at)
-            count += 1
-        if is_lone:
-            lone_key, lone_begin, lone_end = key, begin, at
-    return count
-
-
-@inlined
-def _put_number(work: Workspace, index: int, row: int, cell: int, count: int, value: float) -> None:
-    """The numbers in a list are told apart by their place in it."""
-    field, feature, places = work.fields[index], work.features[count], work.list_places
-    key, place = field["key"], WHOLE_CELL
-    if field["listed"]:
-        place = places[index, 1] + 1 if places[index, 0] == row else 0
-        places[index, 0], places[index, 1] = row, place
-        key = finished(extended(extended(key, LIST_PLACE), place))
-    _put(feature, key, cell, 0, 0)
-    feature["value"], feature["measured"], feature["place"] = value, True, place
-
-
-@inlined
-def _read_row(
-    cells: Cells, work: Workspace, batch: Batch, row: int, learn: bool, guess: bool
-) -> int:
-    """Write a row's dense values into the batch, and list its other features. Count those."""
-    count = 0
-    for cell in range(cells.starts[row], cells.starts[row + 1]):
-        index, number = cells.field[np.uint64(cell)], cells.number[np.uint64(cell)]
-        field = work.fields[np.uint64(index)]
-        if number == number and is_settled_column(field):
-            batch.dense[np.uint64(row), np.uint64(field["column"])] = number
-            field["numbers"] += learn
-            continue
-        begin, end = cells.begin[np.uint64(cell)] + 0, cells.end[np.uint64(cell)] + 0
-        if number != number and is_settled_category(field) and end - begin > LONGEST_MISSING:
-            key, is_one_word = category_key(field["key"], number, cells.text, begin, end)
-            if is_one_word and count < len(work.features):
-                _put(work.features[np.uint64(count)], key, cell, WHOLE_CELL, WHOLE_CELL)
-                field["strings"] += learn
-                count += 1
-                continue
-        if field["kind"] >= FIRST_UNUSED or field["kind"] == UNSEEN:
-            continue
-        is_typed = not (guess or cells.quoted[cell]) and field["kind"] in (OPEN, PROSE)
-        if reads_as_number(field, number) or (is_typed and number == number):
-            if field["column"] != NOT_DENSE:
-                batch.dense[row, field["column"]] = number
-            elif count < len(work.features):
-                _put_number(work, index, row, cell, count, number)
-                count += 1
-            if learn:
-                note_number(field, number, guess)
-            continue
-        if number != number and is_missing(cells.text, begin, end):
-            continue
-        key, is_one_word = category_key(field["key"], number, cells.text, begin, end)
-        may_be_text = not is_one_word and may_turn_prose(field, guess)
-        turns_prose = may_be_text and is_prose(cells.text, begin, end, work.letters)
-        if number != number and (turns_prose or field["kind"] in (TEXT, PROSE)):
-            field["kind"] = PROSE if learn and turns_prose else field["kind"]
-            field["strings"] += learn
-            count = _put_words(cells, work, field["key"], cell, count)
-            continue
-        if field["kind"] not in (UNIQUE, NUMBER) and count < len(work.features):
-            _put(work.features[count], key, cell, WHOLE_CELL, WHOLE_CELL)
-            count += 1
-        if learn:
-            note_category(field, key, number == number, work.recent)
-    return count
-
-
-@inlined
-def _is_repeat(batch: Batch, work: Workspace, row: int, entry: int, slot: int, count: int) -> bool:
-    """Whether the row has `slot` already. Short rows share a corner of the table, which stays in
-    the processor's cache, and are searched when two of their slots meet there.
-    """
-    is_short, first = count <= _SHORT_ROW, batch.starts[row]
-    place = np.uint64(slot & _SHORT_MASK if is_short else slot)
-    latest = work.entry_of[place] + 0
-    if first <= latest < entry:
-        for earlier in range(first if is_short else latest, latest + 1):
-            if batch.slots[earlier] == slot:
-                return True
-    work.entry_of[place] = entry
-    return False
-
-
 @compiled
-def encode_cells(
-    cells: Cells,
-    usable: Flags,
-    slots: Slots,
-    work: Workspace,
-    batch: Batch,
-    learn: bool,
-    guess: bool,
-) -> None:
-    """Fill `batch`, whose dense part starts as NaN. A row that is not usable stays empty."""
-    first_new, entry = slots.size[0], 0
+def read_cells(cells: Cells, usable: Flags, work: Workspace, out: Readings) -> None:
+    """Fill `out`, whose dense part starts as NaN. A row that is not usable stays empty."""
+    count = 0
     for row in range(len(usable)):
-        if usable[row] and not work.all_finite:
+        if usable[row] and work.has_infinity:
             work.infinite[row] = _infinite_cell(cells, work.fields, row)
         is_read = usable[row] and work.infinite[row] == NO_CELL
-        count = _read_row(cells, work, batch, row, learn, guess) if is_read else 0
-        for index in range(count):
-            look_ahead(slots, work.features[np.uint64(index)]["key"])
-        for index in range(count):
-            feature, size = work.features[np.uint64(index)], slots.size[0]
-            slot = slot_of(slots, feature["key"], batch.dense.shape[1], learn)
-            if slot == UNKNOWN:
+        for cell in range(cells.starts[row], cells.starts[row + is_read]):
+            index, number = np.uint64(cells.field[np.uint64(cell)]), cells.number[np.uint64(cell)]
+            field, short_cut = work.fields[index], work.short_cuts[index]
+            if short_cut == _TO_NUMBER and number == number:
+                count = _read_number(cells, work, out, row, cell, count)
+                field["numbers"] += work.learn
                 continue
-            if slot == size:
-                work.origins[slot - first_new] = feature
-            if not _is_repeat(batch, work, row, entry, slot, count):
-                at = np.uint64(entry)
-                batch.slots[at] = slot
-                batch.values[at], batch.measured[at] = feature["value"], feature["measured"]
-                entry += 1
-        batch.starts[row + 1] = entry
+            if short_cut == _LEFT_OUT:
+                continue
+            if short_cut == _TO_CATEGORY and (number != number or field["kind"] != OPEN):
+                begin, end = cells.begin[np.uint64(cell)] + 0, cells.end[np.uint64(cell)] + 0
+                if number != number and is_missing(cells.text, begin, end):
+                    continue
+                key, is_short = category_key(field["key"], number, cells.text, begin, end)
+                if is_short or field["kind"] != OPEN:
+                    count = put(out.items, count, key, 1.0, cell, AS_CATEGORY)
+                    field["strings"] += work.learn & (number != number)
+                    field["numbers"] += work.learn & (number == number)
+                    continue
+            if _short_cut(field) != _LEFT_OUT:
+                count = _read_cell(cells, work, out, row, cell, count)
+            work.short_cuts[index] = _short_cut(field)
+        out.starts[row + 1] = count
 
 
 @compiled

@@ -1,6 +1,7 @@
 """From records to batches: the one way in, for the engine and for the library."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -8,14 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflip.features.batch import NUMBER_SLOT, UNLISTED, Batch, sources_of
+from unflip.features.calendar import with_calendar
 from unflip.features.cell_loop import (
-    FEATURE,
     NO_CELL,
+    READING,
+    READINGS_PER_CELL,
     Content,
+    Readings,
     Workspace,
-    encode_cells,
     find_content,
+    read_cells,
 )
+from unflip.features.composing import FIRST_UNSTABLE, composed
 from unflip.features.fields import BlockFields, FieldTable
 from unflip.features.frames import (
     CHUNK_ROWS,
@@ -24,19 +29,22 @@ from unflip.features.frames import (
     numeric_columns,
     row_chunks,
 )
-from unflip.features.kinds import FIRST_UNUSED, Kind, declared_kind
-from unflip.features.naming import slot_names, slot_sources, traced_sources
+from unflip.features.kinds import Kind, declared_kind
+from unflip.features.naming import describe_slots
 from unflip.features.shortcuts import DenseRow, KnownFeatures
-from unflip.features.vocabulary import CAPACITY, Vocabulary
+from unflip.features.slot_loop import ORIGIN, Lookup, find_slots
+from unflip.features.times import DAYS
+from unflip.features.vocabulary import CAPACITY, Vocabulary, stored_name
 from unflip.features.words import alphabet
 from unflip.schema import Roles, folded
 from unflip.state import State
 from unflip_records.arrays import Flags, Hashes, Indices, Signs
 from unflip_records.objects import Event, from_objects
+from unflip_records.packed import unpacked
 from unflip_records.records import Problem, Records
 
 MAX_WIDTH = 1024
-_SHARED_TEXT = 4 << 20  # a longer text may be mostly that of other blocks
+_SHARED_TEXT = 16 << 20  # a longer text may be mostly that of other blocks
 
 
 class Encoder:
@@ -75,33 +83,36 @@ class Encoder:
         Without `learn` nothing changes, and features that have no slot are left out.
         """
         usable = records.usable() if wanted is None else records.usable() & wanted
-        fields = self.fields.look_up(records, learn=learn)
+        highest = _highest_byte(records)
+        if highest >= FIRST_UNSTABLE and not self.fields.plain:
+            records = replace(records, cells=composed(records.cells))  # with the same `problems`
+        fields, letters = self.fields.look_up(records, learn=learn), alphabet(highest < 0x80)
         if learn and self.columns is None and usable.any():
             self._choose_columns(records, fields, int(usable.argmax()))
-        batch, work = self._room_for(records, fields)
-        known = len(self.vocabulary)
-        encode_cells(
-            fields.cells, usable, self.vocabulary.slots, work, batch, learn, self.roles.guess
-        )
-        for row in np.flatnonzero(work.infinite != NO_CELL).tolist():
-            records.problems[row] = _not_finite(records, work.infinite[row])
+        readings, words = self._read(records, fields, usable, letters, learn=learn)
         if learn:
             self.fields.store(fields)
-            if len(self.vocabulary) > known:
-                new = work.origins[: len(self.vocabulary) - known]
-                self.vocabulary.name_new_slots(slot_names(records, new), slot_sources(fields, new))
-        used = slice(batch.starts[-1])
-        sparse = batch.slots[used], batch.values[used], batch.measured[used]
-        return Batch(batch.dense, batch.starts, *sparse, self.keys, self.sources)
+        if not len(readings.items):
+            return Batch.from_dense(readings.dense, self.keys, self.sources)
+        return self._with_slots(records, fields, readings, letters, words, learn=learn)
+
+    def unpack(self, records: Records) -> Records:
+        """`records` with JSON strings and Spark's vectors read as the fields that they hold."""
+        if self.fields.plain:
+            return records
+        return unpacked(records, lambda name: self.roles.of(name) not in (None, "numeric"))
 
     def content(self, records: Records) -> Signs:
         """The `Content` of each record."""
-        kinds = self.fields.look_up(records, learn=True).rows["kind"]
-        is_id = np.isin(kinds, (Kind.UNIQUE, Kind.REPEATED_ID))
+        rows = self.fields.look_up(records, learn=True).rows
+        is_id = np.isin(rows["kind"], (Kind.UNIQUE, Kind.REPEATED_ID))
         at_most = np.where(is_id, Content.BLANK, Content.FEATURES).astype(np.int8)
-        at_most[kinds >= FIRST_UNUSED] = Content.NONE
+        at_most[(rows["kind"] >= Kind.COUNTER) | (rows["clock"] != 0)] = Content.NONE
+        at_most[(rows["clock"] == DAYS) & (rows["kind"] < Kind.RESERVED)] = (
+            Content.BLANK
+        )  # or an amount
         for role, fields in self.roles.fields_of(records.fields).items():
-            at_most[fields] *= declared_kind(role) != Kind.RESERVED
+            at_most[fields] *= declared_kind(role) < Kind.TIMESTAMP
         found = np.zeros(len(records), np.int8)
         find_content(records.cells, at_most, found)
         return found
@@ -112,25 +123,27 @@ class Encoder:
         batch = self._known.encode(x, self.vocabulary) if is_plain else None
         if batch is None:
             is_first = self.columns is None
-            batch = self._encode_whole(from_objects([x]), learn=learn)
+            records = from_objects([x])
+            whole = self.unpack(records)
+            batch = self._encode_whole(whole, learn=learn)
             if learn and is_first:
                 self._prepare_shortcuts({str(name): name for name in x})
-            if learn and len(self.vocabulary) < CAPACITY:
-                self._known.remember(x, batch, self.fields.is_settled)
+            if learn and len(self.vocabulary) < CAPACITY and whole is records:
+                self._known.remember(x, batch, self.fields)
         return batch
 
     def encode_frame(self, X: Any, *, learn: bool) -> Batch:
         """A data frame, array or sparse matrix. A bad one raises ValueError and changes nothing."""
         columns = self._dense_columns(X, learn=learn)
         if columns is None:
-            return self._encode_whole(frame_records(X), learn=learn)
+            return self._encode_whole(self.unpack(frame_records(X)), learn=learn)
         return Batch.from_dense(np.concatenate(list(row_chunks(columns))), self.keys, self.sources)
 
     def encode_chunks(self, X: Any, *, learn: bool) -> Iterator[Batch]:
         """`encode_frame` in pieces that fit the processor's cache. A bad frame gives none."""
         columns = self._dense_columns(X, learn=learn)
         if columns is None:
-            batch = self._encode_whole(frame_records(X), learn=learn)
+            batch = self._encode_whole(self.unpack(frame_records(X)), learn=learn)
             return (batch.between(at, at + CHUNK_ROWS) for at in range(0, batch.rows, CHUNK_ROWS))
         return (Batch.from_dense(rows, self.keys, self.sources) for rows in row_chunks(columns))
 
@@ -139,7 +152,7 @@ class Encoder:
         found = numeric_columns(X)
         is_first = learn and self.columns is None
         names = sorted(found, key=_in_order) if is_first else list(map(str, self.row.names))
-        if not names or found.keys() != set(names):
+        if not names or found.keys() != set(names) or (is_first and any(map(self.roles.of, names))):
             return None
         columns = [found[name] for name in names]
         if not len(columns[0]) or has_infinity(columns):
@@ -163,14 +176,9 @@ class Encoder:
             raise ValueError(
                 (f"row {row}: " if len(records) > 1 else "") + records.problems[row].detail
             )
-        kinds, was_laid_out = (
-            self.fields.rows["kind"][: len(self.fields.names)].copy(),
-            self.columns is not None,
-        )
+        before = self.fields.verdicts() if learn and self.columns is not None else None
         batch = self.encode(records, learn=learn)
-        if learn and not (
-            was_laid_out and np.array_equal(kinds, self.fields.rows["kind"][: len(kinds)])
-        ):
+        if learn and (before is None or not self.fields.verdicts().startswith(before)):
             self._prepare_shortcuts()
         return batch
 
@@ -186,36 +194,72 @@ class Encoder:
         self.columns = [self.fields.names[index] for index in fields.places[chosen]]
         fields.rows["column"][chosen] = np.arange(len(chosen))
         encoded, sources = (
-            map(str.encode, self.columns),
+            map(stored_name, self.columns),
             sources_of(fields.places[chosen], NUMBER_SLOT),
         )
         self.vocabulary.add(fields.rows["key"][chosen], list(encoded), sources, 0)
 
-    def _room_for(self, records: Records, fields: BlockFields) -> tuple[Batch, Workspace]:
-        cells, rows = records.cells, len(records)
-        text_bytes = 0 if records.all_finite else len(cells.text)
-        if text_bytes > _SHARED_TEXT:
-            text_bytes = int((cells.end - cells.begin).sum())
-        room = len(cells.number) + 2 * text_bytes + 2  # a byte can be a word, and end a pair
-        sparse = np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_)
-        dense, starts = np.full((rows, self.width), np.nan), np.zeros(rows + 1, np.int64)
+    def _read(
+        self, records: Records, fields: BlockFields, usable: Flags, letters: Indices, *, learn: bool
+    ) -> tuple[Readings, int]:
+        """The readings, and the most features that their words can add."""
+        cells, rows = fields.cells, len(records)
         work = Workspace(
             fields=fields.rows,
+            short_cuts=np.zeros(len(fields.rows), np.int8),
             recent=self.fields.recent,
-            letters=alphabet(not text_bytes or cells.text.max() < 0x80),
+            letters=letters,
             list_places=np.full((len(fields.rows), 2), -1),
-            entry_of=np.empty(CAPACITY, np.int32),
-            features=np.empty(min(room, CAPACITY), FEATURE),
-            origins=np.empty(min(room, CAPACITY), FEATURE),
             infinite=np.full(rows, NO_CELL),
-            all_finite=records.all_finite,
+            tally=np.zeros(2, np.int64),
+            has_infinity=not records.all_finite and bool(np.isinf(cells.number).any()),
+            learn=learn,
+            guess=self.roles.guess,
         )
-        return Batch(dense, starts, *sparse, self.keys), work
+        dense, starts = np.full((rows, self.width), np.nan), np.zeros(rows + 1, np.int64)
+        items = np.empty(READINGS_PER_CELL * len(cells.number), READING)
+        read_cells(cells, usable, work, Readings(dense, starts, items))
+        for row in np.flatnonzero(work.infinite != NO_CELL).tolist():
+            records.problems[row] = _not_finite(records, work.infinite[row])
+        readings = Readings(dense, starts, items[: starts[-1]])
+        times, text_bytes = work.tally.tolist()
+        if times:
+            readings = with_calendar(cells, fields.rows, readings, times, learn=learn)
+        # Outside ASCII, a stray byte can be a word and end a pair too.
+        return readings, text_bytes // 2 if len(letters) == 0x80 else 2 * text_bytes
+
+    def _with_slots(
+        self,
+        records: Records,
+        fields: BlockFields,
+        readings: Readings,
+        letters: Indices,
+        words: int,
+        *,
+        learn: bool,
+    ) -> Batch:
+        cells, known, room = fields.cells, len(self.vocabulary), len(readings.items) + words + 1
+        sparse = np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_)
+        batch = Batch(readings.dense, np.zeros_like(readings.starts), *sparse, self.keys)
+        entry_of, origins = np.empty(CAPACITY, np.int32), np.empty(min(room, CAPACITY), ORIGIN)
+        find_slots(
+            cells,
+            readings,
+            Lookup(self.vocabulary.slots, letters, entry_of, origins, known, learn),
+            batch,
+        )
+        if new := len(self.vocabulary) - known:
+            self.vocabulary.name_new_slots(
+                *describe_slots(records, fields, readings, origins[:new])
+            )
+        used = slice(batch.starts[-1])
+        sparse = batch.slots[used], batch.values[used], batch.measured[used]
+        return Batch(batch.dense, batch.starts, *sparse, self.keys, self.sources)
 
     def _prepare_shortcuts(self, given_as: Mapping[str, Any] = {}) -> None:
         """`given_as` holds the caller's own key for each field, which need not be a string."""
         columns = self.columns or []
-        is_plain = all(self.fields.is_settled(name, True) for name in columns)
+        is_plain = all(self.fields.settled_as(name, True) == Kind.NUMBER for name in columns)
         names = [given_as.get(name, name) for name in columns] if is_plain else []
         self.row = DenseRow(names, self.width, self.vocabulary)
         self._known = KnownFeatures(names, self.width)
@@ -228,8 +272,7 @@ class Encoder:
         self.columns = state["columns"]
         self.fields = FieldTable(self.roles)
         self.fields.restore(state["fields"])
-        traced = {} if "kinds" in state["vocabulary"] else traced_sources(state)
-        self.vocabulary = Vocabulary.restored(state["vocabulary"] | traced)
+        self.vocabulary = Vocabulary.restored(state["vocabulary"])
         self._prepare_shortcuts()
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
@@ -251,6 +294,14 @@ class Encoder:
     def __setstate__(self, pickled: tuple[Roles, State]) -> None:
         self.roles = pickled[0]
         self.restore(pickled[1])
+
+
+def _highest_byte(records: Records) -> int:
+    """At most, in any cell's text."""
+    text = records.cells.text
+    return (
+        0 if records.all_finite else 0xFF if len(text) > _SHARED_TEXT else int(text.max(initial=0))
+    )
 
 
 def _not_finite(records: Records, cell: int) -> Problem:

@@ -1,22 +1,24 @@
 """The table of fields met so far."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unflip.features.batch import UNLISTED
+from unflip.features.describing import described
 from unflip.features.hashing import field_key
 from unflip.features.kinds import (
     FIELD,
     NOT_DENSE,
-    PROBATION,
     RECENT_VALUES,
+    RUN_OF_NUMBERS,
     Kind,
     declared_kind,
-    first_kind,
+    first_reading,
 )
+from unflip.features.times import UNIX
 from unflip.schema import Roles, folded
 from unflip.state import State, grown
 from unflip_records.arrays import Flags, Ints
@@ -25,15 +27,9 @@ from unflip_records.records import LIST_SUFFIX, Cells, Records
 from unflip_records.values import MISSING_SPELLINGS
 
 MAX_FIELDS = 8192  # later ones are still features, but nothing is guessed about them
-MAX_LISTED = 200  # in a summary
 _BEYOND_DOUBT = 1 << 40
-_SCARCELY_REPEATED = 0.03
-_LEFT_OUT = "left out; --numeric, --categorical or --text makes it a feature"
-_NOTES = {
-    Kind.UNIQUE: ("id", f"looks like an id, so it is {_LEFT_OUT}"),
-    Kind.COUNTER: ("id", f"counts the rows, so it is {_LEFT_OUT}"),
-    Kind.TIMESTAMP: ("timestamp", f"looks like a timestamp, so it is {_LEFT_OUT}"),
-}
+_COUNTS = "numbers", "strings", "repeats", "rises", "falls", "strays"
+_VERDICTS = "kind", "coded", "clock", "doubted", "day_first", "has_hours"
 
 
 class BlockFields(NamedTuple):
@@ -47,6 +43,7 @@ class BlockFields(NamedTuple):
 class FieldTable:
     def __init__(self, roles: Roles) -> None:
         self.roles = roles
+        self.plain = False  # of format 1, in which each field has one reading and text is as given
         self.names: list[str] = []
         self.rows = np.zeros(0, FIELD)
         self.recent = np.zeros(RECENT_VALUES, np.int32)
@@ -73,14 +70,28 @@ class FieldTable:
         rows[listed] = self.rows[places[listed]]
         return _without_twins(BlockFields(rows, places, records.cells), listed)
 
-    def _new_row(self, records: Records, cell: int, *, has_twin: bool) -> tuple[Any, ...]:
+    def _new_row(self, records: Records, cell: int, *, has_twin: bool) -> np.void:
         name, number = records.fields[records.cells.field[cell]], float(records.cells.number[cell])
-        kind, numbers = declared_kind(self.roles.of(name)), 0
+        kind, declared = declared_kind(self.roles.of(name)), records.declared.get(name)
+        is_open = kind in (Kind.UNSEEN, Kind.IGNORED)
+        entries = {
+            "kind": int(Kind.OPEN if is_open else kind),
+            "clock": UNIX * (kind == Kind.TIMESTAMP),
+        }
         if len(self.names) == MAX_FIELDS:  # no evidence is kept, so none may be able to tip it
-            kind, numbers = kind or Kind.OPEN, _BEYOND_DOUBT
-        kind = kind or first_kind(name, records.spelling(cell), number, guess=self.roles.guess)
+            entries |= {"numbers": _BEYOND_DOUBT, "repeats": 1, "plain": True}
+        elif is_open and (self.roles.guess or declared == "category" or number != number):
+            entries |= first_reading(name, records.spelling(cell), number, declared)
+        if self.plain:
+            is_doubted = entries.get("doubted")
+            entries |= {"plain": True, "clock": 0, "coded": False, "doubted": False}
+            entries["kind"] = Kind.OPEN if is_doubted else entries["kind"]
+        if kind == Kind.IGNORED:
+            entries |= {"kind": kind, "former": entries["kind"]}
         key = field_key(f"={name}" if has_twin else folded(name))
-        return key, kind, NOT_DENSE, numbers, 0, bool(numbers), 0, 0, 0, 0.0, LIST_SUFFIX in name
+        entries |= {"key": key, "column": NOT_DENSE, "listed": LIST_SUFFIX in name}
+        row: np.void = np.array([tuple(entries.get(it, 0) for it in FIELD.names or ())], FIELD)[0]
+        return row
 
     def store(self, fields: BlockFields) -> None:
         listed = fields.places != UNLISTED
@@ -89,20 +100,25 @@ class FieldTable:
     def leave_out_as(self, other: Self) -> None:
         """Start with the row numbers and timestamps that `other` found in the log's own order."""
         for name, row in zip(other.names, other.rows, strict=False):
-            if row["kind"] in (Kind.COUNTER, Kind.TIMESTAMP) and name not in self._index:
-                self._append(name, row)
+            is_in_order = row["kind"] == Kind.TIMESTAMP or row["steps"] == RUN_OF_NUMBERS
+            if is_in_order and name not in self._index:
+                at = self._append(name, row)
+                self.rows["column"][at], self.rows["doubted"][at] = NOT_DENSE, False
 
     def forget_values(self) -> None:
         """Before another pass, in which even an id comes again."""
         self.recent[:] = 0
 
     def feature_names(self) -> list[str]:
-        kinds = self.rows["kind"].tolist()
-        return [
-            name
-            for name, kind in zip(self.names, kinds, strict=False)
-            if kind not in (*_NOTES, Kind.RESERVED)
-        ]
+        rows = self.rows[: len(self.names)]
+        is_used = (rows["kind"] < Kind.COUNTER) & (rows["kind"] != Kind.UNIQUE)
+        is_used |= (rows["kind"] == Kind.TIMESTAMP) & (rows["clock"] != 0)
+        return [self.names[index] for index in np.flatnonzero(is_used).tolist()]
+
+    def verdicts(self) -> bytes:
+        """Something that changes, or grows, whenever the way of reading the fields does."""
+        rows = self.rows[: len(self.names)]
+        return bytes((rows["kind"] + 16 * (rows["coded"] | (rows["clock"] != 0))).astype(np.int8))
 
     def places_of(self, names: Sequence[str]) -> Ints:
         return np.array([self._index.get(name, UNLISTED) for name in names], np.int64)
@@ -110,15 +126,17 @@ class FieldTable:
     def has_numbers(self, name: str) -> bool:
         return name in self._index and bool(self.rows["numbers"][self._index[name]])
 
-    def is_settled(self, name: str, is_number: bool) -> bool:
-        """Whether one more such value in this field would be a feature, and evidence of nothing."""
-        if name not in self._index:
-            return False
-        row = self.rows[self._index[name]]
+    def settled_as(self, name: str, is_number: bool) -> Kind | None:
+        """NUMBER or CATEGORY, if one more such value would be that, and evidence of nothing."""
+        row = self.rows[self._index[name]] if name in self._index else None
+        if row is None or row["coded"] or row["clock"]:
+            return None
+        if row["kind"] in (Kind.CATEGORY, Kind.REPEATED_ID):
+            return Kind.CATEGORY
         if is_number:
-            return row["kind"] in (Kind.OPEN, Kind.NUMBER)
+            return Kind.NUMBER if row["kind"] in (Kind.OPEN, Kind.NUMBER) else None
         repeats = row["kind"] == Kind.OPEN and row["repeats"] and not row["numbers"]
-        return bool(repeats or row["kind"] in (Kind.CATEGORY, Kind.REPEATED_ID))
+        return Kind.CATEGORY if repeats else None
 
     def _append(self, name: str, row: np.void) -> int:
         index = len(self.names)
@@ -143,43 +161,7 @@ class FieldTable:
         return list(zip(cells.field[first].tolist(), first.tolist(), strict=True))
 
     def describe(self) -> dict[str, dict[str, str]]:
-        """How each field is read. Those with a note come first if not all can be listed."""
-        rows = self.rows[: len(self.names)]
-        mixed = (rows["numbers"] > 0) & (rows["strings"] > 0)
-        notable = np.flatnonzero(mixed | (rows["kind"] != Kind.OPEN))[:MAX_LISTED]
-        plain = np.setdiff1d(np.arange(len(rows)), notable)[: MAX_LISTED - len(notable)]
-        listed = np.union1d(notable, plain).tolist()
-        return {self.names[index]: self._describe(index) for index in listed}
-
-    def _describe(self, index: int) -> dict[str, str]:
-        row = self.rows[index]
-        kind, numbers, strings = Kind(row["kind"]), int(row["numbers"]), int(row["strings"])
-        if kind in _NOTES:
-            return dict(zip(("read_as", "note"), _NOTES[kind], strict=True))
-        if kind == Kind.RESERVED:
-            role = self.roles.of(self.names[index])
-            return {"read_as": "ignored" if role == "ignore" else str(role)}
-        if kind == Kind.TEXT or (kind == Kind.PROSE and strings > numbers):
-            return {"read_as": "text"}
-        if kind == Kind.NUMBER or (kind in (Kind.OPEN, Kind.PROSE) and numbers >= strings):
-            fate = (
-                "missing"
-                if kind == Kind.NUMBER
-                else "categories; --numeric or --categorical settles it"
-            )
-            note = f"has {strings:,} values that are not numbers, read as {fate}"
-            return {"read_as": "number", "note": note} if strings else {"read_as": "number"}
-        if (
-            kind == Kind.OPEN
-            and strings > 200
-            and row["repeats"] < _SCARCELY_REPEATED * min(strings, PROBATION)
-        ):
-            note = "has values that hardly ever repeat, so as a category it teaches little"
-            return {
-                "read_as": "category",
-                "note": f"{note}; strip any units from numbers, or use --text",
-            }
-        return {"read_as": "category"}
+        return described(self.names, self.rows[: len(self.names)], self.roles)
 
     def state(self) -> State:
         rows, marked = self.rows[: len(self.names)], np.flatnonzero(self.recent)
@@ -188,6 +170,7 @@ class FieldTable:
         return {
             "names": self.names,
             "twins": twins,
+            "plain_fields": self.plain,
             **columns,
             "recent_at": marked,
             "recent": self.recent[marked],
@@ -197,7 +180,9 @@ class FieldTable:
         rows = np.zeros(len(state["names"]), FIELD)
         for column in FIELD.names or ():
             rows[column] = state[column]
+        self.plain = state["plain_fields"]
         for name, row in zip(state["names"], rows, strict=True):
+            _obey(row, declared_kind(self.roles.of(name)))
             self._append(name, row)
         self._index.update(state["twins"])
         self.recent[state["recent_at"]] = state["recent"]
@@ -207,14 +192,27 @@ class FieldTable:
         before = self.rows[: len(self.names)].copy()
         for part in parts:
             rows = part.rows[: len(before)]
-            for column in ("numbers", "strings", "repeats"):
+            for column in _COUNTS:
                 self.rows[column][: len(before)] += rows[column] - before[column]
-            changed = np.flatnonzero(rows["kind"] != before["kind"])
-            self.rows["kind"][changed] = rows["kind"][changed]
+            for column in _VERDICTS:
+                changed = np.flatnonzero(rows[column] != before[column])
+                self.rows[column][changed] = rows[column][changed]
             for index, name in enumerate(part.names[len(before) :], len(before)):
                 if name not in self._index and len(self.names) < MAX_FIELDS:
                     self._append(name, part.rows[index])
             self.recent = part.recent
+
+
+def _obey(row: np.void, declared: Kind) -> None:
+    """A stored field may be left out now, or no longer be ignored. Its slots stay its own."""
+    if declared >= Kind.RESERVED:
+        row["former"] = row["former"] if row["kind"] in (declared, Kind.IGNORED) else row["kind"]
+        row["kind"] = declared
+    elif row["kind"] == Kind.IGNORED:
+        row["kind"] = declared or row["former"]
+        if declared:
+            row["coded"] = row["doubted"] = False
+            row["clock"] = UNIX * (declared == Kind.TIMESTAMP and not row["plain"])
 
 
 def _stands_beside(records: Records, cell: int, other: str) -> bool:

@@ -13,8 +13,14 @@ from unflip_records.jit import inlined
 
 Key = np.uint64
 # Each kind of feature starts from its own key, so that the category "7" is not the word "7".
-CATEGORY, NUMBER_CATEGORY, WORD, LIST_PLACE = range(256, 260)
+CATEGORY, NUMBER_CATEGORY, WORD, LIST_PLACE, CALENDAR = range(256, 261)
 _FNV_PRIME = np.uint64(0x100000001B3)
+# By byte: how far it goes to making a value prose. 0xC2 may start a no-break space.
+_MAY_BE_NO_BREAK = 1 << 32
+_WORDINESS = np.select(
+    [np.arange(256) <= SPACE, np.arange(256) == 0xC2, np.arange(256) >= 0xE0],
+    [1, _MAY_BE_NO_BREAK, 2],
+)
 _MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
@@ -48,15 +54,17 @@ def _phrase_key(field: Key, text: Bytes, at: int, end: int) -> Key:
 
 @inlined
 def category_key(field: Key, number: float, text: Bytes, begin: int, end: int) -> tuple[Key, bool]:
-    """A category's key, and whether it is plain ASCII with no space, which one pass shows too.
+    """A category's key, and whether it is surely too short to be prose, which one pass shows too.
 
     The key is the same for 5, 5.0 and "5", so that it does not depend on the file's format.
     """
     if abs(number) < 2.0**53:
         bits = np.float64(number + 0.0).view(np.int64)
         return finished(extended(finished(extended(field, NUMBER_CATEGORY)), bits)), True  # type: ignore[arg-type]
-    key, is_one_word = extended(field, CATEGORY), True
+    key, wordiness = extended(field, CATEGORY), 0
     for at in range(begin, end):
         byte = byte_at(text, at)
-        key, is_one_word = extended(key, byte), is_one_word & (byte > 32) & (byte < 128)
-    return finished(key if is_one_word else _phrase_key(field, text, begin, end)), is_one_word
+        key, wordiness = extended(key, byte), wordiness + _WORDINESS[np.uint64(byte)]
+    if wordiness >= _MAY_BE_NO_BREAK:
+        key = _phrase_key(field, text, begin, end)
+    return finished(key), wordiness < 2

@@ -1,7 +1,7 @@
 """How a field is read, and the evidence that decides it.
 
-A field gets its kind from the user, or from its name and first value. Later values can change it,
-one event at a time, so that the outcome never depends on where a block ends.
+A field gets its kind from the user, its source, or its first value. Its name only breaks a tie, and
+later values can overrule it, one event at a time, so that nothing depends on where a block ends.
 """
 
 import re
@@ -10,6 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from unflip.features.hashing import Key
+from unflip.features.times import NO_CLOCK, UNIX, clock_of, is_time
 from unflip.schema import Role
 from unflip_records.arrays import Indices
 from unflip_records.jit import inlined
@@ -28,12 +29,12 @@ class Kind(IntEnum):
     REPEATED_ID = 7  # a category, even where its values are numbers
     COUNTER = 8
     TIMESTAMP = 9
-    RESERVED = 10  # a label, the id, or ignored on request
+    RESERVED = 10  # a label, the id, or a field with another such role
+    IGNORED = 11
 
 
 UNSEEN, OPEN, NUMBER, CATEGORY, TEXT, PROSE, UNIQUE, REPEATED_ID, *_ = map(int, Kind)
 COUNTER, TIMESTAMP = int(Kind.COUNTER), int(Kind.TIMESTAMP)
-FIRST_UNUSED = COUNTER
 NOT_DENSE = -1
 
 FIELD = np.dtype(
@@ -46,14 +47,23 @@ FIELD = np.dtype(
         ("repeats", np.int64),  # values that had been seen shortly before
         ("steps", np.int32),  # whole numbers that were one more than the last
         ("instants", np.int32),  # Unix times that were no earlier than the last
-        ("rises", np.int32),
+        ("rises", np.int64),
+        ("falls", np.int64),
+        ("strays", np.int64),  # values of a timestamp that were no plausible time
         ("last", np.float64),
         ("listed", np.bool_),
+        ("coded", np.bool_),  # its whole numbers may be codes or amounts, and are read as both
+        ("clock", np.int8),  # how its numbers tell the time, if it gives calendar features
+        ("doubted", np.bool_),  # only its name says that it is a timestamp
+        ("day_first", np.bool_),
+        ("has_hours", np.bool_),
+        ("plain", np.bool_),  # of format 1: never more than one reading
+        ("former", np.int8),  # its kind before it was ignored
     ],
     align=True,
 )
 RECENT_VALUES = 1 << 16
-_RUN_OF_NUMBERS = 50
+RUN_OF_NUMBERS = 50
 PROBATION = 1000  # strings, after which a field that never repeated itself is an id
 
 _ID_NAME = re.compile(
@@ -61,60 +71,34 @@ _ID_NAME = re.compile(
 )
 _CODE_NAME = re.compile(r"(^|[\W_])(zip|postcode|zipcode|code|mcc)$", re.I)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
-_TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[\W_])(ts|at|dt)($|[\W_]))")
-_DATE_NAME = re.compile(r"(^|[\W_])(date|day)($|[\W_])", re.I)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d{8}(?=T)"
-    rf"|(\w{{3,9}},? )?(\d\d?[-/ ]{_MONTH}[-/ ]|{_MONTH} +\d\d?,? )\d\d(\d\d)?"
-)
-_CLOCK = r"\d\d?:?\d\d(:?\d\d([.,]\d+)?)? ?([ap]m)? ?(z|[a-z]{3,4}|[-+]\d\d:?\d*)?"
-_TIMESTAMP = re.compile(rf"({_DATE})(,?[T :]{_CLOCK})?|\d\d:\d\d:\d\d(\.\d+)?", re.I)
+_TIME_NAME = re.compile(r"time|date|epoch|created|updated|(^|[\W_])(ts|at|dt|day)($|[\W_])", re.I)
+_BY_ROLE = {
+    None: Kind.UNSEEN,
+    "text": Kind.TEXT,
+    "categorical": Kind.CATEGORY,
+    "numeric": Kind.NUMBER,
+    "time": Kind.TIMESTAMP,
+    "ignore": Kind.IGNORED,
+}
 
 
 def declared_kind(role: Role | None) -> Kind:
-    by_role = {
-        None: Kind.UNSEEN,
-        "text": Kind.TEXT,
-        "categorical": Kind.CATEGORY,
-        "numeric": Kind.NUMBER,
-    }
-    return by_role.get(role, Kind.RESERVED)
+    return _BY_ROLE.get(role, Kind.RESERVED)
 
 
-def first_kind(name: str, spelling: str, number: float, *, guess: bool) -> Kind:
-    """The kind of a field that the user said nothing about, from its first value."""
-    is_string = number != number
-    if is_string and _TIMESTAMP.fullmatch(spelling):
-        return Kind.TIMESTAMP
-    if not (guess or is_string):
-        return Kind.OPEN
-    if _UUID.fullmatch(spelling) or (_ID_NAME.search(name) and (is_string or number.is_integer())):
-        return Kind.UNIQUE
-    if number.is_integer() and (_CODE_NAME.search(name) or re.fullmatch(r"0\d\d+", spelling)):
-        return Kind.CATEGORY
-    is_instant = any(low <= number < high for low, high in _INSTANTS) or 19e6 < number < 21e6
-    # 20261225, or the day number that a spreadsheet gives a date.
-    is_day = (19e6 < number < 21e6 or 25_000 < number < 55_000) and _DATE_NAME.search(name)
-    return Kind.TIMESTAMP if is_day or (is_instant and _TIME_NAME.search(name)) else Kind.OPEN
-
-
-# The years 2001 to 2039 in seconds, milliseconds, microseconds and nanoseconds since 1970.
-_INSTANTS = tuple((1e9 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9))
-
-
-@inlined
-def is_settled_column(field: np.void) -> bool:
-    """The common case, which needs none of the tests below."""
-    is_settled = field["numbers"] > field["strings"] + _RUN_OF_NUMBERS
-    return bool(is_settled & (field["column"] != NOT_DENSE) & (field["kind"] <= NUMBER))
-
-
-@inlined
-def is_settled_category(field: np.void) -> bool:
-    """Whether a string of one word is a category here, and can change nothing but the count."""
-    is_past_probation = (field["kind"] == OPEN) & (field["strings"] > PROBATION)
-    return bool(is_past_probation | (field["kind"] == CATEGORY) | (field["kind"] == REPEATED_ID))
+def first_reading(name: str, spelling: str, number: float, declared: str | None) -> dict[str, int]:
+    """What the first value and the source's type say of a field, as entries of its FIELD."""
+    if declared == "category":
+        return {"kind": CATEGORY}
+    if number != number and is_time(spelling):
+        return {"kind": TIMESTAMP, "clock": UNIX}
+    is_whole = number.is_integer()
+    if _UUID.fullmatch(spelling) or (_ID_NAME.search(name) and (is_whole or number != number)):
+        return {"kind": UNIQUE, "coded": is_whole}
+    if not declared and clock_of(number) != NO_CLOCK and _TIME_NAME.search(name):
+        return {"kind": TIMESTAMP, "clock": clock_of(number), "doubted": True}
+    is_code = _CODE_NAME.search(name) or re.fullmatch(r"0\d\d+", spelling)
+    return {"kind": OPEN, "coded": bool(is_whole and is_code and not declared)}
 
 
 @inlined
@@ -124,47 +108,63 @@ def reads_as_number(field: np.void, number: float) -> bool:
         return number == number
     leeway = 2 if abs(number) < np.inf else -1  # "12e45678" is a code, and no infinite value
     mostly_numbers = field["strings"] <= max(field["numbers"] + leeway, 0)
-    is_fraction = number == number and number != np.floor(number)
     is_guessed = field["kind"] in (OPEN, PROSE)
-    return bool(is_guessed and number == number and (mostly_numbers or is_fraction))
-
-
-@inlined
-def may_turn_prose(field: np.void, guess: bool) -> bool:
-    """The library's short cuts do not count numbers, so there one is enough to rule it out."""
-    return bool(field["kind"] == OPEN and field["numbers"] <= (field["strings"] if guess else 0))
+    return bool(is_guessed and number == number and (mostly_numbers or number != np.floor(number)))
 
 
 @inlined
 def note_number(field: np.void, number: float, guess: bool) -> None:
-    """Count a number, and leave out a field that starts with a run of row numbers or times."""
+    """Count a number, and notice a field that starts with a run of row numbers or times."""
     field["numbers"] += 1
-    if field["numbers"] > _RUN_OF_NUMBERS or not guess or field["kind"] != OPEN or field["listed"]:
-        return
-    field["steps"] += field["numbers"] == 1 or number - field["last"] == 1
-    for low, high in _INSTANTS:
-        field["instants"] += low <= number < high and number >= field["last"]
-    field["rises"] += number > field["last"]
-    field["last"] = number
-    if field["steps"] == _RUN_OF_NUMBERS:
-        field["kind"] = COUNTER
-    elif field["instants"] == _RUN_OF_NUMBERS and field["rises"] > 1:
-        field["kind"] = TIMESTAMP
+    field["coded"] &= number == np.floor(number)
+    if field["doubted"]:
+        _note_doubted_time(field, number)
+    elif guess and field["kind"] == OPEN and field["numbers"] <= RUN_OF_NUMBERS:
+        field["steps"] += field["numbers"] == 1 or number - field["last"] == 1
+        field["instants"] += clock_of(number) == UNIX and number >= field["last"]
+        field["rises"] += number > field["last"]
+        field["last"] = number
+        if field["steps"] == RUN_OF_NUMBERS and not field["listed"]:
+            field["kind"] = UNIQUE if field["coded"] else COUNTER
+        elif field["instants"] == RUN_OF_NUMBERS and field["rises"] > 1 and not field["listed"]:
+            field["kind"], field["clock"] = TIMESTAMP, NO_CLOCK if field["plain"] else UNIX
 
 
 @inlined
-def note_category(field: np.void, key: Key, is_number: bool, recent: Indices) -> None:
-    """Count a category, and tell ids from categories by whether their values come again."""
-    field["numbers"] += is_number
-    field["strings"] += not is_number
-    on_probation = field["kind"] == OPEN and field["strings"] <= PROBATION
-    if field["kind"] != UNIQUE and not on_probation:
-        return
+def _note_doubted_time(field: np.void, number: float) -> None:
+    """Times out of order are numbers too. Those that leap by many years are only numbers."""
+    last = field["last"] or number
+    is_stray = clock_of(number) != field["clock"] or abs(number - last) > 0.08 * last
+    field["strays"] += is_stray
+    field["falls"] += is_stray or number < last
+    field["rises"] += number > last and not is_stray
+    field["last"] = number if clock_of(number) == field["clock"] else last
+    if 3 * field["falls"] > field["rises"]:
+        field["kind"] = OPEN if field["kind"] == TIMESTAMP else field["kind"]
+    if 3 * field["strays"] > field["numbers"] + 1 and field["kind"] != TIMESTAMP:
+        field["clock"], field["doubted"] = NO_CLOCK, False
+
+
+@inlined
+def comes_again(key: Key, recent: Indices) -> bool:
+    """Whether a value was noted shortly before. Note it."""
     place, mark = key & np.uint64(RECENT_VALUES - 1), np.int32(key >> np.uint64(33))
-    field["repeats"] += recent[place] == mark
-    recent[place] = mark
-    if on_probation:
+    before, recent[place] = recent[place], mark
+    return bool(before == mark)
+
+
+@inlined
+def note_category(field: np.void, key: Key, number: float, recent: Indices) -> None:
+    """Count a category, and tell ids from categories and amounts."""
+    field["numbers"] += number == number
+    field["strings"] += number != number
+    if field["kind"] == OPEN and field["strings"] <= PROBATION:
+        field["repeats"] += comes_again(key, recent)
         if field["strings"] == PROBATION and field["repeats"] == 0:
             field["kind"] = UNIQUE
-    elif field["repeats"] >= 3 and 50 * field["repeats"] >= field["numbers"] + field["strings"]:
-        field["kind"] = REPEATED_ID
+    elif field["kind"] == UNIQUE:
+        field["repeats"] += comes_again(key, recent)
+        if field["repeats"] >= 3 and 50 * field["repeats"] >= field["numbers"] + field["strings"]:
+            field["kind"] = REPEATED_ID
+    if field["coded"] and number > np.floor(number):
+        field["kind"], field["coded"] = OPEN, False

@@ -1,68 +1,61 @@
-"""Readable names for features: `price`, `vector[3]`, `city=Paris` and `note:refund`."""
-
-import re
+"""Readable names for features: `price`, `vector[3]`, `city=Paris`, `note:refund`, `when@hour=9`."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, UNLISTED, WORD_SLOT, sources_of
-from unflip.features.cell_loop import WHOLE_CELL
+from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, WORD_SLOT, sources_of
+from unflip.features.calendar import part_names
+from unflip.features.cell_loop import AS_NUMBER, AS_WORDS, Readings
 from unflip.features.fields import BlockFields
-from unflip.schema import folded
-from unflip.state import State
+from unflip.features.vocabulary import NAME_BYTES, stored_name
+from unflip_records.arrays import Bytes, Flags, Indices
+from unflip_records.characters import LOWER_CASE_BIT, SPACE
 from unflip_records.records import LIST_SUFFIX, Records
 
 
-def slot_names(records: Records, features: NDArray[np.void]) -> list[bytes]:
-    """A name for each of `features`, which are of `encoding.FEATURE`."""
-    cells, at = records.cells, features["cell"]
-    is_word = ~features["measured"] & (features["begin"] != WHOLE_CELL)
-    begins = np.where(is_word, features["begin"], cells.begin[at])
-    ends = np.where(is_word, features["end"], cells.end[at])
-    text, fields = cells.text.data, [f"{field}=".encode() for field in records.fields]
-    spans = zip(cells.field[at].tolist(), begins.tolist(), ends.tolist(), strict=True)
-    names = [fields[field] + text[begin:end] for field, begin, end in spans]
-    for index in np.flatnonzero(features["measured"] | is_word | (begins == ends)).tolist():
-        field, place = records.fields[cells.field[at[index]]], features["place"][index]
-        if is_word[index]:
-            name = f"{field}:{str(text[begins[index] : ends[index]], 'utf-8', 'replace').lower()}"
-        elif not features["measured"][index]:
-            name = f"{field}={records.spelling(at[index])}"
-        else:
-            name = field if place == WHOLE_CELL else f"{field.removesuffix(LIST_SUFFIX)}[{place}]"
-        names[index] = name.encode()
-    return names
+def describe_slots(
+    records: Records, fields: BlockFields, readings: Readings, origins: NDArray[np.void]
+) -> tuple[list[bytes], NDArray[np.void]]:
+    """The name and the source of each new slot. `origins` are of `slot_loop.ORIGIN`."""
+    cells, items = records.cells, readings.items[origins["item"]]
+    at, is_word, is_number = items["cell"], items["form"] == AS_WORDS, items["form"] >= AS_NUMBER
+    begins = np.where(is_word, origins["begin"], cells.begin[at])
+    ends = np.where(is_word, origins["end"], cells.end[at])
+    values = _spans(cells.text, begins, ends, is_word)
+    used, which = np.unique(2 * cells.field[at] + is_word, return_inverse=True)
+    prefixes = [stored_name(records.fields[it // 2] + "=:"[it % 2]) for it in used.tolist()]
+    joined = np.char.add(np.array(prefixes)[which], values.view(f"S{values.shape[1]}").ravel())
+    names: list[bytes] = joined.astype(f"S{min(joined.itemsize, NAME_BYTES)}").tolist()
+
+    table = fields.cells.field[at]
+    is_time = ((fields.rows["clock"] != 0) | (fields.rows["strays"] > 0))[table]
+    parts: dict[int, str] = {}
+    for key in np.unique(fields.rows["key"][table[is_time]]):
+        parts |= part_names(key)
+    is_special = is_number | is_time | (begins == ends) | (is_word & (values >= 0x80).any(axis=1))
+    for index in np.flatnonzero(is_special).tolist():
+        key, _, cell, form = items[index].item()
+        name = records.fields[cells.field[cell]]
+        if key in parts:
+            name += f"@{parts[key]}"
+        elif form == AS_WORDS:
+            name += (
+                f":{str(cells.text[begins[index] : ends[index]].data, 'utf-8', 'replace').lower()}"
+            )
+        elif form < AS_NUMBER:
+            name += f"={records.spelling(cell)}"
+        elif form > AS_NUMBER:
+            name = f"{name.removesuffix(LIST_SUFFIX)}[{form}]"
+        names[index] = stored_name(name)
+    kinds = np.where(is_number, NUMBER_SLOT, np.where(is_word, WORD_SLOT, CATEGORY_SLOT))
+    return names, sources_of(fields.places[table], kinds)
 
 
-def slot_sources(fields: BlockFields, features: NDArray[np.void]) -> NDArray[np.void]:
-    kinds = np.where(features["begin"] == WHOLE_CELL, CATEGORY_SLOT, WORD_SLOT)
-    places = fields.places[fields.cells.field[features["cell"]]]
-    return sources_of(places, np.where(features["measured"], NUMBER_SLOT, kinds))
-
-
-def traced_sources(encoder: State) -> State:
-    """The sources of a format-1 vocabulary, which stored only each slot's name."""
-    fields, vocabulary = encoder["fields"], encoder["vocabulary"]
-    exact = {name: place for place, name in enumerate(fields["names"])}
-    places = {folded(name): place for name, place in exact.items()} | exact
-    long = [(name.encode(), place) for name, place in exact.items() if len(name.encode()) > 70]
-    numbers = dict(zip(fields["key"].tolist(), range(len(exact)), strict=True))
-
-    def trace(key: int, stored: bytes) -> tuple[int, int]:
-        if key in numbers:
-            return numbers[key], NUMBER_SLOT
-        name = stored.decode(errors="ignore")
-        for mark in reversed(list(re.finditer(r"[=:]|\[\d+\]$", name))):
-            kind = {"=": CATEGORY_SLOT, ":": WORD_SLOT}.get(mark[0], NUMBER_SLOT)
-            field = name[: mark.start()] + LIST_SUFFIX * (kind == NUMBER_SLOT)
-            if (place := places.get(field, places.get(folded(field)))) is not None:
-                return place, kind
-        cut_short = (place for field, place in long if field.startswith(stored))
-        place = next(cut_short, UNLISTED)
-        return place, CATEGORY_SLOT if place != UNLISTED or "=" in name else NUMBER_SLOT
-
-    slots = zip(
-        vocabulary["keys"].tolist(), vocabulary["names"].tobytes().split(b"\0"), strict=False
-    )
-    traced = np.array([trace(*slot) for slot in slots], np.int32).reshape(-1, 2)
-    return {"fields": traced[:, 0].copy(), "kinds": traced[:, 1].copy()}
+def _spans(text: Bytes, begins: Indices, ends: Indices, lower: Flags) -> Bytes:
+    """A row of bytes for each span, filled up with zeros."""
+    offsets = np.arange(np.clip((ends - begins).max(), 1, NAME_BYTES), dtype=np.int32)
+    rows: Bytes = text.take(begins[:, None] + offsets, mode="clip")
+    rows[rows == 0] = SPACE
+    rows[lower[:, None] & (rows >= ord("A")) & (rows <= ord("Z"))] += LOWER_CASE_BIT
+    rows *= offsets < (ends - begins)[:, None]
+    return rows

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from unflip.features.batch import Batch
+from unflip.features.fields import FieldTable
+from unflip.features.kinds import Kind
 from unflip.features.vocabulary import Vocabulary
 from unflip_records.objects import Event
 
@@ -47,11 +49,12 @@ class KnownFeatures:
     def __init__(self, columns: list[Any], width: int) -> None:
         self._width = width
         self._slots: dict[Any, int] = {name: slot for slot, name in enumerate(columns)}
+        self._categories: set[Any] = set()  # the fields in which even a number is one
 
     def encode(self, x: Event, vocabulary: Vocabulary) -> Batch | None:
         dense, slots, values, measured = [np.nan] * self._width, [], [], []
         for name, value in x.items():
-            is_number = type(value) in _NUMBERS
+            is_number = type(value) in _NUMBERS and name not in self._categories
             slot = self._slots.get(_identity(name, value, is_number))
             if slot is None or (is_number and not abs(value) < 1e300):
                 return None
@@ -73,11 +76,16 @@ class KnownFeatures:
             np.array([dense], np.float64), starts, *sparse, vocabulary.keys, vocabulary.sources
         )
 
-    def remember(self, x: Event, batch: Batch, is_settled: Callable[[str, bool], bool]) -> None:
+    def remember(self, x: Event, batch: Batch, fields: FieldTable) -> None:
         """Note the slots of `batch`, if each of its sparse entries is one value of `x`."""
-        items = [(name, value, type(value) in _NUMBERS) for name, value in x.items()]
-        if not all(is_settled(str(name), is_number) for name, _, is_number in items):
-            return
+        items = []
+        for name, value in x.items():
+            kind = fields.settled_as(str(name), type(value) in _NUMBERS)
+            if kind is None:
+                return
+            if kind == Kind.CATEGORY and type(value) in _NUMBERS:
+                self._categories.add(name)
+            items.append((name, value, kind == Kind.NUMBER))
         identities = [_identity(*item) for item in items]
         sparse = [it for it in identities if self._slots.get(it, self._width) >= self._width]
         kinds = [not isinstance(identity, tuple) for identity in sparse]
@@ -91,4 +99,7 @@ def _identity(name: Any, value: Any, is_number: bool) -> Any:
         return None
     if is_number:
         return name
-    return (name, value) if type(value) is str and len(value) <= 64 else None
+    is_short = (
+        len(value) <= 64 if type(value) is str else type(value) in _NUMBERS and abs(value) < 1e15
+    )
+    return (name, value) if is_short else None

@@ -18,9 +18,11 @@ from unflip_records.characters import (
     is_digit,
 )
 from unflip_records.jit import compiled, inlined
-from unflip_records.records import Cells, Records
+from unflip_records.records import Cells, Records, writable
 
 HOUR, DAY = 3600, 86_400
+# How numbers tell the time: since 1970, as 20261225, or as the day numbers of a spreadsheet.
+NO_CLOCK, UNIX, DIGITS, DAYS = range(4)
 _SLASH, _LOWER_A, _LOWER_Z = b"/az"
 _LONGEST = 64  # bytes
 _MONTHS = "january february march april may june july august september october november december"
@@ -72,6 +74,35 @@ def epoch_seconds(number: float) -> float:
 
 
 @inlined
+def month_and_day(day: int) -> tuple[int, int]:
+    """The inverse of `day_number`, but for the year."""
+    of_era = (day + 719_468) % 146_097  # an era has 400 years
+    year = (of_era - of_era // 1460 + of_era // 36_524 - of_era // 146_096) // 365
+    of_year = of_era - (365 * year + year // 4 - year // 100)
+    from_march = (5 * of_year + 2) // 153
+    return (from_march + 2) % 12 + 1, of_year - (153 * from_march + 2) // 5 + 1
+
+
+@inlined
+def clock_of(number: float) -> int:
+    """The clock, if any, by which `number` is a time of these decades."""
+    if 1e9 <= epoch_seconds(number) < 2.2e9 and number < 1e19:
+        return UNIX
+    if 19e6 < number < 21e6 and 100 < number % 10_000 < 1232 and 1 <= number % 100 <= 31:
+        return DIGITS
+    return DAYS if 25_000 < number < 55_000 else NO_CLOCK
+
+
+@inlined
+def number_moment(number: float, clock: int) -> tuple[float, float]:
+    """The day since 1970 and the second of that day, or NaN."""
+    if clock == DIGITS and abs(number) < 1e8:
+        return day_number(int(number) // 10_000, int(number) // 100 % 100, int(number) % 100), 0.0
+    seconds = np.rint((number - 25_569) * DAY) if clock == DAYS else epoch_seconds(number)
+    return (seconds // DAY, seconds % DAY) if abs(seconds) < 1e12 else (np.nan, np.nan)
+
+
+@inlined
 def _digits(text: Bytes, at: int, end: int) -> tuple[int, int]:
     """The whole number at `at`, and its end."""
     value = 0
@@ -85,7 +116,7 @@ def _word(text: Bytes, at: int, end: int) -> tuple[int, int]:
     """The meaning of the letters at `at`, and their end."""
     word = 0
     while at < end and _LOWER_A <= byte_at(text, at) | LOWER_CASE_BIT <= _LOWER_Z:
-        word, at = word << 5 | byte_at(text, at) & 31, at + 1
+        word, at = word % 2**55 << 5 | byte_at(text, at) & 31, at + 1
     for index in range(len(_WORDS)):
         if _WORDS[index, 0] == word:
             return _WORDS[index, 1], at
@@ -97,13 +128,13 @@ def _clock(text: Bytes, at: int, end: int) -> tuple[float, int]:
     """The seconds in 9:30, 09:30:15.25, 093015 or 09, and their end."""
     seconds, unit = 0.0, HOUR
     while unit and at < end and is_digit(byte_at(text, at)):
-        value, at = _digits(text, at, min(at + 2, end))
-        seconds += value * unit if value <= (24 if unit == HOUR else 60) else np.nan
-        unit //= 60
+        value, stop = _digits(text, at, min(at + 2, end))
+        is_valid = value <= 24 if unit == HOUR else value <= 60 and stop == at + 2  # 16:9 is none
+        seconds, unit, at = seconds + value * unit if is_valid else np.nan, unit // 60, stop
         at += unit > 0 and at + 1 < end and byte_at(text, at) == COLON
     if not unit and at + 1 < end and byte_at(text, at) in (POINT, COMMA):
         value, stop = _digits(text, at + 1, min(at + 10, end))
-        seconds, at = seconds + value / 10.0 ** (stop - at - 1), _digits(text, stop, end)[1]
+        seconds, at = seconds + value / 10.0 ** (stop - at - 1), stop
     return seconds, at
 
 
@@ -132,7 +163,7 @@ def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> Moment:
     while at < end:
         byte = byte_at(text, at)
         if is_digit(byte):
-            value, stop = _digits(text, at, end)
+            value, stop = _digits(text, at, min(at + 9, end))
             after = byte_at(text, stop) if stop < end else 0
             is_dated = count + (month > 0) == 3
             if not has_clock and (is_dated or (after == COLON and stop - at <= 2)):
@@ -190,3 +221,11 @@ def unix_seconds(records: Records, cells: Ints, *, day_first: bool | None = None
     seconds = np.empty(len(cells))
     _read_seconds(records.cells, cells, day_first is not None, bool(day_first), seconds)
     return np.where(np.isfinite(seconds), seconds, np.nan)
+
+
+def is_time(spelling: str) -> bool:
+    text = spelling[:100].encode()
+    return any(
+        not np.isnan(parse_time(writable(text), 0, len(text), first)[:2]).all()
+        for first in (False, True)
+    )

@@ -14,7 +14,7 @@ from unflip_records.jit import compiled, inlined, prefetch
 
 CAPACITY = 1 << 18  # past this, new features share the slots of old ones
 UNKNOWN = -1
-_NAME_BYTES = 80
+NAME_BYTES = 80
 _TABLE_MASK = 2 * CAPACITY - 1
 
 
@@ -28,13 +28,23 @@ class Slots(NamedTuple):
 
 
 @inlined
-def slot_of(slots: Slots, key: Key, width: int, learn: bool) -> int:
-    """The slot of `key`. The first `width` slots are dense columns, and are never shared."""
-    place, tag = np.int64(key & np.uint64(_TABLE_MASK)), np.int64(key) & ~_TABLE_MASK
-    while slots.table[place]:
-        if slots.table[place] & ~_TABLE_MASK == tag:
-            return int((slots.table[place] & _TABLE_MASK) - 1)
-        place = (place + 1) & _TABLE_MASK
+def _place_of(slots: Slots, key: Key) -> Key:
+    """Where `key` is in the table, or else where it would go."""
+    place, tag = key & np.uint64(_TABLE_MASK), np.int64(key) & ~_TABLE_MASK
+    while slots.table[place] & ~_TABLE_MASK != tag and slots.table[place]:
+        place = (place + np.uint64(1)) & np.uint64(_TABLE_MASK)
+    return place
+
+
+@inlined
+def find_slot(slots: Slots, key: Key) -> int:
+    """The slot of `key`, or UNKNOWN."""
+    return (slots.table[_place_of(slots, key)] & _TABLE_MASK) - 1  # type: ignore[no-any-return]
+
+
+@inlined
+def new_slot(slots: Slots, key: Key, width: int, learn: bool) -> int:
+    """A slot for a key that has none. The first `width` are dense columns, and are never shared."""
     new = slots.size[0]
     if new == CAPACITY:
         slots.shared[0] += learn
@@ -42,7 +52,8 @@ def slot_of(slots: Slots, key: Key, width: int, learn: bool) -> int:
     if not learn:
         return UNKNOWN
     slots.keys[new] = key
-    slots.size[0], slots.table[place] = new + 1, tag | new + 1
+    slots.table[_place_of(slots, key)] = np.int64(key) & ~_TABLE_MASK | new + 1
+    slots.size[0] = new + 1
     return int(new)
 
 
@@ -52,9 +63,15 @@ def look_ahead(slots: Slots, key: Key) -> None:
 
 
 @compiled
-def _add_keys(slots: Slots, keys: Hashes, width: int, learn: bool, found: Indices) -> None:
+def _add_keys(slots: Slots, keys: Hashes, width: int, found: Indices) -> None:
     for index in range(len(keys)):
-        found[index] = slot_of(slots, keys[index], width, learn)
+        found[index] = find_slot(slots, keys[index])
+        if found[index] == UNKNOWN:
+            found[index] = new_slot(slots, keys[index], width, True)
+
+
+def stored_name(name: str) -> bytes:
+    return name.encode(errors="replace")[:NAME_BYTES].replace(b"\0", b" ")
 
 
 class Vocabulary:
@@ -87,14 +104,14 @@ class Vocabulary:
 
     def name_new_slots(self, names: Sequence[bytes], sources: NDArray[np.void]) -> None:
         self._sources[len(self.names) : len(self)] = sources
-        self.names += [name[:_NAME_BYTES].replace(b"\0", b" ") for name in names]
+        self.names += names
 
     def add(
         self, keys: Hashes, names: Sequence[bytes], sources: NDArray[np.void], width: int
     ) -> Indices:
         """The slot of each of the distinct `keys`, new ones included."""
         known, shared, found = len(self), self.shared, np.empty(len(keys), np.int32)
-        _add_keys(self.slots, keys, width, True, found)
+        _add_keys(self.slots, keys, width, found)
         self.slots.shared[0] = shared
         new = np.flatnonzero((found >= known) & (self.slots.keys[found] == keys))
         self.name_new_slots([names[index] for index in new.tolist()], sources[new])

@@ -69,6 +69,16 @@ def next_word(
     """
     key, begin = extended(field, WORD), at
     while at < end:
+        byte = byte_at(text, at)
+        if byte < 0x80:  # the usual case, in which nothing counts alone
+            if letters[np.uint64(byte)]:
+                key = extended(key, letters[np.uint64(byte)])
+            elif at > begin:
+                break
+            else:
+                begin += 1
+            at += 1
+            continue
         letter, after = _character(text, at, end, letters)
         if letter <= 0 and at > begin:
             break
