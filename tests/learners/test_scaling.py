@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -11,9 +13,10 @@ from tests.learners.streams import (
     sparse_batch,
     two_classes,
 )
-from unflip import UnbiasedClassifier
+from unflip import AutoClassifier, UnbiasedClassifier
 from unflip.features.scaling import Scaler
 from unflip.learners.linear.losses import LOSSES
+from unflip.state import Alignment
 
 
 def scaled(X):
@@ -96,3 +99,52 @@ def test_no_value_makes_anything_nan(model):
 @pytest.mark.parametrize("noise", ["auto", NOISE])
 def test_no_value_makes_anything_nan_without_scaling(loss, step, noise):
     assert_survives_extremes(UnbiasedClassifier(noise, "am", loss, step=step, standardize=False))
+
+
+@pytest.mark.parametrize("row", [0, 1, 2, 5, 60])
+@pytest.mark.parametrize("size", [30, -1e3, 1e12])
+def test_an_outlier_anywhere_costs_under_a_point(row, size):
+    X, y = two_classes(2000, features=3)
+    tidy = accuracy(prequential(AutoClassifier(), X, y), y)
+    X[row, 0] = size
+    assert accuracy(prequential(AutoClassifier(), X, y), y) > tidy - 0.01
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_the_scale_follows_a_new_unit(factor):
+    chance = np.random.default_rng(0)
+    X = np.c_[chance.normal([0, 50], 1, (21_000, 2)), chance.lognormal(0, 2, 21_000)]
+    before = scaled(X)[-400:]
+    X[20_000:] *= factor
+    after = scaled(X)[-400:]
+    assert after[:, :2] == pytest.approx(before[:, :2], abs=0.4)
+    assert np.corrcoef(after[-200:, 2], before[-200:, 2])[0, 1] > 0.95
+
+
+def test_only_a_heavy_tail_goes_on_a_logarithmic_scale():
+    chance = np.random.default_rng(0)
+    size, some = chance.normal(size=3000), chance.random(3000) < 0.1
+    X = np.c_[np.exp(2 * size), chance.exponential(size=3000), some * size**2 / (1 + size**2), some]
+    found = scaled(X)[1000:]
+    assert np.corrcoef(found[:, 0], size[1000:])[0, 1] > 0.9
+    for column in 1, 2, 3:
+        assert np.corrcoef(found[:, column], X[1000:, column])[0, 1] > 0.98
+
+
+def test_smooth_series_keep_their_scale():
+    steps = np.random.default_rng(0).normal(size=100_000)
+    X, scaler = np.c_[steps.cumsum(), np.sin(np.arange(100_000) / 5000)], Scaler()
+    scaler.scale(dense_batch(X), np.ones(len(X), bool))
+    assert not scaler.state()["table"]["new_units"].any()
+
+
+def test_workers_that_restart_a_feature_merge_to_its_new_scale():
+    chance, start = np.random.default_rng(0), Scaler()
+    start.scale(dense_batch(chance.normal(5, 1, (100, 2))), np.ones(100, bool))
+    parts = [copy.deepcopy(start) for _ in range(3)]
+    for part, rows in zip(parts, (20, 2000, 2000), strict=True):
+        X = chance.normal(5, 1, (rows, 2)) * [1000 if rows > 20 else 1, 1]
+        part.scale(dense_batch(X), np.ones(rows, bool))
+    start.merge(parts, [Alignment(np.arange(2, dtype=np.int32), np.zeros(0, np.int32))] * 3)
+    found = start.scale(dense_batch(np.array([[6000.0, 6.0]])), np.zeros(1, bool)).dense
+    assert found[0] == pytest.approx([1, 1], abs=0.1)

@@ -11,6 +11,7 @@ import pytest
 
 from tests.logs import changed, orders, without, write
 from unflip import AutoClassifier, load
+from unflip.checkpoint.format_1.features import upgrade
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, WORD_SLOT
 from unflip.features.encoder import Encoder
 from unflip.features.vocabulary import CAPACITY
@@ -51,7 +52,7 @@ def test_every_kind_of_value_has_its_feature():
     assert names(event) == ["n", "ok", "geo.city=New York", "tags[]=a", "tags[]=b", "v[0]", "v[1]"]
 
 
-def test_each_field_is_reported_and_ids_and_times_are_left_out(cli):
+def test_each_field_is_reported_and_ids_are_left_out(cli):
     chance = random.Random(0)
     rows = changed(
         ROWS,
@@ -76,7 +77,7 @@ def test_each_field_is_reported_and_ids_and_times_are_left_out(cli):
     assert {name: it["read_as"] for name, it in summary["fields"].items()} == {
         name: kind for kind, fields in kinds.items() for name in fields
     }
-    assert sum("left out" in warning for warning in summary["warnings"]) == 7
+    assert sum("left out" in warning for warning in summary["warnings"]) == 4
     fields = cli.replay(
         "a.csv", "--numeric", "position", "--categorical", "order_id", "--ignore", "note"
     )["fields"]
@@ -210,7 +211,7 @@ def test_bytes_that_are_no_text_find_room():
     batch = encoder.encode(
         from_objects([{"t": bytes.fromhex("a6a6a9a6aea6b0a9a9aea9b0aeaeb0b0a6")}] * 50), learn=True
     )
-    assert len(batch.slots) == batch.starts[-1] == 50 * 20
+    assert len(batch.slots) == batch.starts[-1] == 50 * 20 + 49  # a phrase too, once it repeats
 
 
 def test_a_repeated_item_counts_once_in_short_and_long_rows():
@@ -224,7 +225,7 @@ def test_a_repeated_item_counts_once_in_short_and_long_rows():
     assert found == [[f"tags[]={tag}" for tag in dict.fromkeys(tags)] for tags in lists]
 
 
-def test_each_slot_knows_its_field_after_a_merge_and_in_a_released_model():
+def test_each_slot_knows_its_field_after_a_merge_and_in_format_1():
     start = Encoder()
     start.encode_one({"n": 1, "a=b": "x:y"}, learn=True)
     parts = [pickle.loads(pickle.dumps(start)) for _ in range(2)]
@@ -233,6 +234,7 @@ def test_each_slot_knows_its_field_after_a_merge_and_in_a_released_model():
     start.merge(parts)
     released, state = Encoder(), start.state()
     del state["vocabulary"]["fields"], state["vocabulary"]["kinds"]
+    upgrade({"encoder": state, "learner": {"scaler": None}})
     released.restore(state)
     for encoder in start, released:
         assert [*map(encoder.field_name, range(7))] == ["n", "a=b", "v[]", "late", *["Note"] * 3]

@@ -28,7 +28,7 @@ def described(names: list[str], rows: NDArray[np.void], roles: Roles) -> dict[st
 def _described(row: np.void, role: str | None) -> dict[str, str]:
     kind, numbers, strings = Kind(row["kind"]), int(row["numbers"]), int(row["strings"])
     early_repeats = row["repeats"] / max(min(numbers + strings, PROBATION), 1)
-    if kind >= Kind.RESERVED or role == "time":
+    if kind == Kind.RESERVED or role == "time":
         return {"read_as": "ignored" if role in ("ignore", None) else str(role)}
     if kind == Kind.TIMESTAMP and row["clock"]:
         return (
@@ -47,7 +47,7 @@ def _described(row: np.void, role: str | None) -> dict[str, str]:
         return _both("category", "number") if is_code else _both("number", "category")
     if kind == Kind.TEXT or (kind == Kind.PROSE and strings > numbers):
         is_short_list = kind == Kind.PROSE and early_repeats > 0.5 and not row["plain"]
-        return _both("category", "text") if is_short_list else {"read_as": "text"}
+        return _both("text", "category") if is_short_list else {"read_as": "text"}
     if kind == Kind.NUMBER or (kind in (Kind.OPEN, Kind.PROSE) and numbers >= strings):
         fate = (
             "missing"

@@ -55,6 +55,7 @@ class Encoder:
         self.fields = FieldTable(self.roles)
         self.vocabulary = Vocabulary()
         self.columns: list[str] | None = None  # the dense fields, once the first event has come
+        self.verbatim = False  # of format 1, whose strings are neither composed nor unpacked
         self._prepare_shortcuts()
 
     @property
@@ -84,7 +85,7 @@ class Encoder:
         """
         usable = records.usable() if wanted is None else records.usable() & wanted
         highest = _highest_byte(records)
-        if highest >= FIRST_UNSTABLE and not self.fields.plain:
+        if highest >= FIRST_UNSTABLE and not self.verbatim:
             records = replace(records, cells=composed(records.cells))  # with the same `problems`
         fields, letters = self.fields.look_up(records, learn=learn), alphabet(highest < 0x80)
         if learn and self.columns is None and usable.any():
@@ -98,7 +99,7 @@ class Encoder:
 
     def unpack(self, records: Records) -> Records:
         """`records` with JSON strings and Spark's vectors read as the fields that they hold."""
-        if self.fields.plain:
+        if self.verbatim:
             return records
         return unpacked(records, lambda name: self.roles.of(name) not in (None, "numeric"))
 
@@ -266,10 +267,15 @@ class Encoder:
 
     def state(self) -> State:
         fields, vocabulary = self.fields.state(), self.vocabulary.state()
-        return {"columns": self.columns, "fields": fields, "vocabulary": vocabulary}
+        return {
+            "columns": self.columns,
+            "fields": fields,
+            "vocabulary": vocabulary,
+            "verbatim": self.verbatim,
+        }
 
     def restore(self, state: State) -> None:
-        self.columns = state["columns"]
+        self.columns, self.verbatim = state["columns"], state["verbatim"]
         self.fields = FieldTable(self.roles)
         self.fields.restore(state["fields"])
         self.vocabulary = Vocabulary.restored(state["vocabulary"])

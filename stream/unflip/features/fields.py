@@ -43,7 +43,6 @@ class BlockFields(NamedTuple):
 class FieldTable:
     def __init__(self, roles: Roles) -> None:
         self.roles = roles
-        self.plain = False  # of format 1, in which each field has one reading and text is as given
         self.names: list[str] = []
         self.rows = np.zeros(0, FIELD)
         self.recent = np.zeros(RECENT_VALUES, np.int32)
@@ -73,7 +72,7 @@ class FieldTable:
     def _new_row(self, records: Records, cell: int, *, has_twin: bool) -> np.void:
         name, number = records.fields[records.cells.field[cell]], float(records.cells.number[cell])
         kind, declared = declared_kind(self.roles.of(name)), records.declared.get(name)
-        is_open = kind in (Kind.UNSEEN, Kind.IGNORED)
+        is_open = kind == Kind.UNSEEN or kind == Kind.RESERVED  # its role may change later
         entries = {
             "kind": int(Kind.OPEN if is_open else kind),
             "clock": UNIX * (kind == Kind.TIMESTAMP),
@@ -82,11 +81,7 @@ class FieldTable:
             entries |= {"numbers": _BEYOND_DOUBT, "repeats": 1, "plain": True}
         elif is_open and (self.roles.guess or declared == "category" or number != number):
             entries |= first_reading(name, records.spelling(cell), number, declared)
-        if self.plain:
-            is_doubted = entries.get("doubted")
-            entries |= {"plain": True, "clock": 0, "coded": False, "doubted": False}
-            entries["kind"] = Kind.OPEN if is_doubted else entries["kind"]
-        if kind == Kind.IGNORED:
+        if kind == Kind.RESERVED:
             entries |= {"kind": kind, "former": entries["kind"]}
         key = field_key(f"={name}" if has_twin else folded(name))
         entries |= {"key": key, "column": NOT_DENSE, "listed": LIST_SUFFIX in name}
@@ -170,7 +165,6 @@ class FieldTable:
         return {
             "names": self.names,
             "twins": twins,
-            "plain_fields": self.plain,
             **columns,
             "recent_at": marked,
             "recent": self.recent[marked],
@@ -180,7 +174,6 @@ class FieldTable:
         rows = np.zeros(len(state["names"]), FIELD)
         for column in FIELD.names or ():
             rows[column] = state[column]
-        self.plain = state["plain_fields"]
         for name, row in zip(state["names"], rows, strict=True):
             _obey(row, declared_kind(self.roles.of(name)))
             self._append(name, row)
@@ -204,15 +197,16 @@ class FieldTable:
 
 
 def _obey(row: np.void, declared: Kind) -> None:
-    """A stored field may be left out now, or no longer be ignored. Its slots stay its own."""
-    if declared >= Kind.RESERVED:
-        row["former"] = row["former"] if row["kind"] in (declared, Kind.IGNORED) else row["kind"]
+    """A stored field may have gained or lost a role that leaves it out. Its slots stay its own."""
+    was_out = row["kind"] == Kind.RESERVED
+    if declared == Kind.RESERVED:
+        row["former"] = row["former"] if was_out else row["kind"]
         row["kind"] = declared
-    elif row["kind"] == Kind.IGNORED:
-        row["kind"] = declared or row["former"]
-        if declared:
-            row["coded"] = row["doubted"] = False
-            row["clock"] = UNIX * (declared == Kind.TIMESTAMP and not row["plain"])
+    elif declared == Kind.TIMESTAMP or (was_out and declared):
+        row["kind"], row["coded"], row["doubted"] = declared, False, False
+        row["clock"] = (row["clock"] or UNIX) * (declared == Kind.TIMESTAMP and not row["plain"])
+    elif was_out:
+        row["kind"] = row["former"]
 
 
 def _stands_beside(records: Records, cell: int, other: str) -> bool:

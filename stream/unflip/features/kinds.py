@@ -29,8 +29,7 @@ class Kind(IntEnum):
     REPEATED_ID = 7  # a category, even where its values are numbers
     COUNTER = 8
     TIMESTAMP = 9
-    RESERVED = 10  # a label, the id, or a field with another such role
-    IGNORED = 11
+    RESERVED = 10  # a label, the id, ignored on request, or a field with another such role
 
 
 UNSEEN, OPEN, NUMBER, CATEGORY, TEXT, PROSE, UNIQUE, REPEATED_ID, *_ = map(int, Kind)
@@ -57,8 +56,8 @@ FIELD = np.dtype(
         ("doubted", np.bool_),  # only its name says that it is a timestamp
         ("day_first", np.bool_),
         ("has_hours", np.bool_),
-        ("plain", np.bool_),  # of format 1: never more than one reading
-        ("former", np.int8),  # its kind before it was ignored
+        ("plain", np.bool_),  # gives no calendar features or phrases, as in format 1
+        ("former", np.int8),  # its kind, were it not reserved
     ],
     align=True,
 )
@@ -78,7 +77,6 @@ _BY_ROLE = {
     "categorical": Kind.CATEGORY,
     "numeric": Kind.NUMBER,
     "time": Kind.TIMESTAMP,
-    "ignore": Kind.IGNORED,
 }
 
 

@@ -91,7 +91,7 @@ def _knee_of_tail(feature: Record) -> float:
     total = feature.total + feature.count * origin
     squares = feature.squares + origin * (total + feature.total)
     is_amount = not (feature.is_signed or feature.knee) and total > 0.0
-    is_heavy = _TAIL_FROM <= feature.count and squares > _HEAVY_TAIL * typical * total
+    is_heavy = feature.count >= _TAIL_FROM and squares > _HEAVY_TAIL * typical * total
     return typical / 2.0 if is_amount and is_heavy and feature.count <= _TAIL_UNTIL else 0.0
 
 
