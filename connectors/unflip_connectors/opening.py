@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from unflip_connectors.base import Mark, Sink, Source
+from unflip_connectors.files.compression import display_name, is_pipe
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.sink import EMPTY, FileSink
 from unflip_connectors.files.source import FileSource
-from unflip_connectors.files.streams import display_name, is_pipe
 from unflip_connectors.kafka.address import parse_address
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_records.errors import InputError

@@ -42,7 +42,7 @@ def parse_spans(data: bytes, begins: Ints, ends: Ints) -> Records:
     cells, paths = Cells.room_for(len(begins), room, text), Paths.room_for(room + 64)
     unusual = np.empty(len(begins), np.bool_)
     scan_objects(begins, scanned_ends, cells, paths, np.empty(limits.MAX_DEPTH, np.int64), unusual)
-    records = read_values(Records(names_of(paths, text.data), cells.filled()))
+    records = read_values(Records(_names(paths, text.data), cells.filled()))
     if unusual.any():
         rows = np.flatnonzero(unusual)
         return records.replaced(rows, from_objects(load(data[begins[r] : ends[r]]) for r in rows))
@@ -76,7 +76,7 @@ def is_utf8(data: bytes) -> bool:
         return False
 
 
-def names_of(paths: Paths, text: memoryview) -> list[str]:
+def _names(paths: Paths, text: memoryview) -> list[str]:
     size = paths.size[0]
     parents, begins, ends = (
         part[:size].tolist() for part in (paths.parent, paths.begin, paths.end)

@@ -61,7 +61,7 @@ class Paths(NamedTuple):
 
 
 @inlined
-def _path(paths: Paths, text: Bytes, parent: int, begin: int, end: int) -> int:
+def path_of(paths: Paths, text: Bytes, parent: int, begin: int, end: int) -> int:
     code = np.uint64(2 * parent + 4 + (begin == ITEM)) * _GOLDEN
     for at in range(begin, end):
         code = (code ^ np.uint64(byte_at(text, at))) * _FNV_PRIME
@@ -186,7 +186,7 @@ def _scan_object(cells: Cells, paths: Paths, opened: Ints, row: int, at: int, st
             if at == stop or byte_at(text, at) != COLON:
                 return _UNUSUAL
             at = _skip_space(text, at + 1, stop)
-        path = _path(paths, text, parent, begin, end)
+        path = path_of(paths, text, parent, begin, end)
         if path == _UNUSUAL or at == stop or cell == room:
             return _UNUSUAL
         if in_object and paths.last_object[path] == opened[depth]:  # the same key twice
@@ -203,7 +203,7 @@ def _scan_object(cells: Cells, paths: Paths, opened: Ints, row: int, at: int, st
                 depth, parent = depth + 1, path
                 opened[depth] = begin
                 continue
-            path, at = _path(paths, text, path, ITEM, ITEM), at + 1
+            path, at = path_of(paths, text, path, ITEM, ITEM), at + 1
         elif first == QUOTE:
             begin = at + 1
             end, at = _string(text, begin, stop)

@@ -38,3 +38,13 @@ def rest_of(source, size=50):
 def read(*paths, **options):
     with opened(*paths, **options) as source:
         return rest_of(source)
+
+
+def mutated(chance, text: bytes, alphabet: bytes) -> bytes:
+    data = bytearray(text)
+    for _ in range(chance.randint(0, 3)):
+        at = chance.randrange(len(data) + 1)
+        data[at : at + chance.randint(0, 2)] = bytes(
+            chance.choices(alphabet, k=chance.randint(0, 2))
+        )
+    return bytes(data)

@@ -80,7 +80,7 @@ THREE_CLASSES = as_csv(changed(ROWS, label=lambda row: row["id"] % 3))
             "label has 3 values: '0', '1', '2'. Name the positive class with --positive",
         ),
         ("a.csv", "x,label\n1,spam\n2,ham\n", "--positive"),
-        ("a.xlsx", b"PK\x03\x04....", "save it as CSV"),
+        ("a.xlsx", b"PK\x03\x04....", "not a zip file"),
         ("a.parquet", b"PAR1 and no more", "not a sound Parquet file"),
         ("a.arff", "@relation r\n@attribute x real\n", "no @data"),
         ("a.csv.gz", gzip.compress(as_csv(ROWS).encode())[:-200], "cannot be read to its end"),

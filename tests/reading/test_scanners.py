@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 import random
 import struct
 from contextlib import closing, suppress
@@ -14,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.logs import as_csv, as_jsonl, orders
+from tests.reading.contents import contents, mutated
 from unflip.engine.job import Job
 from unflip.options.settings import Settings
 from unflip.runtime.reading import blocks_of
@@ -23,32 +23,6 @@ from unflip_records.errors import InputError
 from unflip_records.json_lines import load, parse_messages
 from unflip_records.objects import from_objects
 from unflip_records.records import starts_of
-
-
-def contents(records):
-    """Each record as its problem, or as the field, number and text of each cell."""
-
-    def cell(at):
-        number = float(records.cells.number[at])
-        return records.fields[records.cells.field[at]], records.spelling(at) if math.isnan(
-            number
-        ) else number
-
-    starts = records.cells.starts
-    return [
-        records.problems.get(row) or [cell(at) for at in range(starts[row], starts[row + 1])]
-        for row in range(len(records))
-    ]
-
-
-def mutated(chance, text: bytes, alphabet: bytes) -> bytes:
-    data = bytearray(text)
-    for _ in range(chance.randint(0, 3)):
-        at = chance.randrange(len(data) + 1)
-        data[at : at + chance.randint(0, 2)] = bytes(
-            chance.choices(alphabet, k=chance.randint(0, 2))
-        )
-    return bytes(data)
 
 
 def test_decimals_are_those_of_float_to_the_last_bit():
@@ -118,7 +92,7 @@ def test_the_csv_scanner_agrees_with_the_csv_module(seed):
 
 def test_rows_with_line_breaks_are_split_as_the_csv_module_does(tmp_path, monkeypatch):
     monkeypatch.setattr("unflip_connectors.files.text._READ_BYTES", 61)
-    monkeypatch.setattr("unflip_connectors.files.text._SAMPLE_BYTES", 200)
+    monkeypatch.setattr("unflip_connectors.files.formats._SAMPLE_BYTES", 200)
     chance, text = random.Random(0), io.StringIO()
     rows = [
         ["a" + "".join(chance.choices('x",\n ', k=5)) + "z" for _ in range(3)] for _ in range(500)
@@ -136,6 +110,7 @@ SAMPLES = {
     "tags.jsonl": as_jsonl([{"x": n, "label": ["a", "b"][: n % 3]} for n in range(30)]),
     "a.json": json.dumps(orders(30), indent=1),
     "a.svm": "".join(f"{n % 2} 1:{n}.5 7:2\n" for n in range(30)),
+    "a.vw": "".join(f"{n % 2} 2 'e{n}|a x:{n}.5 c=d |b e f\n" for n in range(30)),
     "a.arff": "@relation r\n@attribute x real\n@attribute 'c' {0,1}\n@data\n"
     + "1.5,0\n{0 2, 1 1}\n" * 15,
 }
@@ -149,7 +124,7 @@ def test_no_bytes_crash_a_reader_and_every_event_is_accounted_for(tmp_path, name
             chance.randbytes(chance.randint(0, 60)) if trial % 10 == 0 else SAMPLES[name].encode()
         )
         for _ in range(chance.randint(0, 12)):
-            data = mutated(chance, data, b'{}[]",;:\\\n\r\x00\xff\xc3 e9.-@%#')
+            data = mutated(chance, data, b'{}[]",;:\\\n\r\x00\xff\xc3 e9.-@%#|')
         path.write_bytes(data[: chance.randint(0, len(data))] if trial % 4 == 0 else data)
         job = Job(Settings.of({"learner": "nmld" if name == "tags.jsonl" else "auto"}))
         with suppress(InputError), closing(SourceSpec((str(path),)).open()) as source:

@@ -1,20 +1,28 @@
 """ARFF files as records: dense and sparse, with labels named by Mulan's XML or MEKA's -C."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from unflip_connectors.files.libsvm import MAX_FILLED
+import numpy as np
+
 from unflip_records.errors import InputError
-from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
+from unflip_records.limits import MAX_FILLED, MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.objects import Event, from_objects
-from unflip_records.records import Problem, Records
+from unflip_records.records import Declared, Problem, Records
 
 DATA_LINE = re.compile(rb"^[ \t]*@data[^\n]*\n", re.I | re.M)
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.I)
+_ATTRIBUTE = re.compile(
+    rf"^\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{(?:{_QUOTED}|[^}}@])*+\}}|\w*)", re.I | re.M
+)
+# A quote opens only a value, and the sign in 7% opens no comment.
+_UNCOMMENTED = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%]|(?<=\d)%(?=\s*(?:,|$)))*+")
+_WEIGHT = re.compile(r"[,\s]\{\s*([^\s{}'\"]+)\s*\}[,\s]*$")
+_WORD = re.compile(rf"{_QUOTED}|[^\s,]+")
 _VALUE = re.compile(rf"(?:^|,)\s*+({_QUOTED}|[^,]*+)\s*+(?=,|$)")
 _PAIR = re.compile(rf"(?:^|,)\s*+(?:(\d{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(?=,|$)|[^,]*+)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
@@ -25,30 +33,84 @@ class Header(NamedTuple):
     omitted: dict[str, str]  # the value of each attribute that a sparse row does not name
     tags: list[str]  # the attributes that are labels of a multi-label set
     label: str
+    declared: Mapping[str, Declared] = {}
 
 
 def read_header(path: str, text: str, label: str) -> Header:
-    declared = [found.groups() for found in map(_ATTRIBUTE.match, text.splitlines()) if found]
+    declared = _ATTRIBUTE.findall("\n".join(map(_uncommented, text.splitlines())))
     if not declared:
         raise InputError(f"{path}: no @attribute lines before @data.")
     attributes = [_unquoted(name) for name, _ in declared]
     if len(set(attributes)) < len(attributes):
         raise InputError(f"{path}: two attributes have the same name. Rename one.")
+    if any(kind.lower() == "relational" for _, kind in declared):
+        raise InputError(f"{path}: a relational attribute holds many instances, and is not read.")
     tags = _tags(path, text, attributes)
     if not tags and label == "label" and label not in map(str.casefold, attributes):
         attributes[-1] = label  # by convention the class comes last
     is_narrow = len(attributes) - len(tags) <= MAX_FILLED
-    omitted = {}
+    omitted: dict[str, str] = {}
+    kinds: dict[str, Declared] = {}
     for name, (_, kind) in zip(attributes, declared, strict=True):
-        value = _unquoted(_VALUE.findall(kind.strip("{} "))[0]) if kind.startswith("{") else "0"
+        values = _nominal_values(kind) if kind.startswith("{") else []
+        value = values[0] if values else "0"
         if name not in tags and (is_narrow or value != "0" or name.casefold() == label.casefold()):
             omitted[name] = value
-    return Header(attributes, omitted, tags, label)
+        is_indicator = not is_narrow and values == ["0", "1"]  # a word, which is there or not
+        if is_indicator or kind.lower() in ("numeric", "real", "integer"):
+            kinds[name] = "number"
+        elif values:
+            kinds[name] = "category"
+    return Header(attributes, omitted, tags, label, kinds)
 
 
 def parse_rows(rows: Iterable[bytes], header: Header) -> Records:
     tags = frozenset(header.tags)
-    return from_objects(_event(row, header, tags) for row in rows)
+    weighed = [_weighed(row, header, tags) for row in rows]
+    records = from_objects(event for event, _ in weighed)
+    records.declared = dict(header.declared)
+    if any(weight != 1 for _, weight in weighed):
+        records.weights = np.array([weight for _, weight in weighed])
+    return records
+
+
+def _nominal_values(kind: str) -> list[str]:
+    listed = kind[1:-1].strip()
+    values = _VALUE.findall(listed) if "," in listed else _WORD.findall(listed)
+    return [_unquoted(value) for value in values if value.strip()]
+
+
+def _uncommented(line: str) -> str:
+    return (_UNCOMMENTED.findall(line)[0] if "%" in line else line).strip()
+
+
+def _weighed(raw: bytes, header: Header, tags: frozenset[str]) -> tuple[Event | Problem, float]:
+    if len(raw) > MAX_RECORD_BYTES:
+        return TOO_LONG, 1.0
+    row = _uncommented(raw.decode(errors="replace"))
+    found = _WEIGHT.search(row, max(row.rfind("{") - 1, 0)) if "{" in row[1:] else None
+    if found is None:
+        return _event(row, header, tags), 1.0
+    try:
+        weight = float(found[1])
+    except ValueError:
+        return _event(row, header, tags), 1.0
+    if not 0 <= weight < math.inf:
+        return Problem("malformed", f"its weight is {found[1][:40]}, and not 0 or more"), 1.0
+    return _event(row[: found.start()].rstrip(), header, tags), weight
+
+
+def _cells(row: str, width: int) -> list[str]:
+    """Commas come first, so that a value may hold a space without quotes. Weka takes either."""
+    cells = _VALUE.findall(row)
+    if "\t" in row and len(words := _WORD.findall(row)) == width:
+        return words
+    if len(cells) == width + 1 and not cells[-1]:
+        return cells[:-1]
+    if len(cells) == width and cells[-1]:
+        return cells
+    words = _WORD.findall(row)
+    return words if len(words) == width or len(cells) == 1 else cells
 
 
 def _tags(path: str, text: str, attributes: list[str]) -> list[str]:
@@ -71,12 +133,12 @@ def _tags(path: str, text: str, attributes: list[str]) -> list[str]:
     return attributes[count:] if count < 0 else attributes[:count]
 
 
-def _event(raw: bytes, header: Header, tags: frozenset[str]) -> Event | Problem:
-    if len(raw) > MAX_RECORD_BYTES:
-        return TOO_LONG
-    row, names = raw.decode(errors="replace").strip(), header.attributes
+def _event(row: str, header: Header, tags: frozenset[str]) -> Event | Problem:
+    names = header.attributes
     if row.startswith("{"):
-        pairs = _PAIR.findall(row[1:-1]) if row[1:-1].strip() else []
+        row = row.rstrip(", \t")
+        listed = row[1:-1].strip().removesuffix(",")
+        pairs = _PAIR.findall(listed) if listed else []
         if not row.endswith("}") or not all(
             index and int(index) < len(names) for index, _ in pairs
         ):
@@ -88,7 +150,7 @@ def _event(raw: bytes, header: Header, tags: frozenset[str]) -> Event | Problem:
             **{names[int(index)]: _unquoted(value) for index, value in pairs},
         }
     else:
-        cells = _VALUE.findall(row)
+        cells = _cells(row, len(names))
         if len(cells) != len(names):
             return Problem("cell_count", f"it has {len(cells)} values for {len(names)} attributes")
         values = dict(zip(names, map(_unquoted, cells), strict=True))

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unflip_connectors.files import arff, delimited, libsvm
-from unflip_connectors.files.dialect import find_dialect
+from unflip_connectors.files import arff, delimited, libsvm, vowpal
+from unflip_connectors.files.dialect import continues, find_dialect
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.splitting import Spans, split_json_values, split_lines
 from unflip_records.arrays import Ints
+from unflip_records.characters import SPACE
 from unflip_records.errors import InputError
 from unflip_records.json_lines import parse_spans
+from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.records import Records
 
 _BY_SUFFIX = {
@@ -25,9 +27,12 @@ _BY_SUFFIX = {
     ".arff": "arff",
     ".libsvm": "libsvm",
     ".svm": "libsvm",
+    ".vw": "vw",
 }
 _COMMENT = {"arff": ord("%"), "libsvm": ord("#")}
 _NO_DELIMITER = -1
+_SAMPLE_BYTES = 256 << 10  # from which the format is found
+_JSON = re.compile(r'\s*([{\[]|"\{\s*\\")')
 _NOT_LINE_BY_LINE = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\[[ \t]*\r?\n|\{[ \t]*\r?\n\s*\")")
 
 
@@ -38,9 +43,13 @@ class Format(NamedTuple):
     checkpoint format.
     """
 
-    name: str  # csv, jsonl, json, libsvm or arff
+    name: str  # csv, jsonl, json, libsvm, vw or arff
     newline: str
     details: dict[str, Any]
+
+    @property
+    def is_json(self) -> bool:
+        return self.name in ("json", "jsonl")
 
     def split(self, data: bytes, *, final: bool) -> Spans:
         if self.name == "json":
@@ -51,7 +60,10 @@ class Format(NamedTuple):
         spans = split_lines(data, ord(self.newline), delimiter, width, final)
         if self.name not in _COMMENT:
             return spans
-        kept = np.frombuffer(data, np.uint8)[spans.begins] != _COMMENT[self.name]
+        firsts = np.frombuffer(data, np.uint8)[spans.begins]
+        for row in np.flatnonzero(firsts <= SPACE).tolist():  # an indented line
+            firsts[row] = (data[spans.begins[row] : spans.ends[row]].lstrip() or b" ")[0]
+        kept = firsts != _COMMENT[self.name]
         return spans._replace(
             begins=spans.begins[kept], ends=spans.ends[kept], lines=spans.lines[kept]
         )
@@ -61,65 +73,100 @@ class Format(NamedTuple):
             return delimited.parse_rows(data, begins, ends, **self.details)
         if self.name == "libsvm":
             return libsvm.parse_lines(data, begins, ends, **self.details)
+        if self.name == "vw":
+            return vowpal.parse_lines(data, begins, ends, **self.details)
         if self.name == "arff":
             rows = (data[begin:end] for begin, end in zip(begins, ends, strict=True))
             return arff.parse_rows(rows, arff.Header(**self.details))
         return parse_spans(data, begins, ends)
 
 
-def format_name(path: str, head: bytes, options: FileOptions) -> str:
+def format_name(path: str, head: bytes, options: FileOptions, before: Format | None) -> str:
     """From the option, else from the file's name, else from its first bytes."""
-    text = decoded(head.removeprefix(codecs.BOM_UTF8)[: 1 << 16])
+    text = head[: 1 << 16].decode("utf-8-sig", "replace")
     suffixes = [suffix.lower() for suffix in PurePath(path).suffixes[-2:]]
     name = options.format or next((_BY_SUFFIX[s] for s in suffixes[::-1] if s in _BY_SUFFIX), None)
-    if name in ("json", "jsonl") or (name is None and text.lstrip().startswith(("{", "["))):
+    if name in ("json", "jsonl") or (name is None and _JSON.match(text)):
         return "json" if _NOT_LINE_BY_LINE.match(text) else "jsonl"
     if name is not None:
         return "csv" if name == "tsv" else name
     if re.search(r"^\s*@(relation|attribute)\s", text, re.I | re.M):
         return "arff"
+    if before and not before.is_json:
+        return before.name
     lines = [line for line in text.splitlines()[:20] if line.strip() and not line.startswith("#")]
-    return (
-        "libsvm"
-        if any(
-            libsvm.LINE.fullmatch(line[:4096].rsplit(" ", len(line) > 4096)[0])
-            for line in lines[:3]
-        )
-        else "csv"
-    )
+    starts = [line[:4096].rsplit(" ", len(line) > 4096)[0] for line in lines[:3]]
+    if any(map(libsvm.LINE.fullmatch, starts)):
+        return "libsvm"
+    is_table = options.delimiter or not options.has_header
+    return "vw" if starts and not is_table and all(map(vowpal.LINE.match, starts)) else "csv"
 
 
-def find_format(path: str, name: str, head: bytes, options: FileOptions) -> tuple[Format, int]:
+def sample_of(
+    path: str, name: str, head: bytes, before: Format | None, *, is_whole: bool, is_all: bool
+) -> bytes | None:
+    """The whole lines to find the format from, or None if more must come first.
+
+    `is_whole` if `head` is the whole file, and `is_all` if it is all that there is for now.
+    """
+    size = _SAMPLE_BYTES
+    if name == "arff":
+        data_line = arff.DATA_LINE.search(head)
+        size = data_line.end() if data_line else MAX_RECORD_BYTES
+    if name not in ("json", "jsonl") and not is_whole:
+        breaks = max(head.count(b"\n"), head.count(b"\r"))
+        goes_on = is_all and breaks and _goes_on(before, name, head.decode("utf-8-sig", "replace"))
+        is_enough = goes_on or (breaks > 1 and (len(head) >= size or (is_all and name != "arff")))
+        if len(head) <= MAX_RECORD_BYTES and not is_enough:
+            return None
+        if not breaks:
+            raise InputError(f"{path} line 1: {TOO_LONG.detail}.")
+    if len(head) <= size and is_whole:
+        return head
+    is_long = head.count(b"\n", 0, size) > 1
+    end = head.rfind(b"\n", 0, size) if is_long else max(head.rfind(b"\n"), head.rfind(b"\r"))
+    return head[: end + 1] or head
+
+
+def find_format(
+    path: str, name: str, head: bytes, encoding: str, options: FileOptions, before: Format | None
+) -> tuple[Format, int]:
     """The format of a file that starts with the whole lines `head`, and its header's length."""
     skipped = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
     newline = "\r" if b"\r" in head and head.count(b"\r") > 2 * head.count(b"\n") else "\n"
-    details: dict[str, Any] = {}
+    if name != "csv":
+        options.warn_if_unused(path)
+    if name in ("json", "jsonl"):
+        return Format(name, newline, {}), skipped
+    text = head[skipped:].decode(encoding, "replace")
+    if before and _goes_on(before, name, text):
+        return before, skipped
     if name == "csv":
-        if b"\0\0" in head[:4096]:
+        if "\0\0" in text[:4096]:
             raise InputError(f"{path}: this is not a text file. If it is, name its --encoding.")
         delimiter = options.delimiter or ("\t" if options.format == "tsv" else None)
-        details = find_dialect(path, decoded(head[skipped:]), options, delimiter)._asdict()
-        skipped += sum(
-            map(len, head[skipped:].splitlines(keepends=True)[: details.pop("header_lines")])
-        )
+        details = find_dialect(path, text, options, delimiter)._asdict()
+        header = head[skipped:].splitlines(keepends=True)[: details.pop("header_lines")]
+        skipped += sum(map(len, header))
     elif name == "libsvm":
-        multilabel, filled = libsvm.find_layout(decoded(head[skipped:]))
+        multilabel, filled = libsvm.find_layout(text)
         details = {"label": options.label, "multilabel": multilabel, "filled": filled}
-    elif name == "arff":
+    elif name == "vw":
+        details = vowpal.find_layout(text, options.label, options.id)
+    else:
         data_line = arff.DATA_LINE.search(head.replace(newline.encode(), b"\n") + b"\n")
         if data_line is None:
             raise InputError(f"{path}: no @data line, which every ARFF file has.")
-        details = arff.read_header(
-            path, decoded(head[skipped : data_line.start()]), options.label
-        )._asdict()
+        declarations = head[skipped : data_line.start()].decode(encoding, "replace")
+        details = arff.read_header(path, declarations, options.label)._asdict()
         skipped = min(data_line.end(), len(head))
     return Format(name, newline, details), skipped
 
 
-def decoded(text: bytes) -> str:
-    """UTF-8, or else Windows-1252, which is what spreadsheets save."""
-    try:
-        return text.decode()
-    except UnicodeDecodeError:
-        lines = text.splitlines(keepends=True)
-        return "".join(map(decoded, lines)) if len(lines) > 1 else text.decode("cp1252", "replace")
+def _goes_on(before: Format | None, name: str, text: str) -> bool:
+    """Whether a rotated log's new file has no header, as when its writer knows of no rotation."""
+    if before is None or before.name != name:
+        return False
+    if name == "csv":
+        return continues(text, before.details["delimiter"], before.details["columns"])
+    return name != "arff" or not text.lstrip().startswith(("@", "%"))

@@ -8,12 +8,11 @@ from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import COLON, POINT, SPACE, byte_at
 from unflip_records.decimals import scan_decimal
 from unflip_records.jit import compiled, inlined
-from unflip_records.limits import MAX_VALUES, TOO_WIDE
+from unflip_records.limits import MAX_FILLED, MAX_VALUES, TOO_WIDE
 from unflip_records.records import LIST_SUFFIX, Cells, Problem, Records, writable
 from unflip_records.values import read_values
 
 LINE = re.compile(r"[-+\w.,]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)+[ \t]*(#.*)?")
-MAX_FILLED = 256  # up to this many features, omitted zeros are written out
 _HASH, _COMMA, _LOWER_Q = b"#,q"
 _LABEL = -1
 _UNUSUAL = -1

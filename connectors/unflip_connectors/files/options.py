@@ -1,6 +1,9 @@
 """What a user can say about how files are read."""
 
+import logging
 from dataclasses import dataclass
+
+log = logging.getLogger("unflip")
 
 
 @dataclass(frozen=True)
@@ -14,3 +17,21 @@ class FileOptions:
     label: str = "label"  # marks the header row, and names the label where a format does not
     not_numbers: tuple[str, ...] = ()  # columns whose commas and points say nothing about decimals
     follow: bool = False
+    id: str = "id"  # names the id where a format does not
+    no_header: bool = False
+    columns: tuple[str, ...] = ()  # of a table that has no header
+    member: str | None = None  # a pattern for the files of a folder or archive, or a sheet's name
+
+    @property
+    def has_header(self) -> bool:
+        return not (self.no_header or self.columns)
+
+    def warn_if_unused(self, name: str) -> None:
+        """For a file that names its own fields. The options also serve a job's other files."""
+        if not self.has_header:
+            log.warning("%s names its own fields: --no-header and --columns are not used.", name)
+
+    def column_names(self, width: int) -> list[str]:
+        """For a table without a header: as given, else 1, 2, 3 and so on, and the label last."""
+        names = list(self.columns) or [str(number) for number in range(1, width + 1)]
+        return names if self.columns or self.label in names else [*names[:-1], self.label]

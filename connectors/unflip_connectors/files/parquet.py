@@ -1,58 +1,33 @@
 """One Parquet file, read in batches of rows."""
 
-import json
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from unflip_records.arrays import Ints
+from unflip_connectors.files.batches import BATCH_VALUES, Rows, check_names, decoding
+from unflip_connectors.files.compression import Part, seekable
 from unflip_records.blocks import Position
 from unflip_records.errors import InputError
-from unflip_records.records import Records, starts_of
-from unflip_records.tables import from_table
-
-_BATCH_VALUES = 1 << 20
-
-
-@dataclass
-class Rows:
-    """Rows that are not decoded yet."""
-
-    first: int
-    count: int
-    table: pa.RecordBatch | None = None
-
-    def __len__(self) -> int:
-        return self.count
-
-    def raw(self, row: int) -> str:
-        assert self.table is not None
-        return json.dumps(self.table.slice(row, 1).to_pylist()[0], default=str, ensure_ascii=False)
-
-    def places(self) -> dict[str, Ints]:
-        return {"row": np.arange(self.first + 1, self.first + self.count + 1)}
+from unflip_records.records import Declared, Records, starts_of
 
 
 class ParquetFile:
-    follow = False
-
-    def __init__(self, path: str) -> None:
-        self.name = path
+    def __init__(self, part: Part) -> None:
+        self.name, file = part.name, seekable(part)
         try:
             # A small buffer reads page by page, so memory does not follow the size of a row group.
-            self._file = parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
+            self._file = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+            self._declared = _pandas_categories(self._file.schema_arrow)
         except (pa.ArrowException, OSError, ValueError) as error:
-            raise InputError(f"{path}: not a sound Parquet file: {error}") from error
+            raise InputError(f"{self.name}: not a sound Parquet file: {error}") from error
         metadata, names = self._file.metadata, self._file.schema_arrow.names
-        if len(set(names)) < len(names):
-            raise InputError(f"{path}: two columns have the same name. Rename one.")
+        check_names(self.name, names)
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         self._group_starts = starts_of(sizes)
-        self._batch_rows = max(_BATCH_VALUES // max(metadata.num_columns, 32), 1)
+        self._batch_rows = max(BATCH_VALUES // max(metadata.num_columns, 32), 1)
         self._fingerprint = zlib.crc32(repr((sizes, names, metadata.serialized_size)).encode())
         self._row, self._stop = 0, sum(sizes)
         self._batches: Iterator[pa.RecordBatch] = iter(())
@@ -85,15 +60,12 @@ class ParquetFile:
         return rows
 
     def parse(self, rows: Rows) -> Records:
-        try:
-            rows.table = self._batch_with(rows.first).slice(
-                rows.first - self._batch_start, rows.count
-            )
-            return from_table(rows.table)
-        except (pa.ArrowException, OSError, StopIteration, UnicodeDecodeError) as error:
-            raise InputError(
-                f"{self.name} row {rows.first + 1}: the file is damaged: {error}"
-            ) from error
+        with decoding(self.name, rows.first):
+            batch = self._batch_with(rows.first)
+            rows.table = batch.slice(rows.first - self._batch_start, rows.count)
+            records = rows.records()
+        records.declared.update(self._declared)
+        return records
 
     def share_read(self) -> float:
         return self._row / max(int(self._group_starts[-1]), 1)
@@ -117,3 +89,9 @@ class ParquetFile:
             self._batch = next(self._batches)
             self._batch_start, self._batch_end = self._batch_end, self._batch_end + len(self._batch)
         return self._batch
+
+
+def _pandas_categories(schema: pa.Schema) -> dict[str, Declared]:
+    """Parquet keeps a dictionary only for strings. pandas notes the other categories itself."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    return {it["field_name"]: "category" for it in columns if it["pandas_type"] == "categorical"}

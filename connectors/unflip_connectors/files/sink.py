@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 
 from unflip_connectors.base import Mark
-from unflip_connectors.files.streams import STDIN, is_pipe
+from unflip_connectors.files.compression import STDIN, is_pipe
 from unflip_records.errors import InputError, RunError
 from unflip_records.limits import MAX_RECORD_BYTES
 
@@ -23,6 +23,8 @@ class FileSink:
 
     A file that is to be emptied stays as it is until there is something to put in its place.
     """
+
+    connected = True  # a file has no outages to wait out
 
     def __init__(self, path: str, mark: Mark | None = EMPTY) -> None:
         self._name = "stdout" if path == STDIN else path

@@ -1,80 +1,69 @@
-"""A file or pipe as UTF-8 bytes: decompressed, decoded, and recognisable after a restart."""
+"""A file or pipe as bytes: decompressed, and recognisable after a restart."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
+import json
 import os
+import re
 import select
-import stat
 import zlib
-from collections.abc import Callable
-from pathlib import Path
-from typing import IO, Any
+from contextlib import ExitStack
+from typing import Any
 
+from unflip_connectors.files.compression import Part, decompressed, is_pipe, open_part, reading
 from unflip_records.errors import InputError
 
-STDIN = "-"
 WAIT_SECONDS = 0.02  # for more bytes, before the caller gets to look up
+HEAD_BYTES = 256 << 10
 _FINGERPRINT_BYTES = 4096
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet. Save it as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it in: zstdcat FILE | unflip replay -",
-    b"Obj\x01": "an Avro file. Convert it to Parquet or JSON Lines",
-    b"PAR1": "Parquet, which can only be read from an uncompressed file on disk",
-}
+_NOT_TEXT = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|PAR1\x15|ARROW1\0|\xff{4}|Obj\x01")
 
 
-def display_name(path: str) -> str:
-    return "stdin" if path == STDIN else path
-
-
-def is_pipe(path: str) -> bool:
-    return path == STDIN or (Path(path).exists() and not Path(path).is_file())
+def encoding_of(head: bytes) -> str:
+    """One of Unicode's, or Windows-1252 where most bytes past ASCII are not UTF-8."""
+    text, length = codecs.utf_8_decode(head, "ignore")
+    found, sound = json.detect_encoding(head), len(text.encode())
+    return "cp1252" if found == "utf-8" and length - sound > sound - len(text) else found
 
 
 class ByteStream:
-    """Offsets count the bytes that `read` returns."""
+    """Offsets count the bytes that `read` returns, which are text in `encoding`.
 
-    def __init__(self, path: str, encoding: str | None) -> None:
-        self.name = display_name(path)
-        self.offset = 0
-        self._path, self._encoding = path, encoding
-        self._head = self._head_on_disk = b""
-        try:
-            raw = io.FileIO(os.dup(0) if path == STDIN else path)
-        except OSError as error:
-            cause = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
-            raise InputError(f"{self.name}: {cause}.") from error
-        self._file: io.BufferedReader[io.FileIO] = io.BufferedReader(raw)
+    A wide or named encoding is turned into UTF-8 here, as its line breaks may be other bytes.
+    """
+
+    def __init__(self, part: Part, encoding: str | None, content: bytes | None = None) -> None:
+        self.name, self.offset, self.head = part.name, 0, b""
+        self.encoding = "utf-8"
+        self.is_pipe = content is None and is_pipe(part.path)
+        self.is_converted = content is not None  # and `content` stands in for the file
+        self._named, self._stack = encoding, ExitStack()
+        self._known_size = part.size if content is None else len(content)
+        self._is_on_disk = not (self.is_pipe or self.is_converted or part.member)
+        self._file: Any = (
+            open_part(part, self._stack)
+            if content is None
+            else io.BufferedReader(io.BytesIO(content))
+        )
         self._reader: Any = None
-        self._is_compressed = False
         self._decoder: codecs.IncrementalDecoder | None = None
-        self.is_pipe = path == STDIN or not stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+        self._hole = 0  # NUL bytes that a writer left at the start, when its file was truncated
 
     @property
-    def is_plain(self) -> bool:
-        """Whether offsets are those of the file on disk."""
-        is_changed = self._is_compressed or self._decoder is not None
-        return self._reader is not None and not (is_changed or self.is_pipe)
+    def is_recoded(self) -> bool:
+        return self._decoder is not None
 
     def read(self, size: int) -> bytes | None:
         """Up to about `size` bytes: none at the end, and None while a pipe is quiet."""
-        try:
-            data = self._read_decoded(size)
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise InputError(f"{self.name}: cannot be read to its end: {error}.") from error
+        with reading(self.name):
+            data = self._read_first(size) if self._reader is None else self._read_bytes(size)
+            while data and self._decoder:
+                if text := self._decoder.decode(data):
+                    data = text.encode(errors="replace")
+                    break
+                data = self._read_bytes(size)
         if data:
-            self._head += data[: _FINGERPRINT_BYTES - len(self._head)]
-            if not (self.offset or self.is_pipe):
-                self._head_on_disk = os.pread(self._file.fileno(), _FINGERPRINT_BYTES, 0)
+            self.head += data[: HEAD_BYTES - len(self.head)]
             self.offset += len(data)
         return data
 
@@ -82,8 +71,9 @@ class ByteStream:
         """Go forward to `offset`, or to the end before it. Return what was read past `offset`."""
         data = b""
         while self.offset < offset:
-            if self.is_plain and len(self._head) == _FINGERPRINT_BYTES:
-                self.offset = self._file.seek(min(offset, self._size()))
+            is_plain = self._is_on_disk and self._reader is self._file and not self._decoder
+            if is_plain and len(self.head) == HEAD_BYTES:
+                self.offset = self._file.seek(min(offset + self._hole, self._size())) - self._hole
                 return b""
             if not (data := self.read(min(offset - self.offset, 1 << 20)) or b""):
                 break
@@ -91,54 +81,48 @@ class ByteStream:
 
     def fingerprint(self, offset: int) -> int:
         """A checksum of the first bytes, as far as they lie before `offset`."""
-        return zlib.crc32(self._head[:offset])
-
-    def was_truncated(self) -> bool:
-        now = os.pread(self._file.fileno(), _FINGERPRINT_BYTES, 0)
-        before, self._head_on_disk = self._head_on_disk, now
-        return self._size() < self._file.tell() or not now.startswith(before)
-
-    def was_rotated(self) -> bool:
-        """Whether another file, with something in it, has taken this one's name."""
-        try:
-            named = os.stat(self._path)  # noqa: PTH116
-        except OSError:
-            return False
-        return named.st_size > 0 and not os.path.samestat(named, os.fstat(self._file.fileno()))
+        return zlib.crc32(self.head[: min(offset, _FINGERPRINT_BYTES)])
 
     def share_read(self) -> float:
-        return 0.0 if self.is_pipe else min(self._file.tell() / max(self._size(), 1), 1.0)
+        return 0.0 if self.is_pipe else float(min(self._file.tell() / max(self._size(), 1), 1.0))
 
     def close(self) -> None:
-        self._file.raw.close()  # the buffered reader's lock may be held by a blocked read
+        self._stack.close()
 
     def _size(self) -> int:
-        return os.fstat(self._file.fileno()).st_size
+        return os.fstat(self._file.fileno()).st_size if self._is_on_disk else self._known_size
 
     def _ready(self, seconds: float) -> bool:
         return not self.is_pipe or bool(select.select([self._file], [], [], seconds)[0])
 
-    def _read_decoded(self, size: int) -> bytes | None:
-        is_first = self._reader is None
-        if is_first:
-            if not self._ready(WAIT_SECONDS):
-                return None
-            if not self._open_reader():
-                return b""
-        while True:
-            data = self._read_bytes(size, may_wait=not is_first)
-            if not data or self._decoder is None:
-                return data
-            text: str = self._decoder.decode(data)
-            if text:
-                return text.encode(errors="replace")
+    def _read_first(self, size: int) -> bytes | None:
+        if not self._ready(WAIT_SECONDS):
+            return None
+        if not self._file.peek(1):
+            return b""
+        self._reader = decompressed(self._file)
+        if not self.is_pipe and self._reader.peek(8).startswith(bytes(8)):
+            while zeros := len(ahead := self._reader.peek(1)) - len(ahead.lstrip(b"\0")):
+                self._hole += len(self._reader.read(zeros))
+        data = self._read_bytes(max(size, HEAD_BYTES), is_ready=True) or b""
+        if _NOT_TEXT.match(data):
+            raise InputError(
+                f"{self.name} is an archive, a spreadsheet or a binary table, and those cannot be "
+                "piped, followed or nested. Give the file itself."
+            )
+        encoding = self._named or encoding_of(data[:HEAD_BYTES])
+        if not self._named and encoding == "cp1252":
+            self.encoding = encoding
+        elif codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+            self._decoder = codecs.getincrementaldecoder(encoding)("replace")
+        return data
 
-    def _read_bytes(self, size: int, *, may_wait: bool) -> bytes | None:
-        if self._is_compressed:
+    def _read_bytes(self, size: int, *, is_ready: bool = False) -> bytes | None:
+        if self._reader is not self._file:
             return self._decompress(size)
         if not self.is_pipe:
-            return self._file.read(size)
-        if may_wait and not self._ready(WAIT_SECONDS):
+            return bytes(self._file.read(size))
+        if not (is_ready or self._ready(WAIT_SECONDS)):
             return None
         size = max(size, 1 << 17)  # empties the reader's buffer, which `select` cannot see
         parts = [self._file.read1(size)]
@@ -156,30 +140,3 @@ class ByteStream:
             if not data:
                 raise
         return bytes(data)
-
-    def _open_reader(self) -> bool:
-        magic = self._file.peek(8)
-        if not magic:
-            return False
-        opener = next((f for start, f in _DECOMPRESSORS.items() if magic.startswith(start)), None)
-        self._reader = opener(self._file) if opener else self._file
-        self._is_compressed = opener is not None
-        head = self._reader.peek(8)[:8]
-        for start, what in _UNREADABLE.items():
-            if head.startswith(start):
-                raise InputError(f"{self.name} is {what}.")
-        encoding = self._encoding or _wide_encoding(head)
-        if encoding and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-            self._decoder = codecs.getincrementaldecoder(encoding)("replace")
-        return True
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = [byte == 0 for byte in head[:4]]
-    if zeros in ([False, True] * 2, [True, False] * 2):
-        return "utf-16-be" if zeros[0] else "utf-16-le"
-    return None

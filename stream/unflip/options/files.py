@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from unflip.options.declaring import either, option
 from unflip_connectors.files.options import FileOptions
 
-_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "libsvm", "arff")
+_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "libsvm", "arff", "vw")
 _TABS = ("\\t", "tab")
 
 
@@ -21,6 +21,11 @@ def _check_encoding(name: str) -> None:
         "".encode(name)
     except (LookupError, TypeError):
         raise ValueError("no such text encoding.") from None
+
+
+def _check_columns(names: tuple[str, ...]) -> None:
+    if not all(names) or len(set(names)) < len(names):
+        raise ValueError("give each column a name of its own.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +44,28 @@ class Files:
     decimal: str | None = option(
         None, "CHAR", "The decimal mark: . or ,", choices=(".", ","), shown="found"
     )
+    no_header: bool = option(
+        False, None, "The table has no header. Its columns are 1, 2, 3..., and the label is last."
+    )
+    columns: tuple[str, ...] = option(
+        (), "NAMES", "Of all the columns of a table that has no header.", check=_check_columns
+    )
+    member: str | None = option(
+        None, "NAME", "The sheet to read, or the files of a folder or archive, as in '*.csv'."
+    )
     follow: bool = option(
         False, None, "Wait at the end of a file for more, as tail -F does.", commands=("run",)
     )
 
     def for_connector(self) -> FileOptions:
         delimiter = "\t" if self.delimiter in _TABS else self.delimiter
-        return FileOptions(self.format, self.encoding, delimiter, self.decimal, follow=self.follow)
+        return FileOptions(
+            self.format,
+            self.encoding,
+            delimiter,
+            self.decimal,
+            follow=self.follow,
+            no_header=self.no_header,
+            columns=self.columns,
+            member=self.member,
+        )

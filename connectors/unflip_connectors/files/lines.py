@@ -1,0 +1,55 @@
+"""Whole records of a text file that are not parsed yet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unflip_records.arrays import Ints
+from unflip_records.json_lines import is_utf8
+from unflip_records.limits import MAX_RECORD_BYTES
+from unflip_records.records import starts_of
+
+SHOWN_BYTES = 1 << 16  # of an overlong line, in the rejects file
+_REPLACEMENT = "\ufffd".encode()
+
+
+@dataclass
+class Lines:
+    data: bytes
+    begins: Ints
+    ends: Ints
+    numbers: Ints
+    encoding: str = "utf-8"
+    is_overlong: bool = False  # then `data` is only the start of one record
+    undecodable: int = 0
+
+    def __len__(self) -> int:
+        return len(self.begins)
+
+    def raw(self, row: int) -> str:
+        begin, end = self.begins[row], self.ends[row]
+        end = end if end - begin <= MAX_RECORD_BYTES else begin + SHOWN_BYTES
+        return self.data[begin:end].decode(self.encoding, "replace")
+
+    def places(self) -> dict[str, Ints]:
+        return {"line": self.numbers}
+
+    def in_utf8(self, *, is_recoded: bool) -> tuple[bytes, Ints, Ints]:
+        """The data and its spans. Stray bytes are replaced, and their records counted."""
+        data = self.data
+        is_sound = is_utf8(data) if self.encoding == "utf-8" else data.isascii()
+        if is_sound and not (is_recoded and _REPLACEMENT in data):
+            return data, self.begins, self.ends
+        given = [data[begin:end] for begin, end in zip(self.begins, self.ends, strict=True)]
+        rows = [row.decode(self.encoding, "replace").encode() for row in given]
+        self.undecodable = sum(
+            _REPLACEMENT in row and (is_recoded or row != before)
+            for row, before in zip(rows, given, strict=True)
+        )
+        starts = starts_of([len(row) + 1 for row in rows])
+        return b"\n".join(rows), starts[:-1], starts[1:] - 1
+
+
+def no_lines() -> Lines:
+    none = np.empty(0, np.int64)
+    return Lines(b"", none, none, none)

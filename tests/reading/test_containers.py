@@ -1,0 +1,282 @@
+"""Archives, spreadsheets, binary tables and folders give the clean file's records, and resume."""
+
+import gzip
+import io
+import json
+import resource
+import tarfile
+import uuid
+import zipfile
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import fastavro
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import dataset, feather, orc, parquet
+
+from tests.logs import as_csv, as_jsonl, orders, outcome, same, write
+from tests.processes import unflip
+from tests.reading.contents import contents, opened, read, rest_of
+from unflip_records.errors import InputError
+
+ROWS = orders(120)
+CSV, TABLE = as_csv(ROWS).encode(), pa.Table.from_pylist(ROWS)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def clean():
+    return read(write("clean.csv", CSV))
+
+
+def zipped(files: dict) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def tarred(files: dict) -> bytes:
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return content.getvalue()
+
+
+def written(writer, table=TABLE, **options) -> bytes:
+    content = io.BytesIO()
+    writer(table, content, **options)
+    return content.getvalue()
+
+
+def arrow_stream(table, file):
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table, max_chunksize=25)
+
+
+def avro(table, file):
+    kinds = {"int64": "long", "double": "double", "string": "string", "bool": "boolean"}
+    fields = [{"name": it.name, "type": kinds[str(it.type)]} for it in table.schema]
+    fastavro.writer(file, {"type": "record", "name": "r", "fields": fields}, table.to_pylist())
+
+
+def sheet(rows, more="") -> str:
+    def cell(place, value):
+        if isinstance(value, str):
+            return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+        kind = ' t="b"' * isinstance(value, bool)
+        return f'<c r="{place}"{kind}><v>{value + 0}</v></c>'
+
+    lines = (
+        f'<row r="{n}">{"".join(cell(f"{chr(65 + at)}{n}", it) for at, it in enumerate(row))}</row>'
+        for n, row in enumerate(rows, 1)
+    )
+    return f"<worksheet><sheetData>{''.join(lines)}{more}</sheetData></worksheet>"
+
+
+def workbook(**sheets: str) -> bytes:
+    office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+    def links(kind, targets):
+        each = (
+            f'<Relationship Id="{name}" Type="{office}/{kind}" Target="{target}"/>'
+            for name, target in targets.items()
+        )
+        return f"<Relationships>{''.join(each)}</Relationships>"
+
+    listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+    files = {
+        "[Content_Types].xml": "<Types/>",
+        "_rels/.rels": links("officeDocument", {"book": "xl/workbook.xml"}),
+        "xl/workbook.xml": f'<workbook xmlns:r="{office}"><sheets>{listed}</sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": links(
+            "worksheet", {name: f"worksheets/{name}.xml" for name in sheets}
+        ),
+    }
+    return zipped(files | {f"xl/worksheets/{name}.xml": xml for name, xml in sheets.items()})
+
+
+CELLS = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
+HALVES = {"part-9.csv": as_csv(ROWS[:70]).encode(), "part-10.jsonl": as_jsonl(ROWS[70:]).encode()}
+FRAME = pd.DataFrame(ROWS)
+FORMS = {
+    "a.zip": lambda: zipped({"a.csv": CSV, "README.txt": "About", "__MACOSX/._a.csv": "\0"}),
+    "parts.zip": lambda: zipped(HALVES),
+    "parts.tar.gz": lambda: tarred({f"./{name}": data for name, data in HALVES.items()}),
+    "parquet.zip": lambda: zipped({"a.parquet": written(parquet.write_table)}),
+    "a.csv.zst": lambda: b"".join(pa.compress(it, "zstd", True) for it in (CSV[:99], CSV[99:])),
+    "a.csv.lz4": lambda: pa.compress(CSV, "lz4", True),
+    "a.parquet.gz": lambda: gzip.compress(written(parquet.write_table)),
+    "a.feather": lambda: written(feather.write_feather, chunksize=25),
+    "a.arrows": lambda: written(arrow_stream),
+    "a.orc": lambda: written(orc.write_table),
+    "a.avro": lambda: written(avro),
+    "a.xlsx": lambda: workbook(Orders=sheet(CELLS)),
+    "titled.xlsx": lambda: workbook(About=sheet([["Hi"]]), Orders=sheet([["Orders"], [], *CELLS])),
+    **{
+        f"{orient}.json": lambda orient=orient: FRAME.to_json(orient=orient)
+        for orient in ("columns", "index", "split", "table")
+    },
+    "indented.json": lambda: FRAME.to_json(indent=2),
+    "named-index.json": lambda: FRAME.rename(index="row {}".format).to_json(),
+    "columns.json.gz": lambda: gzip.compress(FRAME.to_json().encode()),
+    "lists.json": lambda: json.dumps(FRAME.to_dict("list")),
+    "rows.json": lambda: json.dumps(CELLS),
+    "reply.json": lambda: json.dumps({"count": len(ROWS), "results": ROWS}),
+    "strings.jsonl": lambda: as_jsonl(map(json.dumps, ROWS)),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_gives_the_clean_records_from_any_position_and_in_ranges(clean, name):
+    assert read(write(name, FORMS[name]())) == clean
+    rows, position = [], None
+    while len(rows) < len(clean):
+        with opened(name) as source:
+            if position:
+                source.seek(position)
+            block = source.read(35)
+        rows += contents(block.records)
+        position = json.loads(json.dumps(block.position))
+    assert rows == clean
+    with opened(name) as driver, opened(name) as worker:
+        ranges, shares = driver.split(9, 45), []
+        for start, stop, _ in reversed(ranges):
+            worker.seek(start, stop)
+            shares.insert(0, rest_of(worker))
+    assert shares == [clean[:45], clean[45:90], clean[90:]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.zip", zipped({"train.csv": CSV, "test.csv": CSV}), "different purposes.*--member"),
+        ("a.zip", zipped({"README.md": "About"}), "no data file"),
+        ("a.zip", zipped({"a.zip": zipped({"a.csv": CSV})}), "nested"),
+        ("a.zip", zipped({"a.csv": CSV})[:-60], "cannot be read"),
+        ("a.zst", pa.compress(CSV, "zstd", True)[:-60], "cannot be read to its end"),
+        ("a.xlsx", workbook(May=sheet(CELLS), June=sheet(CELLS)), "'May', 'June'.*--member"),
+        ("a.feather", written(feather.write_feather)[:-60], "damaged"),
+        ("a.json", FRAME.to_json(orient="values"), "orient='values'.*--no-header"),
+    ],
+    ids=range(8),
+)
+def test_what_is_ambiguous_or_damaged_says_so(name, content, words):
+    with pytest.raises(InputError, match=words):
+        read(write(name, content))
+
+
+def test_member_names_a_file_or_a_sheet(clean):
+    write("a.zip", zipped({"x/train.csv": CSV, "x/test.csv": "a,label\n1,0\n"}))
+    write("a.xlsx", workbook(May=sheet(CELLS[:9]), June=sheet(CELLS)))
+    assert read("a.zip", member="train.csv") == read("a.xlsx", member="June") == clean
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.xlsx", "a.feather", "columns.json"])
+def test_what_cannot_grow_cannot_be_followed(name):
+    with (
+        pytest.raises(InputError, match="--follow"),
+        opened(write(name, FORMS[name]()), follow=True) as it,
+    ):
+        it.read(1)
+        it.read(1)
+
+
+def test_a_lone_event_with_nested_fields_is_no_table():
+    event = {"user": {"a": 1, "b": 2}, "item": {"a": 3, "b": 4}, "label": {"a": 1, "b": 0}}
+    assert len(read(write("a.json", [event]))) == 1
+
+
+def by_id(rows):
+    return sorted(map(dict, rows), key=lambda row: row["id"])
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv", "feather"])
+def test_partition_columns_come_from_the_folders(clean, format):
+    partitions = {"partitioning": ["city", "member"], "partitioning_flavor": "hive"}
+    dataset.write_dataset(TABLE, "orders", format=format, **partitions)
+    write("orders/_SUCCESS", "")
+    write("orders/.part-0.crc", b"\1\2")
+    files = sorted(Path("orders").glob("*/*/part*"))
+    assert by_id(read("orders")) == by_id(read(*files)) == by_id(clean)
+
+
+def test_a_resume_reads_the_new_parts_of_a_folder_wherever_they_sort(cli):
+    def add(day, rows):
+        Path(f"log/day={day}").mkdir(parents=True)
+        write(f"log/day={day}/topic+0+0000.json", rows)
+        return cli.json("run", "log", "--state", "state", "--listen", "off")["learned"]
+
+    assert [add(5, ROWS[:40]), add(1, ROWS[40:50]), add(9, ROWS[50:])] == [40, 50, 120]
+
+
+def test_a_table_with_a_log_of_changes_is_not_read_as_its_files():
+    Path("t/_delta_log").mkdir(parents=True)
+    with pytest.raises(InputError, match="Delta Lake"):
+        read("t")
+
+
+def test_uuids_are_read_as_people_write_them():
+    ids = [uuid.UUID(int=7**45 + n) for n in range(3)]
+    packed = pa.array([ids[0].bytes, None, ids[2].bytes], pa.binary(16))
+    parquet.write_table(pa.table({"a": packed.cast(pa.uuid()), "b": packed}), "a.parquet")
+    assert read("a.parquet") == [[("a", it), ("b", it)] for it in (str(ids[0]), "", str(ids[2]))]
+
+
+def test_a_pandas_category_of_integers_is_declared():
+    FRAME.astype({"id": "category"}).to_parquet("a.parquet")
+    with opened("a.parquet") as source:
+        assert source.read(9).records.declared == {"id": "category"}
+
+
+def test_a_folder_is_learned_like_its_table(cli):
+    Path("parts").mkdir()
+    for name, content in HALVES.items():
+        write(f"parts/{name}", content)
+    assert outcome(cli.replay("parts")) == same(cli.replay(write("a.csv", CSV)))
+
+
+def under_one_gibibyte():
+    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+
+
+def zip_of_nines(name, start, mebibytes):
+    with (
+        zipfile.ZipFile(name, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("a.csv", "w") as member,
+    ):
+        member.write(start)
+        for _ in range(mebibytes):
+            member.write(b"9" * (1 << 20))
+
+
+NINES = pa.compress(b"9" * (1 << 20), "zstd", True)
+FAR_CELL = '<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'
+BOMBS = {
+    "line.zst": lambda: pa.compress(CSV, "zstd", True) + NINES * 4000,
+    "table.json.zst": lambda: pa.compress(b'{"x":{"0":', "zstd", True) + NINES * 4000,
+    "a.parquet.zst": lambda: pa.compress(b"PAR1", "zstd", True) + NINES * 4000,
+    "far.xlsx": lambda: workbook(Orders=sheet(CELLS, FAR_CELL)),
+}
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused(name):
+    with pytest.raises(InputError, match="the limit of"):
+        read(write(name, BOMBS[name]()))
+
+
+def test_an_archive_obeys_the_limits_under_a_memory_cap():
+    zip_of_nines("a.zip", CSV, 300)
+    refusal = unflip("replay", "a.zip", status=2, preexec_fn=under_one_gibibyte)
+    assert "a.zip/a.csv line 122: the record is longer than the limit of 8 MiB" in refusal.stderr
