@@ -71,7 +71,9 @@ class SourceSpec:
             return FileSource(self.addresses, self.files)
         from unflip_connectors.kafka.source import KafkaSource
 
-        return KafkaSource(self.addresses[0], self.kafka, follow=self.stays_on_topic)
+        return KafkaSource(
+            self.addresses[0], self.kafka, follow=self.stays_on_topic, label=self.files.label
+        )
 
 
 def open_sink(

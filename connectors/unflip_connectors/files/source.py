@@ -1,7 +1,6 @@
 """Files, folders and archives in a row as one source. The last file can be followed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from unflip_connectors.base import Range, SourceStatus
@@ -16,11 +15,6 @@ from unflip_records.blocks import Block, Position
 from unflip_records.editing import with_constants
 from unflip_records.errors import InputError
 from unflip_records.objects import from_objects
-
-
-@dataclass(frozen=True)
-class FileStatus(SourceStatus):
-    gaps: int = 0
 
 
 class FileSource:
@@ -77,7 +71,7 @@ class FileSource:
     def status(self) -> SourceStatus:
         file, is_endless = self._file, self._options.follow or any(map(is_pipe, self._paths))
         gaps = file.gaps if isinstance(file, FollowedFile) else 0
-        return FileStatus(progress=None if is_endless else self._progress, gaps=gaps)
+        return SourceStatus(progress=None if is_endless else self._progress, gaps=gaps)
 
     def close(self) -> None:
         self._file.close()
