@@ -39,7 +39,7 @@ def values_and_count(path, **options):
 
 
 def test_a_late_stray_byte_is_replaced_and_counted():
-    write("a.csv", "city,label\n".encode() + "Köln,1\n".encode() * 99 + b"K\xf6ln,0\nOslo,1\n")
+    write("a.csv", b"city,label\n" + "Köln,1\n".encode() * 99 + b"K\xf6ln,0\nOslo,1\n")
     assert values_and_count("a.csv") == (["Köln"] * 99 + ["K\ufffdln", "Oslo"], 1)
 
 
