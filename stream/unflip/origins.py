@@ -1,91 +1,67 @@
 """What names an event in the outputs: its number, its id and its place in the source."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from unflip.join.ids import Id as Id
+from unflip.join.ids import Ids, read_ids
+from unflip.join.packed import Packed
+from unflip.join.places import Place, Places
 from unflip_records.arrays import Ints
 from unflip_records.blocks import Block
-from unflip_records.objects import EXACT_INTEGERS
-from unflip_records.records import Records
-from unflip_records.values import MISSING_SPELLINGS
 
-Id = str | int | None
-Origin = tuple[int, Id, dict[str, Any] | None]
+Origin = tuple[int, Id, Place | None]
+T = TypeVar("T")
 
 
 class Origins(NamedTuple):
-    """What names each row in the outputs. Ids and places are looked up only when they are used."""
+    """All but the numbers are looked up, for some rows, only when they are used."""
 
     events: Ints  # the record's number in the stream, from 1
-    ids: Callable[[Ints], list[Id]] | None
-    places: Callable[[Ints], list[dict[str, Any] | None]]
+    ids: Callable[[Ints], Ids] | None
+    places: Callable[[Ints], Places]
+    context: Callable[[Ints], Packed] | None = None  # what a reviewer is shown, if an output asks
 
     @classmethod
     def of(cls, origins: Sequence[Origin]) -> "Origins":
-        def part(index: int) -> Callable[[Ints], list[Any]]:
-            column = [origin[index] for origin in origins]
-            return lambda rows: [column[row] for row in rows.tolist()]
+        def ids(rows: Ints) -> Ids:
+            return Ids.of([origins[row][1] for row in rows.tolist()])
 
-        return cls(np.array([origin[0] for origin in origins], np.int64), part(1), part(2))
+        def places(rows: Ints) -> Places:
+            return Places.of([origins[row][2] for row in rows.tolist()])
+
+        origins, has_ids = list(origins), any(origin[1] is not None for origin in origins)
+        events = np.array([origin[0] for origin in origins], np.int64)
+        return cls(events, ids if has_ids else None, places)
 
     @classmethod
-    def of_block(cls, block: Block, first: int, id_fields: list[int]) -> "Origins":
-        def places(rows: Ints) -> list[dict[str, Any] | None]:
-            return [block.origin(row) for row in rows.tolist()]
+    def of_block(cls, block: Block, numbers: int | Ints, id_fields: list[int]) -> "Origins":
+        """`numbers` holds that of each record, or of the first."""
+        records, size = block.records, len(block.records)
+        all_ids = cache(lambda: read_ids(records, id_fields))
 
-        events = np.arange(first, first + len(block.records))
-        return cls(events, id_reader(block.records, id_fields), places)
+        def ids(rows: Ints) -> Ids:
+            if 2 * len(rows) < size:
+                return read_ids(records, id_fields, rows)
+            is_whole = np.array_equal(rows, np.arange(size))
+            return all_ids() if is_whole else all_ids().take(rows)
+
+        events = numbers if isinstance(numbers, np.ndarray) else numbers + np.arange(size)
+        return cls(events, ids if id_fields else None, lambda at: Places.of_block(block).take(at))
 
     def take(self, rows: Ints) -> "Origins":
-        ids, places = self.ids, self.places
-        return Origins(
-            self.events[rows], ids and (lambda at: ids(rows[at])), lambda at: places(rows[at])
-        )
+        def of_rows(look_up: Callable[[Ints], T]) -> Callable[[Ints], T]:
+            return lambda at: look_up(rows[at])
+
+        ids, context = self.ids and of_rows(self.ids), self.context and of_rows(self.context)
+        return Origins(self.events[rows], ids, of_rows(self.places), context)
 
     def tolist(self, *, with_places: bool) -> list[Origin]:
         rows = np.arange(len(self.events))
         nothing: list[Any] = [None] * len(rows)
-        ids, places = (
-            self.ids(rows) if self.ids else nothing,
-            self.places(rows) if with_places else nothing,
-        )
+        ids = self.ids(rows).tolist() if self.ids else nothing
+        places = self.places(rows).tolist() if with_places else nothing
         return list(zip(self.events.tolist(), ids, places, strict=True))
-
-
-def id_reader(records: Records, fields: list[int]) -> Callable[[Ints], list[Id]] | None:
-    """A whole number stays a number, unless its source wrote it as a string or as 007."""
-    if not fields:
-        return None
-    cells = records.cells_of(fields)
-    cell_of = np.full(len(records), -1)
-    cell_of[records.rows_of(cells)] = cells
-
-    def spelled(cell: int) -> Id:
-        text = records.spelling(cell) if cell >= 0 else ""
-        is_number = text.isascii() and text.isdigit() and len(text) < 40 and text[0] != "0"
-        if records.cells.quoted[cell]:
-            return text or None
-        return int(text) if is_number else None if text.lower() in MISSING_SPELLINGS else text
-
-    def ids(rows: Ints) -> list[Id]:
-        at, block = cell_of[rows], records.cells
-        if not len(cells):
-            return [None] * len(rows)
-        number, length = block.number[at], block.end[at] - block.begin[at]
-        is_plain = (at >= 0) & ~block.quoted[at] & (np.abs(number) < EXACT_INTEGERS)
-        whole = np.where(is_plain, number, 0).astype(np.int64)
-        digits = (
-            np.searchsorted(10 ** np.arange(1, 17), np.abs(whole), side="right") + 1 + (whole < 0)
-        )
-        ends_in_zero = (length == digits + 2) & (
-            block.text.take(block.end[at] - 2, mode="clip") == ord(".")
-        )  # 7.0
-        is_plain &= (whole == number) & ((length == 0) | (length == digits) | ends_in_zero)
-        found: list[Id] = whole.tolist()
-        for index in np.flatnonzero(~is_plain).tolist():
-            found[index] = spelled(at[index])
-        return found
-
-    return ids

@@ -70,6 +70,14 @@ class Predictions(NamedTuple):
         return Predictions(self.scores[rows], self.predicted[rows], self.known[rows])
 
 
+class Strays(NamedTuple):
+    """Audits and corrections whose event does not wait in the join."""
+
+    labels: Labels
+    origins: Origins
+    positions: Ints  # of each: how many rows of its lesson came before it
+
+
 class Lesson(NamedTuple):
     """Rows that are due at the learner. An event whose label is late comes twice."""
 
@@ -77,6 +85,9 @@ class Lesson(NamedTuple):
     is_first: Flags  # the event is scored for the first time
     # Takes the predictions made now, and gives each row the one made when its event first came.
     settle: Callable[[Predictions], Predictions]
+    is_known: Flags | None = None  # the event was learned before, and has more votes or a new label
+    is_revision: bool = False  # all are revised labels, which teach, and judge nothing
+    strays: Strays | None = None
 
 
 class Observation(NamedTuple):

@@ -5,13 +5,15 @@ import numpy as np
 from unflip.engine import checks
 from unflip.features.cell_loop import Content
 from unflip.features.encoder import Encoder
+from unflip.join.buffer import Arrivals
+from unflip.join.fields import check_times, read_times
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
 from unflip.steps import Labels, Step
 from unflip.targets.weights import read_weights
 from unflip.tasks.base import Task
-from unflip_records.arrays import Signs
+from unflip_records.arrays import Ints, Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
@@ -22,32 +24,37 @@ def take_in(
     task: Task,
     encoder: Encoder,
     settings: Settings,
-    first_event: int,
+    numbers: Ints,
     is_labels: bool,
     needs_label: bool,
-) -> tuple[Step, Signs]:
+) -> Arrivals:
     """The usable rows, each with its `Content`. Every other record is given a problem."""
     records = block.records
     fields = encoder.roles.fields_of(records.fields)
-    if needs_label and not (is_labels and fields["audit_label"]):
+    if needs_label and not (is_labels and (fields["audit_label"] or fields["correction_label"])):
         checks.check_label_column(block, settings)
     if is_labels and records.tabular and not fields["id"]:
         raise InputError(
-            f"{block.source}: no column {settings.id!r} to join by. Name it with {mention('id')}."
+            f"{block.source}: no column {settings.id!r} to join by. Name it with {mention('id')}, "
+            f"or with {mention('label_id')} if the events call it otherwise."
         )
+    times = read_times(records, encoder.roles) if settings.time else None
+    if times is not None and not is_labels and 1 in numbers[:1]:
+        check_times(block, times, settings)
     labels = task.target.read(records, fields)
-    weight = read_weights(records, fields["weight"])
-    origins = Origins.of_block(block, first_event, fields["id"])
+    weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
+    origins = Origins.of_block(block, numbers, fields["id"])
     content = _content(records, encoder, labels, origins, is_labels)
     if is_labels:
-        needs = f"a late label needs {settings.id!r} and {settings.label[0]!r}"
+        needs = f"a late label needs {settings.label_id or settings.id!r} and {settings.label[0]!r}"
         for row in np.flatnonzero(content).tolist():
             records.problems.setdefault(row, Problem("bad_label", needs))
     batch = encoder.encode(records, learn=not settings.frozen, wanted=content != Content.NONE)
-    batch = task.inputs(records, batch, origins.events)
-    task.target.note(records, fields, first_event)
+    if not is_labels:
+        batch = task.inputs(records, batch, origins.events)
+    task.target.note(records, fields, int(numbers[0]) if len(numbers) else 0)
     rows = np.flatnonzero(records.usable())
-    return Step(batch, labels, origins, weight).take(rows), content[rows]
+    return Arrivals(Step(batch, labels, origins, weight, times).take(rows), content[rows])
 
 
 def _content(
@@ -58,7 +65,7 @@ def _content(
     labelled = labels.labelled & records.usable()
     if origins.ids and labelled.any():
         found = np.zeros_like(content) if is_labels else encoder.content(records)
-        rows = np.flatnonzero(labelled & (found != Content.FEATURES))
-        rows = rows[np.array([id_ is not None for id_ in origins.ids(rows)], np.bool_)]
-        content[rows] = found[rows]
+        if len(rows := np.flatnonzero(labelled & (found != Content.FEATURES))):
+            rows = rows[origins.ids(rows).present]
+            content[rows] = found[rows]
     return content

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from unflip.engine import checks
 from unflip.engine.intake import take_in
 from unflip.engine.ledger import Ledger
 from unflip.engine.reporting import summary_of
 from unflip.engine.teaching import Teacher
 from unflip.features.encoder import Encoder
+from unflip.join.buffer import Arrivals
 from unflip.join.matching import Join
 from unflip.monitors.base import HeldOut
 from unflip.options.declaring import mention
@@ -22,6 +25,7 @@ from unflip.steps import Column, Lesson, Outputs
 from unflip.summary import Summary
 from unflip.targets.tag_reader import holds_sets
 from unflip.tasks.base import Task
+from unflip_records.arrays import Flags, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 
@@ -33,6 +37,7 @@ class Conditions:
     has_label_source: bool = False
     is_shared_out: bool = False  # among workers, which cannot wait for each other's labels
     with_places: bool = False  # an output names places, so events keep theirs while they wait
+    may_lack_labels: bool = False  # a table without the label's column is unlabelled events
 
 
 class NoOutputs:
@@ -61,14 +66,13 @@ class Job:
     def _begin(self, settings: Settings, model: Any = None) -> None:
         entry = TASKS[settings.kind]
         try:
-            self.model = (
-                part(entry.learners[settings.learner])(settings) if model is None else model
-            )
+            build = part(entry.learners[settings.learner])
+            self.model = build(settings) if model is None else model
         except ValueError as error:
             raise InputError(str(error)) from error
+        self.task: Task = part(entry.build)(settings, self.model)
         self.settings = settings
         self.encoder: Encoder = self.model.encoder
-        self.task: Task = part(entry.build)(settings, self.model)
         self.teacher = Teacher(self.task, self.encoder, settings, self.lock)
         self.join = Join(
             settings,
@@ -95,39 +99,53 @@ class Job:
 
     def process(self, block: Block, *, is_labels: bool = False) -> None:
         """Score, learn from or reject each record of `block`."""
+        events, labels = (None, block) if is_labels else (block, None)
+        self.process_merged(events, labels, np.full(block.size, is_labels))
+
+    def process_merged(self, events: Block | None, labels: Block | None, is_label: Flags) -> None:
+        """`is_label` says, for each record in turn, which of the two blocks it is the next of."""
+        first = self.first_event + self.ledger.events
+        sources = [
+            self._take_in(block, first + np.flatnonzero(is_label == is_labels), is_labels)
+            for block, is_labels in ((events, False), (labels, True))
+            if block is not None
+        ]
+        if self.conditions.is_shared_out:
+            self._teach(self.join.at_once(sources[0].step, self.teacher.room))
+            return
+        before = self.join.labels_taken
+        self._teach(self.join.route(sources, self.teacher.room))
+        self.ledger.outcomes["label_only"] += self.join.labels_taken - before
+
+    def _take_in(self, block: Block, numbers: Ints, is_labels: bool) -> Arrivals:
         self.unpack(block)
-        number, conditions = self.first_event + self.ledger.events, self.conditions
-        if number == 1:
-            if not conditions.has_label_source:
+        conditions = self.conditions
+        has_own_labels = not (conditions.has_label_source or conditions.may_lack_labels)
+        if self.first_event + self.ledger.events == 1:
+            if has_own_labels:
                 checks.check_label_column(block, self.settings)
+            if not conditions.has_label_source:
                 checks.check_named_columns(block, self.settings)
             if not self._is_sized_up:
                 self.size_up(block)
-        needs_label = is_labels or not conditions.has_label_source
         with self.lock:
-            step, content = take_in(
-                block, self.task, self.encoder, self.settings, number, is_labels, needs_label
-            )
+            parts = self.task, self.encoder, self.settings
+            step, content = take_in(block, *parts, numbers, is_labels, is_labels or has_own_labels)
         if conditions.is_shared_out and not content.all():
-            where = block.where(int(step.origins.events[content.argmin()]) - number)
+            where = block.where(int(step.origins.events[content.argmin()] - numbers[0]))
             raise InputError(
                 f"{where} is a late label. Its event may be on another worker, so run this job "
                 f"without {mention('workers')} and {mention('scheduler')}."
             )
         self.ledger.count(block, self.encoder.roles, self.outputs)
-        if conditions.is_shared_out:
-            self._teach(self.join.at_once(step, self.teacher.room))
-            return
-        before = self.join.labels_taken
-        self._teach(self.join.route(step, content, self.teacher.room))
-        self.ledger.outcomes["label_only"] += self.join.labels_taken - before
+        return Arrivals(step, content)
 
     def unpack(self, block: Block) -> None:
         if hasattr(self.encoder, "unpack"):
             block.records = self.encoder.unpack(block.records)
 
-    def pass_time(self, seconds: float) -> None:
-        self._teach(self.join.pass_time(seconds, self.teacher.room))
+    def pass_time(self, seconds: float, *, is_idle: bool = False) -> None:
+        self._teach(self.join.pass_time(seconds, self.teacher.room, is_idle=is_idle))
 
     def finish_pass(self) -> None:
         """The log has ended, so nothing more is worth waiting for."""
@@ -148,11 +166,16 @@ class Job:
     def _teach(self, lessons: Iterable[Lesson]) -> None:
         for lesson in lessons:
             self.teacher.teach(lesson, self.outputs)
-            self.ledger.count_rows(lesson.step.labels.labelled, lesson.is_first)
+            labelled = lesson.step.labels.labelled
+            is_new = labelled if lesson.is_known is None else labelled & ~lesson.is_known
+            self.ledger.count_rows(is_new, lesson.is_first)
 
     def summary(self, *, solve: bool) -> Summary:
         """Without `solve`, the slow figures are as they were last found."""
-        return summary_of(self, solve=solve)
+        summary = summary_of(self, solve=solve)
+        summary.update(self.join.figures())  # type: ignore[typeddict-item]
+        summary.setdefault("periods", None)
+        return summary
 
     def background_work(self) -> Callable[[], None] | None:
         """Something slow that another thread may do, to improve later summaries."""
@@ -202,6 +225,7 @@ class Job:
                 own.merge([it._merged_parts()[name] for it in parts], alignments)
         for name, monitor in self.task.monitors.items():
             monitor.merge([it.task.monitors[name] for it in parts], alignments)
+        self.join.merge([it.join for it in parts])
         self.ledger.merge([it.ledger for it in parts])
 
 

@@ -41,7 +41,7 @@ class Teacher:
         return room
 
     def teach(self, lesson: Lesson, outputs: Outputs) -> None:
-        task, (step, is_first, settle) = self._task, lesson
+        task, step, is_first = self._task, lesson.step, lesson.is_first
         if self._settings.frozen:
             step = step._replace(weight=np.zeros(step.batch.rows))
         written = np.flatnonzero(is_first & outputs.wants("predictions"))
@@ -50,7 +50,8 @@ class Teacher:
             labels, true = task.target.encode(step)
             scored = task.learner.process(step.batch, labels)
             now = self.decision.decide(scored.predictions, is_first)
-        observation = Observation(step, is_first, labels, true, settle(now), scored, self.is_repeat)
+        first, is_repeat = lesson.settle(now), self.is_repeat or lesson.is_revision
+        observation = Observation(step, is_first, labels, true, first, scored, is_repeat)
         for monitor in task.monitors.values():
             monitor.update(observation)
         if len(written):

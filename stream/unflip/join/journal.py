@@ -90,6 +90,10 @@ class Journal:
         return self._entries.values
 
     @property
+    def data(self) -> Bytes:
+        return self._data.values
+
+    @property
     def bytes(self) -> int:
         """Those in use, whether their rows have left or not."""
         return len(self) * ENTRY_BYTES + self._data.used + self._notes.used
@@ -98,7 +102,7 @@ class Journal:
         if len(self._index) <= 2 * len(self):
             self._index = np.full(1 << (2 * len(self)).bit_length(), NONE, np.int32)
             _fill_index(self.entries, self._index)
-        return Pages(self.entries, self._data.values, self._notes.values, self._index)
+        return Pages(self.entries, self.data, self._notes.values, self._index)
 
     def append(self, keys: Hashes, rows: Packed) -> Table:
         """The new entries, which are FREE until the owner queues them."""
@@ -136,7 +140,7 @@ class Journal:
         places = np.zeros(len(self) + 1, np.int32)
         np.cumsum(self.entries["queue"] != FREE, out=places[1:])
         if len(self):
-            data, notes = _slide(self.entries, self._data.values, self._notes.values, places)
+            data, notes = _slide(self.entries, self.data, self._notes.values, places)
             self._entries.cut(int(places[-1]))
             self._data.cut(data)
             self._notes.cut(notes)

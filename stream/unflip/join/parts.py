@@ -23,17 +23,21 @@ class Part(NamedTuple):
     present: Flags
 
 
-class Rows(NamedTuple):
+class Rows:
     """Rows that `joined` made, wherever they lie. One that begins at NONE has no parts."""
 
-    data: Bytes
-    begins: Ints
+    def __init__(self, data: Bytes, begins: Ints) -> None:
+        self.data, self.begins = data, begins
+        self._mask = _any_mask(data, begins)
 
     @classmethod
     def of(cls, packed: Packed) -> "Rows":
         return cls(packed.data, packed.starts[:-1])
 
     def part(self, index: int) -> Part:
+        if not self._mask >> index & 1:
+            nothing = Packed(np.empty(0, np.uint8), np.zeros(len(self.begins) + 1, np.int64))
+            return Part(nothing, np.zeros(len(self.begins), np.bool_))
         begins, lengths = np.empty((2, len(self.begins)), np.int64)
         _find_parts(self.data, self.begins, index, begins, lengths)
         return Part(Packed.of_spans(self.data, begins, lengths), begins != NONE)
@@ -47,6 +51,7 @@ def joined(parts: Sequence[Packed | Part | None]) -> Packed:
         if part is not None
     }
     lengths = np.full(next(iter(given.values())).packed.rows, _MASK_BYTES)
+    given = {index: part for index, part in given.items() if part.present.any()}
     for packed, present in given.values():
         _add_lengths(packed.starts, present, lengths)
     starts = starts_of(lengths)
@@ -83,6 +88,14 @@ def span_of(data: Bytes, row: int, index: int) -> tuple[int, int]:
         return NONE, 0
     length, at = varint_at(data, place_of(data, row, index))
     return at, length
+
+
+@compiled
+def _any_mask(data: Bytes, rows: Ints) -> int:
+    mask = 0
+    for row in rows:
+        mask |= 0 if row == NONE else mask_at(data, row)
+    return mask
 
 
 @compiled

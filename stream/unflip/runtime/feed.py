@@ -81,7 +81,7 @@ class Feed:
     def advance(self) -> float | None:
         """Give the job the next block, if one comes soon. Return the seconds that it took."""
         began = time.monotonic()
-        taken = self._next(self._job.join.is_crowded_by_labels)
+        taken = self._next(self._job.join.room_for_labels < 0)
         arrived = time.monotonic()
         if taken:
             self._job.process(taken[0], is_labels=taken[1] == LABELS)

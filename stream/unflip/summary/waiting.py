@@ -1,7 +1,39 @@
-"""What has become of events and labels that came apart."""
+"""What has become of events and labels that came apart, and the log's own time."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
+
+
+class BufferFigures(TypedDict):
+    bytes: int
+    byte_limit: int
+    evicted: int
+
+
+class ClockFigures(TypedDict):
+    time: float | None  # Unix seconds
+    start: float | None
+    out_of_order: int
+    missing: int
+    far_ahead: int
+
+
+class Period(TypedDict):
+    start: float
+    date: str
+    events: int
+    labelled: int
+    observed: dict[str, float | None] | None
+    true: dict[str, float | None] | None
+
+
+class Periods(TypedDict):
+    unit: str
+    seconds: int
+    rows: list[Period]
 
 
 class WaitingFigures(TypedDict):
     late_labels: dict[str, int]
+    label_buffer: BufferFigures
+    clock: ClockFigures | None
+    periods: NotRequired[Periods | None]

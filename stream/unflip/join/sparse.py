@@ -1,0 +1,59 @@
+"""Rows of numbered values, packed small: a value of 1 or -1 takes no room beside its number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip.join.packed import Packed, put_varint, varint_at, word_at
+from unflip_records.arrays import Floats, Ints
+from unflip_records.jit import compiled
+
+_PLUS, _MINUS, _OTHER = range(3)  # in the low two bits of a packed number
+_LONGEST = 5 + 8  # bytes of one entry
+
+
+class Sparse(NamedTuple):
+    starts: Ints  # row i has the entries starts[i] to starts[i + 1]
+    numbers: Ints  # below 2 ** 32
+    values: Floats
+
+    @classmethod
+    def unpacked(cls, packed: Packed) -> "Sparse":
+        most = len(packed.data)
+        rows = cls(np.zeros(packed.rows + 1, np.int64), np.empty(most, np.int64), np.empty(most))
+        if most:
+            _unpack(packed, rows)
+        return cls(rows.starts, rows.numbers[: rows.starts[-1]], rows.values[: rows.starts[-1]])
+
+    def packed(self) -> Packed:
+        room = Packed(np.empty(_LONGEST * len(self.numbers), np.uint8), np.zeros_like(self.starts))
+        _pack(Sparse(*map(np.ascontiguousarray, self)), room)
+        return Packed(room.data[: room.starts[-1]], room.starts)
+
+
+@compiled
+def _pack(rows: Sparse, packed: Packed) -> None:
+    at = 0
+    for row in range(len(rows.starts) - 1):
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            value = rows.values[entry]
+            kind = _PLUS if value == 1 else _MINUS if value == -1 else _OTHER
+            at = put_varint(packed.data, at, rows.numbers[entry] << 2 | kind)
+            if kind == _OTHER:
+                for shift in range(0, 64, 8):
+                    packed.data[at], at = np.float64(value).view(np.int64) >> shift, at + 1
+        packed.starts[row + 1] = at
+
+
+@compiled
+def _unpack(packed: Packed, rows: Sparse) -> None:
+    at = entry = 0
+    for row in range(len(packed.starts) - 1):
+        while at < packed.starts[row + 1]:
+            number, at = varint_at(packed.data, at)
+            rows.numbers[entry], rows.values[entry] = number >> 2, 1 - 2 * (number & _MINUS)
+            if number & _OTHER:
+                rows.values[entry] = np.int64(word_at(packed.data, at)).view(np.float64)
+                at += 8
+            entry += 1
+        rows.starts[row + 1] = entry
