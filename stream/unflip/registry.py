@@ -28,6 +28,7 @@ TASKS = {
             "unbiased": "learners.building:unbiased",
             "weighted": "learners.building:weighted",
             "plain": "learners.building:plain",
+            "outside": "learners.outside:scored",
         },
     ),
 }

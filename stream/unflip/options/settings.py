@@ -15,6 +15,7 @@ from unflip.options.monitoring import (
     injection_forms,
     parse_injection,
 )
+from unflip.options.outside import OutsideOptions
 from unflip.options.review import ReviewOptions
 from unflip.options.waiting import WaitingOptions
 from unflip.registry import TASKS
@@ -31,6 +32,7 @@ class Settings(
     DecidingOptions,
     ReviewOptions,
     ClassOptions,
+    OutsideOptions,
     LearningOptions,
     FieldOptions,
 ):
@@ -86,7 +88,8 @@ class Settings(
         if differences:
             raise InputError(
                 f"{where} was made with other settings: {'; '.join(differences)}. "
-                "Give the old ones or none, or use a new --state folder."
+                f"Give the old ones or none, or start a new {mention('state')} folder from this "
+                f"model with {mention('from')}."
             )
         forgotten = {
             name: it.default for name, it in options.items() if it.on_resume == "forgotten"
