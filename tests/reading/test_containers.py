@@ -127,6 +127,7 @@ FORMS = {
         f"{orient}.json": lambda orient=orient: FRAME.to_json(orient=orient)
         for orient in ("columns", "index", "split", "table")
     },
+    "remarks.json": lambda: '// Orders\n{"by":"Ann",' + FRAME.to_json()[1:],
     "indented.json": lambda: FRAME.to_json(indent=2),
     "named-index.json": lambda: FRAME.rename(index="row {}".format).to_json(),
     "columns.json.gz": lambda: gzip.compress(FRAME.to_json().encode()),
@@ -168,8 +169,9 @@ def test_each_form_gives_the_clean_records_from_any_position_and_in_ranges(clean
         ("a.xlsx", workbook(May=sheet(CELLS), June=sheet(CELLS)), "'May', 'June'.*--member"),
         ("a.feather", written(feather.write_feather)[:-60], "damaged"),
         ("a.json", FRAME.to_json(orient="values"), "orient='values'.*--no-header"),
+        ("a.json", f"{FRAME.to_json()}\n" * 2, "a whole table on each line"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_is_ambiguous_or_damaged_says_so(name, content, words):
     with pytest.raises(InputError, match=words):

@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from unflip_connectors.files.options import FileOptions
 from unflip_records.errors import InputError
 
 MAX_TABLE_BYTES = 32 << 20  # parsing takes up to 25 times as much
-_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*\[)")
+_START = re.compile(rb"(\xef\xbb\xbf)?\s*((//|```).*\s*)*(\{|\[\s*\[)")
+_REMARK = re.compile(r"^(//|```).*", re.M)
 _SECOND_VALUE = re.compile(rb"[\]}][ \t]*[\r\n]\s*[\[{]")
 _PANDAS = re.compile(rb'\W*(columns"\s*:\s*\[|schema"\s*:\s*\{\s*"fields|[^"]*"\s*:\s*\{\s*"\d+")')
 _INDEX = re.compile(r"-?\d[\d:.TZ +-]*")
@@ -31,10 +34,24 @@ def refuse_if_table(name: str, head: bytes) -> None:
         )
 
 
+def refuse_if_tables(name: str, head: bytes, label: str) -> None:
+    """For a file of many values, whose first may be a table."""
+    with suppress(json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+        value = json.loads(head.partition(b"\n")[0]) if _PANDAS.match(head, 0, 4096) else None
+        is_table = isinstance(value, dict) and (
+            _is_split(value) or len(_index_of(value, label)) >= _MANY
+        )
+        if is_table:
+            raise InputError(
+                f"{name} holds a whole table on each line, as from calling to_json() on each "
+                "part. Save them with to_json(orient='records', lines=True)."
+            )
+
+
 def as_lines(name: str, text: str, options: FileOptions) -> bytes | None:
     """The table's rows as JSON Lines, without pandas' index. None if this is no table."""
     try:
-        value = json.loads(text.removeprefix("\ufeff"))
+        value = json.loads(_REMARK.sub("", text.removeprefix("\ufeff")))
     except (ValueError, RecursionError):
         return None
     rows = (
@@ -50,25 +67,41 @@ def as_lines(name: str, text: str, options: FileOptions) -> bytes | None:
     return bytes(lines)
 
 
-def _rows(value: dict[str, Any], label: str) -> Rows | None:
-    def has_label(names: Iterable[str]) -> bool:
-        return any(label.casefold().split(".")[0] == name.casefold() for name in names)
+def _has(label: str, names: Iterable[str]) -> bool:
+    return any(label.casefold().split(".")[0] == name.casefold() for name in names)
 
+
+def _is_split(value: dict[str, Any]) -> bool:
+    return isinstance(value.get("columns"), list) and _all_are(list, value.get("data"))
+
+
+def _index_of(value: dict[str, Any], label: str) -> list[str]:
+    """The rows' keys, if `value` maps each column to its cells by row."""
+    columns = {name: it for name, it in value.items() if isinstance(it, dict)}
+    keys = list(dict.fromkeys(key for column in columns.values() for key in column))
+    is_even = len(columns) > 1 and all(2 * len(it) > len(keys) for it in columns.values())
+    if not is_even or _has(label, keys):
+        return []
+    is_labelled = _has(label, columns) and len(keys) >= _MANY
+    return keys if is_labelled or (len(columns) == len(value) and _is_index(keys)) else []
+
+
+def _rows(value: dict[str, Any], label: str) -> Rows | None:
+    has_label = partial(_has, label)
     items, data = list(value.values()), value.get("data")
-    if isinstance(value.get("columns"), list) and _all_are(list, data):  # orient="split"
+    if _is_split(value):
         return _named(value["columns"], value["data"])
     if isinstance(value.get("schema"), dict) and _all_are(dict, data):  # orient="table"
         is_index = value["schema"].get("primaryKey") == ["index"]
         return (
             {k: v for k, v in row.items() if k != "index" or not is_index} for row in value["data"]
         )
-    if _all_are(dict, items) and all(item.keys() == items[0].keys() for item in items):
-        inner = list(items[0])
-        if not has_label(inner) and (
-            _is_index(inner) or (has_label(value) and len(inner) >= _MANY)
-        ):
-            return ({name: column[key] for name, column in value.items()} for key in inner)
-        if _is_index(list(value)) or (has_label(inner) and len(items) > 2):  # orient="index"
+    if index := _index_of(value, label):  # orient="columns", the default
+        columns = {name: it for name, it in value.items() if isinstance(it, dict)}
+        return ({name: it[key] for name, it in columns.items() if key in it} for key in index)
+    if _all_are(dict, items):  # orient="index"
+        is_labelled = len(items) > 2 and all(map(has_label, items))
+        if is_labelled or _is_index(list(value)):
             return items
     lengths = {len(item) for item in items} if _all_are(list, items) else set()
     if len(items) > 1 and len(lengths) == 1 and has_label(value) and min(lengths) >= _MANY:

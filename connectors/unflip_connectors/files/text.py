@@ -186,6 +186,8 @@ class TextFile(Generic[Stream]):
                 self.name, head.decode(encoding, "replace"), self._options
             ):
                 return self._convert(rows)
+        elif name == "jsonl":
+            layouts.refuse_if_tables(self.name, head, self._options.label)
         sample = sample_of(
             self.name, name, head, self._before, is_whole=self._at_end, is_all=is_all
         )
