@@ -1,36 +1,72 @@
+# unflip judges itself once, for its page and for these rules: see "The verdict" in docs/metrics.md.
+# A rule only says how long a finding must last, and how much it matters.
 groups:
   - name: unflip-model
     rules:
-      # Multi-label jobs have no estimated basis, so they are judged on what is observed.
+      # One figure for each job. Label sets have no estimated accuracy.
       - record: unflip:main_quality
         expr: >-
           unflip_quality{basis="estimated", metric="accuracy"}
-          or unflip_quality{basis="observed", metric="average_precision"}
+          or ignoring(basis, metric) unflip_quality{basis="observed", metric="average_precision"}
 
-      - alert: UnflipQualityDrop
-        expr: >-
-          unflip:main_quality{scope="stream"}
-          - ignoring(scope) avg_over_time(unflip:main_quality{scope="window"}[5m]) > 0.05
+      - alert: UnflipNoSkill
+        expr: unflip_finding{finding="no_skill"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Recent {{ $labels.metric }} is {{ $value | humanizePercentage }} below the whole stream's."
+          summary: Recent predictions are no better than a guess that ignores the features.
+
+      - alert: UnflipLowRecall
+        expr: unflip_finding{finding="low_recall"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The model finds under a tenth of the positives.
+
+      - alert: UnflipBelowTrivial
+        expr: unflip_finding{finding="below_trivial"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Recent accuracy is below that of always guessing the commoner class.
+
+      - alert: UnflipQualityDrop
+        expr: unflip_finding{finding="quality_drop"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Recent quality is over 5 points below the whole stream's.
 
       - alert: UnflipDrift
-        expr: unflip_drift_active == 1
+        expr: unflip_finding{finding="drift"} == 1
         labels: {severity: info}
         annotations:
-          summary: "Drift alarm on {{ $labels.signal }}."
+          summary: A drift alarm was raised. The dashboard lists it.
 
       - alert: UnflipRatesNotIdentified
-        expr: unflip_noise_identified == 0
+        expr: unflip_finding{finding="not_identified"} == 1
         for: 1h
         labels: {severity: info}
         annotations:
           summary: The data cannot identify the flip rates. Audit a small random share of events.
 
+      - alert: UnflipUncertain
+        expr: unflip_finding{finding="uncertain"} == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The interval of the leading metric is over 20 points wide. More audits would narrow it.
+
+      - alert: UnflipPoorLabellers
+        expr: unflip_finding{finding="poor_labellers"} == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A labeller is guessing, inverting or getting worse.
+
   - name: unflip-stream
     rules:
+      # A target that has vanished from service discovery has no `up` to be 0.
       - alert: UnflipDown
         expr: up{job="unflip"} == 0 or absent(up{job="unflip"})
         for: 2m
@@ -39,54 +75,69 @@ groups:
           summary: unflip does not answer.
 
       - alert: UnflipSourceDown
-        expr: unflip_source_up == 0
+        expr: unflip_finding{finding="source_down"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The source is disconnected.
 
-      - alert: UnflipStalled
-        expr: unflip_snapshot_age_seconds > 300
+      - alert: UnflipOutputDown
+        expr: unflip_finding{finding="output_down"} == 1
+        for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The learner has not reported for {{ $value | humanizeDuration }}."
+          summary: An output cannot be written.
 
-      # A backlog that is being worked off needs nobody.
-      - alert: UnflipLag
-        expr: unflip_lag_events > 10000 and delta(unflip_lag_events[5m]) >= 0
-        for: 10m
-        labels: {severity: warning}
+      - alert: UnflipStalled
+        expr: unflip_finding{finding="stalled"} == 1
+        for: 4m
+        labels: {severity: critical}
         annotations:
-          summary: "The learner is {{ $value | humanize }} records behind and not catching up."
-
-      # `for` outlasts the range, since a resume from a checkpoint distorts rates for that long.
-      - alert: UnflipRejects
-        expr: >-
-          rate(unflip_events_total{outcome="rejected"}[5m])
-          / ignoring(outcome) rate(unflip_read_events_total[5m]) > 0.05
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $value | humanizePercentage }} of records are rejected."
+          summary: The learner has stopped reporting.
 
       - alert: UnflipRejectingEverything
-        expr: unflip_rejecting == 1
+        expr: unflip_finding{finding="rejecting"} == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Nearly every record is rejected. Has the producer's format changed?
+          summary: "Nearly every record is rejected. Has the producer's format changed?"
 
-      - alert: UnflipLostOffsets
-        expr: >-
-          unflip_lost_offsets_total > 0
-          unless unflip_lost_offsets_total == unflip_lost_offsets_total offset 1h
+      - alert: UnflipSilent
+        expr: unflip_finding{finding="silent"} == 1
+        for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Records were deleted from the topic before they were read.
+          summary: The source is connected, but no record comes.
 
-      # Also fires if there has never been a checkpoint. A quiet topic has nothing to save.
+      - alert: UnflipNoLabels
+        expr: unflip_finding{finding="no_labels"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Records come, but no label does.
+
+      - alert: UnflipLag
+        expr: unflip_finding{finding="behind"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The learner is far behind its source, and not catching up.
+
+      - alert: UnflipRejects
+        expr: unflip_finding{finding="rejects"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of recent records are rejected.
+
+      - alert: UnflipLostOffsets
+        expr: unflip_finding{finding="lost_records"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Records were deleted before they were read.
+
       - alert: UnflipStaleCheckpoint
-        expr: increase(unflip_read_events_total[15m]) > 0 unless unflip_checkpoint_age_seconds < 900
+        expr: unflip_finding{finding="unsaved"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:

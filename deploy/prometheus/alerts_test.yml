@@ -1,136 +1,190 @@
 # promtool test rules deploy/prometheus/alerts_test.yml
-# Each test has an instance that must fire and one that must not.
 rule_files: [alerts.yml]
 
 tests:
-  - name: a lasting drop in quality fires for either task, and a short dip does not
+  - name: a target that fails fires, and one that answers does not
     interval: 1m
     input_series:
-      - series: unflip_quality{instance="binary", scope="stream", basis="estimated", metric="accuracy"}
-        values: 0.9x40
-      - series: unflip_quality{instance="binary", scope="window", basis="estimated", metric="accuracy"}
-        values: 0.9x10 0.8x30
-      - series: unflip_quality{instance="tags", scope="stream", basis="observed", metric="average_precision"}
-        values: 0.7x40
-      - series: unflip_quality{instance="tags", scope="window", basis="observed", metric="average_precision"}
-        values: 0.7x10 0.5x30
-      - series: unflip_quality{instance="dip", scope="stream", basis="estimated", metric="accuracy"}
-        values: 0.9x40
-      - series: unflip_quality{instance="dip", scope="window", basis="estimated", metric="accuracy"}
-        values: 0.9x25 0.6x2 0.9x11
-    alert_rule_test:
-      - alertname: UnflipQualityDrop
-        eval_time: 30m
-        exp_alerts:
-          - exp_labels: {instance: binary, basis: estimated, metric: accuracy, severity: warning}
-            exp_annotations: {summary: Recent accuracy is 10% below the whole stream's.}
-          - exp_labels: {instance: tags, basis: observed, metric: average_precision, severity: warning}
-            exp_annotations: {summary: Recent average_precision is 20% below the whole stream's.}
-
-  - name: growing lag fires, and a backlog that shrinks does not
-    interval: 1m
-    input_series:
-      - {series: 'unflip_lag_events{instance="slow"}', values: 0+5000x30}
-      - {series: 'unflip_lag_events{instance="catching-up"}', values: 900000-5000x30}
-      - {series: 'unflip_lag_events{instance="level"}', values: 200x30}
-    alert_rule_test:
-      - alertname: UnflipLag
-        eval_time: 20m
-        exp_alerts:
-          - exp_labels: {instance: slow, severity: warning}
-            exp_annotations: {summary: The learner is 100k records behind and not catching up.}
-
-  - name: a large share of rejects fires, and old rejects do not after a resume
-    interval: 1m
-    input_series:
-      - {series: 'unflip_read_events_total{instance="broken"}', values: 0+1000x30}
-      - {series: 'unflip_events_total{instance="broken", outcome="rejected"}', values: 0+200x30}
-      - {series: 'unflip_read_events_total{instance="resumed"}', values: 100000+1000x17 110000+1000x12}
-      - {series: 'unflip_events_total{instance="resumed", outcome="rejected"}', values: 50000+1x17 50010+1x12}
-    alert_rule_test:
-      - alertname: UnflipRejects
-        eval_time: 20m
-        exp_alerts:
-          - exp_labels: {instance: broken, severity: warning}
-            exp_annotations: {summary: 20% of records are rejected.}
-
-  - name: unsaved events fire, and an old checkpoint on a quiet topic does not
-    interval: 1m
-    input_series:
-      - {series: 'unflip_read_events_total{instance="stale"}', values: 0+1000x30}
-      - {series: 'unflip_checkpoint_age_seconds{instance="stale"}', values: 0+60x30}
-      - {series: 'unflip_read_events_total{instance="never"}', values: 0+1000x30}
-      - {series: 'unflip_read_events_total{instance="saved"}', values: 0+1000x30}
-      - {series: 'unflip_checkpoint_age_seconds{instance="saved"}', values: 20x30}
-      - {series: 'unflip_read_events_total{instance="quiet"}', values: 1000x30}
-      - {series: 'unflip_checkpoint_age_seconds{instance="quiet"}', values: 0+60x30}
-    alert_rule_test:
-      - alertname: UnflipStaleCheckpoint
-        eval_time: 25m
-        exp_alerts:
-          - exp_labels: {instance: stale, severity: warning}
-            exp_annotations: &unsaved
-              summary: Events are being read, but no checkpoint was written for 15 minutes.
-          - exp_labels: {instance: never, severity: warning}
-            exp_annotations: *unsaved
-
-  - name: lost offsets fire for an hour, also when they were lost before the first scrape
-    interval: 1m
-    input_series:
-      - {series: 'unflip_lost_offsets_total{instance="at-start"}', values: 500x90}
-      - {series: 'unflip_lost_offsets_total{instance="none"}', values: 0x90}
-    alert_rule_test:
-      - alertname: UnflipLostOffsets
-        eval_time: 5m
-        exp_alerts:
-          - exp_labels: {instance: at-start, severity: warning}
-            exp_annotations: {summary: Records were deleted from the topic before they were read.}
-      - {alertname: UnflipLostOffsets, eval_time: 70m, exp_alerts: []}
-
-  - name: each flag raises its alert
-    interval: 1m
-    input_series:
-      - {series: 'up{job="unflip", instance="ill"}', values: 0x70}
-      - {series: 'up{job="unflip", instance="well"}', values: 1x70}
-      - {series: 'unflip_source_up{instance="ill"}', values: 0x70}
-      - {series: 'unflip_source_up{instance="well"}', values: 1x70}
-      - {series: 'unflip_snapshot_age_seconds{instance="ill"}', values: 0+60x70}
-      - {series: 'unflip_snapshot_age_seconds{instance="well"}', values: 1x70}
-      - {series: 'unflip_rejecting{instance="ill"}', values: 1x70}
-      - {series: 'unflip_rejecting{instance="well"}', values: 0x70}
-      - {series: 'unflip_drift_active{instance="ill", signal="rho_pos"}', values: 1x70}
-      - {series: 'unflip_drift_active{instance="well", signal="rho_pos"}', values: 0x70}
-      - {series: 'unflip_noise_identified{instance="ill"}', values: 0x70}
-      - {series: 'unflip_noise_identified{instance="well"}', values: 0x10 1x59}
+      - {series: 'up{job="unflip", instance="ill"}', values: 0x10}
+      - {series: 'up{job="unflip", instance="well"}', values: 1x10}
     alert_rule_test:
       - alertname: UnflipDown
         eval_time: 10m
         exp_alerts:
           - exp_labels: {job: unflip, instance: ill, severity: critical}
             exp_annotations: {summary: unflip does not answer.}
-      - alertname: UnflipSourceDown
+
+  - name: a target that vanishes fires
+    interval: 1m
+    input_series:
+      - {series: 'up{job="unflip", instance="gone"}', values: 1x5 stale}
+    alert_rule_test:
+      - {alertname: UnflipDown, eval_time: 5m, exp_alerts: []}
+      - alertname: UnflipDown
         eval_time: 10m
         exp_alerts:
-          - exp_labels: {instance: ill, severity: critical}
-            exp_annotations: {summary: The source is disconnected.}
-      - alertname: UnflipStalled
-        eval_time: 10m
+          - exp_labels: {job: unflip, severity: critical}
+            exp_annotations: {summary: unflip does not answer.}
+
+  - name: each job has one main quality
+    interval: 1m
+    input_series:
+      - {series: 'unflip_quality{instance="binary", basis="estimated", metric="accuracy"}', values: 0.9x1}
+      - {series: 'unflip_quality{instance="binary", basis="observed", metric="average_precision"}', values: 0.5x1}
+      - {series: 'unflip_quality{instance="tags", basis="observed", metric="average_precision"}', values: 0.7x1}
+    promql_expr_test:
+      - expr: sum by (instance) (unflip:main_quality)
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{instance="binary"}', value: 0.9}
+          - {labels: '{instance="tags"}', value: 0.7}
+
+  # Each finding lasts for one model. For the other it is too brief, or absent where any would fire.
+  - name: a finding that lasts fires its alert
+    interval: 1m
+    input_series:
+      - {series: 'unflip_finding{model="ill", finding="no_skill"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="no_skill"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="low_recall"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="low_recall"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="below_trivial"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="below_trivial"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="quality_drop"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="quality_drop"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="drift"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="drift"}', values: 0x70}
+      - {series: 'unflip_finding{model="ill", finding="not_identified"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="not_identified"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="uncertain"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="uncertain"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="poor_labellers"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="poor_labellers"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="source_down"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="source_down"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="output_down"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="output_down"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="stalled"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="stalled"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="rejecting"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="rejecting"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="silent"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="silent"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="no_labels"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="no_labels"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="behind"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="behind"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="rejects"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="rejects"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="lost_records"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="lost_records"}', values: 0x70}
+      - {series: 'unflip_finding{model="ill", finding="unsaved"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="unsaved"}', values: 0x69 1}
+    alert_rule_test:
+      - alertname: UnflipNoSkill
+        eval_time: 70m
         exp_alerts:
-          - exp_labels: {instance: ill, severity: critical}
-            exp_annotations: {summary: The learner has not reported for 10m 0s.}
-      - alertname: UnflipRejectingEverything
-        eval_time: 10m
+          - exp_labels: {model: ill, finding: no_skill, severity: warning}
+            exp_annotations:
+              summary: Recent predictions are no better than a guess that ignores the features.
+      - alertname: UnflipLowRecall
+        eval_time: 70m
         exp_alerts:
-          - exp_labels: {instance: ill, severity: critical}
-            exp_annotations: {summary: "Nearly every record is rejected. Has the producer's format changed?"}
+          - exp_labels: {model: ill, finding: low_recall, severity: warning}
+            exp_annotations:
+              summary: The model finds under a tenth of the positives.
+      - alertname: UnflipBelowTrivial
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: below_trivial, severity: warning}
+            exp_annotations:
+              summary: Recent accuracy is below that of always guessing the commoner class.
+      - alertname: UnflipQualityDrop
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: quality_drop, severity: warning}
+            exp_annotations:
+              summary: Recent quality is over 5 points below the whole stream's.
       - alertname: UnflipDrift
-        eval_time: 10m
+        eval_time: 70m
         exp_alerts:
-          - exp_labels: {instance: ill, signal: rho_pos, severity: info}
-            exp_annotations: {summary: Drift alarm on rho_pos.}
+          - exp_labels: {model: ill, finding: drift, severity: info}
+            exp_annotations:
+              summary: A drift alarm was raised. The dashboard lists it.
       - alertname: UnflipRatesNotIdentified
-        eval_time: 65m
+        eval_time: 70m
         exp_alerts:
-          - exp_labels: {instance: ill, severity: info}
+          - exp_labels: {model: ill, finding: not_identified, severity: info}
             exp_annotations:
               summary: The data cannot identify the flip rates. Audit a small random share of events.
+      - alertname: UnflipUncertain
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: uncertain, severity: info}
+            exp_annotations:
+              summary: The interval of the leading metric is over 20 points wide. More audits would narrow it.
+      - alertname: UnflipPoorLabellers
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: poor_labellers, severity: info}
+            exp_annotations:
+              summary: A labeller is guessing, inverting or getting worse.
+      - alertname: UnflipSourceDown
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: source_down, severity: critical}
+            exp_annotations:
+              summary: The source is disconnected.
+      - alertname: UnflipOutputDown
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: output_down, severity: critical}
+            exp_annotations:
+              summary: An output cannot be written.
+      - alertname: UnflipStalled
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: stalled, severity: critical}
+            exp_annotations:
+              summary: The learner has stopped reporting.
+      - alertname: UnflipRejectingEverything
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: rejecting, severity: critical}
+            exp_annotations:
+              summary: "Nearly every record is rejected. Has the producer's format changed?"
+      - alertname: UnflipSilent
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: silent, severity: warning}
+            exp_annotations:
+              summary: The source is connected, but no record comes.
+      - alertname: UnflipNoLabels
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: no_labels, severity: warning}
+            exp_annotations:
+              summary: Records come, but no label does.
+      - alertname: UnflipLag
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: behind, severity: warning}
+            exp_annotations:
+              summary: The learner is far behind its source, and not catching up.
+      - alertname: UnflipRejects
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: rejects, severity: warning}
+            exp_annotations:
+              summary: Over 5% of recent records are rejected.
+      - alertname: UnflipLostOffsets
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: lost_records, severity: warning}
+            exp_annotations:
+              summary: Records were deleted before they were read.
+      - alertname: UnflipStaleCheckpoint
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: unsaved, severity: warning}
+            exp_annotations:
+              summary: Events are being read, but no checkpoint was written for 15 minutes.

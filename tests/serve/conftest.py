@@ -16,18 +16,25 @@ OFFLINE_FLAGS = [
 ]
 
 
-def sign_of_x(events):
+def sign_of_x(events, reasons):
+    """A model that knows one field."""
     for number, event in enumerate(events, start=1):
-        if "x" not in event:
-            raise ValueError(f"event {number}: no x.")
-    return [{"prediction": event["x"] > 0} for event in events]
+        if isinstance(event.get("x"), str):
+            raise ValueError(f"event {number}: x is no number.")
+    explained = {"reasons": reasons} if reasons else {}
+    return SimpleNamespace(
+        predictions=[{"prediction": event.get("x", 0) > 0, **explained} for event in events],
+        known=[int("x" in event) for event in events],
+        unknown=[[name for name in event if name != "x"] for event in events],
+        learned=9_900,
+    )
 
 
 @pytest.fixture
 def site():
     """A server at `site.url`, which shows whatever a test puts in `site.snapshot`."""
     site = SimpleNamespace(snapshot=snapshot_of(binary_summary()), predict=sign_of_x)
-    with serving("127.0.0.1", 0, lambda: site.snapshot, lambda events: site.predict(events)) as url:
+    with serving("127.0.0.1", 0, lambda: site.snapshot, lambda *asked: site.predict(*asked)) as url:
         site.url = url
         yield site
 
@@ -43,7 +50,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A browser tab. The test fails if anything is left in `page.errors`."""
-    page = browser.new_page()
+    page = browser.new_page(has_touch=True)
     page.errors = []
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     page.on("dialog", lambda dialog: page.errors.append(f"dialog: {dialog.message}"))

@@ -1,20 +1,33 @@
 """Snapshots with known figures, in the shape that docs/summary.md describes."""
 
 import time
+from dataclasses import replace
 
 from unflip.runtime.history import History
-from unflip.runtime.snapshot import Health, Snapshot
+from unflip.runtime.snapshot import Activity, Health, Snapshot
 
 MARKUP = '</script><img src=x onerror="alert(1)"><b>&amp;\\\n<!--'
+LONG_ID = 1234567890123456789
+SECRET = "4111 1111"  # in every event's contents, and nowhere else
+
+
+def event_row(**changes):
+    row = {"event": 17, "id": LONG_ID, "source": "mail.csv", "line": 18}
+    return row | {"record": {"size": 0.25, "text": f"pay to {SECRET}"}} | changes
 
 
 def binary_summary(**changes):
-    observed = {"accuracy": 0.7, "am": 0.69, "precision": None, "auc": 0.75, "log_loss": 0.6}
+    observed = {"accuracy": 0.7, "am": 0.69, "precision": None, "recall": 0.6, "auc": 0.75}
     metrics = {"observed": observed, "estimated": {**observed, "accuracy": 0.9}, "true": None}
     recent = {**metrics, "estimated": {**observed, "accuracy": 0.91}}
+    trivial = {"accuracy": 0.6, "positive_share": 0.4, "beaten": True}
+    suspect = {"label": True, "correction": False, "class": "spam", "correction_class": "ham"}
+    reject = {"where": "log line 4", "reason": "not_finite", "detail": f"x is '{SECRET}'"}
     summary = {
         "task": "binary",
         "learner": "auto",
+        "frozen": False,
+        "passes": 1,
         "events": 10_000,
         "learned": 9_900,
         "unlabelled": 60,
@@ -27,7 +40,8 @@ def binary_summary(**changes):
             "label_only": 30,
         },
         "rejected_by_reason": {"malformed": 5, "not_finite": 2, "bad_label": 0},
-        "recent_rejects": [{"where": "log line 4", "reason": "not_finite", "detail": "x is 'inf'"}],
+        "recent_rejects": [reject | {"id": LONG_ID + 1, "record": f"4,{SECRET}"}],
+        "basis": "audits",
         "noise": {
             "source": "estimated",
             "rho_pos": 0.3,
@@ -37,17 +51,39 @@ def binary_summary(**changes):
             "identified": True,
             "audits": 12,
         },
+        "audits": {
+            **dict.fromkeys(["expired", "unmatched", "repeated", "corrections", "forgotten"], 0),
+            "used": 12,
+            "queued": 13,
+            "answered": 12,
+            "waiting": 1,
+            "to_halve": 480,
+            "assumption": "holds",
+            "queue": [event_row(label="spam", prediction=False, chance=0.2) | {"class": "ham"}],
+        },
         "metrics": {**metrics, "test": None},
         "intervals": {"accuracy": [0.88, 0.92], "precision": None},
-        "window": {"events": 2000, "metrics": recent, "intervals": {"accuracy": [0.87, 0.95]}},
+        "trivial": trivial,
+        "window": {
+            "events": 2000,
+            "metrics": recent,
+            "intervals": {"accuracy": [0.87, 0.95]},
+            "trivial": trivial,
+        },
+        "thresholds": [
+            {"threshold": 0.25, "flagged": 0.5, "precision": 0.7, "recall": 0.95},
+            {"threshold": 0.75, "flagged": 0.3, "precision": 0.97, "recall": 0.65},
+        ],
+        "decision": {"threshold": 0.5, "flag_share": None, "utility": "accuracy"},
         "regret": {"bound": None, "certificate": 99.0, "window": 4.0, "exact": None},
         "regret_per_event": {"bound": None, "certificate": 0.01, "window": 0.002, "exact": None},
         "drift": {
-            "alarms": [{"learned": 5_000, "signal": "rho_pos"}],
+            "alarms": [{"learned": 5_000, "signal": "rho_pos", "before": 0.1, "after": 0.3}],
             "counts": {"rho_pos": 1, "rho_neg": 0, "quality": 0},
             "active": {"rho_pos": False, "rho_neg": False, "quality": False},
         },
-        "suspects": [{"event": 17, "id": "a17", "label": True, "correction": False, "doubt": 0.97}],
+        "changes": [],
+        "suspects": [event_row(**suspect, doubt=0.97)],
         "late_labels": {
             "waiting_events": 40,
             "waiting_labels": 2,
@@ -56,50 +92,110 @@ def binary_summary(**changes):
             "dropped_labels": 0,
             "duplicate_events": 1,
             "duplicate_labels": 4,
+            "revised_labels": 0,
         },
-        "fields": {"x": {"read_as": "number"}},
-        "features": {"slots": 31, "capacity": 2**18, "shared": 0},
+        "label_buffer": {"bytes": 4096, "byte_limit": 2**31, "evicted": 0},
+        "clock": None,
+        "periods": None,
+        "fields": {"size": {"read_as": "number"}, "text": {"read_as": "text"}},
+        "features": {
+            "slots": 31,
+            "capacity": 2**18,
+            "shared": 0,
+            "strongest": [
+                {"feature": "size", "importance": 0.6},
+                {"feature": f"text:{SECRET}", "importance": 0.3},
+            ],
+        },
         "warnings": [],
     }
     return summary | changes
 
 
-def multilabel_summary(names=("cat", "dog", "owl"), **changes):
-    """The later a label is among `names`, the noisier."""
-    observed = {"average_precision": 0.8, "ranking_loss": 0.1, "micro_f1": 0.6, "coverage": 2.5}
+def _other_summary(observed, trivial, **changes):
     metrics = {"observed": observed, "estimated": None, "true": None}
-    per_label = {"precision": 0.5, "recall": None, "f1": 0.4, "hamming_loss": 0.2}
-    unknown = dict.fromkeys(["rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval"])
-    suspect = {
-        "event": 17,
-        "id": None,
-        "label": names[0],
-        "correction": False,
-        "seen": 1,
-        "noise": 2,
-    }
     summary = binary_summary(
-        task="multilabel",
-        learner="nmld",
-        noise={"source": "estimated", **unknown, "identified": None, "audits": 0, "share": 0.04},
+        basis=None,
+        audits=None,
+        thresholds=None,
         metrics={**metrics, "test": None},
         intervals={},
-        window={"events": 2000, "metrics": metrics, "intervals": {}},
+        trivial=trivial,
+        window={"events": 2000, "metrics": metrics, "intervals": {}, "trivial": trivial},
         drift={"alarms": [], "counts": {}, "active": {}},
-        suspects=[suspect],
+    )
+    return summary | changes
+
+
+def multilabel_summary(names=("cat", "dog", "owl"), **changes):
+    """The later a tag is among `names`, the dirtier, and the rarer."""
+    per_label = {"precision": 0.5, "recall": None, "f1": 0.4, "hamming_loss": 0.2}
+    unknown = dict.fromkeys(["rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval"])
+    shares = {"share": 0.04, "recent_share": 0.05}
+    summary = _other_summary(
+        {"average_precision": 0.8, "ranking_loss": 0.1, "micro_f1": 0.6, "coverage": 2.5},
+        {"average_precision": 0.5},
+        task="multilabel",
+        learner="nmld",
+        noise={"source": "estimated", **unknown, "identified": None, "audits": 0, **shares},
+        suspects=[event_row(id=None, label=names[0], correction=False, seen=1, noise=2)],
         labels={
-            name: {"positives": 9, "noise": rank / len(names), "observed": per_label, "true": None}
+            name: {
+                "positives": 9 + len(names) - rank,
+                "noise": 0.1 / (1 + rank),
+                "missing": 0.25 * rank / len(names),
+                "spurious": 0.0,
+                "observed": per_label,
+                "true": None,
+            }
             for rank, name in enumerate(names)
         },
     )
     return summary | changes
 
 
-def snapshot_of(summary, points=5, **health):
+def classes_summary(names=("cat", "dog", "owl"), labellers=("ann", "bob"), **changes):
+    """The later a class is, the rarer, and the later a labeller is, the worse."""
+
+    def labeller(accuracy):
+        return {
+            "votes": 400,
+            "accuracy": accuracy,
+            "interval": [accuracy - 0.05, accuracy + 0.05],
+            "recent_accuracy": accuracy,
+            "confusion": {"true": names[0], "seen": names[1], "share": 0.2},
+            "flag": None,
+            "worse": False,
+        }
+
+    quality = {"observed": {"precision": 0.7, "recall": 0.6}, "estimated": None, "true": None}
+    matrix = {true: {true: 0.8, names[rank - 1]: 0.2} for rank, true in enumerate(names)}
+    summary = _other_summary(
+        {"accuracy": 0.7, "balanced_accuracy": 0.68, "macro_f1": 0.66},
+        {"accuracy": 0.4, "chance": 0.35},
+        task="multiclass",
+        noise={"source": "estimated", "rate": 0.2, "matrix": matrix},
+        regret=dict.fromkeys(["bound", "certificate", "window", "exact"]),
+        suspects=[event_row(label=names[0], correction=names[1], doubt=0.9)],
+        by_class={name: {"labels": 5000 - rank, **quality} for rank, name in enumerate(names)},
+        labellers={
+            name: labeller(0.9 - 0.4 * rank / len(labellers)) for rank, name in enumerate(labellers)
+        },
+        labeller_table={"tracked": len(labellers), "capacity": 4096, "evicted": 0},
+    )
+    return summary | changes
+
+
+def with_window(summary, **changes):
+    return summary | {"window": summary["window"] | changes}
+
+
+def snapshot_of(summary, points=5, activity=(), **health):
     """A snapshot taken now, whose history climbs to the summary's counts a second at a time."""
     now = time.time()
-    health = Health(**{"source": "kafka://broker:9092/events", "events_per_second": 500.0} | health)
-    history = History()
+    busy = replace(Activity(now - points, now, now), **dict(activity))
+    usual = {"source": "kafka://broker:9092/events", "events_per_second": 500.0, "activity": busy}
+    health, history = Health(**usual | health), History()
     for step in range(1, points + 1):
         counts = {key: summary[key] * step // points for key in ("events", "learned", "rejected")}
         history.add(summary | counts, health, now - points + step)

@@ -9,8 +9,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.serve.clients import fetch, fetch_json
+from tests.serve.clients import fetch, fetch_json, samples
 from tests.serve.snapshots import binary_summary, snapshot_of
+from unflip.options.serving import Serving
+from unflip.serve import predict
 from unflip.serve.predict import MAX_BODY_BYTES, MAX_EVENTS
 from unflip.serve.server import serving
 from unflip_records.errors import InputError
@@ -25,6 +27,7 @@ def test_status_is_the_summary_plus_health(site):
     status = fetch_json(f"{site.url}/api/status")
     assert status.pop("health")["source"] == "kafka://broker:9092/events"
     assert status.pop("time") == site.snapshot.time
+    assert status.pop("verdict")["title"] == "Healthy"
     assert status == binary_summary()
 
 
@@ -36,9 +39,10 @@ def test_a_new_snapshot_replaces_the_remembered_answers(site):
         assert f"unflip_read_events_total {events}.0" in fetch(f"{site.url}/metrics")[1]
 
 
-def test_a_disconnected_source_is_alive_but_not_ready(site):
+@pytest.mark.parametrize("fault", [{"connected": False}, {"outputs_down": ("predictions",)}])
+def test_a_job_with_a_source_or_an_output_down_is_alive_but_not_ready(site, fault):
     assert fetch(f"{site.url}/readyz")[0] == 200
-    site.snapshot = snapshot_of(binary_summary(), connected=False)
+    site.snapshot = snapshot_of(binary_summary(), **fault)
     assert fetch(f"{site.url}/readyz")[0] == 503
     assert fetch(f"{site.url}/healthz")[0] == 200
 
@@ -53,11 +57,44 @@ def test_the_dashboard_is_sent_only_the_points_it_lacks(site):
 
 
 def test_one_event_gets_an_object_and_a_list_gets_a_list(site):
-    url, yes, no = f"{site.url}/predict", {"prediction": True}, {"prediction": False}
+    url, model = f"{site.url}/predict", {"name": None, "events": 9_900}
+    yes, no = {"prediction": True, "model": model}, {"prediction": False, "model": model}
     assert fetch_json(url, {"x": 1}) == yes
     assert fetch_json(url, [{"x": 1}]) == [yes]
     assert fetch_json(url, [{"x": -1}, {"x": 1}]) == [no, yes]
     assert fetch_json(url, []) == []
+
+
+def test_an_answer_names_its_model_and_the_fields_that_it_does_not_know(site):
+    with serving("127.0.0.1", 0, lambda: site.snapshot, site.predict, Serving(name="fraud")) as url:
+        answer = fetch_json(f"{url}/predict?explain=3", {"x": 1, "prise": 2})
+        assert 'unflip_verdict{model="fraud"} 0.0' in fetch(f"{url}/metrics")[1]
+    assert answer["model"] == {"name": "fraud", "events": 9_900}
+    assert (answer["unknown_fields"], answer["reasons"]) == (["prise"], 3)
+    for wanted in ("-1", "many", "101", "9" * 5000):
+        assert fetch(f"{site.url}/predict?explain={wanted}", b'{"x": 1}')[0] == 400
+
+
+def test_requests_are_counted_and_timed(site):
+    for body in (b'[{"x": 1}, {"x": 2}]', b'{"y": 1}', b"{"):
+        fetch(f"{site.url}/predict", body)
+    found = samples(fetch(f"{site.url}/metrics")[1])
+    by_status = {key[1]: n for key, n in found.items() if key[0] == "unflip_predict_requests_total"}
+    assert by_status == {"200": 1, "400": 1, "413": 0, "422": 1, "503": 0}
+    assert found["unflip_predict_events_total",] == 2
+    assert found["unflip_predict_latency_seconds_count",] == 3
+
+
+def test_a_busy_model_and_too_many_bytes_at_once_get_503(site, monkeypatch):
+    monkeypatch.setattr(predict, "MAX_HELD_BYTES", 20)
+    assert fetch(f"{site.url}/predict", b'{"x": 1}'.ljust(21))[0] == 503
+    assert fetch(f"{site.url}/predict", b'{"x": 1}'.ljust(20))[0] == 200
+
+    def busy(events, reasons):
+        raise TimeoutError
+
+    site.predict = busy
+    assert fetch(f"{site.url}/predict", b'{"x": 1}')[0] == 503
 
 
 def test_requests_at_the_limits_are_answered(site):
@@ -73,7 +110,10 @@ BAD_REQUESTS = {
     "not UTF-8": (b'{"x": "\xff"}', 400, "not JSON"),
     "a number": (b"7", 422, "event 1 is not a JSON object"),
     "a list in a list": (b'[{"x": 1}, [2]]', 422, "event 2 is not a JSON object"),
-    "refused by the model": (b'[{"x": 1}, {"y": 2}]', 422, "event 2: no x."),
+    "refused by the model": (b'[{"x": 1}, {"x": "a"}]', 422, "event 2: x is no number."),
+    "no known field": (b'[{"x": 1}, {"y": 2, "z": 3}]', 422, "2 has no field that the model knows"),
+    "unknown fields": (b'{"y": 2, "z": 3}', 422, "It has y, z."),
+    "no fields": (b"{}", 422, "event 1 has no field"),
     "too many": (json.dumps([{}] * (MAX_EVENTS + 1)).encode(), 413, f"at most {MAX_EVENTS}"),
     "too deep": (nested(MAX_DEPTH + 1).encode(), 422, "event 1 is nested"),
     "too deep to parse": (nested(100_000).encode(), 422, "nested"),
@@ -106,10 +146,12 @@ def test_a_large_body_is_refused_before_its_end(site, chunked):
 def test_a_prediction_that_waits_for_the_model_holds_up_no_scrape(site):
     entered, released = threading.Event(), threading.Event()
 
-    def waiting(events):
+    answer = site.predict
+
+    def waiting(*asked):
         entered.set()
         released.wait()
-        return events
+        return answer(*asked)
 
     site.predict = waiting
     with ThreadPoolExecutor() as pool:
@@ -119,7 +161,7 @@ def test_a_prediction_that_waits_for_the_model_holds_up_no_scrape(site):
             assert fetch(f"{site.url}/metrics")[0] == 200
         finally:
             released.set()
-    assert prediction.result() == {"x": 1}
+    assert prediction.result()["prediction"] is True
 
 
 def test_unknown_routes_and_methods_are_refused(site):

@@ -4,15 +4,25 @@ from pathlib import Path
 import pytest
 
 from tests.serve.clients import check_call, program, samples
-from tests.serve.snapshots import MARKUP, binary_summary, multilabel_summary, snapshot_of
-from unflip.serve.metrics import MAX_LABELS, MAX_PARTITIONS, render_ages, render_figures
+from tests.serve.snapshots import (
+    MARKUP,
+    binary_summary,
+    classes_summary,
+    multilabel_summary,
+    snapshot_of,
+)
+from unflip.serve.liveness import Moment
+from unflip.serve.metrics import MAX_PARTITIONS, render_figures, render_moment
+from unflip.serve.predict import Predictor
+from unflip.serve.ranked_metrics import MAX_CLASSES_IN_MATRIX, MAX_NAMES
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def exposition(summary, **health):
     snapshot = snapshot_of(summary, **health)
-    return (render_figures(snapshot) + render_ages(snapshot, snapshot.time)).decode()
+    moment, requests = Moment(snapshot, snapshot.time, 120), Predictor(list).registry.collect()
+    return (render_figures(snapshot) + render_moment(moment, requests)).decode()
 
 
 def scrape(summary, **health):
@@ -46,6 +56,15 @@ def test_each_figure_is_exported_under_its_labels():
         ("unflip_source_up",): 0,
         ("unflip_rejecting",): 1,
         ("unflip_lost_offsets_total",): 9,
+        ("unflip_verdict",): 3,
+        ("unflip_finding", "source_down", "bad"): 1,
+        ("unflip_finding", "no_skill", "warn"): 0,
+        ("unflip_headline", "estimated", "accuracy", "window"): 0.91,
+        ("unflip_headline_trivial", "estimated", "accuracy", "window"): 0.6,
+        ("unflip_basis_info", "audits"): 1,
+        ("unflip_audits_to_halve",): 480,
+        ("unflip_at_threshold", "recall", "0.75"): 0.65,
+        ("unflip_feature_importance", "text:…"): 0.3,
     }
     health = {"lag": {"0": 5, "1": 7}, "connected": False, "rejecting": True, "lost_offsets": 9}
     found = scrape(binary_summary(), **health)
@@ -53,7 +72,7 @@ def test_each_figure_is_exported_under_its_labels():
 
 
 def test_a_figure_that_is_not_known_is_absent():
-    text = exposition(binary_summary(), events_per_second=None)
+    text = exposition(binary_summary(thresholds=None), events_per_second=None)
     unknown = ['"bound"', '"exact"', '"true"', '"test"', '"precision"', "checkpoint", "_lag_"]
     assert [word for word in [*unknown, "events_per_second"] if word in text] == []
     assert "unflip_noise_rate" not in exposition(multilabel_summary())
@@ -83,7 +102,7 @@ def test_latency_buckets_are_cumulative():
 
 def test_ages_keep_growing_while_the_snapshot_stays_the_same():
     snapshot = snapshot_of(binary_summary(), checkpoint_time=1000.0)
-    found = samples(render_ages(snapshot, snapshot.time + 90).decode())
+    found = samples(render_moment(Moment(snapshot, snapshot.time + 90, 120)).decode())
     assert found["unflip_snapshot_age_seconds",] == pytest.approx(90)
     assert found["unflip_checkpoint_age_seconds",] == pytest.approx(snapshot.time + 90 - 1000)
 
@@ -95,21 +114,53 @@ def test_only_the_dirtiest_labels_and_the_latest_partitions_get_series():
     def labelled(metric):
         return {series[1] for series in found if series[0] == metric}
 
-    assert labelled("unflip_label_noise_share") == set(names[-MAX_LABELS:])
+    assert labelled("unflip_label_noise_share") == set(names[-MAX_NAMES:])
     assert labelled("unflip_partition_lag_events") == set(names[-MAX_PARTITIONS:])
     assert found["unflip_labels",] == 1000
     assert found["unflip_lag_events",] == sum(range(1000))
     assert len(found) < 1000
 
 
+def test_only_the_commonest_classes_and_the_worst_labellers_get_series():
+    names = [str(number) for number in range(1000)]
+    found = scrape(classes_summary(names, labellers=names))
+    by_name = {name: {key[1:] for key in found if key[0] == name} for name, *_ in found}
+    assert by_name["unflip_class_labels_total"] == {(name,) for name in names[:MAX_NAMES]}
+    assert by_name["unflip_labeller_votes_total"] == {(name,) for name in names[-MAX_NAMES:]}
+    assert len(by_name["unflip_noise_matrix"]) <= MAX_CLASSES_IN_MATRIX**2
+    assert found["unflip_noise_matrix", "0", "1"] == 0.2  # seen, then true
+    assert len(found) < 1000
+
+
+def test_a_name_labels_every_series_and_changes_nothing_else():
+    def series(name):
+        lines = exposition(binary_summary(name=name)).splitlines()
+        return [line.rpartition(" ")[0] for line in lines if not line.startswith("#")]
+
+    plain, named = series(None), series("fraud")
+    assert all('model="fraud"' in line for line in named)
+    label = r'\{model="fraud"\}|model="fraud",|,model="fraud"'
+    assert [re.sub(label, "", line) for line in named] == plain
+
+
 def test_any_label_name_survives_a_scrape_and_promtool():
-    text = exposition(multilabel_summary([MARKUP, "猫", ""]))
-    assert samples(text)["unflip_label_positives_total", MARKUP] == 9
+    text = exposition(multilabel_summary([MARKUP, "猫", "", "\ud800"]))
+    assert samples(text)["unflip_label_positives_total", MARKUP] == 13
     check_call(program("promtool"), "check", "metrics", stdin=text)
 
 
 def test_the_docs_list_exactly_the_exported_names():
     health = {"lag": {"0": 0}, "checkpoint_time": 0.0}
-    text = exposition(binary_summary(), **health) + exposition(multilabel_summary())
-    documented = re.findall(r"^\| `(unflip_\w+)`", (DOCS / "metrics.md").read_text(), re.MULTILINE)
+    timed = binary_summary(
+        clock={"time": 0.0, "missing": 0},
+        changes=[{"kind": "start", "time": 0.0}],
+        decision={"threshold": 0.5, "flag_share": 0.1},
+    )
+    text = "".join(
+        exposition(summary, **health)
+        for summary in (timed, classes_summary(), multilabel_summary())
+    )
+    tables = (DOCS / "metrics.md").read_text().partition("## Prometheus metrics")[2]
+    first_cells = re.findall(r"^\|([^|]+)\|", tables, re.MULTILINE)
+    documented = re.findall(r"unflip_\w+", "".join(first_cells))
     assert set(documented) == set(re.findall(r"# TYPE (\w+)", text))

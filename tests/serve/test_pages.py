@@ -1,14 +1,22 @@
 """The dashboard and the report in a browser, on snapshots with known figures."""
 
 import dataclasses
-import time
+from pathlib import Path
 
 import pytest
 
-from tests.serve.snapshots import MARKUP, binary_summary, multilabel_summary, snapshot_of
+from tests.serve.snapshots import (
+    LONG_ID,
+    MARKUP,
+    SECRET,
+    binary_summary,
+    classes_summary,
+    event_row,
+    multilabel_summary,
+    snapshot_of,
+)
 from unflip.serve.report import write_report
 from unflip.serve.server import serving
-from unflip.serve.views import status
 from unflip_records.errors import RunError
 
 
@@ -23,6 +31,10 @@ def wait_for_text(page, selector, text):
     page.locator(selector, has_text=text).wait_for()
 
 
+def cards(page):
+    return set(page.eval_on_selector_all(".card:not([hidden])", "all => all.map(card => card.id)"))
+
+
 def open_report(page, folder, snapshot):
     path = folder / "report.html"
     write_report(path, snapshot)
@@ -35,7 +47,8 @@ def test_the_charts_show_the_history_and_keep_it_through_updates_and_a_reload(si
     page.goto(site.url)
     assert traces(page, "#quality")["Estimated"]["y"] == [0.91] * 5
     assert traces(page, "#lag")["Records behind"]["y"] == [12] * 5
-    assert list(traces(page, "#regret")) == ["Certificate", "Recent window"]
+    assert list(traces(page, "#regret")) == ["Certificate", "Window"]
+    assert "A ceiling on the regret" in page.inner_text("#terms")
 
     site.snapshot = dataclasses.replace(whole, summary=binary_summary(learned=9_999))
     wait_for_text(page, "#tiles", "9,999")
@@ -46,38 +59,29 @@ def test_the_charts_show_the_history_and_keep_it_through_updates_and_a_reload(si
     assert traces(page, "#quality")["Observed"]["y"] == [0.75] * 8
 
 
-def test_the_verdict_names_each_kind_of_trouble(site, page):
-    usual = binary_summary()
-    now = time.time()
-    drifting = usual["drift"] | {"active": {"rho_pos": True}}
-    unidentified = usual["noise"] | {"identified": False}
-    fallen = {"metrics": {"estimated": {"accuracy": 0.6}}, "intervals": {"accuracy": [0.5, 0.7]}}
-    guessing = {"events": 2000, "metrics": {"observed": {"auc": 0.51}}}
-    unsaved = snapshot_of(usual, points=1000, checkpoint_time=now - 1200)
-    unlabelled = snapshot_of(usual, points=4000)
-    for point in unlabelled.history:
-        point["learned"] = usual["learned"]
-    cases = [
-        (snapshot_of(usual, connected=False), "Not learning", "disconnected"),
-        (snapshot_of(usual, rejecting=True), "Not learning", "Nearly every"),
-        (dataclasses.replace(snapshot_of(usual), time=now - 600), "Not learning", "for 10 min"),
-        (snapshot_of(usual | {"drift": drifting}), "Needs attention", "flip rate of positives"),
-        (snapshot_of(usual | {"noise": unidentified}), "Needs attention", "An audit"),
-        (snapshot_of(usual | {"window": fallen}), "Needs attention", "fallen to 60.0%"),
-        (snapshot_of(usual | {"window": guessing}), "Needs attention", "better than chance"),
-        (snapshot_of(usual | {"rejected": 2000}), "Needs attention", "20.0% of recent"),
-        (snapshot_of(usual, lag={"0": 10**6}), "Needs attention", "1,000,000 records behind"),
-        (snapshot_of(usual, lost_offsets=9), "Needs attention", "9 offsets"),
-        (unlabelled, "Needs attention", "no label has been learned"),
-        (unsaved, "Needs attention", "checkpoint is 20 min old"),
-    ]
+def test_an_outage_is_a_gap_and_lists_can_be_read_paused_and_saved(site, page):
+    site.snapshot.history[2]["after_gap"] = site.snapshot.history[4]["is_idle"] = True
     page.goto(site.url)
-    wait_for_text(page, "#verdict", "Healthy")
-    for snapshot, verdict, reason in cases:
-        view = {"status": status(snapshot), "points": snapshot.history, "live": True, "now": now}
-        shown = page.evaluate("view => (showVerdict(view), select('#verdict').innerText)", view)
-        title, finding = shown.splitlines()
-        assert (title, reason in finding) == (verdict, True), shown
+    assert traces(page, "#quality")["Observed"]["y"] == [0.7, 0.7, None, 0.7, 0.7, None]
+    assert traces(page, "#throughput")["Records a second"]["y"] == [500, 500, None, 500, 500, 500]
+    assert "positives changed, from 10.0% to 30.0%" in page.inner_text("#timeline")
+    assert "About 480 more would halve" in page.inner_text("#foundation")
+    suspect = [f"{LONG_ID}mail.csv line 18", "spam", "ham", "97.0%"]
+    content = f"text: pay to {SECRET} · size: 0.25"
+    assert page.locator("#suspects td").all_text_contents() == [*suspect, content]
+    assert all(str(part) in page.inner_text("#rejects") for part in (LONG_ID + 1, f"4,{SECRET}"))
+    with page.expect_download() as saved:
+        page.click("#queue a")
+    assert "audit_label" in Path(saved.value.path()).read_text()
+
+    page.click("#suspects .pause")
+    newer = [event_row(id="newer", label=True, correction=False, doubt=0.6)]
+    site.snapshot = snapshot_of(binary_summary(suspects=newer), connected=False)
+    wait_for_text(page, "#verdict", "The source is disconnected")
+    assert "Check the source" in page.inner_text("#advice")
+    assert str(LONG_ID) in page.inner_text("#suspects")
+    page.click("#suspects .pause")
+    wait_for_text(page, "#suspects", "newer")
 
 
 def test_the_page_says_when_the_job_is_gone_and_starts_afresh_when_it_is_back(page):
@@ -93,35 +97,77 @@ def test_the_page_says_when_the_job_is_gone_and_starts_afresh_when_it_is_back(pa
     page.errors[:] = [error for error in page.errors if "net::ERR_CONNECTION" not in error]
 
 
-@pytest.mark.parametrize("as_report", [False, True], ids=["dashboard", "report"])
-def test_users_text_stays_text_and_fits_a_phone(site, page, tmp_path, as_report):
-    text = MARKUP + "w" * 200
-    reject = {"where": text, "reason": "malformed", "detail": text}
-    summary = multilabel_summary(["7", text], recent_rejects=[reject], warnings=[text])
-    summary["suspects"][0] |= {"id": text, "label": text}
-    site.snapshot = snapshot_of(summary, source=text)
-    page.set_viewport_size({"width": 375, "height": 700})
-    if as_report:
-        open_report(page, tmp_path, site.snapshot)
-    else:
-        page.goto(site.url)
-    assert traces(page, "#noise")["Entries found noisy"]["y"] == [0.04] * 5
-    for place in ("#job", "#findings", "#suspects", "#rejects"):
-        assert text in page.text_content(place)
-    assert page.locator("#labels td:first-child").all_text_contents() == [text, "7"]
-    assert page.locator("img, b").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+LONG_TEXT = MARKUP + "w" * 200
+CLIPPED = """[document.documentElement, ...document.querySelectorAll('.rows, .card, .tile')]
+    .filter(box => box.scrollWidth > box.clientWidth).map(box => box.outerHTML.slice(0, 60))"""
 
 
-def test_the_report_loads_nothing_else_and_marks_alarms_along_events(page, tmp_path):
+def test_on_a_phone_text_stays_text_nothing_is_clipped_and_a_swipe_scrolls(site, page):
+    text = LONG_TEXT
+    reject = {"where": text, "reason": "malformed", "detail": text, "id": text, "record": text}
+    common = {"recent_rejects": [reject], "warnings": [text], "name": text}
+    classes = classes_summary([text, *map(str, range(20))], ["ann", text], **common)
+    binary = binary_summary(**common)
+    binary["metrics"] |= dict.fromkeys(["true", "test"], binary["metrics"]["observed"])
+    kinds = [
+        (classes, {"matrix", "classes", "labellers"}, ["#matrix", "#classes", "#labellers"]),
+        (multilabel_summary(["7", text], **common), {"labels", "regret"}, ["#labels"]),
+        (binary, {"thresholds", "queue", "timeline", "regret"}, []),
+    ]
+    special = set().union(*(own for _, own, _ in kinds))
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(site.url)
+    for number, (summary, own, places) in enumerate(kinds):
+        site.snapshot = snapshot_of(summary, source=f"job {number} {text}")
+        page.evaluate("nextView(null).then(view => (show(view), redraw()))")
+        wait_for_text(page, "#job", f"job {number}")
+        assert cards(page) & special == own
+        for place in ("#name", "#job", "#advice", "#rejects", *places):
+            assert text in page.text_content(place)
+        assert page.locator("img, b").count() == 0
+        assert page.evaluate(CLIPPED) == []
+
+    page.locator("#quality .chart").scroll_into_view_if_needed()
+    box, before = page.locator("#quality .chart").bounding_box(), page.evaluate("scrollY")
+    touches = page.context.new_cdp_session(page)
+    for kind, rise in (("touchStart", 0), *(("touchMove", 20 * n) for n in range(1, 6))):
+        finger = {"x": box["x"] + 150, "y": box["y"] + 180 - rise}
+        touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
+    touches.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_for_function("before => scrollY > before", arg=before)
+    assert page.eval_on_selector("#quality .chart", "chart => chart.layout.xaxis.autorange")
+
+
+def test_the_report_stands_alone_and_marks_alarms_and_changes(page, tmp_path):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
-    open_report(page, tmp_path, snapshot_of(binary_summary()))
+    day = 86_400
+    rows = [{"start": n * day, "observed": {"accuracy": n / 4}, "true": None} for n in (1, 2)]
+    summary = binary_summary(
+        changes=[{"kind": "rollback", "events": 8000, "time": 0, "detail": LONG_TEXT}],
+        periods={"unit": "day", "rows": rows},
+    )
+    snapshot = snapshot_of(summary)
+    for number, point in enumerate(snapshot.history):
+        point["event_time"] = number * day
+    open_report(page, tmp_path, snapshot)
+    assert traces(page, "#noise")["Negatives flipped"]["x"][1] == "1970-01-02T00:00:00.000"
+    assert traces(page, "#periods")["Accuracy"]["y"] == [0.25, 0.5]
+    assert traces(page, "#thresholds")["Recall"]["y"] == [0.95, 0.65]
+    page.select_option("#axis", "events")
     assert traces(page, "#noise")["Negatives flipped"]["x"] == [2000, 4000, 6000, 8000, 10_000]
-    marks = "chart => chart.layout.shapes.map(mark => mark.x0)"
-    assert page.eval_on_selector("#noise .chart", marks) == [6000]
-    assert page.eval_on_selector("#quality .chart", marks) == []
+    marks = "chart => chart.layout.shapes.map(mark => [mark.name, mark.x0])"
+    assert page.eval_on_selector("#noise .chart", marks) == [["Alarm", 6000], ["Rollback", 8000]]
+    assert page.eval_on_selector("#quality .chart", marks) == [["Rollback", 8000]]
+    assert LONG_TEXT in page.text_content("#timeline")
     assert requested == [page.url]
+    with page.expect_download() as saved:
+        page.click("#suspects a")
+    assert SECRET in Path(saved.value.path()).read_text()
+
+    page.evaluate("show({...shown, status: {...shown.status, passes: 2}})")
+    assert "of 5,000 records" in page.inner_text("#tiles")
+    assert "5,000 read" in page.inner_text("#counts")
 
 
 def test_a_report_that_cannot_be_written_names_its_path(tmp_path):

@@ -193,7 +193,10 @@ def test_the_dashboard_follows_the_job(jobs, page, task):
 def test_a_posted_event_is_scored_and_a_bad_one_is_named(jobs, task):
     url, event = f"{jobs[task].url}/predict", json.loads(jobs[task].events[0])
     prediction = fetch_json(url, event)
-    assert set(prediction) == {"id", "prediction", "probability" if task == "binary" else "scores"}
+    assert set(prediction) >= {"id", "prediction", "probability" if task == "binary" else "scores"}
+    assert prediction["model"]["events"] >= 4000
+    assert fetch_json(url, event | {"x00": 1})["unknown_fields"] == ["x00"]
+    assert fetch(url, b'{"id": 1, "x00": 1}')[0] == 422
     assert prediction["id"] == event["id"]
     status, text = fetch(url, b'[{"x0": 1}, {"x0": 1e999}]')
     assert (status, "event 2" in text) == (422, True), text

@@ -56,7 +56,7 @@ def replay(plan: Plan, serving: Serving, *, as_json: bool) -> None:
     snapshot = replayed(plan)
     for warning in snapshot.summary["warnings"]:
         log.warning("%s", warning)
-    _present(plan, snapshot, as_json)
+    _present(plan, snapshot.named(serving.name), serving, as_json)
 
 
 def run(plan: Plan, serving: Serving, stopping: threading.Event, *, as_json: bool) -> None:
@@ -66,10 +66,11 @@ def run(plan: Plan, serving: Serving, stopping: threading.Event, *, as_json: boo
         if address:
             from unflip.serve import server
 
-            url = stack.enter_context(server.serving(*address, session.snapshot, session.predict))
+            site = server.serving(*address, session.snapshot, session.answer, serving)
+            url = stack.enter_context(site)
             log.info("Dashboard at %s", url)
         snapshot = session.run(stack.enter_context(progress_bar()))
-    _present(plan, snapshot, as_json)
+    _present(plan, snapshot.named(serving.name), serving, as_json)
 
 
 def predict(
@@ -98,7 +99,7 @@ def predict(
         )
 
 
-def _present(plan: Plan, snapshot: Snapshot, as_json: bool) -> None:
+def _present(plan: Plan, snapshot: Snapshot, serving: Serving, as_json: bool) -> None:
     """The summary gives way to an output that has taken stdout."""
     stream = sys.stderr if "-" in plan.outputs.values() else sys.stdout
     if as_json:
@@ -110,4 +111,4 @@ def _present(plan: Plan, snapshot: Snapshot, as_json: bool) -> None:
     if plan.options.report:
         from unflip.serve.report import write_report
 
-        write_report(plan.options.report, snapshot)
+        write_report(plan.options.report, snapshot, with_contents=serving.show_events != "off")

@@ -1,19 +1,28 @@
 """A summary for people to read."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from typing import IO
 
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 
-from unflip.summary import Summary
-from unflip.wording import listing, printable
+from unflip.display import facts
+from unflip.display.figures import (
+    Figures,
+    commonest_classes,
+    leading_metrics,
+    metrics_of,
+    part,
+    per_pass,
+    percent,
+    worst_labellers,
+)
+from unflip.wording import printable
 
 _BASES = ("observed", "estimated", "true", "test")
-_DIRTIEST = 5
+_MOST_ROWS = 10
 
 
 def show(stream: IO[str], *parts: RenderableType) -> None:
@@ -34,11 +43,11 @@ def table_of(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return table
 
 
-def facts_of(facts: Iterable[tuple[str, str]]) -> Table:
+def facts_of(lines: Iterable[tuple[str, str]]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
-    for name, text in facts:
+    for name, text in lines:
         table.add_row(name, printable(text))
     return table
 
@@ -47,80 +56,90 @@ def figure(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
 
 
-def show_summary(summary: Summary, stream: IO[str]) -> None:
-    show(stream, facts_of(_facts(summary)), "", _metrics(summary), "", facts_of(_findings(summary)))
+def show_summary(summary: Figures, stream: IO[str]) -> None:
+    """The verdict comes last, where it stays in sight."""
+    tables = [
+        facts_of(facts.about_the_job(summary)),
+        *(table(summary) for table in (_metrics, _thresholds, _periods, _classes, _labellers)),
+        facts_of(facts.about_the_model(summary)),
+        facts_of(facts.conclusion(summary)),
+    ]
+    show(stream, *[each for table in tables if table.row_count for each in ("", table)][1:])
 
 
-def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    yield "Events", f"{summary['events']:,} read: {_counts(summary['outcomes']) or 'none'}"
-    if summary["rejected"]:
-        yield "Rejected", _counts(summary["rejected_by_reason"])
-    if any(summary["late_labels"].values()):
-        yield "Late labels", _counts(summary["late_labels"])
-    yield "Learner", summary["learner"]
-    yield "Noise", _noise(summary["noise"])
-    by_kind = defaultdict(list)
-    for name, field in summary["fields"].items():
-        is_left_out = field["read_as"] in ("id", "timestamp") and "note" in field
-        by_kind[field["read_as"] + ", left out" * is_left_out].append(name)
-    for index, (kind, names) in enumerate(by_kind.items()):
-        yield "" if index else "Fields", f"{kind.replace('_', ' ')}: {listing(names, 12)}"
-
-
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(
-        f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count
-    )
-
-
-def _noise(noise: dict[str, Any]) -> str:
-    if noise["rho_pos"] is None:
-        return (
-            "not known yet"
-            if noise.get("share") is None
-            else f"{noise['share']:.1%} of label entries look wrong"
-        )
-
-    def rate(name: str) -> str:
-        low, high = noise[f"{name}_interval"]
-        return f"{noise[name]:.1%}" + (f" ({low:.0%} to {high:.0%})" if high > low else "")
-
-    source = noise["source"] + ("" if noise["identified"] else ", but not identified")
-    return f"{rate('rho_pos')} of positives and {rate('rho_neg')} of negatives flipped; {source}"
-
-
-def _metrics(summary: Summary) -> Table:
+def _metrics(summary: Figures) -> Table:
     metrics, intervals, window = summary["metrics"], summary["intervals"], summary["window"]
-    names = next((list(metrics[basis]) for basis in _BASES if metrics[basis]), [])
+    names = list(metrics_of(summary)) if any(metrics.values()) else []
     columns = {}
     for basis in filter(metrics.get, _BASES):
-        columns[basis] = [figure(metrics[basis][name]) for name in names]
+        columns[basis] = [figure(metrics[basis].get(name)) for name in names]
         if basis == "estimated" and intervals:
             columns["95% interval"] = [
-                " to ".join(map(figure, intervals[name] or [None])) for name in names
+                " to ".join(map(figure, intervals.get(name) or [None])) for name in names
             ]
     recent = next(
         (basis for basis in ("true", "estimated", "observed") if window["metrics"][basis]), None
     )
-    if recent and window["events"] < summary["learned"]:
+    if recent and window["events"] < per_pass(summary, summary["learned"]):
         columns[f"last {window['events']:,}, {recent}"] = [
-            figure(window["metrics"][recent][n]) for n in names
+            figure(window["metrics"][recent].get(n)) for n in names
         ]
     return table_of(["", *columns], zip(names, *columns.values(), strict=True))
 
 
-def _findings(summary: Summary) -> Iterator[tuple[str, str]]:
-    per_event = summary["regret_per_event"]
-    known = {name: total for name, total in summary["regret"].items() if total is not None}
-    parts = [
-        f"{name} {total:,.1f} ({per_event[name]:.3f} an event)" for name, total in known.items()
-    ]
-    yield "Regret", ", ".join(parts) or "not known yet"
-    if summary["drift"] and any(summary["drift"]["counts"].values()):
-        yield "Drift alarms", _counts(summary["drift"]["counts"])
-    noisy = {
-        name: label["noise"] for name, label in (summary["labels"] or {}).items() if label["noise"]
-    }
-    if noisy:
-        dirtiest = sorted(noisy, key=noisy.__getitem__, reverse=True)[:_DIRTIEST]
-        yield "Dirtiest labels", ", ".join(f"{name} {noisy[name]:.1%}" for name in dirtiest)
+def _thresholds(summary: Figures) -> Table:
+    """Shown where there is a decision to make: a class is rare, or the threshold was set."""
+    decision = part(summary, "decision")
+    is_set = decision.get("flag_share") or decision.get("threshold") not in (None, 0.5)
+    is_wanted = is_set or "precision" in leading_metrics(summary)
+    rows = [row for row in summary.get("thresholds") or [] if is_wanted and row["flagged"]]
+    keys = ("flagged", "precision", "recall")
+    cells = (
+        [f"{row['threshold']:g}", *(percent(row[key]) for key in keys)] for row in _spread(rows)
+    )
+    return table_of(["threshold", *keys], cells)
+
+
+def _periods(summary: Figures) -> Table:
+    periods = part(summary, "periods")
+    rows = [row for row in periods.get("rows", []) if row["observed"]][-_MOST_ROWS:]
+    names = list(rows[0]["observed"]) if len(rows) > 1 else []
+    cells = (
+        [row["date"], f"{row['labelled']:,}", *(figure(row["observed"][name]) for name in names)]
+        for row in rows * bool(names)
+    )
+    return table_of([f"observed, by {periods.get('unit')}", "labelled", *names], cells)
+
+
+def _classes(summary: Figures) -> Table:
+    rows = commonest_classes(summary, _MOST_ROWS)
+    basis = "estimated" if any(row["estimated"] for _, row in rows) else "observed"
+    names = ("precision", "recall")
+    cells = (
+        [name, f"{row['labels']:,}", *(figure(part(row, basis).get(metric)) for metric in names)]
+        for name, row in rows
+    )
+    heading = _first_of("class", len(rows), len(part(summary, "by_class")))
+    return table_of([heading, "labels", *(f"{basis} {name}" for name in names)], cells)
+
+
+def _labellers(summary: Figures) -> Table:
+    def cells(name: str, row: Figures) -> list[str]:
+        often = row["confusion"]
+        mistake = f"{often['true']} as {often['seen']}" if often else "–"
+        flag = row["flag"] or "getting worse" * row["worse"]
+        interval = " to ".join(map(figure, row["interval"] or [None]))
+        return [name, f"{row['votes']:,}", figure(row["accuracy"]), interval, mistake, flag]
+
+    rows = worst_labellers(summary, _MOST_ROWS)
+    heading = _first_of("labeller, worst first", len(rows), len(part(summary, "labellers")))
+    header = [heading, "votes", "accuracy", "95% interval", "commonest mistake", ""]
+    return table_of(header, (cells(*row) for row in rows))
+
+
+def _first_of(heading: str, shown: int, in_all: int) -> str:
+    return heading if shown == in_all else f"{heading} ({shown} of {in_all:,})"
+
+
+def _spread(rows: list[Figures]) -> list[Figures]:
+    return rows[:: max(1, -(-len(rows) // _MOST_ROWS))]

@@ -26,3 +26,20 @@ class Serving:
         commands=("run",),
         is_basic=True,
     )
+    name: str | None = option(
+        None, "NAME", "The model's name, in the metrics, on the pages and in /predict's answers."
+    )
+    show_events: str = option(
+        "auto",
+        "WHEN",
+        "Show event contents on the page, in /api/status and in the report. "
+        "auto leaves them out beyond loopback.",
+        choices=("auto", "on", "off"),
+    )
+    max_silence: float = option(
+        120.0,
+        "SECONDS",
+        "A longer pause between records needs attention.",
+        least=1,
+        commands=("run",),
+    )

@@ -1,11 +1,25 @@
 """A job's figures at one moment, for whoever displays them."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 from unflip.summary import Summary as Summary
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
+
+
+@dataclass(frozen=True)
+class Activity:
+    """When things last happened, as Unix times, and what happened in the last few minutes."""
+
+    started: float = 0.0
+    last_record: float = 0.0
+    last_label: float = 0.0
+    last_loss: float | None = None  # of records that were never read
+    last_alarms: dict[str, float] = field(default_factory=dict)  # by signal
+    recent_events: int = 0
+    recent_rejected: int = 0
+    recent_lag_change: int = 0
 
 
 @dataclass(frozen=True)
@@ -21,6 +35,9 @@ class Health:
     rejecting: bool = False  # nearly every recent event was rejected
     latency_counts: tuple[int, ...] = (0,) * (len(LATENCY_BUCKETS) + 1)  # blocks; not cumulative
     latency_sum: float = 0.0
+    gaps: int = 0  # places where an unknown number of events may have been lost
+    outputs_down: tuple[str, ...] = ()  # such as "predictions"
+    activity: Activity = Activity()
 
 
 @dataclass(frozen=True)
@@ -29,5 +46,10 @@ class Snapshot:
 
     summary: Summary
     health: Health
-    history: list[dict[str, Any]]  # oldest first; see engine.history
+    history: list[dict[str, Any]]  # oldest first; see runtime.history
     time: float  # Unix time at which it was taken
+
+    def named(self, name: str | None) -> "Snapshot":
+        """A name belongs to a running job, and not to its model, so no checkpoint has it."""
+        summary = cast(Summary, {**self.summary, "name": name})
+        return replace(self, summary=summary) if name else self

@@ -6,9 +6,12 @@ import threading
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import replace
 
 from unflip.engine.job import Job
 from unflip.runtime.history import History
+from unflip.runtime.outputs import SinkOutputs
+from unflip.runtime.pulse import Pulse
 from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot, Summary
 from unflip_connectors.base import Source
 
@@ -43,9 +46,17 @@ class Watch:
         self._due = self._solve_due = 0.0
         self._solver: threading.Thread | None = None
         self._told: set[str] = set()
-        self.snapshot = Snapshot(
-            job.summary(solve=False), self._health(None), history.points, time.time()
-        )
+        self._sinks = job.outputs.sinks if isinstance(job.outputs, SinkOutputs) else {}
+        summary = job.summary(solve=False)
+        self._pulse = Pulse(summary, history.points, time.time())
+        self._latest = Snapshot(summary, self._health(summary, None), history.points, time.time())
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The outputs are asked now, since the learner publishes nothing while one blocks it."""
+        latest = self._latest
+        down = tuple(name for name, sink in self._sinks.items() if not sink.connected)
+        return replace(latest, health=replace(latest.health, outputs_down=down)) if down else latest
 
     def room(self, events: int) -> int | None:
         """The most events that a block may hold and still leave a chart enough points."""
@@ -61,7 +72,7 @@ class Watch:
             self.publish(solve=False)
             self._due = now + max(_PUBLISH_SECONDS, (time.monotonic() - now) / _MOST_OF_THE_TIME)
             self._solve_in_background(now)
-            self._tell(self.snapshot.summary)
+            self._tell(self._latest.summary)
         elif self._job.ledger.events - last_events >= (self.room(last_events) or float("inf")):
             if len(self.history.points) % _CHART_SOLVES == 0 and (
                 work := self._job.background_work()
@@ -74,28 +85,30 @@ class Watch:
             self._solver.join()  # or its older answer could replace the final one
         summary, now = self._job.summary(solve=solve), time.monotonic()
         (then, events_then), self._last = self._last, (now, summary["events"])
-        health = self._health((summary["events"] - events_then) / max(now - then, 1e-9))
+        health = self._health(summary, (summary["events"] - events_then) / max(now - then, 1e-9))
         self.history.add(summary, health, time.time())
-        self.snapshot = Snapshot(summary, health, self.history.points, time.time())
-        return self.snapshot
+        self._latest = Snapshot(summary, health, self.history.points, time.time())
+        return self._latest
 
-    def _health(self, events_per_second: float | None) -> Health:
+    def _health(self, summary: Summary, events_per_second: float | None) -> Health:
         statuses = [source.status() for source in self._sources]
         lag = {
             "labels-" * index + partition: records
             for index, status in enumerate(statuses)
             for partition, records in status.lag.items()
         }
+        lost = sum(status.lost for status in statuses)
         return Health(
             source=self._name,
             connected=all(status.connected for status in statuses),
             lag=lag,
-            lost_offsets=sum(status.lost for status in statuses),
+            lost_offsets=lost,
             events_per_second=events_per_second,
             checkpoint_time=self.checkpoint_time,
             rejecting=self._job.ledger.is_rejecting,
             latency_counts=tuple(self._latencies),
             latency_sum=self._latency_sum,
+            activity=self._pulse.note(summary, sum(lag.values()), lost, time.time()),
         )
 
     def _solve_in_background(self, now: float) -> None:

@@ -14,18 +14,22 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from unflip.options.serving import Serving
 from unflip.runtime.snapshot import Snapshot
-from unflip.serve import assets, metrics, views
-from unflip.serve.predict import Predict, answer
+from unflip.serve import assets, metrics, review, views
+from unflip.serve.contents import is_loopback
+from unflip.serve.liveness import Moment, verdict_at
+from unflip.serve.predict import Predict, Predictor
 
 T = TypeVar("T")
 
 # Plotly styles its charts inline. Scripts may come only from this server's files.
 PAGE_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+_FRESH = {"Cache-Control": "no-store"}
 
 
-def make_app(snapshot: Callable[[], Snapshot], predict: Predict) -> Starlette:
-    handlers = _Handlers(snapshot, predict)
+def make_app(snapshot: Callable[[], Snapshot], predict: Predict, options: Serving) -> Starlette:
+    handlers = _Handlers(snapshot, predict, options)
     routes = [
         Route("/", _page),
         Route("/static/plotly.js", _plotly),
@@ -35,6 +39,7 @@ def make_app(snapshot: Callable[[], Snapshot], predict: Predict) -> Starlette:
         Route("/metrics", handlers.metrics),
         Route("/api/status", handlers.status),
         Route("/api/dashboard", handlers.dashboard),
+        *(Route(f"/api/{name}", handlers.download) for name in review.DOWNLOADS),
         Route("/predict", handlers.predict, methods=["POST"]),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
@@ -43,54 +48,79 @@ def make_app(snapshot: Callable[[], Snapshot], predict: Predict) -> Starlette:
 class _OncePerSnapshot(Generic[T]):
     """Remembers the last rendering, since rendering takes the GIL from the learner."""
 
-    def __init__(self, render: Callable[[Snapshot], T]) -> None:
+    def __init__(self, render: Callable[..., T]) -> None:
         self._render = render
-        self._last: tuple[Snapshot, T] | None = None
+        self._last: tuple[Snapshot, dict[str, bool], T] | None = None
 
-    def __call__(self, snapshot: Snapshot) -> T:
-        if self._last is None or self._last[0] is not snapshot:
-            self._last = snapshot, self._render(snapshot)
-        return self._last[1]
+    def __call__(self, snapshot: Snapshot, **how: bool) -> T:
+        if self._last is None or self._last[0] is not snapshot or self._last[1] != how:
+            self._last = snapshot, how, self._render(snapshot, **how)
+        return self._last[2]
 
 
 class _Handlers:
-    def __init__(self, snapshot: Callable[[], Snapshot], predict: Predict) -> None:
-        self._snapshot = snapshot
-        self._predict = predict
+    def __init__(
+        self, snapshot: Callable[[], Snapshot], predict: Predict, options: Serving
+    ) -> None:
+        named = _OncePerSnapshot(lambda taken: taken.named(options.name))
+        self._snapshot, self._options = lambda: named(snapshot()), options
+        self._predictor = Predictor(predict)
         self._process = uuid.uuid4().hex  # tells an open page that the job has restarted
         self._figures = _OncePerSnapshot(metrics.render_figures)
-        self._status = _OncePerSnapshot(lambda taken: views.to_json(views.status(taken)))
+        self._status = _OncePerSnapshot(views.status)
         self._page_status = _OncePerSnapshot(views.page_status)
 
     async def ready(self, _: Request) -> Response:
-        if self._snapshot().health.connected:
-            return PlainTextResponse("ready\n")
-        return PlainTextResponse("the source is disconnected\n", 503)
+        health = self._snapshot().health
+        if not health.connected:
+            return PlainTextResponse("the source is disconnected\n", 503)
+        if health.outputs_down:
+            return PlainTextResponse(f"an output is down: {', '.join(health.outputs_down)}\n", 503)
+        return PlainTextResponse("ready\n")
 
     async def metrics(self, _: Request) -> Response:
-        snapshot = self._snapshot()
-        text = self._figures(snapshot) + metrics.render_ages(snapshot, time.time())
+        moment = self._moment()
+        requests = self._predictor.registry.collect()
+        text = self._figures(moment.snapshot) + metrics.render_moment(moment, requests)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    async def status(self, _: Request) -> Response:
-        return _json(self._status(self._snapshot()))
+    async def status(self, request: Request) -> Response:
+        moment = self._moment()
+        status = self._status(moment.snapshot, with_contents=self._shows_contents(request))
+        return _json(views.to_json({**status, "verdict": views.verdict(verdict_at(moment))}))
 
     async def dashboard(self, request: Request) -> Response:
         try:
             after = float(request.query_params.get("after", -math.inf))
         except ValueError:
             raise HTTPException(400, "'after' must be a Unix time in seconds.") from None
-        snapshot = self._snapshot()
+        moment, with_contents = self._moment(), self._shows_contents(request)
         update = {
             "process": self._process,
-            "now": time.time(),
-            "status": self._page_status(snapshot),
-            "points": views.points_after(snapshot, after),
+            "now": moment.now,
+            "verdict": views.verdict(verdict_at(moment)),
+            "status": self._page_status(moment.snapshot, with_contents=with_contents, is_live=True),
+            "points": views.points_after(moment.snapshot, after),
         }
         return _json(views.to_json(update))
 
+    async def download(self, request: Request) -> Response:
+        name = request.url.path.rpartition("/")[2]
+        summary = views.summary_of(self._snapshot(), with_contents=self._shows_contents(request))
+        headers = {"Content-Disposition": f"attachment; filename={name}", **_FRESH}
+        text = review.download(name, summary).encode(errors="replace")
+        return Response(text, 200, headers, "text/csv")
+
     async def predict(self, request: Request) -> Response:
-        return _json(await answer(request, self._predict))
+        return _json(await self._predictor.answer(request, self._options.name))
+
+    def _moment(self) -> Moment:
+        return Moment(self._snapshot(), time.time(), self._options.max_silence)
+
+    def _shows_contents(self, request: Request) -> bool:
+        """A request that names another host came through a proxy, or from another site's page."""
+        choice = self._options.show_events
+        return choice == "on" or (choice == "auto" and is_loopback(request.url.hostname or ""))
 
 
 async def _page(_: Request) -> Response:
@@ -113,4 +143,4 @@ async def _refusal(_: Request, error: Exception) -> Response:
 
 
 def _json(text: str, status: int = 200) -> Response:
-    return Response(text, status, {"Cache-Control": "no-store"}, "application/json")
+    return Response(text, status, _FRESH, "application/json")

@@ -1,40 +1,74 @@
 """A snapshot as JSON, for /api/status and for the pages."""
 
-import heapq
 import json
 from dataclasses import asdict
 from typing import Any
 
-from unflip.runtime.snapshot import Snapshot, Summary
+from unflip.display import figures
+from unflip.display.figures import Figures, part
+from unflip.display.timeline import timeline
+from unflip.display.verdict import Verdict
+from unflip.runtime.history import Point
+from unflip.runtime.snapshot import Snapshot
+from unflip.serve import review
+from unflip.serve.contents import without_contents
 
-LABELS_ON_PAGE = 20
+ROWS_ON_PAGE = 50
+CLASSES_IN_MATRIX = 12
+
+_NOT_ON_PAGE = ("fields", "classes", "by_class", "labellers", "labels", "recent_rejects")
 
 
 def to_json(value: Any) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
-def status(snapshot: Snapshot) -> dict[str, Any]:
-    return {**snapshot.summary, "health": asdict(snapshot.health), "time": snapshot.time}
+def summary_of(snapshot: Snapshot, *, with_contents: bool) -> Figures:
+    return snapshot.summary if with_contents else without_contents(snapshot.summary)
 
 
-def page_status(snapshot: Snapshot) -> dict[str, Any]:
-    """The status, less the two tables that can hold thousands of rows."""
-    shown = status(snapshot)
-    shown.pop("fields", None)
-    shown["label_count"] = len(shown.pop("labels", None) or {})
-    # Pairs, since JavaScript reorders the keys of an object that look like numbers.
-    shown["dirty_labels"] = dirtiest_labels(snapshot.summary, LABELS_ON_PAGE)
-    return shown
+def status(snapshot: Snapshot, *, with_contents: bool) -> dict[str, Any]:
+    summary = summary_of(snapshot, with_contents=with_contents)
+    return {**summary, "health": asdict(snapshot.health), "time": snapshot.time}
 
 
-def points_after(snapshot: Snapshot, time: float) -> list[dict[str, Any]]:
+def verdict(judged: Verdict) -> dict[str, Any]:
+    return {**judged._asdict(), "findings": [finding._asdict() for finding in judged.findings]}
+
+
+def page_status(snapshot: Snapshot, *, with_contents: bool, is_live: bool) -> dict[str, Any]:
+    """The status with each long table ranked and cut short.
+
+    Tables are lists, since JavaScript reorders the keys of an object that look like numbers.
+    """
+    whole = status(snapshot, with_contents=with_contents)
+    shown = {key: value for key, value in whole.items() if key not in _NOT_ON_PAGE}
+    return shown | {
+        "with_contents": with_contents,
+        "headlines": [each._asdict() for each in figures.headlines(whole, recent=is_live)],
+        "foundation": figures.foundation(whole),
+        "metric_names": {key: each._asdict() for key, each in figures.metrics_of(whole).items()},
+        "noise": {**whole["noise"], "matrix": _matrix(whole)},
+        "audits": {**part(whole, "audits"), "queue": review.for_page(review.queue(whole))},
+        "suspects": review.for_page(review.suspects(whole)),
+        "rejects": review.for_page(review.rejects(whole)),
+        "timeline": timeline(whole, snapshot.history),
+        "labels": _table(whole, "labels", figures.dirtiest_labels(whole, ROWS_ON_PAGE)),
+        "labellers": _table(whole, "labellers", figures.worst_labellers(whole, ROWS_ON_PAGE)),
+        "classes": _table(whole, "by_class", figures.commonest_classes(whole, ROWS_ON_PAGE)),
+    }
+
+
+def points_after(snapshot: Snapshot, time: float) -> list[Point]:
     return [point for point in snapshot.history if point["time"] > time]
 
 
-def dirtiest_labels(summary: Summary, most: int) -> list[tuple[str, dict[str, Any]]]:
-    """Labels with their figures, the noisiest first, and the commonest first among equals."""
-    labels = summary.get("labels") or {}
-    return heapq.nlargest(
-        most, labels.items(), key=lambda item: (item[1]["noise"] or 0.0, item[1]["positives"])
-    )
+def _table(summary: Figures, key: str, ranked: figures.Ranked) -> dict[str, Any]:
+    return {"count": len(part(summary, key)), "rows": [{"name": n, **row} for n, row in ranked]}
+
+
+def _matrix(summary: Figures) -> dict[str, Any] | None:
+    matrix = part(summary, "noise", "matrix")
+    names = [name for name, _ in figures.commonest_classes(summary, CLASSES_IN_MATRIX)]
+    rows = [[part(matrix, true).get(seen) for seen in names] for true in names]
+    return {"classes": names, "rows": rows} if matrix and names else None

@@ -4,119 +4,160 @@
 const COUNT_AXIS = { rangemode: "tozero", tickformat: "~s", hoverformat: ",.0f" };
 
 function showCharts(view) {
-  select("#lag").hidden = !view.live;
-  select("#throughput").classList.toggle("full", !view.live);
-  const learning = { ...view, points: view.points.filter((point) => point.learned > 0) };
-  plot("#quality", learning, qualityChart(learning));
-  plot("#noise", learning, isMultilabel(view.status) ? labelNoiseChart(learning) : ratesChart(learning));
-  plot("#regret", learning, regretChart(learning));
-  plot("#throughput", view, throughputChart(view));
-  if (view.live) plot("#lag", view, lagChart(view));
+  const { status, points } = view;
+  const key = chosenAxis(view);
+  const firstPass = (point) => point.events <= Math.ceil(perPass(status, status.events));
+  const learning = courseOf(points.filter((point) => point.window?.events > 0 && firstPass(point)), key, (point) => point.is_idle);
+  const flow = courseOf(points.filter(firstPass), key);
+  const along = (chart) => ({ ...chart, xaxis: AXES[key].xaxis, shapes: landmarks(view, key, chart.alarms) });
+  const charts = Object.entries({
+    "#quality": along(qualityChart(status, learning)),
+    "#noise": along(status.task === "binary" ? ratesChart(status, learning) : noiseChart(status, learning)),
+    "#regret": along(regretChart(status, learning)),
+    "#throughput": along(throughputChart(view, flow)),
+    "#lag": along(lagChart(view, flow)),
+    "#periods": periodsChart(status),
+    "#thresholds": thresholdsChart(status),
+  });
+  // All are shown or hidden first, since that sets the width of their neighbours.
+  for (const [card, chart] of charts.filter(([card, { traces }]) => applies(card, traces.length))) draw(card, chart);
 }
 
-function chosenMetric(status) {
-  const menu = select("#metric");
-  const measured = Object.keys(METRICS).filter((metric) => metric in (status.metrics?.observed ?? {}));
-  const offered = measured.length ? measured : [mainMetric(status)];
-  if (offered.join() !== [...menu.options].map((option) => option.value).join()) {
-    menu.replaceChildren(...offered.map((metric) => new Option(METRICS[metric].name, metric)));
-  }
-  return menu.value;
-}
-
-function qualityChart(view) {
-  const metric = chosenMetric(view.status);
-  const read = (basis) => (point) => point.window?.metrics?.[basis]?.[metric];
-  const truth = line(view, "True", read("true"), "green", "dash");
-  const sentences = [
-    isMultilabel(view.status)
-      ? "Observed is measured against the labels as they arrived, so wrong labels count against the model."
-      : "Estimated is corrected for wrong labels, and the band is its 95% interval. " +
-        "Observed only shows how often the model agrees with the noisy labels.",
-    truth.length && "True is measured against the true labels.",
-    METRICS[metric].lowerIsBetter && "Lower is better.",
-  ];
+function qualityChart(status, course) {
+  const names = status.metric_names;
+  const metric = chosen("#metric", Object.entries(names).map(([key, { name }]) => [key, name]));
+  const read = (basis) => (point) => point.window.metrics?.[basis]?.[metric];
+  const estimated = line(course, "Estimated", read("estimated"), "blue");
   const traces = [
-    ...band(view, (point) => point.window?.intervals?.[metric], "blue"),
-    ...line(view, "Estimated", read("estimated"), "blue"),
-    ...line(view, "Observed", read("observed"), "orange"),
-    ...truth,
+    ...band(course, (point) => point.window.intervals?.[metric], "blue"),
+    ...estimated,
+    ...line(course, "Observed", read("observed"), "orange"),
+    ...line(course, "True", read("true"), "green", "dash"),
   ];
   return {
     traces,
-    yaxis: METRICS[metric].share ? shareAxis(traces, { fromZero: false }) : { hoverformat: ".3f" },
-    signals: ["quality"],
-    reading: sentences.filter(Boolean).join(" "),
-    whenEmpty: "No labels yet.",
+    yaxis: names[metric].is_share ? shareAxis(traces, { fromZero: false }) : { hoverformat: ".3f" },
+    alarms: (signal) => signal === "quality",
+    reading: sentences(
+      `Over a window of the last ${count(status.window.events)} labels.`,
+      estimated.length && "Estimated is corrected for wrong labels, and the band is its 95% interval.",
+      "Observed only shows how well the model agrees with the labels as they arrived.",
+      names[metric].lower_is_better && "Lower is better.",
+    ),
   };
 }
 
-function ratesChart(view) {
-  const given = view.status.noise?.source === "given";
+function ratesChart(status, course) {
   const traces = [
-    ...band(view, (point) => point.noise?.rho_pos_interval, "purple"),
-    ...band(view, (point) => point.noise?.rho_neg_interval, "teal"),
-    ...line(view, "Positives flipped", (point) => point.noise?.rho_pos, "purple"),
-    ...line(view, "Negatives flipped", (point) => point.noise?.rho_neg, "teal"),
+    ...band(course, (point) => point.noise.rho_pos_interval, "purple"),
+    ...band(course, (point) => point.noise.rho_neg_interval, "teal"),
+    ...line(course, "Positives flipped", (point) => point.noise.rho_pos, "purple"),
+    ...line(course, "Negatives flipped", (point) => point.noise.rho_neg, "teal"),
   ];
   return {
     traces,
     yaxis: shareAxis(traces, { fromZero: true }),
-    signals: ["rho_pos", "rho_neg"],
-    reading:
-      "The share of each true class that arrives with the wrong label. " +
-      (given
-        ? "These rates were given, and the estimated quality is only as right as they are."
-        : "Bands are 95% intervals. A step means that the labelling has changed."),
-    whenEmpty: "No labels yet.",
+    alarms: (signal) => signal !== "quality",
+    reading: sentences(
+      "The share of each true class that arrives with the wrong label.",
+      status.noise.source === "given"
+        ? "These rates were given, and were not measured."
+        : "Bands are 95% intervals. A step means that the labelling has changed.",
+    ),
   };
 }
 
-function labelNoiseChart(view) {
-  const traces = line(view, "Entries found noisy", (point) => point.noise?.share, "purple");
+function noiseChart(status, course) {
+  const isTags = status.task === "multilabel";
+  const traces = isTags
+    ? line(course, "Entries found noisy", ({ noise }) => noise.recent_share ?? noise.share, "purple")
+    : line(course, "Wrong", ({ noise }) => noise.rate, "purple");
+  const what = isTags ? "recent label entries that the model takes for noise" : "labels or votes that are wrong";
   return {
     traces,
     yaxis: shareAxis(traces, { fromZero: true }),
-    reading: "The share of label entries that the model takes for noise. A rise means that the tagging got worse.",
-    whenEmpty: "No labels yet.",
+    alarms: (signal) => signal !== "quality",
+    reading: `The share of ${what}. A rise means that the labelling got worse.`,
   };
 }
 
-function regretChart(view) {
+function regretChart(status, course) {
   const read = (kind) => (point) => point.regret?.[kind];
-  const bound = line(view, "Bound", read("bound"), "muted", "dash");
-  const loss = isMultilabel(view.status) ? "Squared loss on the cleaned labels" : "Loss";
+  const bound = line(course, "Bound", read("bound"), "muted", "dash");
+  const loss = status.task === "multilabel" ? "Squared loss on the cleaned labels" : "Loss";
   return {
     traces: [
       ...bound,
-      ...line(view, "Certificate", read("certificate"), "blue"),
-      ...line(view, "Recent window", read("window"), "orange"),
-      ...line(view, "Exact", read("exact"), "green"),
+      ...line(course, "Certificate", read("certificate"), "blue"),
+      ...line(course, "Window", read("window"), "orange"),
+      ...line(course, "Exact", read("exact"), "green"),
     ],
     yaxis: { ...COUNT_AXIS, hoverformat: ",.1f" },
-    reading:
-      `${loss} above that of the best fixed model. It should grow ever more slowly, unless the stream drifts. ` +
-      (bound.length ? "The certificate should stay under the bound." : "No bound is proven for these settings."),
-    whenEmpty: "No regret figures yet.",
+    reading: sentences(
+      `${loss} above that of the best fixed linear model. It should grow ever more slowly, unless the stream drifts.`,
+      bound.length && "The certificate should stay under the bound.",
+    ),
   };
 }
 
-function throughputChart(view) {
+function throughputChart({ live }, course) {
   return {
-    traces: line(view, "Records a second", (point) => point.events_per_second, "blue"),
-    yaxis: COUNT_AXIS,
-    reading: view.live
-      ? "Records read a second. With no lag, this is the pace of the source and not the learner's limit."
-      : "Records read a second. Measuring for these charts slows a replay, most of all at its start.",
-    whenEmpty: "No throughput measured yet.",
+    traces: line(course, "Records a second", (point) => point.events_per_second, "blue"),
+    yaxis: { ...COUNT_AXIS, autorangeoptions: { include: 5 } },
+    reading: live
+      ? "With no lag, this is the pace of the source and not the learner's limit."
+      : "Measuring for these charts slows a replay, most of all at its start.",
   };
 }
 
-function lagChart(view) {
+function lagChart({ live }, course) {
   return {
-    traces: line(view, "Records behind", (point) => point.lag, "orange"),
+    traces: live ? line(course, "Records behind", (point) => point.lag, "orange") : [],
     yaxis: { ...COUNT_AXIS, autorangeoptions: { include: 5 } }, // or it has ticks in thousandths
     reading: "Records in the source that are not yet read. If it keeps growing, the learner cannot keep up.",
-    whenEmpty: "This source has reported no lag.",
+  };
+}
+
+function periodsChart({ periods, headlines, metric_names: names }) {
+  const rows = periods?.rows ?? [];
+  const course = { x: rows.map((row) => asDate(row.start)), rows };
+  const measured = (metric) => rows.some((row) => row.observed?.[metric] != null);
+  const leading = headlines.map(({ metric }) => metric).filter(measured);
+  const metrics = leading.length ? leading : ["accuracy", "precision", "recall"].filter(measured).slice(0, 2);
+  const traces = metrics.flatMap((metric, index) => {
+    const [name, tint] = [names[metric]?.name ?? words(metric), ["orange", "teal"][index]];
+    return [
+      ...line(course, name, (row) => row.observed?.[metric], tint),
+      ...line(course, `True ${name.toLowerCase()}`, (row) => row.true?.[metric], tint, "dash"),
+    ];
+  });
+  fill("#periods h2", `Quality by ${periods?.unit}`);
+  return {
+    traces: rows.length > 1 ? traces : [],
+    xaxis: { type: "date", hoverformat: "%b %-d %Y" },
+    yaxis: shareAxis(traces, { fromZero: false }),
+    reading: "By each event's own time, in UTC. Solid lines are observed, so wrong labels count against the model. The latest periods may still lack labels.",
+  };
+}
+
+function thresholdsChart({ thresholds, decision, basis }) {
+  const rows = thresholds ?? [];
+  const course = { x: rows.map((row) => row.threshold), rows };
+  const share = (key) => [words(key), (row) => percent(row[key]), "number"];
+  const columns = [["Threshold", (row) => String(row.threshold)], ...["flagged", "precision", "recall"].map(share)];
+  showTable("#thresholds", rows, columns, { first: Infinity });
+  return {
+    traces: [
+      ...line(course, "Precision", (row) => row.precision, "blue"),
+      ...line(course, "Recall", (row) => row.recall, "green"),
+      ...line(course, "Flagged", (row) => row.flagged, "muted", "dash"),
+    ],
+    shapes: marks("In use", decision?.threshold == null ? [] : [decision.threshold], "text"),
+    xaxis: { type: "linear", range: [0, 1], ...titled("threshold") },
+    yaxis: { tickformat: ".0%", hoverformat: ".1%", range: [0, 1.01] },
+    reading: sentences(
+      `What flagging every event above a probability would have given${basis ? `, corrected with the ${basis}` : ""}.`,
+      decision?.flag_share ? `The threshold in use flags ${percent(decision.flag_share)} of events.` : "Set one with --threshold, or a budget with --flag-share.",
+    ),
   };
 }

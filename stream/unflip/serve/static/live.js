@@ -21,8 +21,9 @@ async function nextView(last) {
 }
 
 function showSilence(error) {
-  const reason = `unflip does not answer (${error.message}). These are its last figures.`;
-  setVerdict("bad", "Not answering", [reason], []);
+  const text = `unflip does not answer (${error.message}). These are its last figures.`;
+  const advice = "Check that the process runs, and that you can reach it.";
+  showVerdict({ level: "bad", title: "Not answering", findings: [{ severity: "bad", text, advice }] });
 }
 
 async function poll() {

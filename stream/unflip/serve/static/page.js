@@ -1,35 +1,55 @@
-// The whole page from one view: { status, points, live, now }.
+// The whole page from one view: { status, verdict, points, live, now }.
 "use strict";
 
 const POINTS_PER_SKIPPED_DRAW = 20;
 const MOST_SKIPPED_DRAWS = 4;
+const TASKS = { binary: "two classes", multiclass: "classes", multilabel: "label sets" };
 
 let shown = null;
 let drawsToSkip = 0;
 
 function show(view) {
   shown = view;
-  const { status } = view;
-  const job = [status.health.source, isMultilabel(status) ? "multi-label" : status.task, `${status.learner} learner`];
-  const taken = new Date(status.time * 1000);
-  fill("#job", job.filter(Boolean).join(" · "));
-  fill("#updated", view.live ? `Updated ${taken.toLocaleTimeString()}` : `Report of ${taken.toLocaleString()}`);
-  showVerdict(view);
+  showHeader(view);
+  showVerdict(view.verdict, view.status.warnings);
+  showTiles(view);
   showPanels(view);
+  showReview(view);
   drawNowAndThen(view);
+}
+
+function showHeader({ status, live }) {
+  const learner = status.learner === "outside" ? "an outside model" : `${status.learner} learner`;
+  const job = [status.health.source, TASKS[status.task], learner, status.frozen && "frozen", status.passes > 1 && `${status.passes} passes`];
+  fill("#name", status.name ?? "unflip");
+  fill("#job", job.filter(Boolean).join(" · "));
+  fill("#updated", live ? `Updated ${new Date(status.time * 1000).toLocaleTimeString()}` : `Report of ${localTime(status.time)}`);
 }
 
 // Drawing is most of the page's work, and one more point hardly changes a long history.
 function drawNowAndThen(view) {
   if (drawsToSkip-- > 0) return;
   drawsToSkip = Math.min(Math.floor(view.points.length / POINTS_PER_SKIPPED_DRAW), MOST_SKIPPED_DRAWS);
-  showCharts(view);
+  redraw();
 }
 
-function showReport({ status, points }) {
-  show({ status, points, live: false, now: status.time });
+function redraw() {
+  if (!shown) return;
+  showCharts(shown);
+  showTerms();
 }
 
-const redraw = () => shown && showCharts(shown);
+function showReport({ downloads, ...figures }) {
+  embedDownloads(downloads);
+  show({ ...figures, live: false, now: figures.status.time });
+}
+
+let drawnWidth = innerWidth;
+addEventListener("resize", () => {
+  if (innerWidth === drawnWidth) return; // a phone changes its height as it scrolls
+  drawnWidth = innerWidth;
+  redraw();
+});
 select("#metric").addEventListener("change", redraw);
+select("#axis").addEventListener("change", redraw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);

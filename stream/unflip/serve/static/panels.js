@@ -1,146 +1,153 @@
-// The tiles and tables: everything that shows the latest figures and not their history.
+// The tables of the latest figures.
 "use strict";
 
 function showPanels(view) {
   const { status } = view;
-  const noise = isMultilabel(status) ? labelNoiseTiles(status) : rateTiles(status);
-  fill("#tiles", qualityTile(status), ...noise, ...flowTiles(view));
-  showMetrics(status);
-  showDirtyLabels(status);
-  showSuspects(status);
-  showRejects(status);
-  showCounts(status);
-}
-
-function tile(name, value, remark = "") {
-  const parts = [element("dt", "", name), element("dd", "value", value), element("dd", "muted", remark)];
-  return element("div", "tile", ...parts);
-}
-
-function qualityTile(status) {
-  const metric = mainMetric(status);
-  const name = METRICS[metric].name.toLowerCase();
-  const recent = status.window;
-  const basis = mainBasis(status);
-  const interval = recent?.intervals?.[metric];
-  const remark = interval ? `${basis}, ${between(interval, percent)}` : basis;
-  return tile(`Recent ${name}`, percent(recent?.metrics?.[basis]?.[metric]), remark);
-}
-
-function rateTiles({ noise }) {
-  function rateTile(name, rate) {
-    if (noise?.[rate] == null) return tile(name, UNKNOWN);
-    if (noise.source === "given") return tile(name, percent(noise[rate]), "given");
-    const standing = noise.identified ? noise.source : "not identified";
-    return tile(name, percent(noise[rate]), `${standing}, ${between(noise[`${rate}_interval`], percent)}`);
+  for (const showPanel of [showMetrics, showMatrix, showClasses, showLabellers, showTags, showFeatures, showCounts]) {
+    showPanel(status);
   }
-  return [rateTile("Positives flipped", "rho_pos"), rateTile("Negatives flipped", "rho_neg")];
+  showTimeline(view);
 }
 
-function labelNoiseTiles(status) {
-  return [
-    tile("Label noise", percent(status.noise?.share), "of all label entries"),
-    tile("Labels", count(status.label_count), "distinct so far"),
-  ];
-}
+const firstOf = ({ count: all, rows }, what) => all > rows.length && `These are ${rows.length} of ${count(all)} ${what}.`;
 
-function flowTiles({ status, live, now }) {
-  const { health } = status;
-  const learned = tile("Learned", count(status.learned), `of ${count(status.events)} records`);
-  if (!live) return [learned, tile("Rejected", count(status.rejected), "records")];
-  const lag = totalLag(health);
-  const saved = health.checkpoint_time;
-  return [
-    learned,
-    tile("Records a second", count(health.events_per_second), lag == null ? "" : `lag ${count(lag)}`),
-    saved == null ? tile("Last checkpoint", UNKNOWN, "none yet") : tile("Last checkpoint", duration(now - saved), "ago"),
-  ];
-}
-
-// A column is [heading, the cell of a row, a class name].
-function showTable(card, rows, columns, whenEmpty) {
-  const headings = columns.map(([heading, , kind]) => element("th", kind, heading));
-  const cells = (row) => columns.map(([, cell, kind]) => element("td", kind, cell(row)));
-  const table = element(
-    "table", "",
-    element("thead", "", element("tr", "", ...headings)),
-    element("tbody", "", ...rows.map((row) => element("tr", "", ...cells(row)))),
-  );
-  fill(`${card} .rows`, rows.length ? table : element("p", "empty", whenEmpty));
-}
-
-function bar(share, largest) {
-  const filled = element("span", "");
-  filled.style.width = `${largest > 0 ? (100 * share) / largest : 0}%`;
-  return element("span", "meter", element("span", "bar", filled), percent(share));
-}
-
-function showMetrics({ metrics, intervals }) {
-  const bases = ["observed", "estimated", "true", "test"].filter((basis) => metrics?.[basis]);
-  const rows = Object.keys(METRICS).filter((metric) => bases.some((basis) => metrics[basis][metric] != null));
+function showMetrics(status) {
+  const { metrics, intervals, metric_names: names } = status;
+  const bases = ["observed", "estimated", "true", "test"].filter((basis) => metrics[basis]);
+  if (!applies("#metrics", bases.length)) return;
+  const rows = Object.keys(names).filter((metric) => bases.some((basis) => metrics[basis][metric] != null));
   function cell(basis, metric) {
-    const value = figure(metric, metrics[basis][metric]);
+    const format = formatOf(status, metric);
     const interval = basis === "estimated" && intervals?.[metric];
-    if (!interval) return value;
-    return element("span", "", value, element("small", "", between(interval, (end) => figure(metric, end))));
+    return withRemark(format(metrics[basis][metric]), interval && between(interval, format));
   }
   const columns = bases.map((basis) => [words(basis), (metric) => cell(basis, metric), "number"]);
-  showTable("#metrics", rows, [["", (metric) => METRICS[metric].name], ...columns], "No labels yet.");
+  const { inferred } = status;
+  const reading = sentences(
+    "Each figure uses the prediction made before the label was seen.",
+    status.passes > 1 && "They come from the first pass.",
+    inferred?.accuracy != null && `The inferred labels are ${percent(inferred.accuracy)} right.`,
+  );
+  showTable("#metrics", rows, [["", (metric) => names[metric].name], ...columns], { first: Infinity, reading });
 }
 
-function showDirtyLabels(status) {
-  select("#labels").hidden = !isMultilabel(status);
-  const rows = status.dirty_labels.map(([name, figures]) => ({ name, ...figures }));
-  const columns = [
-    ["Label", (row) => row.name, "text"],
-    ["Entries found noisy", (row) => bar(row.noise, rows[0].noise)],
-    ["Positives", (row) => count(row.positives), "number"],
-    ["Observed F1", (row) => percent(row.observed?.f1), "number"],
-  ];
-  if (rows.some((row) => row.true)) columns.push(["True F1", (row) => percent(row.true?.f1), "number"]);
-  showTable("#labels", rows, columns, "No labels yet.");
-}
-
-function showSuspects(status) {
-  const rows = status.suspects ?? [];
-  const columns = [["Event", (row) => count(row.event), "number"]];
-  if (rows.some((row) => row.id != null)) columns.push(["Id", (row) => asText(row.id), "text"]);
-  columns.push(["Label", (row) => asText(row.label), "text"]);
-  if (isMultilabel(status)) {
-    columns.push(
-      ["Seen as", (row) => (Math.abs(row.seen) === 1 ? (row.seen > 0 ? "present" : "absent") : row.seen.toFixed(2)), "number"],
-      ["Noise", (row) => row.noise.toFixed(2), "number"],
-      ["Should be", (row) => (row.correction ? "present" : "absent")],
-    );
-  } else {
-    columns.push(
-      ["Correction", (row) => asText(row.correction), "text"],
-      ["Chance it is wrong", (row) => bar(row.doubt, 1)],
-    );
+// A table and not a chart, since the names of classes are the user's text.
+function showMatrix({ noise, classes }) {
+  if (!applies("#matrix", noise.matrix)) return;
+  const { classes: names, rows } = noise.matrix;
+  const worst = Math.max(0.1, ...rows.flatMap((row, index) => row.filter((_, seen) => seen !== index)));
+  function heading(name) {
+    const made = element("th", "", element("span", "", name));
+    made.title = name;
+    return made;
   }
-  showTable("#suspects", rows, columns, "No suspect labels.");
+  function cell(share, truth, seen) {
+    const made = element("td", truth === seen ? "kept" : "moved", share >= 0.005 ? (100 * share).toFixed(0) : "");
+    made.style.setProperty("--heat", `${Math.round((55 * share) / (truth === seen ? 1 : worst))}%`);
+    made.title = `${percent(share)} of true ${names[truth]} arrive as ${names[seen]}`;
+    return made;
+  }
+  const line = (row, truth) => element("tr", "", heading(names[truth]), ...row.map((share, seen) => cell(share, truth, seen)));
+  const head = element("thead", "", element("tr", "", element("th", "", "true ↓ seen →"), ...names.map(heading)));
+  const isCrowded = names.length * Math.max(...names.map((name) => name.length)) > 30;
+  fill("#matrix .rows", element("table", isCrowded ? "heat crowded" : "heat", head, element("tbody", "", ...rows.map(line))));
+  fill("#matrix .reading", sentences(
+    `Each row is a true class, and shows which labels it arrives with, in percent (${noise.source}). Orange cells are errors.`,
+    firstOf({ count: classes.count, rows }, "classes"),
+  ));
 }
 
-function showRejects(status) {
+function showClasses({ classes }) {
+  if (!applies("#classes", classes.count)) return;
+  const { rows } = classes;
+  const basis = anyHas(rows, "estimated") ? "estimated" : "observed";
+  const cell = (metric) => (row) => withRemark(percent(row[basis]?.[metric]), row.true && `true ${percent(row.true[metric])}`);
   const columns = [
-    ["Where", (row) => row.where, "text"],
-    ["Reason", (row) => words(row.reason)],
-    ["Detail", (row) => row.detail, "text"],
+    ["Class", (row) => row.name, "text"],
+    ["Labels", (row) => count(row.labels), "number"],
+    ["Precision", cell("precision"), "number"],
+    ["Recall", cell("recall"), "number"],
   ];
-  showTable("#rejects", [...(status.recent_rejects ?? [])].reverse(), columns, "Nothing was rejected.");
+  const reading = sentences(`${words(basis)}, over the whole stream. The commonest come first.`, firstOf(classes, "classes"));
+  showTable("#classes", rows, columns, { reading });
+}
+
+function showLabellers({ labellers }) {
+  if (!applies("#labellers", labellers.count)) return;
+  const flags = (row) => [row.flag, row.worse && "getting worse"].filter(Boolean).map((flag) => element("span", "flag", flag));
+  const mistake = ({ confusion: often }) => (often ? `${often.true} as ${often.seen}, ${percent(often.share)}` : UNKNOWN);
+  const columns = [
+    ["Labeller", (row) => element("span", "", row.name, ...flags(row)), "text whole"],
+    ["Accuracy", (row) => bar(row.accuracy), "gauge"],
+    ["95% interval", (row) => between(row.interval, percent), "number"],
+    ["Lately", (row) => percent(row.recent_accuracy), "number"],
+    ["Votes", (row) => count(row.votes), "number"],
+    ["Commonest mistake", mistake, "text"],
+  ];
+  const reading = sentences(
+    "Estimated from how labellers agree with each other and with the model. One with few votes may be better than it looks, so it stands lower.",
+    firstOf(labellers, "labellers"),
+  );
+  showTable("#labellers", labellers.rows, columns, { reading });
+}
+
+function showTags({ labels }) {
+  if (!applies("#labels", labels.count)) return;
+  const { rows } = labels;
+  const f1 = (basis) => anyHas(rows, basis) && [`${words(basis)} F1`, (row) => percent(row[basis]?.f1), "number"];
+  const columns = [
+    ["Tag", (row) => row.name, "text whole"],
+    ["Missing", (row) => bar(row.missing), "gauge"],
+    ["Spurious", (row) => bar(row.spurious), "gauge"],
+    ["Seen on", (row) => count(row.positives), "number"],
+    ...["observed", "estimated", "true"].map(f1),
+  ];
+  const reading = sentences(
+    "Missing is the share of events that should have the tag and lack it. Spurious is the share of its uses that look wrong.",
+    "One that stands out points to a tagger or a rule worth checking.",
+    firstOf(labels, "tags"),
+  );
+  showTable("#labels", rows, columns, { reading });
+}
+
+function showFeatures({ features }) {
+  const rows = features.strongest ?? [];
+  if (!applies("#features", rows.length)) return;
+  const largest = Math.max(...rows.map((row) => Math.abs(row.importance)));
+  showTable("#features", rows, [
+    ["Feature", (row) => row.feature, "text"],
+    ["Importance", (row) => bar(row.importance, largest, decimal), "gauge"],
+  ]);
+}
+
+function showTimeline({ status, live }) {
+  if (!applies("#timeline", status.timeline.some((entry) => entry.kind !== "start"))) return;
+  function when({ time, event_time: eventTime, events, learned }) {
+    const counted = learned == null ? `record ${count(events)}` : `label ${count(learned)}`;
+    const dated = live && time != null ? localTime(time) : eventTime != null && utcTime(eventTime);
+    return dated ? withRemark(dated, counted) : capitalised(counted);
+  }
+  const what = (entry) => element("span", `mark ${entry.kind}`, entry.text);
+  showTable("#timeline", status.timeline, [["When", when], ["What", what, "text"]], { first: 6 });
 }
 
 function showCounts(status) {
-  const occurred = (counts, prefix) =>
-    Object.entries(counts ?? {})
-      .filter(([, number]) => number > 0)
-      .map(([key, number]) => tile(words(prefix + key), count(number)));
-  const tiles = [
-    tile("Read", count(status.events)),
-    ...occurred(status.outcomes, ""),
-    ...occurred(status.rejected_by_reason, "rejected: "),
-    ...occurred(status.late_labels, "late labels: "),
-    ...occurred({ audited: status.noise?.audits }, ""),
+  const { audits, clock, label_buffer: buffer } = status;
+  const only = (source, ...keys) => Object.fromEntries(keys.map((key) => [key, source?.[key]]));
+  function group(name, counts, scale = (number) => perPass(status, number)) {
+    const entry = ([key, number]) => element("span", "", element("strong", "", count(scale(number))), ` ${key.replaceAll("_", " ")}`);
+    const entries = Object.entries(counts ?? {}).filter(([, number]) => number > 0).map(entry);
+    return entries.length ? [element("dt", "", name), element("dd", "", ...entries)] : [];
+  }
+  const groups = [
+    ...group("Records", { read: status.events, ...status.outcomes }),
+    ...group("Rejected", status.rejected_by_reason),
+    ...group("Damage", { with_stray_bytes: status.undecodable, gaps_in_the_source: status.gaps }),
+    ...group("Late labels", { ...status.late_labels, evicted: buffer?.evicted }),
+    ...group("Times", only(clock, "out_of_order", "missing", "far_ahead")),
+    ...group("Audits", only(audits, "used", "waiting", "expired", "unmatched", "repeated", "forgotten", "corrections"), Number),
   ];
-  fill("#counts dl", ...tiles);
+  applies("#counts", groups.length);
+  fill("#counts dl", ...groups);
+  fill("#counts .reading", status.passes > 1 ? `The log was read ${status.passes} times. These are the counts of one pass.` : "");
 }

@@ -3,41 +3,19 @@
 
 const UNKNOWN = "–";
 
-// In the order shown. A metric that is not a `share` is printed as a plain number.
-const METRICS = {
-  accuracy: { name: "Accuracy", share: true },
-  am: { name: "Balanced accuracy", share: true },
-  precision: { name: "Precision", share: true },
-  recall: { name: "Recall", share: true },
-  f1: { name: "F1", share: true },
-  auc: { name: "AUC" },
-  log_loss: { name: "Log loss", lowerIsBetter: true },
-  average_precision: { name: "Average precision", share: true },
-  micro_f1: { name: "Micro F1", share: true },
-  macro_f1: { name: "Macro F1", share: true },
-  ranking_loss: { name: "Ranking loss", share: true, lowerIsBetter: true },
-  one_error: { name: "One-error", share: true, lowerIsBetter: true },
-  hamming_loss: { name: "Hamming loss", share: true, lowerIsBetter: true },
-  coverage: { name: "Coverage", lowerIsBetter: true },
-};
-
-const SIGNALS = {
-  rho_pos: "the flip rate of positives",
-  rho_neg: "the flip rate of negatives",
-  quality: "the model's quality",
-};
-
-const isMultilabel = (status) => status.task === "multilabel";
-const mainMetric = (status) => (isMultilabel(status) ? "average_precision" : "accuracy");
-const mainBasis = (status) => (isMultilabel(status) ? "observed" : "estimated");
-
 const count = (value) => (value == null ? UNKNOWN : Math.round(value).toLocaleString("en"));
 const decimal = (value) => (value == null ? UNKNOWN : value.toFixed(3));
 const percent = (value) => (value == null ? UNKNOWN : `${(100 * value).toFixed(1)}%`);
-const figure = (metric, value) => (METRICS[metric].share ? percent(value) : decimal(value));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 const words = (key) => capitalised(key.replaceAll("_", " "));
-const asText = (value) => (value == null ? UNKNOWN : String(value));
+const asText = (value) => value ?? UNKNOWN;
+const sentences = (...parts) => parts.filter(Boolean).join(" ");
+const formatOf = (status, metric) => (status.metric_names[metric].is_share ? percent : decimal);
+const localTime = (seconds) => new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+const utcTime = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+
+// The summary counts a record in each pass. People count it once.
+const perPass = (status, number) => number / (status.passes ?? 1);
 
 function between(interval, format) {
   return interval ? `${format(interval[0])} to ${format(interval[1])}` : UNKNOWN;
@@ -47,11 +25,6 @@ function duration(seconds) {
   if (seconds < 120) return `${count(Math.max(seconds, 0))} s`;
   if (seconds < 7200) return `${count(seconds / 60)} min`;
   return `${count(seconds / 3600)} h`;
-}
-
-function totalLag(health) {
-  const lags = Object.values(health.lag);
-  return lags.length ? lags.reduce((sum, lag) => sum + lag) : null;
 }
 
 const select = (selector) => document.querySelector(selector);
@@ -69,4 +42,20 @@ function fill(selector, ...children) {
   const fresh = target.cloneNode();
   fresh.append(...children);
   if (!fresh.isEqualNode(target)) target.replaceChildren(...fresh.childNodes);
+}
+
+// Shows a card only where it applies, and says whether it does.
+function applies(card, condition) {
+  select(card).hidden = !condition;
+  return Boolean(condition);
+}
+
+// The chosen value of a menu that offers [value, text] pairs.
+function chosen(selector, offered) {
+  const menu = select(selector);
+  if (offered.map(([value]) => value).join() !== [...menu.options].map((option) => option.value).join()) {
+    menu.replaceChildren(...offered.map(([value, text]) => new Option(text, value)));
+  }
+  menu.hidden = offered.length < 2;
+  return menu.value;
 }

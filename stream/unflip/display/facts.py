@@ -1,0 +1,154 @@
+"""A summary as named lines of text, for the terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from unflip.display.checks import verdict_on_log
+from unflip.display.figures import (
+    METRICS,
+    Figures,
+    dirt,
+    dirtiest_labels,
+    foundation,
+    headlines,
+    part,
+    per_pass,
+    percent,
+    words,
+)
+from unflip.display.timeline import alarm_words, change_words
+from unflip.wording import listing
+
+Facts = Iterator[tuple[str, str]]
+
+_LISTED = 5
+
+
+def about_the_job(summary: Figures) -> Facts:
+    def counts(of: Figures) -> str:
+        return _counts({name: per_pass(summary, count) for name, count in of.items()})
+
+    if summary.get("name"):
+        yield "Model", summary["name"]
+    passes = f", in each of {summary['passes']} passes" if summary.get("passes", 1) > 1 else ""
+    read = per_pass(summary, summary["events"])
+    yield "Events", f"{read:,} read: {counts(summary['outcomes']) or 'none'}{passes}"
+    if summary["rejected"]:
+        yield "Rejected", counts(summary["rejected_by_reason"])
+    if any(summary["late_labels"].values()):
+        yield "Late labels", counts(summary["late_labels"])
+    audits = part(summary, "audits")
+    kinds = ("used", "waiting", "expired", "unmatched", "repeated", "forgotten", "corrections")
+    if audited := _counts({kind: audits.get(kind) for kind in kinds}):
+        yield "Audits", audited
+    yield "Learner", summary["learner"] + ", frozen" * bool(summary.get("frozen"))
+    yield from _decision(part(summary, "decision"))
+    yield "Noise", _noise(summary["noise"])
+    yield from _fields(summary["fields"])
+
+
+def about_the_model(summary: Figures) -> Facts:
+    per_event = summary["regret_per_event"]
+    known = {name: total for name, total in summary["regret"].items() if total is not None}
+    if known:
+        each = (
+            f"{name} {all_:,.1f} ({per_event[name]:.3f} an event)" for name, all_ in known.items()
+        )
+        yield "Regret", ", ".join(each)
+    drift = part(summary, "drift")
+    if drift.get("alarms"):
+        last = drift["alarms"][-1]
+        yield "Drift alarms", _counts(drift["counts"])
+        yield "", f"The last, at label {last['learned']:,}: {alarm_words(last)}"
+    changes = [change for change in summary.get("changes") or [] if change["kind"] != "start"]
+    lines = [f"At record {it['events']:,}: {change_words(it)}" for it in changes[-_LISTED:]]
+    yield from _under("Changes", lines)
+    if dirty := [_tag(*item) for item in dirtiest_labels(summary, _LISTED) if item[1]["noise"]]:
+        yield "Dirtiest labels", ", ".join(dirty)
+    if mistakes := _commonest_mistakes(part(summary, "noise", "matrix")):
+        yield "Mislabelled", ", ".join(mistakes)
+    if (inferred := part(summary, "inferred")).get("events"):
+        yield "Inferred labels", _inferred(inferred)
+    if strongest := part(summary, "features").get("strongest"):
+        yield "Strongest", ", ".join(row["feature"][:60] for row in strongest[:_LISTED])
+
+
+def conclusion(summary: Figures) -> Facts:
+    """Is it working, how good is it, and what should I do?"""
+    verdict = verdict_on_log(summary)
+    reasons = [finding.text for finding in verdict.findings if finding.severity != "note"]
+    yield "Verdict", " ".join([f"{verdict.title}.", *reasons])
+    quality = []
+    for figure in headlines(summary, recent=False):
+        if figure.value is not None:
+            span = f" ({' to '.join(map(percent, figure.interval))})" if figure.interval else ""
+            guess = f", against {percent(figure.trivial)} for a trivial guess"
+            name = f"{figure.basis.capitalize()} {METRICS[figure.metric].name.lower()}"
+            quality.append(f"{name} {percent(figure.value)}{span}{guess * bool(figure.trivial)}.")
+    rests_on = foundation(summary) if quality else None
+    yield from _under("Quality", [*quality, *filter(None, [rests_on])])
+    steps = [
+        f"{it.text} {it.advice}" if it.severity == "note" else it.advice for it in verdict.findings
+    ]
+    yield from _under("To do", steps)
+
+
+def _under(heading: str, lines: list[str]) -> Facts:
+    return (("" if index else heading, line) for index, line in enumerate(lines))
+
+
+def _counts(counts: Figures) -> str:
+    return ", ".join(f"{count:,} {words(name)}" for name, count in counts.items() if count)
+
+
+def _decision(decision: Figures) -> Facts:
+    threshold = decision.get("threshold")
+    if share := decision.get("flag_share"):
+        now = "" if threshold is None else f", now those above {threshold:.3g}"
+        yield "Decision", f"flags {percent(share)} of events{now}"
+    elif threshold not in (None, 0.5):
+        yield "Decision", f"flags events above {threshold:.3g}"
+
+
+def _fields(fields: Figures) -> Facts:
+    by_kind = defaultdict(list)
+    for name, field in fields.items():
+        is_left_out = field["read_as"] in ("id", "timestamp") and "note" in field
+        by_kind[field["read_as"] + ", left out" * is_left_out].append(name)
+    return _under("Fields", [f"{words(kind)}: {listing(it, 12)}" for kind, it in by_kind.items()])
+
+
+def _noise(noise: Figures) -> str:
+    if noise.get("rate") is not None:
+        return f"{percent(noise['rate'])} of labels look wrong; {noise['source']}"
+    if noise.get("share") is not None:
+        return f"{percent(noise['share'])} of label entries look wrong"
+    if noise.get("rho_pos") is None:
+        return "not known yet"
+
+    def rate(name: str) -> str:
+        low, high = noise[f"{name}_interval"]
+        return f"{noise[name]:.1%}" + (f" ({low:.0%} to {high:.0%})" if high > low else "")
+
+    source = noise["source"] + ("" if noise["identified"] else ", but not identified")
+    return f"{rate('rho_pos')} of positives and {rate('rho_neg')} of negatives flipped; {source}"
+
+
+def _tag(name: str, label: Figures) -> str:
+    if not dirt(label):
+        return f"{name} {percent(label['noise'])}"
+    fault = "missing" if dirt(label) == label["missing"] else "spurious"
+    return f"{name} {percent(dirt(label))} {fault}"
+
+
+def _commonest_mistakes(matrix: Figures) -> list[str]:
+    cells = [(share, true, seen) for true, row in matrix.items() for seen, share in row.items()]
+    wrong = sorted((cell for cell in cells if cell[1] != cell[2] and cell[0] >= 0.01), reverse=True)
+    return [f"{true} as {seen} {share:.0%}" for share, true, seen in wrong[:_LISTED]]
+
+
+def _inferred(inferred: Figures) -> str:
+    calibrated = "calibrated" if inferred["calibrated"] else "not calibrated"
+    right = "" if inferred["accuracy"] is None else f"; {percent(inferred['accuracy'])} are right"
+    confidence = percent(inferred["mean_confidence"])
+    return f"{inferred['events']:,}, with a mean confidence of {confidence} ({calibrated}){right}"

@@ -1,0 +1,45 @@
+"""What of the events themselves may be shown, and a summary without it."""
+
+from ipaddress import ip_address
+from typing import Any
+
+from unflip.display.figures import Figures, part
+
+LEFT_OUT = "left out"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def without_contents(summary: Figures) -> dict[str, Any]:
+    """Ids, places, field names and labels stay, so that an event can still be looked up."""
+    shown = dict(summary)
+    shown["suspects"] = _without_records(summary["suspects"])
+    shown["recent_rejects"] = [
+        reject | {"detail": LEFT_OUT}  # it quotes the value at fault
+        for reject in _without_records(summary["recent_rejects"])
+    ]
+    if queue := part(summary, "audits").get("queue"):
+        shown["audits"] = summary["audits"] | {"queue": _without_records(queue)}
+    if strongest := part(summary, "features").get("strongest"):
+        fields = list(summary["fields"])
+        named = [row | {"feature": field_only(row["feature"], fields)} for row in strongest]
+        shown["features"] = summary["features"] | {"strongest": named}
+    return shown
+
+
+def _without_records(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row | {"record": None} if "record" in row else row for row in rows]
+
+
+def field_only(feature: str, fields: list[str]) -> str:
+    """A category or a word is named as `city=Paris` or `note:refund`."""
+    marks = [at for at, letter in enumerate(feature) if letter in "=:"]
+    if feature in fields or not marks:
+        return feature
+    end = next((at for at in marks if feature[:at] in fields), marks[0])
+    return feature[: end + 1] + "…"

@@ -1,0 +1,57 @@
+// A job's history as the course of a chart: along the clock, the events' own time, or their count.
+"use strict";
+
+const asDate = (seconds) => new Date(seconds * 1000).toISOString().slice(0, -1);
+
+const AXES = {
+  time: {
+    name: "by the clock",
+    place: (seconds) => asDate(seconds - new Date(seconds * 1000).getTimezoneOffset() * 60),
+    xaxis: { type: "date", hoverformat: "%b %-d, %H:%M:%S" },
+  },
+  event_time: {
+    name: "by event time",
+    place: asDate,
+    xaxis: { type: "date", hoverformat: "%b %-d %Y, %H:%M", ...titled("event time, UTC") },
+  },
+  events: { name: "by records", place: (events) => events, xaxis: { type: "linear", ...titled("records read") } },
+};
+
+function chosenAxis({ points, live }) {
+  const offered = [live && "time", anyHas(points, "event_time") && "event_time", "events"].filter(Boolean);
+  return chosen("#axis", offered.map((key) => [key, AXES[key].name]));
+}
+
+// On the clock, the line breaks where the job was down, and also where `isGap` says so.
+function courseOf(points, key, isGap = () => false) {
+  const { place, xaxis } = AXES[key];
+  const steps = points.filter((point) => point[key] != null).flatMap((point) => {
+    const at = place(point[key]);
+    if (key !== "time") return [[at, point]];
+    return [...(point.after_gap ? [[at, null]] : []), [at, isGap(point) ? null : point]];
+  });
+  return { x: steps.map(([at]) => at), rows: steps.map(([, row]) => row), xaxis };
+}
+
+// The stretches in which the job was down or had nothing to read.
+function outages(points) {
+  const spans = [];
+  points.forEach((point, index) => {
+    if (!index || !(point.after_gap || point.is_idle)) return;
+    const from = points[index - 1].time;
+    if (spans.at(-1)?.[1] === from) spans.at(-1)[1] = point.time;
+    else spans.push([from, point.time]);
+  });
+  return spans.map((span) => span.map(AXES.time.place));
+}
+
+// `isShown` picks the signals whose alarms belong on a chart.
+function landmarks({ status, points }, key, isShown = () => false) {
+  const places = (test) => status.timeline.filter((entry) => entry[key] != null && test(entry)).map((entry) => AXES[key].place(entry[key]));
+  return [
+    ...marks("Alarm", places((entry) => entry.kind === "alarm" && isShown(entry.signal)), "bad"),
+    ...marks("Settings", places((entry) => entry.kind === "settings"), "text"),
+    ...marks("Rollback", places((entry) => entry.kind === "rollback"), "warn"),
+    ...shades("No records", key === "time" ? outages(points) : []),
+  ];
+}

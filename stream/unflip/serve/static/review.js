@@ -1,0 +1,80 @@
+// The lists of single events: the audit queue, suspects and rejects.
+"use strict";
+
+const LEFT_OUT = "Event contents are left out. --show-events on shows them.";
+
+function showReview({ status, live }) {
+  for (const button of document.querySelectorAll(".pause")) button.hidden = !live;
+  for (const [card, showList] of Object.entries({ "#queue": showQueue, "#suspects": showSuspects, "#rejects": showRejects })) {
+    if (select(`${card} .pause`).ariaPressed !== "true") showList(status);
+  }
+}
+
+// The id, with the place in the source under it.
+function eventColumn(rows) {
+  const name = (row) => row.id ?? (row.event == null ? UNKNOWN : `event ${count(row.event)}`);
+  return [anyHas(rows, "id") ? "Id" : "Event", (row) => withRemark(name(row), row.where), "text origin"];
+}
+
+const contentColumn = (rows) => anyHas(rows, "record") && ["Content", (row) => element("span", "", asText(row.record)), "text record"];
+
+function showQueue({ audits, with_contents: withContents }) {
+  const rows = audits.queue;
+  if (!applies("#queue", rows.length)) return;
+  const columns = [
+    eventColumn(rows),
+    ["Label", (row) => asText(row.label), "text"],
+    ["Predicted", (row) => asText(row.prediction), "text"],
+    contentColumn(rows),
+  ];
+  const reading = sentences(
+    "Events drawn for an audit.",
+    audits.waiting > rows.length && `These are the latest ${rows.length} of ${count(audits.waiting)}: the --audit-queue output has them all.`,
+    "Fill in audit_label, and feed the file back.",
+    !withContents && LEFT_OUT,
+  );
+  showTable("#queue", rows, columns, { first: 5, reading });
+}
+
+function showSuspects({ suspects: rows, task, with_contents: withContents }) {
+  if (!applies("#suspects", rows.length)) return;
+  const isTags = task === "multilabel";
+  const columns = [
+    eventColumn(rows),
+    [isTags ? "Tag" : "Label", (row) => asText(row.label), "text"],
+    [isTags ? "Correction" : "Should be", (row) => asText(row.correction), "text"],
+    anyHas(rows, "doubt") && ["Chance it is wrong", (row) => percent(row.doubt), "number"],
+    contentColumn(rows),
+  ];
+  const reading = sentences(
+    "The labels most likely to be wrong. Feed corrections back with --correction-label: they teach, but do not count as audits.",
+    !withContents && LEFT_OUT,
+  );
+  showTable("#suspects", rows, columns, { first: 5, reading });
+}
+
+function showRejects({ rejects: rows, with_contents: withContents }) {
+  if (!applies("#rejects", rows.length)) return;
+  const columns = [
+    anyHas(rows, "id") ? eventColumn(rows) : ["Where", (row) => row.where, "text origin"],
+    ["Reason", (row) => withRemark(words(row.reason), withContents && row.detail), "text whole"],
+    contentColumn(rows),
+  ];
+  const reading = sentences("Records that could not be used, newest first.", !withContents && LEFT_OUT);
+  showTable("#rejects", rows, columns, { first: 5, reading });
+}
+
+// A report has no server, so its links point into itself.
+function embedDownloads(downloads) {
+  for (const [name, text] of Object.entries(downloads)) {
+    select(`a[download="${name}"]`).href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  }
+}
+
+for (const button of document.querySelectorAll(".pause")) {
+  button.addEventListener("click", () => {
+    const isPaused = button.ariaPressed !== "true";
+    button.ariaPressed = isPaused;
+    button.textContent = isPaused ? "Paused" : "Pause";
+  });
+}
