@@ -12,7 +12,7 @@ from tests.serve.snapshots import (
     snapshot_of,
 )
 from unflip.serve.liveness import Moment
-from unflip.serve.metrics import MAX_PARTITIONS, render_figures, render_moment
+from unflip.serve.metrics import MAX_PARTITIONS, render_ages, render_figures, render_scrape
 from unflip.serve.predict import Predictor
 from unflip.serve.ranked_metrics import MAX_CLASSES_IN_MATRIX, MAX_NAMES
 
@@ -22,7 +22,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 def exposition(summary, **health):
     snapshot = snapshot_of(summary, **health)
     moment, requests = Moment(snapshot, snapshot.time, 120), Predictor(list).registry.collect()
-    return (render_figures(snapshot) + render_moment(moment, requests)).decode()
+    return (render_figures(snapshot) + render_scrape(moment, requests)).decode()
 
 
 def scrape(summary, **health):
@@ -102,7 +102,7 @@ def test_latency_buckets_are_cumulative():
 
 def test_ages_keep_growing_while_the_snapshot_stays_the_same():
     snapshot = snapshot_of(binary_summary(), checkpoint_time=1000.0)
-    found = samples(render_moment(Moment(snapshot, snapshot.time + 90, 120)).decode())
+    found = samples(render_ages(snapshot, snapshot.time + 90).decode())
     assert found["unflip_snapshot_age_seconds",] == pytest.approx(90)
     assert found["unflip_checkpoint_age_seconds",] == pytest.approx(snapshot.time + 90 - 1000)
 

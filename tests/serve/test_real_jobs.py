@@ -22,7 +22,10 @@ SIMULATIONS = {
     "binary": ["--noise", "0.3,0.1"],
     "multilabel": ["--labels", "6", "--inject", "dirty:0.5"],
 }
-FOREIGN_ROW = {"binary": "Multi-label jobs", "multilabel": "Binary jobs"}
+FOLDED_ROWS = {
+    "binary": {"Two classes", "Regret"},
+    "multilabel": {"Regret"},
+}
 MAIN_METRIC = {"binary": "accuracy", "multilabel": "average_precision"}
 
 each_task = pytest.mark.parametrize("task", SIMULATIONS)
@@ -63,7 +66,7 @@ def logs(tmp_path_factory):
 
 
 @contextmanager
-def job_on(broker, log):
+def job_on(broker, log, task):
     topic, events = broker.create_topic(partitions=2), log.read_bytes().splitlines()
     broker.produce(topic, [*events, b"{broken"])
     here = {
@@ -72,6 +75,7 @@ def job_on(broker, log):
         "0.0.0.0:9464": "127.0.0.1:0",
     }
     command = [*compose_command("unflip", here), *broker.arguments(), "--checkpoint-every=1000"]
+    command += ["--name", task]
     with running(command, log.with_name("run.log"), r"http://(127\.0\.0\.1:\d+)\b") as url:
         eventually(lambda: fetch_json(f"{url}/api/status")["events"] == len(events) + 1)
         yield SimpleNamespace(
@@ -88,7 +92,7 @@ def broker():
 @pytest.fixture(scope="module")
 def jobs(broker, logs):
     with ExitStack() as stack:
-        yield {task: stack.enter_context(job_on(broker, log)) for task, log in logs.items()}
+        yield {task: stack.enter_context(job_on(broker, log, task)) for task, log in logs.items()}
 
 
 @pytest.fixture(scope="module")
@@ -120,14 +124,13 @@ def query(prometheus, expression):
 
 
 def grafana_queries(task):
+    """Those of the rows that are open, and of the folded rows that apply to this task."""
     dashboard = json.loads((DEPLOY / "grafana/dashboards/unflip.json").read_text())
-    row = None
-    for panel in dashboard["panels"]:
-        if panel["type"] == "row":
-            row = panel["title"]
-        elif row != FOREIGN_ROW[task]:
-            for target in panel["targets"]:
-                yield target["expr"].replace("$instance", task).replace("$__rate_interval", "1m")
+    folded = [row for row in dashboard["panels"] if row["title"] in FOLDED_ROWS[task]]
+    for panel in [*dashboard["panels"], *(each for row in folded for each in row["panels"])]:
+        for target in panel.get("targets", []):
+            expression = target["expr"].replace("$instance", task).replace("$model", task)
+            yield expression.replace("$__rate_interval", "1m")
 
 
 @each_task
@@ -144,6 +147,7 @@ def test_every_grafana_query_returns_data(jobs, prometheus, task):
 
     def all_answered():
         jobs[task].send_more()  # a quantile of no blocks is not a number
+        fetch(f"{jobs[task].url}/predict", jobs[task].events[0])
         unanswered.difference_update([asked for asked in unanswered if query(prometheus, asked)])
         return not unanswered
 
@@ -181,7 +185,7 @@ def test_the_dashboard_follows_the_job(jobs, page, task):
     assert page.locator("#labels tbody tr").count() == (6 if task == "multilabel" else 0)
 
     def progress():
-        points = page.eval_on_selector("#quality .chart", "chart => chart.data[0].x.at(-1)")
+        points = page.eval_on_selector("#quality .chart", "chart => chart.data.at(-1).x.at(-1)")
         return page.locator("#tiles .tile", has_text="Learned").inner_text(), points
 
     before = progress()

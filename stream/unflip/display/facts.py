@@ -114,7 +114,8 @@ def _fields(fields: Figures) -> Facts:
     by_kind = defaultdict(list)
     for name, field in fields.items():
         is_left_out = field["read_as"] in ("id", "timestamp") and "note" in field
-        by_kind[field["read_as"] + ", left out" * is_left_out].append(name)
+        kind = " and ".join(filter(None, [field["read_as"], field.get("also")]))
+        by_kind[kind + ", left out" * is_left_out].append(name)
     return _under("Fields", [f"{words(kind)}: {listing(it, 12)}" for kind, it in by_kind.items()])
 
 

@@ -81,7 +81,7 @@ class _Handlers:
     async def metrics(self, _: Request) -> Response:
         moment = self._moment()
         requests = self._predictor.registry.collect()
-        text = self._figures(moment.snapshot) + metrics.render_moment(moment, requests)
+        text = self._figures(moment.snapshot) + metrics.render_scrape(moment, requests)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def status(self, request: Request) -> Response:

@@ -26,13 +26,24 @@ def render_figures(snapshot: Snapshot) -> bytes:
     parts = [_events, _quality, _audits, _decisions, _regret, _noise, _drift, _late_labels]
     parts += [_clock, _features, ranked_metrics.families]
     families = [family for families_of in parts for family in families_of(summary)]
-    return render([_info(summary), *families, *_health(snapshot.health)], summary.get("name"))
+    return render([_info(summary), *families, *_health(snapshot.health)], _name(snapshot))
 
 
-def render_moment(moment: Moment, requests: Iterable[Metric] = ()) -> bytes:
-    """The metrics that must keep moving if the learner hangs."""
-    families = [*_verdict(moment), *_ages(moment), *requests]
-    return render(families, moment.snapshot.summary.get("name"))
+def render_ages(snapshot: Snapshot, now: float) -> bytes:
+    """The metrics that must keep growing if the learner hangs."""
+    return render(_ages(snapshot, now), _name(snapshot))
+
+
+def render_scrape(moment: Moment, requests: Iterable[Metric]) -> bytes:
+    """All the metrics that are worked out anew for each scrape."""
+    snapshot = moment.snapshot
+    judged = render([*_verdict(moment), *requests], _name(snapshot))
+    return judged + render_ages(snapshot, moment.now)
+
+
+def _name(snapshot: Snapshot) -> str | None:
+    summary: Figures = snapshot.summary
+    return summary.get("name")
 
 
 def _verdict(moment: Moment) -> Iterator[Metric]:
@@ -44,15 +55,16 @@ def _verdict(moment: Moment) -> Iterator[Metric]:
     yield gauge("finding", "1 while the verdict has this finding.", findings, "finding", "level")
 
 
-def _ages(moment: Moment) -> Iterator[Metric]:
+def _ages(snapshot: Snapshot, now: float) -> Iterator[Metric]:
+    health = snapshot.health
     times = {
-        "checkpoint": ("the last checkpoint", moment.health.checkpoint_time),
-        "snapshot": ("the learner reported", moment.snapshot.time),
-        "record": ("the last record", moment.activity.last_record),
-        "label": ("a label was last learned", moment.activity.last_label),
+        "checkpoint": ("the last checkpoint", health.checkpoint_time),
+        "snapshot": ("the learner reported", snapshot.time),
+        "record": ("the last record", health.activity.last_record),
+        "label": ("a label was last learned", health.activity.last_label),
     }
     for name, (what, time) in times.items():
-        age = None if time is None else max(0.0, moment.now - time)
+        age = None if time is None else max(0.0, now - time)
         yield gauge(f"{name}_age_seconds", f"Time since {what}.", age)
 
 
