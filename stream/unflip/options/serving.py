@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from unflip.options.declaring import option
+from unflip.options.waiting import parse_seconds
 
 
 def host_and_port(listen: str) -> tuple[str, int] | None:
@@ -36,10 +37,10 @@ class Serving:
         "auto leaves them out beyond loopback.",
         choices=("auto", "on", "off"),
     )
-    max_silence: float = option(
-        120.0,
-        "SECONDS",
+    stale_after: str = option(
+        "2m",
+        "TIME",
         "A longer pause between records needs attention.",
-        least=1,
+        check=parse_seconds,
         commands=("run",),
     )

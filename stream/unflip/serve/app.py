@@ -15,6 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from unflip.options.serving import Serving
+from unflip.options.waiting import parse_seconds
 from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, metrics, review, views
 from unflip.serve.contents import is_loopback
@@ -115,7 +116,7 @@ class _Handlers:
         return _json(await self._predictor.answer(request, self._options.name))
 
     def _moment(self) -> Moment:
-        return Moment(self._snapshot(), time.time(), self._options.max_silence)
+        return Moment(self._snapshot(), time.time(), parse_seconds(self._options.stale_after))
 
     def _shows_contents(self, request: Request) -> bool:
         """A request that names another host came through a proxy, or from another site's page."""

@@ -20,7 +20,7 @@ _FEWEST_RECORDS = 20  # of which a share means something
 class Moment(NamedTuple):
     snapshot: Snapshot
     now: float
-    max_silence: float
+    stale_after: float
 
     @property
     def health(self) -> Health:
@@ -84,11 +84,11 @@ def stalled(moment: Moment) -> Remark:
 def silent(moment: Moment) -> Remark:
     seconds = moment.now - moment.activity.last_record
     is_explained = source_down(moment) or output_down(moment) or stalled(moment)
-    if seconds <= moment.max_silence or is_explained:
+    if seconds <= moment.stale_after or is_explained:
         return None
     return (
         f"No record has come for {duration(seconds)}.",
-        f"Check the producer. If such pauses are usual, raise {mention('max_silence')}.",
+        f"Check the producer. If such pauses are usual, raise {mention('stale_after')}.",
     )
 
 
@@ -96,7 +96,7 @@ def silent(moment: Moment) -> Remark:
 def no_labels(moment: Moment) -> Remark:
     activity = moment.activity
     seconds = activity.last_record - activity.last_label
-    if seconds <= _LABELS_PER_SILENCE * moment.max_silence:
+    if seconds <= _LABELS_PER_SILENCE * moment.stale_after:
         return None
     return (
         f"Records have come for {duration(seconds)} with no label.",
