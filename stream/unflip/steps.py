@@ -50,13 +50,17 @@ class Step(NamedTuple):
     origins: Origins
     weight: Floats
     time: Floats | None = None  # Unix seconds, if the log's own time is used
+    # Only in a late lesson, whose rows were learned before and now have a verified label: the
+    # events that each audit stands for, 1 on average. A correction stands for none.
+    audit_weight: Floats | None = None
 
     def take(self, rows: Ints) -> "Step":
         """The given rows, which are in order."""
         if len(rows) == self.batch.rows:
             return self
         columns = self.batch.take(rows), self.labels.take(rows), self.origins.take(rows)
-        return Step(*columns, self.weight[rows], None if self.time is None else self.time[rows])
+        optional = (None if it is None else it[rows] for it in (self.time, self.audit_weight))
+        return Step(*columns, self.weight[rows], *optional)
 
 
 class Predictions(NamedTuple):

@@ -10,6 +10,7 @@ from unflip.join.fields import check_times, read_times
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
+from unflip.review.context import context_of
 from unflip.steps import Labels, Step
 from unflip.targets.weights import read_weights
 from unflip.tasks.base import Task
@@ -31,7 +32,8 @@ def take_in(
     """The usable rows, each with its `Content`. Every other record is given a problem."""
     records = block.records
     fields = encoder.roles.fields_of(records.fields)
-    if needs_label and not (is_labels and (fields["audit_label"] or fields["correction_label"])):
+    is_verified = fields["audit_label"] or fields["correction_label"]
+    if needs_label and not (is_verified and (is_labels or not fields[None])):
         checks.check_label_column(block, settings)
     if is_labels and records.tabular and not fields["id"]:
         raise InputError(
@@ -44,6 +46,7 @@ def take_in(
     labels = task.target.read(records, fields)
     weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
     origins = Origins.of_block(block, numbers, fields["id"])
+    origins = origins._replace(context=context_of(records, fields))
     content = _content(records, encoder, labels, origins, is_labels)
     if is_labels:
         needs = f"a late label needs {settings.label_id or settings.id!r} and {settings.label[0]!r}"

@@ -73,12 +73,19 @@ class Job:
         self.task: Task = part(entry.build)(settings, self.model)
         self.settings = settings
         self.encoder: Encoder = self.model.encoder
-        self.teacher = Teacher(self.task, self.encoder, settings, self.lock)
+        self.teacher = Teacher(
+            self.task,
+            self.encoder,
+            settings,
+            self.lock,
+            keeps_events=not self.conditions.is_shared_out,
+        )
         self.join = Join(
             settings,
             self.encoder,
             expects_labels=self.conditions.has_label_source,
             with_places=self.conditions.with_places,
+            hands_over=True,
         )
 
     def size_up(self, block: Block, *, is_ahead: bool = False) -> bool:
@@ -118,6 +125,7 @@ class Job:
         self.ledger.outcomes["label_only"] += self.join.labels_taken - before
 
     def _take_in(self, block: Block, numbers: Ints, is_labels: bool) -> Arrivals:
+        unanswered = self.teacher.reviewer.read_back(block)
         self.unpack(block)
         conditions = self.conditions
         has_own_labels = not (conditions.has_label_source or conditions.may_lack_labels)
@@ -138,6 +146,8 @@ class Job:
                 f"without {mention('workers')} and {mention('scheduler')}."
             )
         self.ledger.count(block, self.encoder.roles, self.outputs)
+        self.ledger.outcomes["tombstone"] -= unanswered  # rows of the audit queue, left blank
+        self.ledger.outcomes["label_only"] += unanswered
         return Arrivals(step, content)
 
     def unpack(self, block: Block) -> None:

@@ -15,6 +15,7 @@ from unflip.steps import Column, Lesson, Observation, Outputs, Predictions
 from unflip.tasks.base import Task
 from unflip_records.arrays import Ints
 
+_NO_ROWS = np.empty(0, np.int64)
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -22,18 +23,30 @@ class Teacher:
     """Holds `lock` only while the model changes, so that other threads can predict meanwhile."""
 
     def __init__(
-        self, task: Task, encoder: Encoder, settings: Settings, lock: "threading.RLock"
+        self,
+        task: Task,
+        encoder: Encoder,
+        settings: Settings,
+        lock: "threading.RLock",
+        *,
+        keeps_events: bool,
     ) -> None:
         self._task, self._encoder, self._settings, self._lock = task, encoder, settings, lock
-        self.decision, self.reviewer = Decision(settings), Reviewer()
+        self.decision, self.reviewer = (
+            Decision(settings),
+            Reviewer(settings, task, encoder, keeps_events=keeps_events),
+        )
         self.is_repeat = False
 
-    def room(self) -> int:
-        """The most rows that the next lesson may hold. A refit that is due happens here."""
+    def room(self, answers: Ints = _NO_ROWS) -> int:
+        """The most rows that the next lesson may hold, if audits come after so many rows each.
+
+        A refit that is due happens here.
+        """
         learner, settings = self._task.learner, self._settings
         if settings.explain and not settings.frozen:
             return 1  # the reasons must come from the weights that scored the row
-        room = self._task.block_rows
+        room = self.reviewer.room(self._task.block_rows, answers)
         if hasattr(learner, "prepare_refit") and not settings.frozen:
             if not learner.rows_before_refit():  # type: ignore[attr-defined]
                 learner.prepare_refit()
@@ -41,6 +54,26 @@ class Teacher:
         return room
 
     def teach(self, lesson: Lesson, outputs: Outputs) -> None:
+        strays, rows = None if self.is_repeat else lesson.strays, lesson.step.batch.rows
+        if strays:
+            self.reviewer.answer(strays, np.flatnonzero(strays.positions == 0), are_newest=True)
+            self._teach_late()
+        if not rows:
+            return
+        self._teach_rows(lesson, outputs)
+        if strays:
+            are_newest = strays.positions[-1] == rows
+            self.reviewer.answer(strays, np.flatnonzero(strays.positions), are_newest=are_newest)
+        self._teach_late()
+
+    def _teach_late(self, *, is_last: bool = False) -> None:
+        """Verified labels of events that were learned before. Only the learner is told."""
+        step = self.reviewer.late_lesson(is_last=is_last)
+        if step and not self._settings.frozen:
+            with self._lock:
+                self._task.learner.process(step.batch, self._task.target.encode(step)[0])
+
+    def _teach_rows(self, lesson: Lesson, outputs: Outputs) -> None:
         task, step, is_first = self._task, lesson.step, lesson.is_first
         if self._settings.frozen:
             step = step._replace(weight=np.zeros(step.batch.rows))
@@ -54,15 +87,20 @@ class Teacher:
         observation = Observation(step, is_first, labels, true, first, scored, is_repeat)
         for monitor in task.monitors.values():
             monitor.update(observation)
+            if hasattr(monitor, "write") and not is_repeat:
+                monitor.write(outputs)
         if len(written):
             origins = step.origins.take(written)
             columns = task.target.columns(now.take(written), origins.events)
             outputs.write("predictions", origins, {**columns, **why})
-        if not self.is_repeat:
-            self.reviewer.note(task.suspects(observation), outputs)
+        if is_repeat:
+            self.reviewer.pass_over(step.batch.rows)
+        else:
+            self.reviewer.review(observation, outputs)
 
     def flush(self, outputs: Outputs) -> None:
-        """Learn an unfinished mini-batch now."""
+        """Learn an unfinished mini-batch now, and the audits that are not due yet."""
+        self._teach_late(is_last=True)
         with self._lock:
             suspects = self._task.flush()
         self.reviewer.note(suspects, outputs)

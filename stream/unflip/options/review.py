@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from unflip.options.declaring import option
 
+DEFAULT_RATE = 0.05
+_LEAST_RATE = 1e-6
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewOptions:
@@ -17,6 +20,37 @@ class ReviewOptions:
         most=1,
         on_resume="forgotten",
     )
+    audit_rate: float | None = option(
+        None,
+        "R",
+        "The share of labelled events to queue for an audit.",
+        shown=f"{DEFAULT_RATE} with a queue",
+        least=_LEAST_RATE,
+        most=1,
+        on_resume="may_change",
+    )
+    simulate_audits: float | None = option(
+        None,
+        "R",
+        "Queue this share of events, and answer them from the true labels.",
+        least=_LEAST_RATE,
+        most=1,
+        commands=("replay",),
+        on_resume="forgotten",
+    )
+    correction_label: str | None = option(
+        None,
+        "FIELD",
+        "A verified label on an event that was not drawn by chance. It only teaches.",
+        on_resume="may_change",
+    )
+    audit_memory: float = option(
+        64.0,
+        "MIB",
+        "Room for the events that an audit or a correction may still come for.",
+        least=0,
+        on_resume="may_change",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,4 +59,7 @@ class ReviewDestinations:
 
     suspects: str | None = option(
         None, "DEST", "The labels that are probably wrong.", is_basic=True
+    )
+    audit_queue: str | None = option(
+        None, "DEST", "The events most worth verifying. A .csv is for a spreadsheet.", is_basic=True
     )

@@ -1,34 +1,246 @@
-"""What a job hands to people to check."""
+"""What a job hands to people to check, and what it does with their answers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any, Self
 
-from unflip.review.suspects import RecentSuspects, Suspects
+import numpy as np
+
+from unflip.columns import Values
+from unflip.features.encoder import Encoder
+from unflip.join.ids import Ids
+from unflip.join.packing import Packer
+from unflip.options.declaring import mention
+from unflip.options.review import DEFAULT_RATE
+from unflip.options.settings import Settings
+from unflip.origins import Origins
+from unflip.review import queue
+from unflip.review.auditing import Auditing
+from unflip.review.base import Auditable
+from unflip.review.choice import Chooser
+from unflip.review.context import events_of
+from unflip.review.lessons import Schedule
+from unflip.review.listing import without_records
+from unflip.review.memory import Answers, EventMemory, Kept
+from unflip.review.returns import returned
+from unflip.review.suspects import Suspects, WorstSuspects
 from unflip.state import Alignment, State
-from unflip.steps import Outputs
+from unflip.steps import Observation, Outputs, Step, Strays
+from unflip.tasks.base import Task
+from unflip_records.arrays import Floats, Ints
+from unflip_records.blocks import Block
+from unflip_records.errors import InputError
+from unflip_records.records import TOMBSTONE
+
+_MEBIBYTE = 1 << 20
+_NO_EVENTS = np.empty(0, np.int64)
 
 
 class Reviewer:
-    def __init__(self) -> None:
-        self._suspects = RecentSuspects()
+    def __init__(
+        self, settings: Settings, task: Task, encoder: Encoder, *, keeps_events: bool
+    ) -> None:
+        self._settings, self._task, self._keeps_events = settings, task, keeps_events
+        self._auditable = task.target if isinstance(task.target, Auditable) else None
+        _check_options(settings, is_auditable=bool(self._auditable))
+        packer = Packer(settings.kind, encoder, with_places=False)
+        self._memory = EventMemory(packer, int(settings.audit_memory * _MEBIBYTE))
+        monitors: list[Any] = list(task.monitors.values())
+        self._auditing = Auditing(
+            self._memory, [it.audit for it in monitors if hasattr(it, "audit")]
+        )
+        self._queue = queue.QueueWriter(settings, task.target)
+        self._chooser, self._suspects = Chooser(settings.seed), WorstSuspects()
+        self._schedule, self._encoder = Schedule(), encoder
+        self._labelled = self._last_event = 0
+        self._chances: dict[int, float] = {}  # as the block at hand gives them, by key
 
-    def note(self, suspects: Suspects | None, outputs: Outputs) -> None:
-        if suspects is not None:
-            self._suspects.add(suspects)
-            columns = {"event": suspects.origins.events, **suspects.columns}
-            outputs.write("suspects", suspects.origins, columns)
+    def read_back(self, block: Block) -> int:
+        """Cut rows of the queue down to their answers. Skip, and count, those that have none."""
+        roles = self._encoder.roles
+        found = returned(block.records, roles.fields_of(block.records.fields), self._settings.id)
+        if found is None:
+            return 0
+        block.records, self._chances = found.records, found.chances
+        labels = self._task.target.read(block.records, roles.fields_of(block.records.fields))
+        blank = np.flatnonzero(found.is_row & ~labels.labelled & block.records.usable())
+        block.records.problems.update(dict.fromkeys(blank.tolist(), TOMBSTONE))
+        return len(blank)
+
+    def room(self, most: int, answers: Ints) -> int:
+        """The rows that the next lesson may hold, so that it ends where late lessons are due."""
+        waiting = len(answers) or self._auditing.lessons or self._memory.stores["early"]
+        return min(most, self._schedule.room(answers)) if waiting or self._is_simulated else most
+
+    def answer(self, strays: Strays, rows: Ints, *, are_newest: bool) -> None:
+        """Take some of `strays`. `are_newest`: the last of them came after all rows so far."""
+        if not (len(rows) and strays.origins.ids):
+            return
+        keys, (_, audited, _, corrected) = strays.origins.ids(rows).keys, strays.labels.take(rows)
+        chance = np.array([self._chances.get(key, np.nan) for key in keys.tolist()])
+        self._auditing.match(Answers(keys, audited, corrected, chance, strays.origins.events[rows]))
+        if are_newest:
+            self._schedule.note_answers()
+
+    def late_lesson(self, *, is_last: bool = False) -> Step | None:
+        """Events that were learned before, with the verified labels that are due."""
+        if not (self._auditing.lessons and (is_last or self._schedule.is_due)):
+            return None
+        step = self._auditing.lessons.taken()
+        self._suspects.remove(step.origins.events)
+        return step
+
+    def pass_over(self, rows: int) -> None:
+        """Count rows that are not reviewed."""
+        self._schedule.rows += rows
+
+    def review(self, observation: Observation, outputs: Outputs) -> None:
+        self.pass_over(observation.step.batch.rows)
+        if not self._auditable:
+            self.note(self._task.suspects(observation), outputs)
+            return
+        step = observation.step._replace(labels=self._auditable.labels(observation))
+        events = Kept(step, observation.predictions, np.full(step.batch.rows, np.nan))
+        is_checked = step.labels.audited.present | step.labels.corrected.present
+        if len(checked := np.flatnonzero(is_checked)):
+            self._auditing.count(events.take(checked))
+        suspects = self._task.suspects(observation)
+        self.note(suspects, outputs, step.origins.events[checked])
+        self._last_event = max(self._last_event, int(step.origins.events.max(initial=0)))
+
+        rate = self._settings.simulate_audits or self._settings.audit_rate
+        rate = rate or DEFAULT_RATE * outputs.wants(queue.OUTPUT)
+        has_label, before = step.labels.seen.present, self._labelled
+        self._labelled += int(np.count_nonzero(has_label))
+        if not (rate or self._memory.stores["early"] or (step.origins.ids and self._keeps_events)):
+            return
+        uncertainty = self._auditable.uncertainty(observation)
+        numbers, is_open = before + np.cumsum(has_label), has_label & ~is_checked
+        if len(rows := np.flatnonzero(is_open & ~np.isnan(uncertainty))):
+            events = events.take(rows)
+            if rate:
+                self._draw(events, uncertainty[rows], numbers[rows], rate, outputs)
+            self._keep(events, numbers[rows], suspects)
+
+    def note(self, suspects: Suspects | None, outputs: Outputs, checked: Ints = _NO_EVENTS) -> None:
+        if suspects is None:
+            return
+        self._suspects.add(suspects, checked)
+        if outputs.wants("suspects"):
+            origins, record = suspects.origins, Values(events_of(suspects.origins))
+            columns = {"event": origins.events, **suspects.columns, "record": record}
+            outputs.write("suspects", origins, columns)
+
+    def _draw(
+        self, events: Kept, uncertainty: Floats, numbers: Ints, rate: float, outputs: Outputs
+    ) -> None:
+        is_drawn, chance = self._chooser.draw(uncertainty, numbers, rate)
+        if not len(rows := np.flatnonzero(is_drawn)):
+            return
+        events, is_simulated = events._replace(chance=chance).take(rows), self._is_simulated
+        ids, labels = _ids(events.step.origins, numbers[rows]), events.step.labels
+        self._auditing.counts["queued"] += len(rows)
+        self._queue.write(events, ids, outputs, is_listed=not is_simulated)
+        is_answered = labels.true.present & is_simulated
+        if len(waiting := np.flatnonzero(~is_answered)):
+            packed = self._memory.pack(events.take(waiting))
+            self._memory.stores["queued"].put(ids.keys[waiting], packed)
+        if len(answered := np.flatnonzero(is_answered)):
+            answers = Answers(ids.keys, labels.true, labels.corrected, events.chance, 0 * rows)
+            self._auditing.accept(events.take(answered), answers.take(answered))
+
+    def _keep(self, events: Kept, numbers: Ints, suspects: Suspects | None) -> None:
+        """Keep events that have ids, and give any that were answered ahead their answers."""
+        origins, stores = events.step.origins, self._memory.stores
+        if origins.ids and self._keeps_events:
+            keys, packed = origins.ids(np.arange(len(numbers))).keys, self._memory.pack(events)
+            stores["recent"].put(keys, packed)
+            if suspects and self._settings.correction_label:
+                rows = np.flatnonzero(np.isin(origins.events, suspects.origins.events))
+                stores["suspects"].put(keys[rows], packed.take(rows))
+        if stores["early"]:
+            found, answers = self._memory.held_for(_ids(origins, numbers).keys)
+            if found.any():
+                packed = self._memory.pack(events.take(np.flatnonzero(found)))
+                stores["recent"].put(answers.keys, packed)
+                self._auditing.resolve(answers)
+
+    @property
+    def _is_simulated(self) -> bool:
+        return bool(self._settings.simulate_audits)
 
     def report(self) -> dict[str, Any]:
-        return {"suspects": self._suspects.report()}
+        is_waiting = self._memory.stores["queued"].has(self._queue.keys())
+        audits = {
+            **self._auditing.report(),
+            "queue": list(compress(self._queue.newest, is_waiting)),
+        }
+        return {"suspects": self._suspects.report(), "audits": audits}
 
-    def warnings(self) -> Iterable[str]:
-        return ()
+    def warnings(self) -> Iterator[str]:
+        yield from self._auditing.warnings(self._last_event)
+        if self._is_simulated and (waiting := len(self._memory.stores["queued"])):
+            yield (
+                f"{mention('simulate_audits')} could not answer {waiting:,} events, which have no "
+                f"{self._settings.true_label!r}."
+            )
 
     def state(self) -> State:
-        return {"suspects": self._suspects.state()}
+        return {
+            "schedule": self._schedule.state(),
+            "labelled": self._labelled,
+            "last_event": self._last_event,
+            "suspects": self._suspects.state(),
+            "queue": self._queue.newest,
+            "chooser": self._chooser.state(),
+            "auditing": self._auditing.state(),
+            "events": {"memory": self._memory.state(), "lessons": self._auditing.lessons.state()},
+        }
+
+    @staticmethod
+    def shareable(state: State) -> State:
+        """Without the contents of events."""
+        return {
+            **state,
+            "suspects": without_records(state["suspects"]),
+            "queue": [],
+            "events": None,
+        }
 
     def restore(self, state: State) -> None:
+        self._schedule.restore(state["schedule"])
+        self._labelled = state["labelled"]
+        self._last_event, self._queue.newest = state["last_event"], state["queue"]
         self._suspects.restore(state["suspects"])
+        self._chooser.restore(state["chooser"])
+        self._auditing.restore(state["auditing"])
+        if state["events"]:
+            self._memory.restore(state["events"]["memory"])
+            self._auditing.lessons.restore(state["events"]["lessons"])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
+        self.pass_over(sum(part._schedule.rows - self._schedule.rows for part in parts))
+        self._labelled += sum(part._labelled - self._labelled for part in parts)
+        self._last_event = max(part._last_event for part in parts)
         self._suspects.merge([part._suspects for part in parts])
+        self._auditing.merge([part._auditing for part in parts])
+
+
+def _check_options(settings: Settings, *, is_auditable: bool) -> None:
+    if settings.audit_rate and settings.simulate_audits:
+        rate, simulation = mention("audit_rate"), mention("simulate_audits")
+        raise InputError(f"{simulation} is the rate of its audits. Leave out {rate}.")
+    for name in "audit_rate", "simulate_audits", "correction_label":
+        if getattr(settings, name) and not is_auditable:
+            raise InputError(f"{mention(name)} is not for {settings.kind} labels.")
+
+
+def _ids(origins: Origins, numbers: Ints) -> Ids:
+    """An event with no id goes by its number among the labelled ones, which no answer shifts."""
+    if not origins.ids:
+        return Ids.of(numbers.tolist())
+    ids = origins.ids(np.arange(len(numbers)))
+    if ids.present.all():
+        return ids
+    pairs = zip(ids.tolist(), numbers.tolist(), strict=True)
+    return Ids.of([f"#{number}" if id_ is None else id_ for id_, number in pairs])

@@ -6,47 +6,55 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from unflip.origins import Origins
+from unflip.review.listing import Row, listed
+from unflip_records.arrays import Floats, Ints
 
-_LISTED, _RECENT = 20, 100
+_LISTED, _KEPT = 20, 100  # the others move up as the listed ones are checked
 
 
 class Suspects(NamedTuple):
     origins: Origins
-    columns: dict[str, Any]  # arrays of the same length, by their key in the output
+    columns: dict[str, Any]  # of the same length, by their key in the output
 
-    def rows(self, last: int) -> list[dict[str, Any]]:
-        """The `last` ones, as the summary lists them."""
-        at = np.arange(len(self.origins.events))[-last:]
-        origins = self.origins.take(at).tolist(with_places=False)
-        values = {key: column[at].tolist() for key, column in self.columns.items()}
-        return [
-            {"event": event, "id": id_, **{key: column[row] for key, column in values.items()}}
-            for row, (event, id_, _) in enumerate(origins)
-        ]
+    @property
+    def doubt(self) -> Floats:
+        doubt: Floats = np.abs(self.columns["doubt" if "doubt" in self.columns else "noise"])
+        return doubt
 
 
-class RecentSuspects:
+class WorstSuspects:
+    """The most doubtful labels of the whole run that nobody has checked. Of equals, the first."""
+
     def __init__(self) -> None:
-        self._listed: list[dict[str, Any]] = []
-        self._unlisted: Suspects | None = None  # newer than `_listed`; listing them is slow
+        self._rows: list[Row] = []
 
-    def add(self, suspects: Suspects) -> None:
-        if len(suspects.origins.events) < _RECENT:
-            self._listed = self.state()
-        self._unlisted = suspects
+    def add(self, suspects: Suspects, checked: Ints) -> None:
+        doubt, events = suspects.doubt, suspects.origins.events
+        least = _doubt(self._rows[-1]) if len(self._rows) == _KEPT else -1.0
+        rows = np.flatnonzero(doubt > least)
+        rows = rows[~np.isin(events[rows], checked)] if len(checked) else rows
+        if len(rows):
+            worst = rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]]
+            self.restore(self._rows + listed(suspects.origins, suspects.columns, worst))
 
-    def report(self) -> list[dict[str, Any]]:
-        ranked = sorted(self.state(), key=lambda row: -abs(row.get("doubt") or row.get("noise", 0)))
-        return ranked[:_LISTED]
+    def remove(self, checked: Ints) -> None:
+        events = set(checked.tolist())
+        self._rows = [row for row in self._rows if row["event"] not in events]
 
-    def state(self) -> list[dict[str, Any]]:
-        return (self._listed + (self._unlisted.rows(_RECENT) if self._unlisted else []))[-_RECENT:]
+    def report(self) -> list[Row]:
+        return self._rows[:_LISTED]
 
-    def restore(self, state: list[dict[str, Any]]) -> None:
-        self._listed, self._unlisted = state, None
+    def state(self) -> list[Row]:
+        return self._rows
+
+    def restore(self, state: list[Row]) -> None:
+        self._rows = sorted(state, key=_doubt, reverse=True)[:_KEPT]
 
     def merge(self, parts: Sequence[Self]) -> None:
         """The parts began as copies of this one, so their news are the rows that it lacks."""
-        known = self.state()
-        news = [row for part in parts for row in part.state() if row not in known]
-        self.restore(known + news)
+        news = [row for part in parts for row in part._rows if row not in self._rows]
+        self.restore(self._rows + news)
+
+
+def _doubt(row: Row) -> float:
+    return float(abs(row["doubt"] if "doubt" in row else row["noise"]))

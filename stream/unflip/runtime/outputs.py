@@ -1,14 +1,17 @@
-"""Rows as JSON lines, in files and topics."""
+"""Rows as JSON lines in files and topics, and the audit queue as a table."""
 
 from collections.abc import Mapping
 
+from unflip.engine.scoring import as_rows
 from unflip.origins import Origins
+from unflip.review.sheet import Sheet, is_sheet
 from unflip.runtime.lines import json_lines
 from unflip.steps import Column
 from unflip_connectors.base import Mark, Sink
+from unflip_connectors.files.sink import FileSink
 from unflip_connectors.opening import is_topic
 
-_PLACED = ("rejects",)  # as are all lines for a topic
+_PLACED = ("rejects", "suspects", "audit_queue")  # as are all lines for a topic
 
 
 class SinkOutputs:
@@ -16,6 +19,11 @@ class SinkOutputs:
 
     def __init__(self, sinks: Mapping[str, Sink] = {}, addresses: Mapping[str, str] = {}) -> None:
         self.sinks, self.addresses = dict(sinks), dict(addresses)
+        self._sheets = {
+            name: Sheet(sink.header)
+            for name, sink in sinks.items()
+            if name == "audit_queue" and isinstance(sink, FileSink) and is_sheet(addresses[name])
+        }
 
     @property
     def connected(self) -> bool:
@@ -25,9 +33,14 @@ class SinkOutputs:
         return name in self.sinks
 
     def write(self, name: str, origins: Origins, columns: Mapping[str, Column]) -> None:
-        if name in self.sinks and len(origins.events):
+        if name not in self.sinks or not len(origins.events):
+            return
+        if name in self._sheets:
+            lines = self._sheets[name].lines(as_rows(origins, columns, with_places=True))
+        else:
             with_places = name in _PLACED or is_topic(self.addresses[name])
-            self.sinks[name].write(json_lines(origins, columns, with_places=with_places))
+            lines = json_lines(origins, columns, with_places=with_places)
+        self.sinks[name].write(lines)
 
     def sync(self) -> dict[str, Mark | None]:
         """Make every output durable, and give the mark of each file."""

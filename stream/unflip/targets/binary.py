@@ -9,12 +9,12 @@ from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole
 from unflip.state import State
-from unflip.steps import Column, Labels, Predictions, Step
+from unflip.steps import Column, Labels, Observation, Predictions, Step
 from unflip.targets.base import Target
-from unflip.targets.signs import BinaryLabels, SignReader, classes, unknown_label
+from unflip.targets.signs import BinaryLabels, SignList, SignReader, classes, unknown_label
 from unflip.targets.spellings import Spellings
 from unflip.wording import listing
-from unflip_records.arrays import Indices, Ints
+from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Records
@@ -51,22 +51,42 @@ class BinaryTarget(Target):
         settings, read = self._settings, self._verified_reader.read
         seen, unknown = self._reader.read(records, fields["label"], settings.label[0])
         audited, unknown_audits = read(records, fields["audit_label"], settings.audit_label)
-        records.reject(np.append(unknown, unknown_audits), lambda at: unknown_label(records, at))
+        name = settings.correction_label or ""
+        corrected, unknown_corrections = read(records, fields["correction_label"], name)
+        unknown = np.concatenate([unknown, unknown_audits, unknown_corrections])
+        records.reject(unknown, lambda at: unknown_label(records, at))
         # An unreadable true label counts as none: rejecting its event would let it shape the model.
         true = read(records, fields["true_label"], settings.true_label)[0]
-        return Labels(seen, audited, true, read(records, [], "")[0])
+        return Labels(seen, audited, true, corrected)
 
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
         self.spellings.note(records, fields["label"], first_event)
 
     def encode(self, step: Step) -> tuple[BinaryLabels, np.ndarray]:
-        labels = step.labels
+        labels, is_late = step.labels, step.audit_weight is not None
         seen, true = labels.seen.signs, labels.true.signs
-        if self._injection:
+        if self._injection and not is_late:
             seen, true, labelled = seen.copy(), seen, seen != 0
             seen[labelled] = self._injection.flip(true[labelled], self.injected)
             self.injected += int(labelled.sum())
-        return BinaryLabels(seen, labels.audited.signs, step.weight), true
+        verified = labels.audited.signs + labels.corrected.signs * ~labels.audited.present
+        return BinaryLabels(seen, verified, step.weight), true
+
+    def uncertainty(self, observation: Observation) -> Floats:
+        doubt = np.clip(observation.scored.doubt, 0, 1)
+        deviation: Floats = np.sqrt(doubt * (1 - doubt))
+        return deviation
+
+    def labels(self, observation: Observation) -> Labels:
+        seen, true = SignList(observation.labels.seen), SignList(observation.true)
+        return observation.step.labels._replace(seen=seen, true=true)
+
+    def words(self, labels: SignList, events: Ints) -> Column:
+        return self.spellings.words(labels.signs > 0, events)
+
+    def start_afresh(self) -> None:
+        """For a job that begins from this one, and numbers its events from 1 again."""
+        self.spellings.backdate()
 
     def blank(self, rows: int) -> BinaryLabels:
         none = np.zeros(rows, np.int8)
@@ -100,3 +120,11 @@ class BinaryTarget(Target):
         self.injected = max(part.injected for part in parts)
         self.spellings.merge([part.spellings for part in parts])
         return [np.empty(0, np.int32)] * len(parts)
+
+
+def _audit_weights(step: Step) -> Floats | None:
+    """None if every verified label is a random audit."""
+    if step.audit_weight is None and step.labels.corrected.present.any():
+        weights: Floats = step.labels.audited.present.astype(np.float64)
+        return weights
+    return step.audit_weight

@@ -66,6 +66,10 @@ class Spellings:
         era = np.searchsorted(changes, events, side="right")
         return Words([word for pair in pairs for word in pair], 2 * era + is_positive)
 
+    def backdate(self) -> None:
+        """Make every word known from before the first event."""
+        self._found = {key: it._replace(since=-1) for key, it in self._found.items()}
+
     def report(self) -> dict[str, str]:
         return dict(zip(("negative", "positive"), self._pair_at(np.inf), strict=True))
 

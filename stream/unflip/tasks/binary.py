@@ -11,6 +11,7 @@ from unflip.monitors.binary.drift import DriftMonitor
 from unflip.monitors.binary.figures import BinaryFigures, HeldOutFigures
 from unflip.monitors.binary.leaks import LeakMonitor
 from unflip.monitors.binary.runs import LabelRuns
+from unflip.monitors.periods import binary_periods
 from unflip.monitors.regret.watching import WatchedRegret
 from unflip.noise.flips.model import FlipModel
 from unflip.options.settings import Settings
@@ -35,19 +36,31 @@ def build(settings: Settings, model: Any) -> Task:
     }
     if hasattr(learner, "regret_terms"):
         monitors["regret"] = WatchedRegret(learner, settings.window, settings.exact_regret)
+    if settings.time:
+        monitors["periods"] = binary_periods()
+    target = BinaryTarget(settings)
     return Task(
-        BinaryTarget(settings),
+        target,
         learner,
         monitors,
-        partial(_suspects, settings.suspect_threshold),
+        partial(_suspects, target, settings.suspect_threshold),
         HeldOutFigures,
         block_rows=8192 if settings.kernel == "linear" else 1024,  # kernel rows are wide
     )
 
 
-def _suspects(least_doubt: float, observation: Observation) -> Suspects:
+def _suspects(target: BinaryTarget, least_doubt: float, observation: Observation) -> Suspects:
     doubt = observation.scored.doubt
     rows = np.flatnonzero(doubt >= least_doubt)
-    seen = observation.labels.seen[rows]
-    columns = {"label": seen > 0, "correction": seen < 0, "doubt": doubt[rows]}
-    return Suspects(observation.step.origins.take(rows), columns)
+    origins, is_positive = observation.step.origins.take(rows), observation.labels.seen[rows] > 0
+    words = target.spellings.words(is_positive, origins.events)
+    columns = {
+        "label": is_positive,
+        "correction": ~is_positive,
+        "doubt": doubt[rows],
+        "class": words,
+        "correction_class": words._replace(index=words.index ^ 1),  # the words come in pairs
+        "prediction": observation.predictions.predicted[rows, 0],
+        "probability": observation.predictions.scores[rows, 0],
+    }
+    return Suspects(origins, columns)

@@ -6,6 +6,16 @@ from unflip.state import State
 
 
 def upgrade(job: State) -> None:
+    counts = dict.fromkeys(("used", "queued", "answered", "repeated", "corrections"), 0)
+    job["review"].update(
+        schedule={"rows": 0, "answered_at": -1},
+        labelled=job["ledger"]["outcomes"]["learned"],
+        last_event=job["ledger"]["events"],
+        queue=[],
+        chooser={"uncertainty": 0.0, "events": 0.0},
+        auditing={"counts": counts, "span": []},
+        events=None,
+    )
     if "drift" in job["monitors"]:
         _upgrade_quality(job["monitors"]["quality"])
         _upgrade_drift(job["monitors"]["drift"])

@@ -1,0 +1,94 @@
+"""The event itself, as a reviewer needs to see it."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from unflip.join.packed import Packed
+from unflip.join.parts import joined, part
+from unflip.origins import Origins
+from unflip.schema import FieldsByRole
+from unflip_records.arrays import Ints
+from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of
+
+Event = dict[str, Any]
+
+# A true label would give the answer away, and the others have columns of their own.
+_HIDDEN = ("label", "true_label", "audit_label", "correction_label", "id")
+_CELL = np.dtype([("name", "<i4"), ("text", "<i4"), ("number", "<f8"), ("quoted", "?")])
+_TABLE, _NAMES, _TEXTS = range(3)
+# A number that JSON and spreadsheets both keep as it is written.
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+(e[-+]?[0-9]{1,2})?)?")
+_LISTED_FIELDS, _LISTED_LETTERS = 60, 600
+
+
+def context_of(records: Records, fields: FieldsByRole) -> Callable[[Ints], Packed]:
+    """Packs the cells of some rows, when it is asked to."""
+
+    def context(rows: Ints) -> Packed:
+        cells, is_shown = records.cells, np.ones(len(records.fields), np.bool_)
+        is_shown[[field for role, own in fields.items() if role in _HIDDEN for field in own]] = 0
+        starts, at = gather_ranges(cells.starts, rows)
+        kept = is_shown[cells.field[at]]
+        starts, at = starts_of(kept.astype(np.int64))[starts], at[kept]
+        used, which = np.unique(cells.field[at], return_inverse=True)
+        spelled = [records.fields[field].encode(errors="replace") for field in used.tolist()]
+        names, begins = Packed.of(spelled).take(which), cells.begin[at].astype(np.int64)
+        texts = Packed.of_spans(cells.text, begins, cells.end[at] - begins)
+        table = np.empty(len(at), _CELL)
+        table["name"], table["text"] = names.lengths, texts.lengths
+        table["number"], table["quoted"] = cells.number[at], cells.quoted[at]
+        columns = Packed.of_array(table), names, texts
+        return joined([Packed(column.data, column.starts[starts]) for column in columns])
+
+    return context
+
+
+def events_of(origins: Origins) -> list[Event | None]:
+    """None where the event was not kept while it waited for its label."""
+    events: list[Event | None] = [None] * len(origins.events)
+    if origins.context:
+        packed = origins.context(np.arange(len(events)))
+        rows = np.flatnonzero(packed.lengths)
+        columns = (part(packed.take(rows), index).tolist() for index in (_TABLE, _NAMES, _TEXTS))
+        for row, *cells in zip(rows.tolist(), *columns, strict=True):
+            events[row] = _event(*cells)
+    return events
+
+
+def shortened(event: Event | None) -> Event | None:
+    """Small enough for the summary."""
+
+    def short(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(short, value[:_LISTED_FIELDS]))
+        is_long = isinstance(value, str) and len(value) > _LISTED_LETTERS
+        return value[:_LISTED_LETTERS] + "…" if is_long else value
+
+    return event and {short(name): short(event[name]) for name in list(event)[:_LISTED_FIELDS]}
+
+
+def _event(table: bytes, names: bytes, texts: bytes) -> Event:
+    event: Event = {}
+    name_at = text_at = 0
+    for name_length, text_length, number, quoted in np.frombuffer(table, _CELL).tolist():
+        name = names[name_at : name_at + name_length].decode(errors="replace")
+        text = texts[text_at : text_at + text_length].decode(errors="replace")
+        name_at, text_at = name_at + name_length, text_at + text_length
+        value = _value(text, number, quoted)
+        if LIST_SUFFIX in name:
+            items = event.setdefault(name, [])
+            items += [value] * (value is not None)
+        else:
+            event[name] = value
+    return event
+
+
+def _value(text: str, number: float, quoted: bool) -> Any:
+    if quoted or (text and not PLAIN_NUMBER.fullmatch(text)):
+        return text
+    if not np.isfinite(number):
+        return text or None
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number

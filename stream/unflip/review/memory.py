@@ -1,0 +1,105 @@
+"""The events that an audit or a correction may still come for, within a cap in bytes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unflip.join.packed import Packed
+from unflip.join.packing import Packer
+from unflip.join.parts import Part, Rows, joined, part
+from unflip.join.predictions import pack_predictions, unpack_predictions
+from unflip.join.store import Store
+from unflip.state import State
+from unflip.steps import Predictions, Step
+from unflip_records.arrays import Flags, Floats, Hashes, Ints
+
+# Each kind has its own part of the cap, so that a busy stream cannot push out the queue.
+_SHARES = {"queued": 0.45, "recent": 0.25, "suspects": 0.2, "early": 0.05, "answered": 0.05}
+_STEP, _PREDICTION, _CHANCE = range(3)
+
+
+class Kept(NamedTuple):
+    """Events as they were learned."""
+
+    step: Step
+    predictions: Predictions
+    chance: Floats  # of being queued, or NaN for one that was not
+
+    def take(self, rows: Ints) -> "Kept":
+        return Kept(self.step.take(rows), self.predictions.take(rows), self.chance[rows])
+
+
+class Answers(NamedTuple):
+    """Verified labels that came apart from their events."""
+
+    keys: Hashes
+    audited: Any  # label columns
+    corrected: Any
+    chance: Floats  # as a row of the queue gives it, or NaN
+    numbers: Ints  # of their records, or 0 for one that came before its event
+
+    def take(self, rows: Ints) -> "Answers":
+        labels = self.audited.take(rows), self.corrected.take(rows)
+        return Answers(self.keys[rows], *labels, self.chance[rows], self.numbers[rows])
+
+
+class EventMemory:
+    def __init__(self, packer: Packer, limit: int) -> None:
+        self._packer = packer
+        self.stores = {name: Store(int(limit * share)) for name, share in _SHARES.items()}
+
+    def pack(self, events: Kept) -> Packed:
+        step, predictions, chance = events
+        parts = self._packer.pack(step), pack_predictions(predictions), Packed.of_array(chance)
+        return joined(parts)
+
+    def unpack(self, packed: Packed) -> Kept:
+        predictions = unpack_predictions(part(packed, _PREDICTION))
+        chance = part(packed, _CHANCE).as_array(np.float64)
+        return Kept(self._packer.unpack(part(packed, _STEP)), predictions, chance)
+
+    def recall(self, answers: Answers) -> tuple[Ints, Kept | None]:
+        """The answers whose events are kept, and those events, which are then let go.
+
+        A queued event outlasts a correction, as its audit is still to come.
+        """
+        keys, is_audit = answers.keys, answers.audited.present
+        is_found, rows, pieces = np.zeros(len(keys), np.bool_), [], []
+        for name in "queued", "recent", "suspects":
+            store = self.stores[name]
+            wanted = np.flatnonzero(is_audit) if name == "queued" else np.arange(len(keys))
+            found, packed = store.take(keys[wanted])
+            is_new = ~is_found[wanted[found]]
+            rows.append(wanted[found][is_new])
+            pieces += packed.take(np.flatnonzero(is_new)).tolist()
+            is_found[rows[-1]] = True
+        left = np.flatnonzero(~is_found & ~is_audit)
+        found, packed = self.stores["queued"].get(keys[left])
+        at, pieces = np.concatenate([*rows, left[found]]), pieces + packed.tolist()
+        order = np.argsort(at)
+        return at[order], self.unpack(Packed.of(pieces).take(order)) if pieces else None
+
+    def hold(self, answers: Answers) -> None:
+        """Until their events come."""
+        labels = answers.audited, answers.corrected
+        parts = [Part(self._packer.labels.pack(column), column.present) for column in labels]
+        self.stores["early"].put(answers.keys, joined([*parts, Packed.of_array(answers.chance)]))
+
+    def held_for(self, keys: Hashes) -> tuple[Flags, Answers]:
+        found, packed = self.stores["early"].take(keys)
+        labels = (self._packer.labels.unpack(Rows.of(packed).part(at)) for at in range(2))
+        audited, corrected = labels
+        chance = part(packed, _CHANCE).as_array(np.float64)
+        return found, Answers(keys[found], audited, corrected, chance, np.zeros(len(chance), int))
+
+    def note_answered(self, keys: Hashes) -> None:
+        self.stores["answered"].put(keys, Packed.of_array(np.empty((len(keys), 0))))
+
+    def state(self) -> State:
+        stores = {name: store.state() for name, store in self.stores.items()}
+        return {"packer": self._packer.state(), **stores}
+
+    def restore(self, state: State) -> None:
+        self._packer.restore(state["packer"])
+        for name, store in self.stores.items():
+            store.restore(state[name])

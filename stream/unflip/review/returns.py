@@ -1,0 +1,61 @@
+"""Rows of the audit queue that are fed back.
+
+They repeat their events' fields and labels, and must not be taken for new events.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip.join.ids import read_ids
+from unflip.review.sheet import AS_TEXT
+from unflip.schema import FieldsByRole
+from unflip_records.arrays import Flags, Floats
+from unflip_records.records import Records, starts_of
+
+_OWN_FIELDS = ("id", "event", "chance", "prediction")
+
+
+class Returned(NamedTuple):
+    records: Records  # in which each row of the queue has only its id and its answer
+    is_row: Flags
+    chances: dict[int, float]  # by the key of the id
+
+
+def returned(records: Records, fields: FieldsByRole, id_name: str) -> Returned | None:
+    """None if no record is a row of the queue."""
+    if not (fields["audit_label"] and set(_OWN_FIELDS) <= set(records.fields)):
+        return None
+    own = {name: records.fields.index(name) for name in _OWN_FIELDS}
+    is_row = records.usable()
+    for field in () if records.tabular else own.values():
+        is_row &= np.isin(np.arange(len(records)), records.rows_of(records.cells_of([field])))
+    if not len(rows := np.flatnonzero(is_row)):
+        return None
+    sheet = records.take(rows)
+    kept = [own["id"], *fields["audit_label"], *fields["correction_label"]]
+    is_kept = np.isin(sheet.cells.field, kept)
+    cells = sheet.cells.select(starts_of(is_kept.astype(np.int64))[sheet.cells.starts], is_kept)
+    renumbered = np.zeros(len(records.fields), np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    cells = cells._replace(field=renumbered[cells.field])
+    if records.tabular:
+        ids = np.flatnonzero((cells.field == 0) & (cells.end > cells.begin))
+        ids = ids[cells.text[cells.begin[ids]] == ord(AS_TEXT)]
+        cells.begin[ids] += 1
+        cells.quoted[ids] = True
+    answers = Records([id_name, *(records.fields[field] for field in kept[1:])], cells)
+    keys, chances = read_ids(answers, [0]).keys, _chances(sheet, own["chance"])
+    whole = answers if is_row.all() else records.replaced(rows, answers)
+    return Returned(whole, is_row, dict(zip(keys.tolist(), chances.tolist(), strict=True)))
+
+
+def _chances(sheet: Records, field: int) -> Floats:
+    chances, cells = np.full(len(sheet), np.nan), sheet.cells_of([field])
+    numbers = sheet.cells.number[cells]
+    for at in np.flatnonzero(np.isnan(numbers)).tolist():
+        if re.fullmatch(r"0,\d+", text := sheet.spelling(cells[at])):  # as a spreadsheet saved it
+            numbers[at] = float(text.replace(",", "."))
+    chances[sheet.rows_of(cells)] = numbers
+    return np.where((chances > 0) & (chances <= 1), chances, np.nan)
