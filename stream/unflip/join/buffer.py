@@ -1,8 +1,8 @@
 """The records that the join holds, and the compiled loop that routes them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,7 +36,12 @@ from unflip.tables import Table
 from unflip_records.arrays import Flags, Floats, Hashes, Ints, Signs
 from unflip_records.records import starts_of
 
-Room = Callable[[], int]  # the most rows that the next lesson may hold
+
+class Room(Protocol):
+    def __call__(self, answers: Ints = ...) -> int:
+        """The most rows that the next lesson may hold, if strays come after so many rows each."""
+
+
 _PASSING = ("next", "moves", "is_idle", "is_ending")  # of the tally: not stored
 _MOVES, _WIDE_MOVES = 1 << 14, 1 << 11  # at a time
 
@@ -104,7 +109,7 @@ class Buffer:
             positions = np.cumsum(~is_stray)[is_stray]
         first = 0
         while first < len(moves) or len(strays):
-            part = moves[first : first + room()]
+            part = moves[first : first + room(positions - first)]
             if not self.rules.gathers_votes and len(part):  # revisions make lessons of their own
                 is_known = part["kind"] == KNOWN
                 part = part[: np.argmax(is_known != is_known[0]) or len(part)]

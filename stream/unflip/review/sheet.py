@@ -55,11 +55,12 @@ def _flattened(row: Row) -> Row:
 
 def _as_csv(rows: list[list[Any]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([map(_cell, row) for row in rows])
+    csv.writer(text).writerows([map(safe_cell, row) for row in rows])
     return text.getvalue().encode(errors="replace")
 
 
-def _cell(value: Any) -> str:
+def safe_cell(value: Any) -> str:
+    """With an apostrophe before what a spreadsheet would run or change, such as a long id."""
     if value is None or isinstance(value, float):
         return "" if value is None else repr(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
