@@ -79,12 +79,13 @@ def test_a_time_gives_its_calendar_however_it_is_written(written):
     times = [START + timedelta(hours=37 * n + 1) for n in range(300)]
     assert features(Encoder(GUESS), [{"created": written(time)} for time in times]) == [
         {
-            "created@hour": time.hour,
-            f"created@hour={time.hour}": 1,
-            f"created@time={['night', 'morning', 'afternoon', 'evening'][time.hour // 6]}": 1,
-            "created@day": time.day,
-            f"created@weekday={time:%a}": 1,
-            f"created@month={time.month}": 1,
+            "created@hour": (time.hour - 12) / 64,
+            f"created@hour={time.hour}": 0.35,
+            f"created@time={['night', 'morning', 'afternoon', 'evening'][time.hour // 6]}": 0.35,
+            "created@day": (time.day - 16) / 64,
+            "created@weekday": time.weekday() / 64,
+            f"created@weekday={time:%a}": 0.35,
+            f"created@month={time.month}": 0.35,
         }
         for time in times
     ]
@@ -94,20 +95,20 @@ def test_dates_clocks_and_words_in_a_field_of_times():
     values = ["01/02/2024", "13/02/2024", "01/02/2024", "never", "09:30"]
     found = [" ".join(row) for row in features(Encoder(), [{"t": it} for it in values])]
     assert found == [
-        "t@day t@weekday=Tue t@month=1",
-        "t@day t@weekday=Tue t@month=2",
-        "t@day t@weekday=Thu t@month=2",
+        "t@day t@weekday t@weekday=Tue t@month=1",
+        "t@day t@weekday t@weekday=Tue t@month=2",
+        "t@day t@weekday t@weekday=Thu t@month=2",
         "t=never",
         "t@hour t@hour=9 t@time=morning",
     ]
-    assert features(Encoder(GUESS), [{"date": 20240229}])[0]["date@weekday=Thu"] == 1
+    assert features(Encoder(GUESS), [{"date": 20240229}])[0]["date@weekday=Thu"] == 0.35
     assert features(Encoder(), [{"ratio": "16:9"}]) == [{"ratio=16:9": 1}]
 
 
 def test_event_time_gives_the_hour_and_other_roles_give_nothing():
     roles = Roles(time=("t",), score=("p",), weight=("w",), votes=("v",), guess=True)
     found = features(Encoder(roles), [{"t": 30_000, "p": 0.5, "w": 2, "v": {"ann": "cat"}}])[0]
-    assert found["t@hour"] == 8
+    assert "t@hour=8" in found
     assert all(name.startswith("t@") for name in found)
 
 
@@ -117,6 +118,16 @@ def test_the_hour_is_learned(cli):
         {"t": int(time.timestamp()), "label": int(time.hour in (1, 2, 9, 22))} for time in times
     ]
     assert cli.replay(write("a.csv", rows))["window"]["metrics"]["observed"]["accuracy"] > 0.95
+
+
+def test_a_timestamp_that_says_nothing_costs_little(cli):
+    scores = np.random.default_rng(0).normal(size=(1000, 2)).tolist()
+    rows = [
+        {"t": f"{START + timedelta(hours=7 * n)}", "a": a, "b": b, "label": int(a + b > 0)}
+        for n, (a, b) in enumerate(scores)
+    ]
+    log = write("a.csv", rows)
+    assert accuracy(cli.replay(log)) > accuracy(cli.replay(log, "--ignore", "t")) - 0.01
 
 
 def test_a_short_list_of_phrases_is_a_category_too(cli):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.cell_loop import AS_CATEGORY, AS_NUMBER, AS_TIME, Readings, put
+from unflip.features.cell_loop import AS_CATEGORY, AS_LEVEL, AS_TIME, Readings, put
 from unflip.features.hashing import CALENDAR, Key, category_key, extended, finished
 from unflip.features.times import HOUR, month_and_day, number_moment, parse_time
 from unflip_records.jit import compiled, inlined
@@ -16,10 +16,14 @@ _PARTS = (
     *(f"time={part}" for part in ("night", "morning", "afternoon", "evening")),
     *(f"weekday={day}" for day in ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")),
     *(f"month={month}" for month in range(1, 13)),
+    "weekday",
 )
 # Places in _PARTS, which saved models hold in their keys. 1970 began on a Thursday.
-_HOUR, _DAY, _HOURS, _TIMES, _WEEKDAYS, _MONTHS = 0, 1, 2, 26, 30, 37
-_MOST_PARTS = 6
+_HOUR, _DAY, _HOURS, _TIMES, _WEEKDAYS, _MONTHS, _WEEKDAY = 0, 1, 2, 26, 30, 37, 49
+_MOST_PARTS = 7
+# Most timestamps say nothing about the label. Small values make a linear model slow to believe
+# otherwise, and are all the same to trees.
+_PRESENT = 0.35
 
 
 @inlined
@@ -53,14 +57,20 @@ def _spell_out(
             field["has_hours"] |= learn and second > 0  # a date is often written as its midnight
             if second > 0 or (second == 0 and field["has_hours"]):
                 hour = int(second) // HOUR % 24
-                count = put(items, count, _part_key(key, _HOUR), float(hour), cell, AS_NUMBER)
+                count = put(items, count, _part_key(key, _HOUR), (hour - 12) / 64, cell, AS_LEVEL)
                 for part in _HOURS + hour, _TIMES + hour // 6:
-                    count = put(items, count, _part_key(key, part), 1.0, cell, AS_CATEGORY)
+                    count = put(items, count, _part_key(key, part), _PRESENT, cell, AS_CATEGORY)
             if day == day:
                 month, of_month = month_and_day(int(day))
-                count = put(items, count, _part_key(key, _DAY), float(of_month), cell, AS_NUMBER)
+                count = put(
+                    items, count, _part_key(key, _DAY), (of_month - 16) / 64, cell, AS_LEVEL
+                )
+                from_monday = (int(day) + 3) % 7
+                count = put(
+                    items, count, _part_key(key, _WEEKDAY), from_monday / 64, cell, AS_LEVEL
+                )
                 for part in _WEEKDAYS + int(day) % 7, _MONTHS + month - 1:
-                    count = put(items, count, _part_key(key, part), 1.0, cell, AS_CATEGORY)
+                    count = put(items, count, _part_key(key, part), _PRESENT, cell, AS_CATEGORY)
         out.starts[row + 1] = count
 
 

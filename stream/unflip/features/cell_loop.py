@@ -40,6 +40,7 @@ READING = np.dtype(
 # A reading's form. One from 0 up is a number, at that place in its list. A second reading as a
 # category gets a slot only once its value has come twice, so that amounts and free text use none.
 AS_NUMBER, AS_CATEGORY, IF_KNOWN, IF_ROOM, AS_WORDS, AS_TIME = range(-1, -7, -1)
+AS_LEVEL = -7  # a number whose scale is fixed already
 _LONGEST_PHRASE = 120  # bytes
 _NO_SHORT_CUT, _TO_NUMBER, _TO_CATEGORY, _LEFT_OUT = range(4)
 

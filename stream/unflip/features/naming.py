@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, WORD_SLOT, sources_of
 from unflip.features.calendar import part_names
-from unflip.features.cell_loop import AS_NUMBER, AS_WORDS, Readings
+from unflip.features.cell_loop import AS_LEVEL, AS_NUMBER, AS_WORDS, Readings
 from unflip.features.fields import BlockFields
 from unflip.features.vocabulary import NAME_BYTES, stored_name
 from unflip_records.arrays import Bytes, Flags, Indices
@@ -47,6 +47,7 @@ def describe_slots(
         elif form > AS_NUMBER:
             name = f"{name.removesuffix(LIST_SUFFIX)}[{form}]"
         names[index] = stored_name(name)
+    is_number |= items["form"] == AS_LEVEL
     kinds = np.where(is_number, NUMBER_SLOT, np.where(is_word, WORD_SLOT, CATEGORY_SLOT))
     return names, sources_of(fields.places[table], kinds)
 

@@ -54,7 +54,7 @@ def _enter(batch: Batch, entry_of: Indices, first: int, entry: int, slot: int) -
             entry_of[batch.slots[earlier]] = earlier
     place = np.uint64(slot & _SHORT_MASK if entry - first < _SHORT_ROW else slot)
     batch.slots[np.uint64(entry)] = slot
-    latest = np.int64(entry_of[place])
+    latest = entry_of[place] + 0
     latest = latest if np.uint64(latest - first) < np.uint64(entry - first) else entry
     if batch.slots[np.uint64(latest)] != slot:
         for earlier in range(first if entry - first < _SHORT_ROW else latest, latest):
@@ -62,7 +62,7 @@ def _enter(batch: Batch, entry_of: Indices, first: int, entry: int, slot: int) -
                 return entry
         latest = entry
     entry_of[place] = latest
-    return entry + (latest == entry)  # type: ignore[no-any-return]
+    return entry + int(latest == entry)
 
 
 @inlined
