@@ -9,16 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflip.features.batch import NUMBER_SLOT, UNLISTED, Batch, sources_of
-from unflip.features.calendar import with_calendar
 from unflip.features.cell_loop import (
-    NO_CELL,
-    READING,
-    READINGS_PER_CELL,
     Content,
-    Readings,
-    Workspace,
     find_content,
-    read_cells,
 )
 from unflip.features.composing import FIRST_UNSTABLE, composed
 from unflip.features.fields import BlockFields, FieldTable
@@ -30,9 +23,8 @@ from unflip.features.frames import (
     row_chunks,
 )
 from unflip.features.kinds import Kind, declared_kind
-from unflip.features.naming import describe_slots
+from unflip.features.passes import highest_byte, not_finite, read_block, with_slots
 from unflip.features.shortcuts import DenseRow, KnownFeatures
-from unflip.features.slot_loop import ORIGIN, Lookup, find_slots
 from unflip.features.times import DAYS
 from unflip.features.vocabulary import CAPACITY, Vocabulary, stored_name
 from unflip.features.words import alphabet
@@ -41,10 +33,9 @@ from unflip.state import State
 from unflip_records.arrays import Flags, Hashes, Indices, Signs
 from unflip_records.objects import Event, from_objects
 from unflip_records.packed import unpacked
-from unflip_records.records import Problem, Records
+from unflip_records.records import Records
 
 MAX_WIDTH = 1024
-_SHARED_TEXT = 16 << 20  # a longer text may be mostly that of other blocks
 
 
 class Encoder:
@@ -84,18 +75,20 @@ class Encoder:
         Without `learn` nothing changes, and features that have no slot are left out.
         """
         usable = records.usable() if wanted is None else records.usable() & wanted
-        highest = _highest_byte(records)
+        highest = highest_byte(records)
         if highest >= FIRST_UNSTABLE and not self.verbatim:
             records = replace(records, cells=composed(records.cells))  # with the same `problems`
         fields, letters = self.fields.look_up(records, learn=learn), alphabet(highest < 0x80)
         if learn and self.columns is None and usable.any():
             self._choose_columns(records, fields, int(usable.argmax()))
-        readings, words = self._read(records, fields, usable, letters, learn=learn)
+        readings, words = read_block(
+            self.fields, self.width, records, fields, usable, letters, learn=learn
+        )
         if learn:
             self.fields.store(fields)
         if not len(readings.items):
             return Batch.from_dense(readings.dense, self.keys, self.sources)
-        return self._with_slots(records, fields, readings, letters, words, learn=learn)
+        return with_slots(self.vocabulary, records, fields, readings, letters, words, learn=learn)
 
     def unpack(self, records: Records) -> Records:
         """`records` with JSON strings and Spark's vectors read as the fields that they hold."""
@@ -171,7 +164,7 @@ class Encoder:
             ):
                 cells.number[cell] = np.nan  # a code such as "INF" or "12e45678"
             elif self.roles.of(name) in (None, "numeric"):
-                records.reject(np.array([cell]), partial(_not_finite, records))
+                records.reject(np.array([cell]), partial(not_finite, records))
         if records.problems:
             row = min(records.problems)
             raise ValueError(
@@ -199,63 +192,6 @@ class Encoder:
             sources_of(fields.places[chosen], NUMBER_SLOT),
         )
         self.vocabulary.add(fields.rows["key"][chosen], list(encoded), sources, 0)
-
-    def _read(
-        self, records: Records, fields: BlockFields, usable: Flags, letters: Indices, *, learn: bool
-    ) -> tuple[Readings, int]:
-        """The readings, and the most features that their words can add."""
-        cells, rows = fields.cells, len(records)
-        work = Workspace(
-            fields=fields.rows,
-            short_cuts=np.zeros(len(fields.rows), np.int8),
-            recent=self.fields.recent,
-            letters=letters,
-            list_places=np.full((len(fields.rows), 2), -1),
-            infinite=np.full(rows, NO_CELL),
-            tally=np.zeros(2, np.int64),
-            has_infinity=not records.all_finite and bool(np.isinf(cells.number).any()),
-            learn=learn,
-            guess=self.roles.guess,
-        )
-        dense, starts = np.full((rows, self.width), np.nan), np.zeros(rows + 1, np.int64)
-        items = np.empty(READINGS_PER_CELL * len(cells.number), READING)
-        read_cells(cells, usable, work, Readings(dense, starts, items))
-        for row in np.flatnonzero(work.infinite != NO_CELL).tolist():
-            records.problems[row] = _not_finite(records, work.infinite[row])
-        readings = Readings(dense, starts, items[: starts[-1]])
-        times, text_bytes = work.tally.tolist()
-        if times:
-            readings = with_calendar(cells, fields.rows, readings, times, learn=learn)
-        # Outside ASCII, a stray byte can be a word and end a pair too.
-        return readings, text_bytes // 2 if len(letters) == 0x80 else 2 * text_bytes
-
-    def _with_slots(
-        self,
-        records: Records,
-        fields: BlockFields,
-        readings: Readings,
-        letters: Indices,
-        words: int,
-        *,
-        learn: bool,
-    ) -> Batch:
-        cells, known, room = fields.cells, len(self.vocabulary), len(readings.items) + words + 1
-        sparse = np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_)
-        batch = Batch(readings.dense, np.zeros_like(readings.starts), *sparse, self.keys)
-        entry_of, origins = np.empty(CAPACITY, np.int32), np.empty(min(room, CAPACITY), ORIGIN)
-        find_slots(
-            cells,
-            readings,
-            Lookup(self.vocabulary.slots, letters, entry_of, origins, known, learn),
-            batch,
-        )
-        if new := len(self.vocabulary) - known:
-            self.vocabulary.name_new_slots(
-                *describe_slots(records, fields, readings, origins[:new])
-            )
-        used = slice(batch.starts[-1])
-        sparse = batch.slots[used], batch.values[used], batch.measured[used]
-        return Batch(batch.dense, batch.starts, *sparse, self.keys, self.sources)
 
     def _prepare_shortcuts(self, given_as: Mapping[str, Any] = {}) -> None:
         """`given_as` holds the caller's own key for each field, which need not be a string."""
@@ -300,18 +236,6 @@ class Encoder:
     def __setstate__(self, pickled: tuple[Roles, State]) -> None:
         self.roles = pickled[0]
         self.restore(pickled[1])
-
-
-def _highest_byte(records: Records) -> int:
-    """At most, in any cell's text."""
-    text = records.cells.text
-    return (
-        0 if records.all_finite else 0xFF if len(text) > _SHARED_TEXT else int(text.max(initial=0))
-    )
-
-
-def _not_finite(records: Records, cell: int) -> Problem:
-    return Problem("not_finite", f"{records.quote(cell)}, which is not a finite number")
 
 
 def _in_order(name: str) -> tuple[str, str]:
