@@ -1,6 +1,7 @@
 """Which field has which role, and how the labels are spelled."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, get_args
@@ -16,7 +17,6 @@ Role = Literal[
     "votes",
     "labeller",
     "id",
-    "label_id",
     "weight",
     "time",
     "score",
@@ -32,8 +32,8 @@ _ENDS = {"id": r"(?=$|\.\$oid$)"}  # `id.port` is a feature; MongoDB writes an i
 
 @lru_cache(maxsize=1 << 14)
 def folded(name: str) -> str:
-    """A name or label without regard to case, or to spaces around and within it."""
-    return " ".join(name.split()).casefold()
+    """A name or label without regard to case, Unicode form, or spaces around and within it."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
 @lru_cache(maxsize=256)
@@ -61,10 +61,10 @@ class Roles:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     guess: bool = False  # whether to look out for ids, counters and timestamps among numbers
+    only_named: bool = False  # a field with no role is ignored
     correction_label: tuple[str, ...] = ()
     votes: tuple[str, ...] = ()
     labeller: tuple[str, ...] = ()
-    label_id: tuple[str, ...] = ()
     weight: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
     score: tuple[str, ...] = ()
@@ -80,7 +80,9 @@ class Roles:
 
     def of(self, field: str) -> Role | None:
         match = self._matcher.match(folded(field))
-        return match.lastgroup if match else None  # type: ignore[return-value]
+        if match is None:
+            return "ignore" if self.only_named else None
+        return match.lastgroup  # type: ignore[return-value]
 
     def fields_of(self, fields: list[str]) -> FieldsByRole:
         """The index of each of `fields`, under its role. Do not change the result."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from unflip.checkpoint import archive
+from unflip.checkpoint.kept import keep
 from unflip.state import State
 from unflip_records.errors import InputError
 
@@ -67,6 +68,8 @@ class StateFolder:
 
     def save(self, state: State) -> None:
         archive.write(self.path / NEWEST, state, keep_as=self.path / PREVIOUS)
+        if state.get("keep"):
+            keep(self.path / NEWEST, state["summary"]["events"], state["time"], state["keep"])
 
     def __enter__(self) -> Self:
         return self

@@ -144,4 +144,45 @@ def inspect(
     show_model(model, top, as_json=as_json)
 
 
+@command
+def compare(
+    first: Annotated[Path, typer.Argument(metavar="A", help="A saved model or a state folder.")],
+    second: Annotated[Path, typer.Argument(metavar="B", help="Another.")],
+    source: Sources,
+    given: Annotated[GivenSettings, Only(("noise", "threshold"))],
+    files: Files,
+    kafka: Kafka,
+    as_json: AsJson = False,
+) -> None:
+    """Score the same events with two models, and say how much better B is than A."""
+    from unflip.cli.comparing import show_comparison
+    from unflip.cli.jobs import spec_of
+
+    show_comparison(first, second, spec_of(source, files, kafka), given, as_json=as_json)
+
+
+@command
+def rollback(
+    state: Annotated[Path, typer.Argument(metavar="STATE", help="A stopped run's folder.")],
+    to: Annotated[
+        int | None,
+        typer.Option(metavar="EVENTS", help="The last kept checkpoint up to this event.", min=0),
+    ] = None,
+    skip: Annotated[
+        bool, typer.Option("--skip", help="Pass over what came after it, and do not read it again.")
+    ] = False,
+    until: Annotated[
+        int | None,
+        typer.Option(
+            metavar="EVENTS", help="Skip only to the first checkpoint from this event on."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the checkpoints that a run has kept, or with --to go back to one."""
+    from unflip.cli.rolling_back import show_rollback
+
+    show_rollback(state, to, skip=skip, until=until, as_json=as_json)
+
+
 command(simulate)

@@ -11,7 +11,7 @@ from unflip.checkpoint.folder import read_saved
 from unflip.cli.console import start_reporting
 from unflip.display.terminal import facts_of, show, show_summary, table_of
 from unflip.engine.job import Job
-from unflip.engine.loading import job_in
+from unflip.engine.loading import model_in
 from unflip.options.declaring import mention, shown
 
 _INTERNAL = ("fingerprint", "format")
@@ -20,7 +20,7 @@ _INTERNAL = ("fingerprint", "format")
 def show_model(path: Path, top: int, *, as_json: bool) -> None:
     start_reporting()
     saved = read_saved(path)
-    job = job_in(saved)
+    job = model_in(saved)
     positions = [
         {
             "source": addresses,

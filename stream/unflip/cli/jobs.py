@@ -13,12 +13,12 @@ from unflip.checkpoint.folder import read_saved
 from unflip.cli.console import progress_bar, start_reporting
 from unflip.engine import scoring
 from unflip.engine.ledger import Ledger
-from unflip.engine.loading import job_in
+from unflip.engine.loading import model_in
 from unflip.options.files import Files
 from unflip.options.kafka import Kafka
 from unflip.options.running import Destinations, Running
 from unflip.options.serving import Serving, host_and_port
-from unflip.runtime.plan import Plan, check_destinations
+from unflip.runtime.plan import Plan, check_destinations, check_topic_options
 from unflip.runtime.reading import blocks_of, reading_for
 from unflip.runtime.snapshot import Snapshot
 from unflip.runtime.starting import open_outputs, open_session
@@ -77,8 +77,9 @@ def predict(
     model: Path, source: SourceSpec, given: Mapping[str, Any], addresses: Mapping[str, str]
 ) -> None:
     start_reporting()
+    check_topic_options([source])
     check_destinations([*source.addresses, str(model)], addresses)
-    job, ledger = job_in(read_saved(model), **given), Ledger()
+    job, ledger = model_in(read_saved(model), **given), Ledger()
     if "rejects" in addresses:
         ledger.advice = f"see {addresses['rejects']}"
     with (

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from unflip.engine.job import Job
 
 # Fields of a second source, or of later records, need not be among the first columns.
-_FIELD_OPTIONS = frozenset(ROLES) - {"label", "label_id", "correction_label"}
+_FIELD_OPTIONS = frozenset(ROLES) - {"label", "correction_label", "labeller", "votes"}
 _NAME_IT = f"Name the label with {mention('label')}."
 
 
@@ -29,10 +29,14 @@ def unmatched(settings: Settings, fields: Sequence[str]) -> Iterator[tuple[str, 
                     yield mention(option), name
 
 
+def label_fields(settings: Settings) -> tuple[str, ...]:
+    return settings.schema.roles.votes or settings.label
+
+
 def check_label_column(block: Block, settings: Settings) -> None:
     """A table shows at once whether it has the label."""
     columns = block.records.fields
-    for name in settings.label if block.records.tabular else ():
+    for name in label_fields(settings) if block.records.tabular else ():
         if not any(is_named(column, name) for column in columns):
             raise InputError(
                 f"{block.source}: no column {name!r}. Columns: {listing(columns)}. {_NAME_IT}"
@@ -42,6 +46,8 @@ def check_label_column(block: Block, settings: Settings) -> None:
 def check_named_columns(block: Block, settings: Settings) -> None:
     columns = block.records.fields
     for option, name in unmatched(settings, columns) if block.records.tabular else ():
+        if option == mention("audit_label") and getattr(settings, "audit_rate", None):
+            continue  # the answers come later
         raise InputError(
             f"{block.source}: no column {name!r}, which {option} names. "
             f"Columns: {listing(columns)}."
@@ -88,7 +94,7 @@ def _nothing_learned(source: str, settings: Settings, summary: Summary) -> Input
             "label."
         )
     return InputError(
-        f"{source}: no event has a label in {listing([repr(name) for name in settings.label])}. "
+        f"{source}: no event has a label in {listing(list(map(repr, label_fields(settings))))}. "
         f"Fields: {listing(list(summary['fields'])) or 'none'}. {_NAME_IT}"
     )
 

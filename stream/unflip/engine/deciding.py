@@ -54,6 +54,13 @@ class Decision:
             self._threshold = float(np.partition(self._recent, -flags - 1)[-flags - 1])
         self._left = max(len(self._recent) // _RENEWALS, 1)
 
+    def applied_to(self, model: Any) -> Any:
+        """The estimator, made to decide as the job last did."""
+        if self._threshold is not None:
+            threshold = min(max(self._threshold, 1e-9), 1 - 1e-9)
+            model.utility = f"cost:{threshold},{1 - threshold}"
+        return model
+
     def report(self) -> dict[str, Any]:
         utility = self._settings.utility
         return {"threshold": self._threshold, "flag_share": self._share, "utility": utility}

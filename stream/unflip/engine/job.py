@@ -10,6 +10,7 @@ import numpy as np
 from unflip.engine import checks
 from unflip.engine.intake import take_in
 from unflip.engine.ledger import Ledger
+from unflip.engine.models import assemble
 from unflip.engine.reporting import summary_of
 from unflip.engine.teaching import Teacher
 from unflip.features.encoder import Encoder
@@ -24,7 +25,6 @@ from unflip.state import Alignment, State, Stateful
 from unflip.steps import Column, Lesson, Outputs
 from unflip.summary import Summary
 from unflip.targets.tag_reader import holds_sets
-from unflip.tasks.base import Task
 from unflip_records.arrays import Flags, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
@@ -64,13 +64,7 @@ class Job:
         self._begin(settings, model)
 
     def _begin(self, settings: Settings, model: Any = None) -> None:
-        entry = TASKS[settings.kind]
-        try:
-            build = part(entry.learners[settings.learner])
-            self.model = build(settings) if model is None else model
-        except ValueError as error:
-            raise InputError(str(error)) from error
-        self.task: Task = part(entry.build)(settings, self.model)
+        self.model, self.task = assemble(settings, model)
         self.settings = settings
         self.encoder: Encoder = self.model.encoder
         self.teacher = Teacher(
@@ -95,7 +89,8 @@ class Job:
         """
         self.unpack(block)
         fields = self.encoder.roles.fields_of(block.records.fields)
-        if holds_sets(block.records, fields["label"], self.settings.label[0]) is None:
+        has_labels = holds_sets(block.records, fields["label"], self.settings.label[0]) is not None
+        if not (has_labels or fields["votes"]):
             return False
         if task := self.settings.task is None and task_for(block, self.settings):
             with self.lock:
@@ -151,8 +146,7 @@ class Job:
         return Arrivals(step, content)
 
     def unpack(self, block: Block) -> None:
-        if hasattr(self.encoder, "unpack"):
-            block.records = self.encoder.unpack(block.records)
+        block.records = self.encoder.unpack(block.records)
 
     def pass_time(self, seconds: float, *, is_idle: bool = False) -> None:
         self._teach(self.join.pass_time(seconds, self.teacher.room, is_idle=is_idle))
@@ -182,10 +176,16 @@ class Job:
 
     def summary(self, *, solve: bool) -> Summary:
         """Without `solve`, the slow figures are as they were last found."""
-        summary = summary_of(self, solve=solve)
-        summary.update(self.join.figures())  # type: ignore[typeddict-item]
-        summary.setdefault("periods", None)
-        return summary
+        return summary_of(self, solve=solve)
+
+    @property
+    def has_loose_ends(self) -> bool:
+        """Whether `finish_pass` may have anything to teach."""
+        return (
+            self.join.is_waiting_on_time
+            or self.settings.kind != "binary"
+            or bool(getattr(self.settings, "simulate_audits", None))
+        )
 
     def background_work(self) -> Callable[[], None] | None:
         """Something slow that another thread may do, to improve later summaries."""

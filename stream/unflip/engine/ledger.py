@@ -38,6 +38,7 @@ class Ledger:
         self.rejects: list[dict[str, Any]] = []
         self.changes: list[dict[str, Any]] = []
         self.undecodable, self.passes = 0, 1
+        self.gaps = 0  # places where the sources may have lost records; they keep the count
         self.is_rejecting, self._next_alarm = False, 0.0
         self.advice = f"name a file for them with {mention('rejects')}"
         self._logged = self._lately_read = self._lately_rejected = 0
@@ -104,6 +105,11 @@ class Ledger:
                 f"figures are mostly those of an empty model. {mention('test')} measures the "
                 "final one."
             )
+        if self.gaps:
+            yield (
+                f"In {self.gaps:,} places a followed file was gone before it was read to its end, "
+                "so events may be missing. Keep rotated files beside it for longer."
+            )
         if self.undecodable:
             yield (
                 f"{self.undecodable:,} events had bytes that are not valid text, which were "
@@ -140,6 +146,7 @@ class Ledger:
             "rejected_by_reason": dict(self.reasons),
             "recent_rejects": self.rejects,
             "undecodable": self.undecodable,
+            "gaps": self.gaps,
             "passes": self.passes,
             "changes": self.changes,
         }

@@ -1,25 +1,123 @@
-"""Saved models and state folders, opened for use."""
+"""Stored jobs, opened again: as they were, under changed settings, or as a new job's start."""
 
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from unflip.checkpoint.folder import read_saved
-from unflip.engine.job import Job
+from unflip.engine.job import Conditions, Job
+from unflip.options.declaring import checked_values, mention, options_of, shown
 from unflip.options.settings import Settings
+from unflip.registry import TASKS
 from unflip.state import State
+from unflip_records.errors import InputError
+
+log = logging.getLogger("unflip")
+
+_MODEL = ("encoder", "target", "learner")
+# The weights mean nothing under another value of these.
+_OF_THE_WEIGHTS = (
+    *("task", "learner", "kernel", "loss", "step", "radius", "horizon", "score"),
+    *("text", "categorical", "numeric"),
+)
+_OF_AN_EXPERIMENT = ("inject", "delay", "simulate_audits")
+_DECIDING = ("threshold", "flag_share", "utility")  # giving one takes back the first two
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """The River classifier in a model saved by `--save`, or in a state folder.
+    """The River classifier in a saved model, or in a state folder.
 
-    It reads fields as the job did, so events can be passed whole, label and id included.
+    It reads fields and labels as its job did, so events can be passed whole, label and id included.
     Loading runs no code from the file. A file that is no sound model raises ValueError.
     """
-    return job_in(read_saved(Path(path))).model
+    job = model_in(read_saved(Path(path)))
+    if job.settings.score:
+        raise InputError(f"{path} only watched another model's scores, and holds no classifier.")
+    return job.teacher.decision.applied_to(job.model)
 
 
-def job_in(saved: State, **given: Any) -> Job:
-    job = Job(Settings.restored(saved["job"]["settings"]).resumed_with(given, "the model"))
-    job.restore(saved["job"])
+def stored_settings(saved: State) -> Settings:
+    return Settings.restored(saved["job"]["settings"])
+
+
+def resumed_settings(saved: State, given: Mapping[str, Any], where: str) -> Settings:
+    stored = stored_settings(saved)
+    settings = _undecided(stored, given).resumed_with(given, where)
+    settings.for_task(settings.kind)  # refuses what this task does not take
+    return settings
+
+
+def resumed_job(saved: State, settings: Settings, conditions: Conditions) -> Job:
+    job, stored = Job(settings, conditions), stored_settings(saved)
+    job.restore(_retuned(saved["job"], settings))
+    changes = [
+        f"{mention(name)} from {shown(getattr(stored, name))} to {shown(getattr(settings, name))}"
+        for name in _differing(stored, settings)
+        if options_of(Settings)[name].on_resume == "may_change"
+    ]
+    if changes:
+        job.ledger.note_change("settings", ", ".join(changes))
+        log.info("Changed %s.", ", ".join(changes))
     return job
+
+
+def model_in(saved: State, **given: Any) -> Job:
+    """A job that is only to score, and so needs none of the monitors or the waiting events."""
+    settings = resumed_settings(saved, given, "the model")
+    return _with_parts(Job(settings), _retuned(saved["job"], settings), "decision", "ledger")
+
+
+def warm_settings(saved: State, given: Mapping[str, Any], where: str) -> Settings:
+    """The model's settings, less those of an experiment, and with any that leave it valid."""
+    stored, options = _undecided(stored_settings(saved), given), options_of(Settings)
+    given = checked_values(Settings, given)
+    fixed = {*_OF_THE_WEIGHTS, *(["seed"] if stored.kernel == "rbf" else [])}
+    try:
+        stored = stored.resumed_with({name: given[name] for name in fixed & given.keys()}, where)
+    except InputError as error:
+        differences = str(error).partition(". Give the old")[0]
+        raise InputError(f"{differences}. Its weights hold only for the old ones.") from None
+    plain = {name: options[name].default for name in _OF_AN_EXPERIMENT if name in options}
+    settings = replace(stored, **{**plain, **{n: v for n, v in given.items() if n not in fixed}})
+    return settings.for_task(settings.kind)
+
+
+def warm_job(saved: State, settings: Settings, conditions: Conditions, where: str) -> Job:
+    """A new job, with the stored one's model."""
+    job = _with_parts(Job(settings, conditions), _retuned(saved["job"], settings), "decision")
+    job.task.target.injected = 0
+    for part in job.task.target, job.task.learner:
+        getattr(part, "start_afresh", lambda: None)()
+    learned = saved["job"]["ledger"]["outcomes"]["learned"]
+    job.ledger.note_change("start", f"started from {where}, which had learned {learned:,} events")
+    return job
+
+
+def _with_parts(job: Job, state: State, *more: str) -> Job:
+    job.restore({**job.state(), **{name: state[name] for name in (*_MODEL, *more)}})
+    return job
+
+
+def _retuned(state: State, settings: Settings) -> State:
+    """The state as it would be stored under these settings."""
+    stored = Settings.restored(state["settings"])
+    if not any(options_of(Settings)[n].topic == "Learner" for n in _differing(stored, settings)):
+        return state
+    job = _with_parts(Job(stored), state)
+    builder = TASKS[settings.kind].learners[settings.learner].partition(":")[0]
+    import_module(f"unflip.{builder}").retune(job.model, settings)
+    return {**state, "learner": job.task.learner.state()}
+
+
+def _undecided(stored: Settings, given: Mapping[str, Any]) -> Settings:
+    """A new way to decide replaces the stored one. The same utility again is no new way."""
+    is_new = any(given.get(name) not in (None, getattr(stored, name)) for name in _DECIDING)
+    return replace(stored, threshold=None, flag_share=None) if is_new else stored
+
+
+def _differing(old: Settings, new: Settings) -> list[str]:
+    return [name for name, value in vars(new).items() if getattr(old, name) != value]

@@ -56,7 +56,12 @@ def options_behind(model: Any) -> dict[str, Any]:
     task, learner = _LEARNERS[type(model).__name__]
     params, defaults = model._get_params(), type(model)()._get_params()
     schema: Schema = params.pop("schema") or Schema()
-    given = {"task": task, "learner": learner, "positive": schema.positive, "abstain": schema.abstain}
+    given = {
+        "task": task,
+        "learner": learner,
+        "positive": schema.positive,
+        "abstain": schema.abstain,
+    }
     given.update(_named_fields(model))
     arguments = {"guess": schema.roles.guess, "keys": list(getattr(model, "keys", {}).values())}
     for name, value in params.items():
@@ -68,7 +73,9 @@ def options_behind(model: Any) -> dict[str, Any]:
     try:
         return {**given, "arguments": json.dumps(arguments, default=lambda value: value.item())}
     except (AttributeError, TypeError) as error:
-        raise ValueError("a model is stored as data: its labels must be text or numbers.") from error
+        raise ValueError(
+            "a model is stored as data: its labels must be text or numbers."
+        ) from error
 
 
 def _named_fields(model: Any) -> dict[str, Any]:

@@ -24,6 +24,8 @@ def summary_of(job: "Job", *, solve: bool) -> Summary:
         "drift": None,
         "labels": None,
         "late_labels": job.join.report(),
+        "periods": None,
+        **job.join.figures(),
         "fields": job.encoder.fields.describe(),
         "features": {"slots": len(vocabulary), "capacity": CAPACITY, "shared": vocabulary.shared},
     }

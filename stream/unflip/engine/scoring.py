@@ -14,6 +14,7 @@ from unflip.origins import Origins
 from unflip.schema import folded
 from unflip.steps import Column, Labels, Outputs
 from unflip.wording import listing
+from unflip_records.arrays import Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.objects import from_objects
@@ -70,7 +71,7 @@ def as_rows(
 def test_on(job: Job, blocks: Iterable[Block], name: str) -> None:
     """Give the job's summary its `test` metrics."""
     held_out, labelled = job.task.held_out(), 0
-    for batch, labels in labelled_rows(job, blocks):
+    for _, _, batch, labels in labelled_rows(job, blocks):
         labelled += batch.rows
         held_out.update(job.teacher.score(batch), labels)
     if not labelled:
@@ -78,7 +79,8 @@ def test_on(job: Job, blocks: Iterable[Block], name: str) -> None:
     job.held_out = held_out
 
 
-def labelled_rows(job: Job, blocks: Iterable[Block]) -> Iterator[tuple[Batch, Labels]]:
+def labelled_rows(job: Job, blocks: Iterable[Block]) -> Iterator[tuple[Block, Ints, Batch, Labels]]:
+    """Each block, with those of its rows that can be judged, their inputs and their labels."""
     ledger, target = Ledger(), job.task.target
     ledger.advice = "it is left out of the test"
     for block in _checked(job, blocks):
@@ -93,7 +95,7 @@ def labelled_rows(job: Job, blocks: Iterable[Block]) -> Iterator[tuple[Batch, La
         ledger.count(block, job.encoder.roles, NoOutputs())
         rows = np.flatnonzero(records.usable() & (labels.seen.present | labels.true.present))
         if len(rows):
-            yield batch.take(rows), labels.take(rows)
+            yield block, rows, batch.take(rows), labels.take(rows)
 
 
 def inputs_of(job: Job, block: Block) -> Batch:

@@ -104,7 +104,7 @@ def checked_values(group: type, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def mention(name: str) -> str:
     """An option as a message names it. `as_keywords` respells that for a Python caller."""
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 def as_keywords(message: str, names: Iterable[str]) -> str:

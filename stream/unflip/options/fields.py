@@ -21,7 +21,9 @@ class FieldOptions:
         "audit_label", "NAME", "A verified label, on events drawn by chance.", is_basic=True
     )
     id: str = option("id", "NAME", "What names an event in outputs and late labels.")
-    ignore: tuple[str, ...] = option((), "NAMES", "Fields to leave out.", is_basic=True)
+    ignore: tuple[str, ...] = option(
+        (), "NAMES", "Fields to leave out.", is_basic=True, on_resume="may_change"
+    )
     text: tuple[str, ...] = option((), "NAMES", "Fields to split into words.")
     categorical: tuple[str, ...] = option((), "NAMES", "Fields whose values are categories.")
     numeric: tuple[str, ...] = option((), "NAMES", "Fields that are numbers, however they look.")

@@ -43,6 +43,9 @@ class Checkpoints:
     checkpoint_seconds: float = option(
         30.0, "S", "The longest time between checkpoints.", least=0, commands=_RUN
     )
+    keep: int | None = option(
+        None, "N", "Keep N older checkpoints to roll back to.", least=0, most=1000, commands=_RUN
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +75,7 @@ class Course:
     labels: str | None = option(
         None, "SOURCE", "A second source, whose records hold an id and a label."
     )
+    from_: Path | None = option(None, "MODEL", "Start from a saved model, with fresh metrics.")
     max_events: int | None = option(
         None, "N", "Stop after N events; for a run, in the state's whole life.", least=1
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unflip.engine.job import Conditions
+from unflip.options.declaring import mention
 from unflip.options.running import Running
 from unflip_connectors.opening import SourceSpec, identity, is_topic
 from unflip_records.errors import InputError
@@ -31,6 +32,9 @@ class Plan:
             and not (self.options.shuffle and not self.labels)
         ):
             raise InputError("--passes cannot read a pipe twice. Give a file, or add --shuffle.")
+        if self.options.shuffle and self.given.get("time"):
+            raise InputError("--shuffle cannot go with --time, which needs the log's own order.")
+        check_topic_options(self.sources)
         if self.options.is_shared_out:
             self._check_shared_out()
         files = {name: path for name in ("save", "report") if (path := getattr(self.options, name))}
@@ -60,15 +64,20 @@ class Plan:
 
     @property
     def conditions(self) -> Conditions:
-        with_places = any(map(is_topic, self.outputs.values()))
+        is_reviewed = bool(self.outputs.keys() & {"suspects", "audit_queue"})
+        with_places = is_reviewed or any(map(is_topic, self.outputs.values()))
         return Conditions(bool(self.labels), self.options.is_shared_out, with_places)
 
     def _check_shared_out(self) -> None:
         waits = "an event and its label may be on different workers"
+        answers = "an answer must find its event in one process"
         refusals = {
             "--labels": (self.labels, waits),
             "--delay": (self.given.get("delay"), "workers do not share one order of events"),
             "--max-wait": (self.given.get("max_wait"), waits),
+            "--audit-queue": (self.outputs.get("audit_queue"), answers),
+            "--audit-rate": (self.given.get("audit_rate"), answers),
+            "--simulate-audits": (self.given.get("simulate_audits"), answers),
             "--shuffle": (self.options.shuffle, "it holds the whole log in one process"),
             "--exact-regret": (
                 self.given.get("exact_regret"),
@@ -90,10 +99,25 @@ def check_destinations(inputs: Iterable[str], outputs: Mapping[str, str]) -> Non
     taken = {_real(address): "an input" for address in inputs if address != "-"}
     for name, address in outputs.items():
         if _real(address) in taken and address != "/dev/null":
-            raise InputError(f"--{name} {address}: that is also {taken[_real(address)]}.")
-        taken[_real(address)] = f"--{name}"
-        if address.lower().endswith((".csv", ".tsv", ".parquet")):
-            log.warning("--%s %s is not written as a table, despite its name.", name, address)
+            raise InputError(f"{mention(name)} {address}: that is also {taken[_real(address)]}.")
+        taken[_real(address)] = mention(name)
+        is_table = name == "audit_queue" and address.lower().endswith(".csv")
+        if address.lower().endswith((".csv", ".tsv", ".parquet")) and not is_table:
+            log.warning(
+                "%s %s is not written as a table, despite its name.", mention(name), address
+            )
+
+
+def check_topic_options(sources: list[SourceSpec]) -> None:
+    kafka = sources[0].kafka
+    given = {
+        "start": kafka.start,
+        "kafka_key": kafka.key_field,
+        "schema_registry": kafka.registry,
+        "keep_envelopes": kafka.keeps_envelopes,
+    }
+    for name in filter(given.get, given) if not any(it.is_topic for it in sources) else ():
+        raise InputError(f"{mention(name)} is for reading a topic, and no source is one.")
 
 
 def output_key(option: str, address: str) -> str:

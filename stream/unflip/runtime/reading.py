@@ -27,7 +27,8 @@ def reading_for(spec: SourceSpec, settings: Settings) -> SourceSpec:
     roles = settings.schema.roles
     worded = [role for role in ROLES if role not in ("numeric", "weight", "score")]
     named = tuple(name for role in worded for name in getattr(roles, role))
-    return replace(spec, files=replace(spec.files, label=settings.label[0], not_numbers=named))
+    files = replace(spec.files, label=settings.label[0], id=settings.id, not_numbers=named)
+    return replace(spec, files=files)
 
 
 def look_ahead(spec: SourceSpec, rows: int) -> Generator[Block]:

@@ -10,6 +10,7 @@ from unflip.checkpoint import archive
 from unflip.checkpoint.folder import StateFolder
 from unflip.engine import checks, scoring
 from unflip.engine.job import Job
+from unflip.engine.saving import saved_state
 from unflip.runtime.feed import Feed
 from unflip.runtime.history import History
 from unflip.runtime.outputs import SinkOutputs
@@ -26,6 +27,7 @@ from unflip_connectors.opening import identity
 from unflip_records.blocks import Position
 
 Progress = Callable[[int, float | None], None]  # events so far, and the share done if it is known
+_PAUSE_PER_SAVING = 10  # so that a large state leaves time to learn
 
 
 class Supply(Protocol):
@@ -66,6 +68,8 @@ class Session:
         self._positions = [source.position() for source in sources]
         self._marks: dict[str, Mark | None] = saved.get("outputs", {})
         self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
+        self._keep = saved.get("keep") if plan.options.keep is None else plan.options.keep
+        self._saving_seconds = 0.0
         history = History(saved.get("history"))
         self._watch = Watch(
             job,
@@ -129,6 +133,7 @@ class Session:
     def _advance(self, supply: Supply) -> None:
         seconds = supply.advance()
         self._counts, self._positions = list(supply.counts), list(supply.positions)
+        self._job.ledger.gaps = sum(source.status().gaps for source in self._sources)
         if seconds is not None:
             self._watch.note_block(seconds)
         self._watch.tick()
@@ -160,24 +165,26 @@ class Session:
         every = plan.options.checkpoint_every
         if every and events // every > self._saved_events // every:
             return True
-        return time.monotonic() - self._saved_at >= plan.options.checkpoint_seconds
+        pause = max(plan.options.checkpoint_seconds, _PAUSE_PER_SAVING * self._saving_seconds)
+        return time.monotonic() - self._saved_at >= pause
 
     def _save(self, summary: Summary | None = None) -> None:
         """Outputs become durable first, and the source hears of it last."""
         assert self._folder is not None
+        began = time.monotonic()
         self._folder.save(self._state(summary or self._job.summary(solve=False)))
         for source, position in zip(self._sources, self._positions, strict=True):
             source.commit(position)
         self._saved_at, self._saved_events = time.monotonic(), self._job.ledger.events
+        self._saving_seconds = self._saved_at - began
         self._watch.checkpoint_time = time.time()
 
     def _state(self, summary: Summary) -> State:
         for name, mark in self.outputs.sync().items():
             self._marks[output_key(name, self._plan.outputs[name])] = mark
         return {
-            "time": time.time(),
-            "job": self._job.state(),
-            "summary": summary,
+            **saved_state(self._job, summary),
+            "keep": self._keep,
             "history": self._watch.history.points,
             "sources": [list(map(identity, spec.addresses)) for spec in self._plan.sources],
             "positions": self._positions,

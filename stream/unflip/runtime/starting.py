@@ -7,8 +7,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 
-from unflip.checkpoint.folder import StateFolder
+from unflip.checkpoint.folder import StateFolder, read_saved
+from unflip.engine import loading
 from unflip.engine.job import Job
+from unflip.engine.opening import OPENING_ROWS
 from unflip.features.encoder import Encoder
 from unflip.options.settings import Settings
 from unflip.runtime.outputs import SinkOutputs
@@ -25,23 +27,30 @@ from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
 
-_PEEKED_ROWS, _PEEKED_BLOCKS = 500, 200
+_PEEKED_BLOCKS = 200
 
 
 @contextmanager
 def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
     with ExitStack() as stack:
-        settings = Settings.of(plan.given)
         folder = stack.enter_context(StateFolder(plan.state)) if plan.state else None
-        saved = (folder and folder.load()) or {}
+        saved, model = (folder and folder.load()) or {}, None
         if saved:
-            settings = Settings.restored(saved["job"]["settings"]).resumed_with(
-                plan.given, str(plan.state)
-            )
+            settings = loading.resumed_settings(saved, plan.given, str(plan.state))
             _check_sources(plan, saved)
+        elif plan.options.from_:
+            model = read_saved(plan.options.from_)
+            settings = loading.warm_settings(model, plan.given, str(plan.options.from_))
+        else:
+            settings = Settings.of(plan.given)
         plan = _completed(plan, settings)
         sources: list[Source] = [stack.enter_context(closing(spec.open())) for spec in plan.sources]
-        job = _resumed_job(plan, settings, saved, sources) if saved else _new_job(plan, settings)
+        if saved:
+            job = _resumed_job(plan, settings, saved, sources)
+        elif model:
+            job = loading.warm_job(model, settings, plan.conditions, str(plan.options.from_))
+        else:
+            job = _new_job(plan, settings)
         if plan.test and not plan.test.is_pipe:
             plan.test.open().close()  # a wrong name should not wait for the end of the replay
         if plan.options.shuffle:
@@ -87,7 +96,7 @@ def _new_job(plan: Plan, settings: Settings) -> Job:
     # The first labels of a file may come long after its first events, which need the task known.
     for spec in reversed(plan.sources):
         if not (spec.is_topic or spec.is_pipe):
-            with closing(look_ahead(spec, _PEEKED_ROWS)) as blocks:
+            with closing(look_ahead(spec, OPENING_ROWS)) as blocks:
                 if any(
                     job.size_up(block, is_ahead=True) for block in islice(blocks, _PEEKED_BLOCKS)
                 ):
@@ -108,11 +117,13 @@ def _count_events(plan: Plan) -> int:
 
 
 def _resumed_job(plan: Plan, settings: Settings, saved: State, sources: list[Source]) -> Job:
-    job = Job(settings, plan.conditions)
-    job.restore(saved["job"])
+    job = loading.resumed_job(saved, settings, plan.conditions)
+    del saved["job"]  # it can be large
     for source, position in zip(sources, saved["positions"], strict=False):
         source.seek(position)
     saved["counts"] += [0] * (len(sources) - len(saved["counts"]))
+    if plan.options.from_:
+        log.info("%s has its own model by now, so %s is not read.", plan.state, plan.options.from_)
     log.info("Resuming %s after %s events.", plan.state, f"{job.ledger.events:,}")
     return job
 
@@ -127,5 +138,5 @@ def _check_sources(plan: Plan, saved: State) -> None:
             raise InputError(
                 f"{plan.state} was made from another source: the {what} was "
                 f"{', '.join(before)} and is now {', '.join(now) or 'not given'}. "
-                "Give the old one, or use a new --state folder."
+                "Give the old one, or start a new --state folder from this model with --from."
             )

@@ -20,6 +20,7 @@ class Reject(TypedDict):
 
 class FieldReading(TypedDict):
     read_as: str
+    also: NotRequired[str]
     note: NotRequired[str]
 
 
@@ -42,6 +43,7 @@ class Summary(QualityFigures, ClassFigures, LabelSetFigures, WaitingFigures):
     events: int
     passes: int
     undecodable: int
+    gaps: int
     learned: int
     unlabelled: int
     rejected: int

@@ -86,11 +86,19 @@ def learn_share(share: Share) -> Result:
         while (block := source.read(job.task.block_rows)) is not None:
             _stop_if_abandoned()
             if block.size:
-                block.source = brief.names.get(block.source, block.source)
+                block.source = _as_given(block.source, brief.names)
                 job.process(block)
     job.flush()
     lines = {name: b"".join(sink.parts) for name, sink in sinks.items()}
     return Result(state_of(job), lines, warnings)
+
+
+def _as_given(source: str, names: dict[str, str]) -> str:
+    """A file, or a part of a folder, by the path that the user wrote."""
+    for path, given in names.items():
+        if source == path or source.startswith(f"{path}/"):
+            return given.rstrip("/") + source.removeprefix(path)
+    return source
 
 
 def file_sizes(paths: list[str]) -> list[int | None]:

@@ -1,0 +1,257 @@
+"""All that a replay gives, for a Python caller."""
+
+import copy
+import inspect
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from unflip.checkpoint import archive
+from unflip.checkpoint.folder import read_saved
+from unflip.engine import checks, loading, scoring
+from unflip.engine.frames import Collected, as_events, blocks_of
+from unflip.engine.job import Conditions, Job, NoOutputs
+from unflip.engine.ledger import Ledger
+from unflip.engine.models import is_own, options_behind
+from unflip.engine.opening import Opening
+from unflip.engine.saving import saved_state
+from unflip.learners.outside import RiverModel
+from unflip.options.declaring import as_keywords, options_of
+from unflip.options.running import Destinations
+from unflip.options.settings import Settings
+from unflip.summary import Summary
+from unflip_records.errors import InputError
+
+_CONDITIONS = Conditions(with_places=True, may_lack_labels=True)
+_BLOCK_ROWS = 8192
+
+
+class Engine:
+    """Scores events, learns from their noisy labels, and says how good the model really is.
+
+    Parameters
+    ----------
+    model
+        A River classifier to use in place of the default. unflip's own go on learning as they
+        would. Any other is watched: its figures are corrected for noise, but its learning is not,
+        and it cannot be saved.
+    options
+        Those of `unflip replay` that shape a job, such as `label`, `noise` or `max_wait`.
+
+    Examples
+    --------
+    >>> from river import datasets
+    >>> from unflip import Engine
+    >>> engine = Engine(label="phishing", inject=(0.3, 0.1), noise=(0.3, 0.1))
+    >>> predictions = engine.process([{**x, "phishing": y} for x, y in datasets.Phishing()])
+    >>> metrics = engine.summary()["metrics"]
+    >>> print(*(f"{metrics[basis]['accuracy']:.1f}" for basis in ("observed", "estimated", "true")))
+    0.7 0.9 0.9
+    """
+
+    def __init__(self, model: Any = None, **options: Any) -> None:
+        with _spoken_in_python():
+            self._adopt(_job_around(model, options))
+        self._outside = None if model is None or is_own(model) else model
+        self._opening = Opening(self._job) if model is None else None
+
+    @classmethod
+    def open(cls, path: str | PathLike[str], **options: Any) -> Self:
+        """Go on from a saved model or a state folder. `options` may change what a resume may."""
+        engine = cls.__new__(cls)
+        with _spoken_in_python():
+            saved = read_saved(Path(path))
+            settings = loading.resumed_settings(saved, options, str(path))
+            engine._adopt(loading.resumed_job(saved, settings, _CONDITIONS))
+        engine._outside = engine._opening = None
+        return engine
+
+    def _adopt(self, job: Job) -> None:
+        self._job, self._written = job, Collected()
+        job.ledger.advice = "see the engine's outputs"
+
+    @property
+    def model(self) -> Any:
+        """The River classifier that is learning."""
+        return self._job.model if self._outside is None else self._outside
+
+    def process(self, events: Any) -> Any:
+        """Score each event and then learn from it. Return the predictions, in the same form.
+
+        `events` is a pandas, Polars or pyarrow frame, or a list of dicts. A record with only an id
+        and a label is the late label of an earlier event. It gets no prediction, nor does one that
+        is rejected.
+        """
+        events, first = as_events(events), self._job.ledger.events + 1
+        with _spoken_in_python():
+            if self._opening and len(events):
+                self._adopt(self._opening.job_for(events))
+            job = self._job
+            job.outputs = self._written = Collected()
+            for block in blocks_of(events, first, _BLOCK_ROWS):
+                if first == 1 and not job.encoder.roles.fields_of(block.records.fields)["id"]:
+                    checks.check_label_column(block, job.settings)  # no label could come later
+                job.process(block)
+        return self._written.like(events, first)
+
+    def predict(self, events: Any) -> Any:
+        """Like `process`, but nothing is learned or counted."""
+        events, written = as_events(events), Collected()
+        with _spoken_in_python():
+            scoring.predict_blocks(self._job, blocks_of(events, 1, _BLOCK_ROWS), written, Ledger())
+        return written.like(events, 1)
+
+    def outputs(self, name: str) -> list[dict[str, Any]]:
+        """The last call's rows of `suspects`, `rejects`, `audit_queue` or `inferred`."""
+        if name not in options_of(Destinations):
+            raise ValueError(
+                f"there is no output {name!r}: choose {', '.join(options_of(Destinations))}."
+            )
+        return self._written.rows(name, with_places=True)
+
+    def finish(self) -> None:
+        """The log has ended: learn all that only waits for time. `outputs` has what that gave."""
+        self._job.outputs = self._written = Collected()
+        self._job.finish_pass()
+
+    def summary(self) -> Summary:
+        """What `unflip replay --json` would print if the log ended here. Nothing changes."""
+        summary: Summary = json.loads(json.dumps(self._as_ended().summary(solve=True)))
+        return summary
+
+    def _as_ended(self) -> Job:
+        job = self._job
+        if not job.has_loose_ends or job.settings.exact_regret or self._outside is not None:
+            return job
+        ended = Job(job.settings, job.conditions)
+        ended.restore(copy.deepcopy(job.state()))
+        ended.finish_pass()
+        return ended
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """For `Engine.open`, `unflip.load` and the command line."""
+        if self._outside is not None:
+            raise ValueError(
+                f"a {type(self._outside).__name__} is code, and cannot be saved as data. Only "
+                "unflip's own learners can."
+            )
+        archive.write(Path(path), saved_state(self._job, self.summary()))
+
+    def __str__(self) -> str:
+        from unflip.display.terminal import show_summary
+
+        summary, text = self.summary(), io.StringIO()
+        show_summary(summary, text)
+        warnings = (f"Warning: {warning}\n" for warning in summary["warnings"])
+        return as_keywords(text.getvalue() + "".join(warnings), options_of(Settings))
+
+    __repr__ = __str__
+
+
+class Monitor:
+    """Estimates how good any model really is, from its probabilities and from noisy labels.
+
+    `options` are those of `Engine`, such as `noise`, `threshold` or `window`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from unflip import Monitor
+    >>> random = np.random.default_rng(0)
+    >>> probability = random.beta(0.2, 0.2, 20_000)
+    >>> true = random.random(20_000) < probability
+    >>> monitor = Monitor(noise=(0.3, 0.1))
+    >>> monitor.update(probability, true ^ (random.random(20_000) < np.where(true, 0.3, 0.1)))
+    >>> estimated = monitor.summary()["metrics"]["estimated"]["accuracy"]
+    >>> print(f"{estimated:.1f} {np.mean(true == (probability > 0.5)):.1f}")
+    0.9 0.9
+    """
+
+    def __init__(self, noise: Any = "auto", **options: Any) -> None:
+        self._engine = Engine(score="probability", noise=noise, **options)
+
+    def update(self, probability: Any, label: Any, audit: Any = None, true: Any = None) -> None:
+        """One event, or a column of each. `audit` is a verified label, on events drawn by chance.
+
+        A value that cannot be used raises ValueError, and then nothing is counted.
+        """
+        settings = self._engine._job.settings
+        names = settings.score, settings.label[0], settings.audit_label, settings.true_label
+        given = zip(names, (probability, label, audit, true), strict=True)
+        columns = {name: _as_list(it) for name, it in given if it is not None or name in names[:2]}
+        if len({len(column) for column in columns.values()}) > 1:
+            raise ValueError("give as many labels as probabilities.")
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        job = self._engine._job
+        blocks = list(blocks_of(rows, 0, _BLOCK_ROWS))
+        for block in blocks:
+            records = block.records
+            job.task.target.read(records, job.encoder.roles.fields_of(records.fields))
+            scoring.inputs_of(job, block)
+            for row in sorted(records.problems)[:1]:
+                raise ValueError(f"row {block.places['row'][row]}: {records.problems[row].detail}.")
+        job.outputs = NoOutputs()
+        for block in blocks:
+            block.places["row"] += job.ledger.events + 1 - block.places["row"][0]
+            job.process(block)
+
+    def summary(self) -> Summary:
+        """The same object as `unflip replay --score --json`."""
+        return self._engine.summary()
+
+    def __repr__(self) -> str:
+        return repr(self._engine)
+
+
+def _as_list(values: Any) -> list[Any]:
+    return [values] if np.ndim(values) == 0 else np.asarray(values, object).tolist()
+
+
+def _job_around(model: Any, options: dict[str, Any]) -> Job:
+    if model is None:
+        return Job(Settings.of(options), _CONDITIONS)
+    if not hasattr(model, "learn_one"):
+        raise ValueError(f"model must be a River classifier, not {type(model).__name__}.")
+    if not is_own(model):
+        settings = Settings.of({"task": "binary", **options, "learner": "outside"})
+        return Job(settings, _CONDITIONS, RiverModel(model, settings))
+    for name in options.keys() & model._get_params().keys() - {"seed", "categorical"}:
+        raise ValueError(f"with a model, give `{name}` to the model and not to the engine.")
+    settings = Settings.of({**options_behind(model), **options})
+    guess = model.encoder.roles.guess or model.encoder.columns is None
+    schema, known = settings.schema, model.encoder.state()
+    model.schema = replace(schema, roles=replace(schema.roles, guess=guess))
+    model.encoder = type(model.encoder)(model.schema.roles)
+    model.encoder.restore(known)
+    return Job(
+        Settings.of({**settings.changed(), **options_behind(model), **options}), _CONDITIONS, model
+    )
+
+
+@contextmanager
+def _spoken_in_python() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(as_keywords(str(error), options_of(Settings))) from None
+
+
+def _signature() -> inspect.Signature:
+    """So that help and completion list every option."""
+    named = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+        for name, option in options_of(Settings).items()
+        if option.help
+    ]
+    model = inspect.Parameter("model", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
+    return inspect.Signature([model, *named])
+
+
+Engine.__signature__ = _signature()  # type: ignore[attr-defined]
