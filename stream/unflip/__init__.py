@@ -4,23 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from unflip.engine.engine import Engine
     from unflip.engine.loading import load
+    from unflip.engine.monitoring import Monitor
+    from unflip.engine.saving import save
     from unflip.learners.auto import AutoClassifier
     from unflip.learners.fourier import RandomFourierFeatures
     from unflip.learners.linear.unbiased import UnbiasedClassifier
     from unflip.learners.linear.weighted import WeightedClassifier
     from unflip.learners.nmld.batch import NMLD
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
+    from unflip.learners.scikit import SklearnClassifier as SklearnClassifier
 
 __version__ = "0.1.0"
 __all__ = [
     "NMLD",
     "AutoClassifier",
+    "Engine",
     "MiniBatchNMLD",
+    "Monitor",
     "RandomFourierFeatures",
     "UnbiasedClassifier",
     "WeightedClassifier",
     "load",
+    "save",
 ]
 
 # Imported on first use, so that `unflip --help` does not wait for NumPy and Numba.
@@ -31,7 +38,11 @@ _HOMES = {
     "RandomFourierFeatures": "learners.fourier",
     "UnbiasedClassifier": "learners.linear.unbiased",
     "WeightedClassifier": "learners.linear.weighted",
+    "Engine": "engine.engine",
+    "Monitor": "engine.monitoring",
+    "SklearnClassifier": "learners.scikit",  # not in __all__, as it needs scikit-learn
     "load": "engine.loading",
+    "save": "engine.saving",
 }
 
 

@@ -11,13 +11,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from unflip.checkpoint import archive
 from unflip.checkpoint.folder import read_saved
 from unflip.engine import checks, loading, scoring
-from unflip.engine.frames import Collected, as_events, blocks_of
-from unflip.engine.job import Conditions, Job, NoOutputs
+from unflip.engine.frames import BLOCK_ROWS, Collected, as_events, blocks_of
+from unflip.engine.job import Conditions, Job
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import is_own, options_behind
 from unflip.engine.opening import Opening
@@ -30,7 +28,6 @@ from unflip.summary import Summary
 from unflip_records.errors import InputError
 
 _CONDITIONS = Conditions(with_places=True, may_lack_labels=True)
-_BLOCK_ROWS = 8192
 
 
 class Engine:
@@ -95,7 +92,7 @@ class Engine:
                 self._adopt(self._opening.job_for(events))
             job = self._job
             job.outputs = self._written = Collected()
-            for block in blocks_of(events, first, _BLOCK_ROWS):
+            for block in blocks_of(events, first, BLOCK_ROWS):
                 if first == 1 and not job.encoder.roles.fields_of(block.records.fields)["id"]:
                     checks.check_label_column(block, job.settings)  # no label could come later
                 job.process(block)
@@ -105,7 +102,7 @@ class Engine:
         """Like `process`, but nothing is learned or counted."""
         events, written = as_events(events), Collected()
         with _spoken_in_python():
-            scoring.predict_blocks(self._job, blocks_of(events, 1, _BLOCK_ROWS), written, Ledger())
+            scoring.predict_blocks(self._job, blocks_of(events, 1, BLOCK_ROWS), written, Ledger())
         return written.like(events, 1)
 
     def outputs(self, name: str) -> list[dict[str, Any]]:
@@ -153,65 +150,6 @@ class Engine:
         return as_keywords(text.getvalue() + "".join(warnings), options_of(Settings))
 
     __repr__ = __str__
-
-
-class Monitor:
-    """Estimates how good any model really is, from its probabilities and from noisy labels.
-
-    `options` are those of `Engine`, such as `noise`, `threshold` or `window`.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from unflip import Monitor
-    >>> random = np.random.default_rng(0)
-    >>> probability = random.beta(0.2, 0.2, 20_000)
-    >>> true = random.random(20_000) < probability
-    >>> monitor = Monitor(noise=(0.3, 0.1))
-    >>> monitor.update(probability, true ^ (random.random(20_000) < np.where(true, 0.3, 0.1)))
-    >>> estimated = monitor.summary()["metrics"]["estimated"]["accuracy"]
-    >>> print(f"{estimated:.1f} {np.mean(true == (probability > 0.5)):.1f}")
-    0.9 0.9
-    """
-
-    def __init__(self, noise: Any = "auto", **options: Any) -> None:
-        self._engine = Engine(score="probability", noise=noise, **options)
-
-    def update(self, probability: Any, label: Any, audit: Any = None, true: Any = None) -> None:
-        """One event, or a column of each. `audit` is a verified label, on events drawn by chance.
-
-        A value that cannot be used raises ValueError, and then nothing is counted.
-        """
-        settings = self._engine._job.settings
-        names = settings.score, settings.label[0], settings.audit_label, settings.true_label
-        given = zip(names, (probability, label, audit, true), strict=True)
-        columns = {name: _as_list(it) for name, it in given if it is not None or name in names[:2]}
-        if len({len(column) for column in columns.values()}) > 1:
-            raise ValueError("give as many labels as probabilities.")
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        job = self._engine._job
-        blocks = list(blocks_of(rows, 0, _BLOCK_ROWS))
-        for block in blocks:
-            records = block.records
-            job.task.target.read(records, job.encoder.roles.fields_of(records.fields))
-            scoring.inputs_of(job, block)
-            for row in sorted(records.problems)[:1]:
-                raise ValueError(f"row {block.places['row'][row]}: {records.problems[row].detail}.")
-        job.outputs = NoOutputs()
-        for block in blocks:
-            block.places["row"] += job.ledger.events + 1 - block.places["row"][0]
-            job.process(block)
-
-    def summary(self) -> Summary:
-        """The same object as `unflip replay --score --json`."""
-        return self._engine.summary()
-
-    def __repr__(self) -> str:
-        return repr(self._engine)
-
-
-def _as_list(values: Any) -> list[Any]:
-    return [values] if np.ndim(values) == 0 else np.asarray(values, object).tolist()
 
 
 def _job_around(model: Any, options: dict[str, Any]) -> Job:

@@ -13,7 +13,7 @@ from unflip.steps import Column
 from unflip_records.blocks import Block
 from unflip_records.objects import from_objects
 
-SOURCE = "events"
+SOURCE, BLOCK_ROWS = "events", 8192
 
 
 def as_events(events: Any) -> Any:
