@@ -28,6 +28,7 @@ def binary_summary(**changes):
         "learner": "auto",
         "frozen": False,
         "passes": 1,
+        "gaps": 0,
         "events": 10_000,
         "learned": 9_900,
         "unlabelled": 60,
@@ -131,10 +132,10 @@ def multilabel_summary(names=("cat", "dog", "owl"), **changes):
     """The later a tag is among `names`, the dirtier, and the rarer."""
     per_label = {"precision": 0.5, "recall": None, "f1": 0.4, "hamming_loss": 0.2}
     unknown = dict.fromkeys(["rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval"])
-    shares = {"share": 0.04, "recent_share": 0.05}
+    shares = {"share": 0.04, "recent_share": 0.05, "missing": 0.1, "spurious": 0.01}
     summary = _other_summary(
         {"average_precision": 0.8, "ranking_loss": 0.1, "micro_f1": 0.6, "coverage": 2.5},
-        {"average_precision": 0.5},
+        {"average_precision": 0.5, "beaten": True},
         task="multilabel",
         learner="nmld",
         noise={"source": "estimated", **unknown, "identified": None, "audits": 0, **shares},

@@ -60,4 +60,5 @@ def test_a_download_is_safe_in_a_spreadsheet(site):
     table = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
     assert [row["label"] for row in table] == [*(f"'{text}" for text in formulas), "spam"]
     assert not any(cell.startswith(tuple("=+-@\t")) for row in table for cell in row.values())
+    assert table[0]["record.text"] == "'=1+1"
     assert (table[0]["correction"], table[-1]["id"]) == ("é,\n", f"'{LONG_ID}")

@@ -56,7 +56,7 @@ TROUBLE = [
     ("rejects", {"activity": {"recent_events": 100, "recent_rejected": 20}}, "20.0% of recent"),
     ("behind", {"lag": {"0": 10**6}}, "1,000,000 records behind"),
     ("lost_records", {"lost_offsets": 9, "activity": {"last_loss": NOW}}, "9 offsets"),
-    ("lost_records", {"gaps": 1, "activity": {"last_loss": NOW}}, "1 gap,"),
+    ("lost_records", {"summary": USUAL | {"gaps": 1}, "activity": {"last_loss": NOW}}, "1 gap,"),
     ("unsaved", {"checkpoint_time": NOW - 1200}, "for 20 min"),
     ("drift", {"activity": {"last_alarms": {"rho_pos": NOW - 600}}}, "flip rate of positives"),
     ("drift", {"summary": USUAL | {"drift": {"active": {"quality": True}}}}, "quality fell"),
@@ -70,7 +70,7 @@ TROUBLE = [
     ("no_skill", {"summary": with_window(classes_summary(), trivial={"chance": 0.69})}, "guessing"),
     (
         "no_skill",
-        {"summary": with_window(multilabel_summary(), trivial={"average_precision": 0.8})},
+        {"summary": with_window(multilabel_summary(), trivial={"beaten": False})},
         "ranking the tags",
     ),
 ]

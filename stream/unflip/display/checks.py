@@ -30,6 +30,8 @@ _SIGNALS = {
     "quality": "The model's quality fell",
     "labeller": "A labeller got worse",
     "missing_tags": "More tags go missing",
+    "spurious_tags": "More tags are spurious",
+    "error": "The model's quality fell",
 }
 
 model_checks = Checks[Figures]()

@@ -6,8 +6,6 @@ from typing import Any
 from unflip.display.checks import signal_words
 from unflip.display.figures import Figures, part, percent
 
-_CHANGES = {"settings": "Settings changed", "rollback": "Rolled back", "start": "Started"}
-
 
 def timeline(summary: Figures, history: Sequence[Figures] = ()) -> list[dict[str, Any]]:
     """Newest first. Each entry is placed at the first point of the history that follows it."""
@@ -38,4 +36,5 @@ def alarm_words(alarm: Figures) -> str:
 
 
 def change_words(change: Figures) -> str:
-    return ": ".join(filter(None, [_CHANGES[change["kind"]], change["detail"]]))
+    detail: str = change["detail"]
+    return f"Changed {detail}" if change["kind"] == "settings" else detail[:1].upper() + detail[1:]

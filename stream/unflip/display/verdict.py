@@ -84,11 +84,7 @@ def _beats_guessing(scope: Figures) -> bool | None:
     trivial, observed = part(scope, "trivial"), part(scope, "metrics", "observed")
     if "beaten" in trivial:
         return None if trivial["beaten"] is None else bool(trivial["beaten"])
-    guess, score = (
-        (trivial["chance"], observed.get("accuracy"))
-        if "chance" in trivial
-        else (trivial.get("average_precision"), observed.get("average_precision"))
-    )
+    guess, score = trivial.get("chance"), observed.get("accuracy")
     if guess is None or score is None:
         return None
     return bool(score - guess > _LEAST_GAIN * (1 - guess))

@@ -60,6 +60,6 @@ def _counts(summary: Mapping[str, Any], lost: int) -> dict[str, int]:
     return {
         "events": summary["events"],
         "learned": summary["learned"],
-        "lost": lost,
+        "lost": lost + summary.get("gaps", 0),
         **{f"alarm {signal}": count for signal, count in alarms.items()},
     }

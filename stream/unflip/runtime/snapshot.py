@@ -35,7 +35,6 @@ class Health:
     rejecting: bool = False  # nearly every recent event was rejected
     latency_counts: tuple[int, ...] = (0,) * (len(LATENCY_BUCKETS) + 1)  # blocks; not cumulative
     latency_sum: float = 0.0
-    gaps: int = 0  # places where an unknown number of events may have been lost
     outputs_down: tuple[str, ...] = ()  # such as "predictions"
     activity: Activity = Activity()
 

@@ -20,6 +20,7 @@ log = logging.getLogger("unflip")
 _PUBLISH_SECONDS = 1.0
 _SOLVE_SECONDS = 5.0
 _MOST_OF_THE_TIME = 0.02  # that publishing may take from learning
+_LONGEST_PAUSE = 15.0  # or a summary that had to be compiled would look like a stall
 _CHART_EVENTS, _CHART_GROWTH = 25, 50  # a report has a point every 25 events, or every 2%
 _CHART_SOLVES = 8  # points to each solved one
 
@@ -70,7 +71,8 @@ class Watch:
         now, last_events = time.monotonic(), self._last[1]
         if self._is_live and now >= self._due:
             self.publish(solve=False)
-            self._due = now + max(_PUBLISH_SECONDS, (time.monotonic() - now) / _MOST_OF_THE_TIME)
+            affordable = (time.monotonic() - now) / _MOST_OF_THE_TIME
+            self._due = now + min(max(_PUBLISH_SECONDS, affordable), _LONGEST_PAUSE)
             self._solve_in_background(now)
             self._tell(self._latest.summary)
         elif self._job.ledger.events - last_events >= (self.room(last_events) or float("inf")):

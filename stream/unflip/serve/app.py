@@ -109,8 +109,7 @@ class _Handlers:
         name = request.url.path.rpartition("/")[2]
         summary = views.summary_of(self._snapshot(), with_contents=self._shows_contents(request))
         headers = {"Content-Disposition": f"attachment; filename={name}", **_FRESH}
-        text = review.download(name, summary).encode(errors="replace")
-        return Response(text, 200, headers, "text/csv")
+        return Response(review.download(name, summary), 200, headers, "text/csv")
 
     async def predict(self, request: Request) -> Response:
         return _json(await self._predictor.answer(request, self._options.name))

@@ -132,8 +132,9 @@ def lost_records(moment: Moment) -> Remark:
         return None
     if offsets := moment.health.lost_offsets:
         return f"{offsets:,} offsets were deleted before they were read.", "Lengthen the retention."
+    gaps = counted(moment.snapshot.summary["gaps"], "gap")
     return (
-        f"The source has {counted(moment.health.gaps, 'gap')}, where events may have been lost.",
+        f"The source has {gaps}, where events may have been lost.",
         "Keep rotated files for longer. The log says where.",
     )
 

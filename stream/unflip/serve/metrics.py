@@ -81,6 +81,7 @@ def _events(summary: Figures) -> Iterator[Metric]:
     yield counter("read_events", "Records read from the source.", summary["events"])
     yield counter("events", "Records by their final outcome.", settled, "outcome")
     yield counter("rejected_events", "Records that could not be used.", reasons, "reason")
+    yield counter("source_gaps", "Places where events may have been lost.", summary.get("gaps"))
 
 
 def _quality(summary: Figures) -> Iterator[Metric]:
@@ -144,6 +145,8 @@ def _noise(summary: Figures) -> Iterator[Metric]:
     yield gauge("noise_identified", "0 if the data cannot fix the rates.", noise.get("identified"))
     yield gauge("noise_share", "Share of all label entries found noisy.", noise.get("share"))
     yield gauge("noise_recent_share", "The same, in the window.", noise.get("recent_share"))
+    errors = {error: noise.get(error) for error in ("missing", "spurious")}
+    yield gauge("tag_error_share", "How often tags are wrong, lately.", errors, "error")
     yield gauge("noise_wrong_share", "Share of labels or votes that are wrong.", noise.get("rate"))
     yield counter("audits", "Verified labels seen.", noise.get("audits"))
 
@@ -195,7 +198,6 @@ def _health(health: Health) -> Iterator[Metric]:
     yield gauge("lag_events", "Records not yet read, in all partitions.", lag)
     yield gauge("partition_lag_events", "Records not yet read.", worst, "partition")
     yield counter("lost_offsets", "Offsets deleted before they were read.", health.lost_offsets)
-    yield counter("source_gaps", "Places where events may have been lost.", health.gaps)
     bounds = [*map(str, LATENCY_BUCKETS), "+Inf"]
     yield HistogramMetricFamily(
         "unflip_batch_latency_seconds",

@@ -3,13 +3,11 @@
 Ids become text here, since JavaScript rounds a number of over 15 digits.
 """
 
-import csv
-import io
 import json
-from collections.abc import Callable
 from typing import Any
 
 from unflip.display.figures import Figures, part
+from unflip.review.sheet import Sheet
 
 Row = dict[str, Any]
 
@@ -50,31 +48,29 @@ def for_page(rows: list[Row]) -> list[Row]:
     return [row | {"record": _excerpt(row.get("record"))} for row in rows]
 
 
-# By file name: the rows, and the empty column in which a reviewer answers.
-DOWNLOADS: dict[str, tuple[Callable[[Figures], list[Row]], str]] = {
-    "suspects.csv": (suspects, "corrected_label"),
-    "queue.csv": (queue, "audit_label"),
-}
+def _suspects_to_correct(summary: Figures) -> list[Row]:
+    return [{"id": row["id"], "correction_label": None, **row} for row in suspects(summary)]
+
+
+def _queue_to_answer(summary: Figures) -> list[Row]:
+    """As --audit-queue writes it, so that the filled file can be fed back."""
+    rows = part(summary, "audits").get("queue", [])
+    return [{"id": row["id"], "audit_label": None, **row} for row in rows]
+
+
+DOWNLOADS = {"suspects.csv": _suspects_to_correct, "queue.csv": _queue_to_answer}
 
 
 def download(name: str, summary: Figures) -> str:
-    rows_of, answer = DOWNLOADS[name]
-    rows = [{"id": row["id"], answer: None, **row} for row in rows_of(summary)]
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(rows[0] if rows else ["id", answer])
-    writer.writerows(map(_cell, row.values()) for row in rows)
-    return "\ufeff" + text.getvalue()  # without the mark, Excel does not read UTF-8
+    header: list[bytes] = []
 
+    def keep(proposed: bytes) -> bytes:
+        header.append(proposed)
+        return proposed
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and (
-        value.lstrip().startswith(("=", "+", "-", "@")) or (value.isdigit() and len(value) > 15)
-    ):
-        return "'" + value
-    return value
+    rows = DOWNLOADS[name](summary)
+    lines = Sheet(keep).lines(rows) if rows else b"id\r\n"
+    return "\ufeff" + b"".join([*header, lines]).decode()  # Excel needs the mark to read UTF-8
 
 
 def _origin(row: Figures) -> Row:

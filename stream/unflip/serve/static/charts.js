@@ -2,6 +2,7 @@
 "use strict";
 
 const COUNT_AXIS = { rangemode: "tozero", tickformat: "~s", hoverformat: ",.0f" };
+const isOfQuality = (signal) => ["quality", "error"].includes(signal);
 
 function showCharts(view) {
   const { status, points } = view;
@@ -37,7 +38,7 @@ function qualityChart(status, course) {
   return {
     traces,
     yaxis: names[metric].is_share ? shareAxis(traces, { fromZero: false }) : { hoverformat: ".3f" },
-    alarms: (signal) => signal === "quality",
+    alarms: (signal) => isOfQuality(signal),
     reading: sentences(
       `Over a window of the last ${count(status.window.events)} labels.`,
       estimated.length && "Estimated is corrected for wrong labels, and the band is its 95% interval.",
@@ -57,7 +58,7 @@ function ratesChart(status, course) {
   return {
     traces,
     yaxis: shareAxis(traces, { fromZero: true }),
-    alarms: (signal) => signal !== "quality",
+    alarms: (signal) => !isOfQuality(signal),
     reading: sentences(
       "The share of each true class that arrives with the wrong label.",
       status.noise.source === "given"
@@ -70,13 +71,17 @@ function ratesChart(status, course) {
 function noiseChart(status, course) {
   const isTags = status.task === "multilabel";
   const traces = isTags
-    ? line(course, "Entries found noisy", ({ noise }) => noise.recent_share ?? noise.share, "purple")
+    ? [
+      ...line(course, "Missing", ({ noise }) => noise.missing, "purple"),
+      ...line(course, "Spurious", ({ noise }) => noise.spurious, "teal"),
+      ...line(course, "All entries", ({ noise }) => noise.recent_share ?? noise.share, "muted", "dash"),
+    ]
     : line(course, "Wrong", ({ noise }) => noise.rate, "purple");
-  const what = isTags ? "recent label entries that the model takes for noise" : "labels or votes that are wrong";
+  const what = isTags ? "recent tags that are missing or spurious, and of all label entries that look wrong" : "labels or votes that are wrong";
   return {
     traces,
     yaxis: shareAxis(traces, { fromZero: true }),
-    alarms: (signal) => signal !== "quality",
+    alarms: (signal) => !isOfQuality(signal),
     reading: `The share of ${what}. A rise means that the labelling got worse.`,
   };
 }

@@ -55,7 +55,8 @@ function noiseTiles({ task, noise, labels, labellers, classes }) {
   if (task === "binary") return [rateTile("Positives flipped", "rho_pos"), rateTile("Negatives flipped", "rho_neg")];
   if (task === "multilabel") {
     return [
-      tile("Recent label noise", percent(noise.recent_share ?? noise.share), "of all label entries"),
+      tile("Tags missing", percent(noise.missing), "estimated, lately"),
+      tile("Tags spurious", percent(noise.spurious), "estimated, lately"),
       tile("Tags", count(labels.count), "distinct so far"),
     ];
   }
