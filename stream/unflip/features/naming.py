@@ -17,7 +17,7 @@ def describe_slots(
     records: Records, fields: BlockFields, readings: Readings, origins: NDArray[np.void]
 ) -> tuple[list[bytes], NDArray[np.void]]:
     """The name and the source of each new slot. `origins` are of `slot_loop.ORIGIN`."""
-    cells, items = records.cells, readings.items[origins["item"]]
+    cells, items = records.cells, readings.items.take(origins["item"])
     at, is_word, is_number = items["cell"], items["form"] == AS_WORDS, items["form"] >= AS_NUMBER
     begins = np.where(is_word, origins["begin"], cells.begin[at])
     ends = np.where(is_word, origins["end"], cells.end[at])
