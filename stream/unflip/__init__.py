@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from unflip.engine.monitoring import Monitor
     from unflip.engine.saving import save
     from unflip.learners.auto import AutoClassifier
+    from unflip.learners.classes.classifier import MultiClassClassifier
     from unflip.learners.fourier import RandomFourierFeatures
     from unflip.learners.linear.unbiased import UnbiasedClassifier
     from unflip.learners.linear.weighted import WeightedClassifier
@@ -23,6 +24,7 @@ __all__ = [
     "Engine",
     "MiniBatchNMLD",
     "Monitor",
+    "MultiClassClassifier",
     "RandomFourierFeatures",
     "UnbiasedClassifier",
     "WeightedClassifier",
@@ -35,6 +37,7 @@ _HOMES = {
     "NMLD": "learners.nmld.batch",
     "AutoClassifier": "learners.auto",
     "MiniBatchNMLD": "learners.nmld.minibatch",
+    "MultiClassClassifier": "learners.classes.classifier",
     "RandomFourierFeatures": "learners.fourier",
     "UnbiasedClassifier": "learners.linear.unbiased",
     "WeightedClassifier": "learners.linear.weighted",

@@ -19,6 +19,12 @@ TASKS = {
         "targets.tag_reader:claims",
         {"nmld": "learners.nmld.building:nmld"},
     ),
+    "multiclass": TaskEntry(
+        "multi-class",
+        "tasks.classes:build",
+        "targets.class_claims:claims",
+        {"auto": "learners.classes.building:auto", "plain": "learners.classes.building:plain"},
+    ),
     "binary": TaskEntry(
         "binary",
         "tasks.binary:build",
@@ -42,6 +48,8 @@ class InjectionEntry(NamedTuple):
 # By the word before the colon.
 INJECTIONS = {
     "": InjectionEntry("noise.injection:Injection.parse", "binary"),
+    "sym": InjectionEntry("noise.injection:ClassInjection.parse", "multiclass"),
+    "pair": InjectionEntry("noise.injection:ClassInjection.parse", "multiclass"),
     "extra": InjectionEntry("noise.injection:Injection.parse", "multilabel"),
     "missing": InjectionEntry("noise.injection:Injection.parse", "multilabel"),
     "dirty": InjectionEntry("noise.injection:Injection.parse", "multilabel"),

@@ -1,6 +1,8 @@
 """Corrupting true labels on purpose, for experiments."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -72,16 +74,56 @@ class Injection:
         return chance < np.where(positive, self.rates.rho_pos, self.rates.rho_neg)
 
     def _uniform(self, purpose: int, events: Ints, columns: Ints) -> Floats:
-        """A number in [0, 1) for each event and column. The two arrays are broadcast."""
-        seed = np.array([self.seed % 2**64], np.uint64)
-        key = _draw(_draw(_draw(seed, np.array([0])), np.array([purpose])), columns)
-        return (_draw(key, events) >> np.uint64(11)).astype(np.float64) / 2**53
+        return uniform(self.seed, purpose, events, columns)
 
     def _normal(self, events: Ints, columns: Ints) -> Floats:
         """Standard normal numbers, by the Box-Muller transform."""
         radius = np.sqrt(-2 * np.log1p(-self._uniform(_RADIUS, events, columns)))
         normal: Floats = radius * np.cos(math.tau * self._uniform(_ANGLE, events, columns))
         return normal
+
+
+@dataclass(frozen=True)
+class ClassInjection:
+    """A share of the labels moves to any other class (sym), or to the next one by name (pair).
+
+    Only the classes that the stream has shown so far can be moved to.
+    """
+
+    kind: str
+    rate: float
+    seed: int = 0
+
+    @classmethod
+    def parse(cls, spec: str, seed: int) -> Self:
+        kind, _, rest = spec.lower().partition(":")
+        numbers = _numbers(rest)
+        if len(numbers) != 1 or not 0 <= numbers[0] <= 1:
+            raise ValueError(f"give one rate between 0 and 1, as in {kind.strip()}:0.3.")
+        return cls(kind.strip(), numbers[0], seed)
+
+    def move(self, true: Ints, known: Ints, names: Sequence[str], first_event: int) -> Ints:
+        """The classes as they arrive. Label i can become one of the first `known[i]` names."""
+        events, column = np.arange(first_event, first_event + len(true)), np.zeros(1, np.int64)
+        steps = uniform(self.seed, _CHOOSE, events, column) * (known - 1)
+        other = (true + 1 + steps.astype(np.int64)) % known
+        for count in np.unique(known).tolist() if self.kind == "pair" else ():
+            order = np.array(sorted(range(count), key=lambda at: _in_order(names[at])))
+            following = np.roll(order, -1)[np.argsort(order)]
+            other[known == count] = following[true[known == count]]
+        return np.where(uniform(self.seed, _CORRUPT, events, column) < self.rate, other, true)
+
+
+def _in_order(name: str) -> list[str | int]:
+    """So that class 10 follows class 9."""
+    return [int(it) if at % 2 else it for at, it in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def uniform(seed: int, purpose: int, events: Ints, columns: Ints) -> Floats:
+    """A number in [0, 1) for each event and column. The two arrays are broadcast."""
+    start = np.array([seed % 2**64], np.uint64)
+    key = _draw(_draw(_draw(start, np.array([0])), np.array([purpose])), columns)
+    return (_draw(key, events) >> np.uint64(11)).astype(np.float64) / 2**53
 
 
 def _numbers(text: str) -> list[float]:

@@ -2,12 +2,37 @@
 
 from dataclasses import dataclass
 
+from unflip.options.declaring import option
+
+_CLASSES = ("multiclass",)
+
+
+def is_matrix_file(noise: str) -> bool:
+    return noise.lower().endswith((".json", ".csv"))
+
 
 @dataclass(frozen=True, kw_only=True)
 class ClassOptions:
     TOPIC = "Labellers"
 
+    votes: tuple[str, ...] = option(
+        (),
+        "FIELD",
+        "A map from labeller to class, or a column for each labeller, as in 'rule_*'.",
+        tasks=_CLASSES,
+    )
+    labeller: str | None = option(
+        None,
+        "FIELD",
+        "Who gave the label. Records with the same id are votes on one event.",
+        tasks=_CLASSES,
+    )
+
 
 @dataclass(frozen=True, kw_only=True)
 class ClassDestinations:
     TOPIC = "Labellers"
+
+    inferred: str | None = option(
+        None, "DEST", "Each labelled event's likeliest true class, with a confidence."
+    )

@@ -58,7 +58,7 @@ class Settings(
         """These settings for that kind of label, or the reason why they do not fit it."""
         learners, this_job = list(TASKS[task].learners), f"and this job is {TASKS[task].words}"
         if self.learner not in ("auto", *learners):
-            words = next(it.words for it in TASKS.values() if self.learner in it.learners)
+            words = next(it.words for it in reversed(TASKS.values()) if self.learner in it.learners)
             raise InputError(
                 f"{mention('learner')} {self.learner} is {words}, {this_job}. "
                 f"Use {either(learners)}."

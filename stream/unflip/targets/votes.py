@@ -74,6 +74,17 @@ class VoteLists(NamedTuple):
         """Per vote: its row."""
         return np.repeat(np.arange(len(self.taught)), self.counts)
 
+    def commonest(self, choice: Ints) -> Ints:
+        """Per row: the commonest of its votes' `choice`, the earliest on a tie, or -1."""
+        found, row = np.full(len(self.taught), -1), self.row
+        order = np.arange(len(row))
+        if self.counts.max(initial=0) > 1:
+            pairs = row * (choice.max() + 1) + choice
+            _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
+            order = firsts[np.lexsort((-firsts, counts))]
+        found[row[order]] = choice[order]  # the last one stays
+        return found
+
     def take(self, rows: Ints) -> "VoteLists":
         starts, votes = gather_ranges(self.starts, rows)
         chosen = self.labeller[votes], self.choice[votes], self.taught[rows], self.open[rows]

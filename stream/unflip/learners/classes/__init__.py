@@ -1,0 +1,1 @@
+"""The learner for several classes and several labellers."""

@@ -1,0 +1,60 @@
+"""What each feature adds to the predicted class's score, beside the mean over classes."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unflip.features.batch import Batch
+from unflip.learners.classes.bayes import CLASS_PRIOR, LENGTH_POWER, SMOOTHING
+from unflip.learners.classes.labels import ClassLabels
+from unflip.learners.classes.stack import LINEAR, TREES, WORDS
+from unflip.learners.classes.trees import LEAF_VALUE, ClassTrees
+from unflip.learners.classes.weights import places_of
+from unflip.learners.trees.binning import Singles
+from unflip.learners.trees.forest import LEAVES
+from unflip_records.arrays import Flags, Floats, Indices, Ints
+
+if TYPE_CHECKING:
+    from unflip.learners.classes.learner import ClassLearner
+
+
+def contributions(learner: "ClassLearner", batch: Batch) -> tuple[Batch, Floats]:
+    """The base holds the intercepts, and the trees' splits on fields that the row lacks."""
+    rows = learner.prepare(batch, np.zeros(batch.rows, np.bool_), ClassLabels.blank(batch.rows))
+    dense, values = np.zeros(batch.dense.shape), np.zeros(len(batch.values))
+    bases, width, weights = np.zeros(batch.rows), dense.shape[1], learner.stack.weights
+    for row in range(batch.rows if learner.classes > 1 else 0):
+        scaled, matrix = one = rows.between(row, row + 1)
+        work, slots = learner.work_on(one), np.append(np.arange(width), scaled.slots)
+        scores, places = weights @ work.scores, places_of(slots, learner.classes)
+        best = int(scores.argmax())
+        linear = learner.linear.mixed(work.shares[LINEAR], places)[:, best]
+        parts = weights[LINEAR] * linear * np.append(scaled.dense, scaled.values)
+        is_word = np.append(np.zeros(width, np.bool_), ~scaled.measured)
+        parts += weights[WORDS] * _by_words(learner, places, is_word)[:, best]
+        if learner.trees and learner.trees.forest.trees:
+            parts += weights[TREES] * _by_trees(learner.trees, matrix, work.shares[TREES], slots, best)
+        dense[row], values[batch.starts[row] : batch.starts[row + 1]] = np.split(parts, [width])
+        bases[row] = scores[best] - scores.mean() - parts.sum()
+    return batch._replace(dense=dense, values=values), bases
+
+
+def _by_words(learner: "ClassLearner", places: Indices, is_word: Flags) -> Floats:
+    counts = learner.words[:, : learner.classes]
+    is_known = is_word & (learner.words[places, -1] > 0)
+    ratios = np.log1p(counts[places] / SMOOTHING) - np.log(counts[0] + CLASS_PRIOR)
+    ratios -= ratios.mean(axis=1, keepdims=True)
+    parts: Floats = ratios * is_known[:, None] * (is_known.sum() + 1.0) ** -LENGTH_POWER
+    return parts
+
+
+def _by_trees(trees: ClassTrees, row: Singles, shares: Floats, slots: Ints, best: int) -> Floats:
+    forest, columns = trees.forest, trees.columns
+    values = trees.weights.mixed(shares, slice(1, 1 + forest.trees * LEAVES))[:, best] * LEAF_VALUE
+    by_column = forest.contributions(forest.leaves(row), values.reshape(-1, LEAVES), row.shape[1])
+    parts, unclaimed = np.zeros(len(slots)), by_column[0][0]
+    for at, column in enumerate(columns.of_slot[slots].tolist()):
+        if column >= 0:
+            own = slice(column, column + 1 + columns.is_category[column])
+            parts[at], unclaimed[own] = unclaimed[own].sum(), 0.0
+    return parts

@@ -1,0 +1,110 @@
+"""Boosted trees for several classes, whose leaves are the features of a second panel of experts."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip.features.batch import Batch
+from unflip.learners.classes.softmax import PRIOR_VARIANCE
+from unflip.learners.classes.weights import Weights
+from unflip.learners.trees.binning import Singles, binned
+from unflip.learners.trees.columns import Columns
+from unflip.learners.trees.forest import LEAVES, Forest
+from unflip.learners.trees.growing import Grower, Growth
+from unflip.learners.trees.window import Window
+from unflip.state import State
+from unflip_records.arrays import Flags, Floats, Ints
+
+MOST_CLASSES = 32
+LEAF_VALUE = 0.2  # of a leaf as a feature
+_FIRST_FIT, _GROWTH, _LONGEST_GAP = 100, 1.4, 65_536  # learned events
+_TREES, _FEWEST_ROUNDS, _MOST_ROUNDS = 120, 5, 32  # a round adds a tree for each class
+_REACH = 6.0  # the sum of the rounds' learning rates
+_FASTEST_RATE = 0.7
+_RIDGE = 2.0
+_LEAST_LIKELIHOOD = 1e-4
+# A row's notes: the likelihood of its labels under each class, and then these.
+_LABEL, _WEIGHT = MOST_CLASSES, MOST_CLASSES + 1
+
+
+class Fit(NamedTuple):
+    forest: Forest
+    intercepts: Floats  # tree t is for class t % len(intercepts)
+
+
+class ClassTrees:
+    def __init__(self, seed: int) -> None:
+        self.columns, self.forest, self.weights = Columns(), Forest.blank(0), Weights()
+        self.learned, self.due = 0, _FIRST_FIT
+        self._seed, self._window = seed, Window(_WEIGHT + 1)
+
+    def leaves(self, matrix: Singles) -> Batch:
+        """A feature for the leaf that each row reaches in each tree."""
+        rows, trees = len(matrix), self.forest.trees
+        slots = self.forest.leaves(matrix) + np.arange(trees, dtype=np.int32) * LEAVES
+        sparse = slots.ravel(), np.full(slots.size, LEAF_VALUE), np.zeros(0, np.bool_)
+        return Batch(np.empty((rows, 0)), np.arange(rows + 1) * trees, *sparse, np.zeros(0, np.uint64))
+
+    def remember(
+        self, matrix: Singles, likelihoods: Floats, label: Ints, weight: Floats, keep: Flags
+    ) -> None:
+        """A plain `label` is weighed afresh at each fit, by the matrix as it is then."""
+        self.learned += int(keep.sum())
+        if matrix.shape[1]:
+            notes = np.zeros((_WEIGHT + 1, len(matrix)))
+            notes[: likelihoods.shape[1]], notes[_LABEL], notes[_WEIGHT] = likelihoods.T, label, weight
+            self._window.call(matrix, notes, keep)()
+
+    def fit(self, noise: Floats) -> Fit:
+        """Boost on the likelihood of the labels, given `noise[true, seen]`. Nothing changes."""
+        (matrix, notes), classes = self._window.latest(), len(noise)
+        order = self.columns.in_order()
+        table = binned(matrix, order[order < matrix.shape[1]]) if len(matrix) else None
+        if table is None or not len(table.columns) or classes < 2:
+            return Fit(Forest.blank(0), np.zeros(0))
+        label, weight = notes[_LABEL].astype(np.int64), notes[_WEIGHT] / notes[_WEIGHT].mean()
+        likelihood = np.where(label < 0, notes[:classes], noise[:, label]) + _LEAST_LIKELIHOOD
+        rounds = min(max(_TREES // classes, _FEWEST_ROUNDS), _MOST_ROUNDS)
+        growth = Growth(rate=min(_REACH / rounds, _FASTEST_RATE), ridge=_RIDGE)
+        random = np.random.default_rng([self._seed, self.learned])
+        grower = Grower(table, rounds * classes, random, growth)
+        intercepts = np.log(_normalised(likelihood) @ weight + 1.0)
+        intercepts -= intercepts.mean()
+        scores = np.repeat(intercepts[:, None], len(matrix), axis=1)
+        for _ in range(rounds):
+            chances = _normalised(np.exp(scores - scores.max(axis=0)))
+            gradient = weight * (chances - _normalised(chances * likelihood))
+            hessian = weight * chances * (1 - chances)
+            for which in range(classes):
+                scores[which] += grower.grow(gradient[which], hessian[which])
+        return Fit(grower.forest, intercepts)
+
+    def install(self, fit: Fit, classes: int) -> None:
+        """The experts start from the fitted values, and then every leaf learns about every class."""
+        self.forest, self.weights = fit.forest, Weights()
+        self.due = min(math.ceil(self.due * _GROWTH), self.due + _LONGEST_GAP)
+        slots = np.arange(fit.forest.trees * LEAVES)
+        if len(slots):
+            self.weights.make_room(len(slots), classes)
+            beliefs, values = self.weights.beliefs, fit.forest.value[:, LEAVES:].reshape(-1, 1)
+            beliefs["variance"][1 + slots, :classes] = PRIOR_VARIANCE
+            beliefs["mean"][1 + slots, slots // LEAVES % len(fit.intercepts)] = values / LEAF_VALUE
+            beliefs["mean"][0, : len(fit.intercepts)] = fit.intercepts[:, None]
+
+    def state(self) -> State:
+        parts = {"columns": self.columns, "weights": self.weights, "window": self._window}
+        states = {name: part.state() for name, part in parts.items()}
+        return {"learned": self.learned, "due": self.due, "forest": self.forest.state(), **states}
+
+    def restore(self, state: State) -> None:
+        self.learned, self.due = state["learned"], state["due"]
+        self.forest = Forest.restored(state["forest"])
+        self.columns.restore(state["columns"])
+        self.weights.restore(state["weights"])
+        self._window.restore(state["window"])
+
+
+def _normalised(table: Floats) -> Floats:
+    shares: Floats = table / table.sum(axis=0)
+    return shares

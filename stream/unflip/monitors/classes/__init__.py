@@ -1,0 +1,1 @@
+"""Quality, labellers and alarms, where a label is one of several classes."""

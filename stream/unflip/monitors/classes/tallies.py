@@ -1,0 +1,75 @@
+"""Predictions against one kind of label, and the metrics that follow."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip.noise.matrices.memory import NO_CLASS
+from unflip_records.arrays import Floats, Ints
+
+METRICS = "accuracy", "balanced_accuracy", "macro_f1", "log_loss"
+_LEAST_CHANCE = 1e-15
+_UNIT = 2.0**-16  # losses are summed in these, so that the sums are exact in any order
+
+
+class Tally(NamedTuple):
+    """Counts by class on the last axis. Any axes before it hold draws."""
+
+    predicted: Floats
+    actual: Floats
+    hits: Floats
+    loss: Floats  # summed over the events whose class the model knew
+    scored: Floats  # those events
+
+    @classmethod
+    def of(cls, predicted: Ints, actual: Ints, loss: Floats, classes: int) -> "Tally":
+        """Rows whose `actual` is NO_CLASS are left out."""
+        rows = np.flatnonzero(actual != NO_CLASS)
+        predicted, actual, loss = predicted[rows], actual[rows], loss[rows]
+        sums = None, predicted == actual, np.nan_to_num(loss), ~np.isnan(loss)
+        by_class = [np.bincount(predicted + 1, None, classes + 1)[1:]]
+        by_class += [np.bincount(actual, it, classes) for it in sums]
+        return cls._make(np.array(by_class, np.float64))
+
+    @property
+    def events(self) -> int:
+        return round(float(self.actual.sum()))
+
+    def within_bounds(self) -> "Tally":
+        """An unbiased estimate of a count may be one that no stream can have."""
+        actual = np.maximum(self.actual, 0.0)
+        hits = np.clip(self.hits, 0.0, np.minimum(actual, self.predicted))
+        return self._replace(actual=actual, hits=hits)
+
+    def figures(self) -> dict[str, Floats]:
+        """NaN where undefined. The means are over classes, as in scikit-learn."""
+        is_real, either = self.actual >= 0.5, self.actual + self.predicted
+        with np.errstate(invalid="ignore", divide="ignore"):
+            recall = np.where(is_real, self.hits / self.actual, 0.0)
+            f1 = np.where(either >= 0.5, 2 * self.hits / either, 0.0)
+            return {
+                "accuracy": self.hits.sum(-1) / self.actual.sum(-1),
+                "balanced_accuracy": recall.sum(-1) / is_real.sum(-1),
+                "macro_f1": f1.sum(-1) / (either >= 0.5).sum(-1),
+                "log_loss": np.maximum(self.loss.sum(-1), 0.0) / self.scored.sum(-1),
+            }
+
+    def metrics(self) -> dict[str, float | None] | None:
+        if not self.events:
+            return None
+        return {name: None if np.isnan(it) else float(it) for name, it in self.figures().items()}
+
+    def of_class(self, which: int) -> dict[str, float | None] | None:
+        if not self.events:
+            return None
+        hits, wholes = self.hits[which], {"precision": self.predicted, "recall": self.actual}
+        return {name: float(hits / it[which]) if it[which] >= 0.5 else None for name, it in wholes.items()}
+
+
+def losses(chances: Floats, known: Ints, actual: Ints) -> Floats:
+    """Each row's log loss, or NaN if the model did not know its class."""
+    found = np.full(len(actual), np.nan)
+    rows = np.flatnonzero((actual != NO_CLASS) & (actual < known))
+    chance = np.maximum(chances[rows, actual[rows]], _LEAST_CHANCE)
+    found[rows] = np.round(-np.log(chance) / _UNIT) * _UNIT
+    return found

@@ -1,0 +1,63 @@
+"""A noise matrix that the user knows: P(seen | true), by the classes' names."""
+
+import csv
+import json
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unflip.targets.class_names import MAX_CLASSES, ClassNames
+from unflip_records.arrays import Floats
+
+_FORM = 'give the chance of each seen class for each true one: {"cat": {"cat": 0.8, "dog": 0.2}, ...}'
+_SLACK = 0.02  # by which a row may miss 1, through rounding
+
+
+def read_matrix(path: Path) -> Any:
+    """JSON, or a table whose header names the seen classes and whose first column the true ones."""
+    text = path.read_text("utf-8-sig")
+    if path.suffix.lower() == ".json":
+        found = json.loads(text)
+        for key in "noise", "matrix":  # a whole summary will do
+            if isinstance(found, dict) and _holds_matrix(found.get(key)):
+                found = found[key]
+        return found
+    header, *rows = [row for row in csv.reader(text.splitlines()) if row] or [[]]
+    if any(len(row) != len(header) for row in rows):
+        raise ValueError("each row needs its true class, and a number for each class in the header.")
+    return {row[0]: dict(zip(header[1:], map(float, row[1:]), strict=True)) for row in rows}
+
+
+def _holds_matrix(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(it, dict) for it in value.values())
+
+
+def as_array(rows: Any, classes: ClassNames) -> Floats:
+    """[true, seen], with the classes added to `classes`. A chance that is left out is 0."""
+    if not (isinstance(rows, Mapping) and all(isinstance(it, Mapping) for it in rows.values())):
+        raise ValueError(f"{_FORM}.")
+    if not 2 <= len(rows) <= MAX_CLASSES:
+        raise ValueError(f"a matrix needs 2 to {MAX_CLASSES:,} classes, not {len(rows):,}.")
+    places = [classes.admit_value(true) for true in rows]
+    if len(set(places)) < len(places):
+        raise ValueError("two rows are for the same class.")
+    matrix = np.zeros((len(places), len(places)))
+    for place, (true, row) in zip(places, rows.items(), strict=True):
+        for seen, chance in row.items():
+            if not (isinstance(chance, Real) and 0 <= float(chance) <= 1):
+                raise ValueError(f"the chance that {true!r} is seen as {seen!r} is {chance!r}.")
+            if (column := classes.find_value(seen)) < 0:
+                raise ValueError(f"{seen!r} is a seen class, and has no row of its own.")
+            matrix[place, column] += chance
+        if abs(matrix[place].sum() - 1) > _SLACK:
+            raise ValueError(
+                f"the row of {true!r} adds up to {matrix[place].sum():.3g}, and not to 1. "
+                "Rows are true classes, and columns are seen ones."
+            )
+    if np.linalg.matrix_rank(matrix, 1e-6) < len(matrix):
+        raise ValueError("under this matrix the labels cannot tell all classes apart.")
+    normalised: Floats = matrix / matrix.sum(axis=1, keepdims=True)
+    return normalised

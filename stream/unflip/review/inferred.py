@@ -1,0 +1,181 @@
+"""The cleaned data set: one likeliest true class for each labelled event."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from unflip.columns import Words
+from unflip.learners.classes.labels import ClassLabels
+from unflip.monitors.audits.base import LEAST_AUDITS, Audits
+from unflip.monitors.base import Monitor
+from unflip.noise.injection import uniform
+from unflip.noise.matrices.layout import resized, summed
+from unflip.noise.matrices.memory import NO_CLASS
+from unflip.origins import Origins
+from unflip.review.posterior import CURVE, FIRST_CURVE, Evidence, Inference, infer, learn_curve
+from unflip.review.suspects import Suspects
+from unflip.state import Alignment, State
+from unflip.steps import Observation, Outputs
+from unflip.summary.classes import Inferred
+from unflip.tables import as_numbers, from_numbers
+from unflip.targets.class_names import ClassNames
+from unflip.targets.votes import VoteLists
+from unflip_records.arrays import Flags, Floats, Ints
+
+_REMEMBERED = 1 << 17  # the latest events, for their late audits and their last vote
+_BINS = 10
+_UNIT = 2.0**-20  # confidences are summed in these, so that the sums are exact in any order
+_ROW = np.dtype(
+    [
+        *(("event", np.int64), ("label", np.int16), ("margin", np.float32)),
+        *(("confidence", np.float64), ("calibrated", np.bool_), ("verified", np.bool_)),
+    ]
+)
+
+
+class InferredLabels(Monitor):
+    """It is updated before the other monitors, which read `latest` and `seen`."""
+
+    def __init__(self, classes: ClassNames, least_doubt: float) -> None:
+        self._classes, self._least_doubt = classes, least_doubt
+        self._curve, self._recent = FIRST_CURVE.copy(), np.zeros(0, _ROW)
+        self._totals = np.zeros(2)  # events, and their confidence
+        self._bins = np.zeros((3, _BINS))  # by confidence: true labels, right ones, confidence
+        self.latest, self.seen = Inference.room_for(0), np.empty(0, np.int64)
+        self.uncertainty: Floats = np.empty(0)
+        self._unwritten: tuple[Origins, np.ndarray] | None = None
+
+    def update(self, observation: Observation) -> None:
+        if observation.is_repeat:
+            return
+        labels: ClassLabels = observation.labels
+        votes, origins = labels.votes, observation.step.origins
+        self.seen, likelihoods = labels.seen.commonest(votes.choice), observation.scored.likelihoods
+        chances = resized(observation.predictions.scores, *likelihoods.shape)
+        audited = np.where(votes.audit_weight > 0, votes.verified, NO_CLASS)
+        coin = uniform(0, 0, origins.events, np.ones(1, np.int64))
+        known = np.ascontiguousarray(observation.predictions.known, np.int64)
+        evidence = Evidence(chances, known, likelihoods, self.seen, audited, coin)
+        self.latest = latest = Inference.room_for(len(known))
+        infer(self._curve, evidence, np.empty(chances.shape[1]), latest)
+        self.uncertainty = 1 - (latest.sureness + latest.confidence) / 2
+        rows = self._rows(origins.events, votes.verified)
+        self._recall(rows, labels)
+        self._remember(rows[labels.has_news])
+        is_last = ~labels.seen.open & (labels.seen.present | (votes.verified != NO_CLASS))
+        last = np.flatnonzero(is_last & (rows["label"] != NO_CLASS))
+        self._count(rows[last], observation.true.take(last))
+        self._unwritten = origins.take(last), rows[last]
+
+    def _rows(self, events: Ints, verified: Ints) -> np.ndarray:
+        rows, latest = np.zeros(len(events), _ROW), self.latest
+        rows["event"], rows["margin"] = events, latest.margin
+        rows["verified"] = is_verified = verified != NO_CLASS
+        rows["label"] = np.where(is_verified, verified, latest.best)
+        rows["confidence"] = np.where(is_verified, 1.0, latest.confidence)
+        rows["calibrated"] = is_verified | (latest.audits >= LEAST_AUDITS)
+        return rows
+
+    def _recall(self, rows: np.ndarray, labels: ClassLabels) -> None:
+        """An event that comes again keeps its answer, unless it brings news and was not verified."""
+        again = np.flatnonzero((labels.votes.taught > 0) & ~rows["verified"])
+        if not len(again):
+            return
+        for kept in rows["verified"], labels.has_news:  # of this same block, the latter winning
+            self._remember(rows[kept & (rows["verified"] | ~self._is_verified(rows["event"]))])
+        found, stored = self._look_up(rows["event"][again])
+        keeps = found & (stored["verified"] | ~labels.has_news[again])
+        rows[again[keeps]] = stored[keeps]
+
+    def _is_verified(self, events: Ints) -> Flags:
+        found, stored = self._look_up(events)
+        is_verified: Flags = found & stored["verified"]
+        return is_verified
+
+    def _look_up(self, events: Ints) -> tuple[Flags, np.ndarray]:
+        self._make_room(events)
+        stored = self._recent[events % _REMEMBERED]
+        return stored["event"] == events, stored
+
+    def _remember(self, rows: np.ndarray) -> None:
+        self._make_room(rows["event"])
+        self._recent[rows["event"] % _REMEMBERED] = rows
+
+    def _make_room(self, events: Ints) -> None:
+        if (wanted := int((events % _REMEMBERED).max(initial=-1)) + 1) > len(self._recent):
+            self._recent = resized(self._recent, min(2 * wanted, _REMEMBERED))
+
+    def _count(self, rows: np.ndarray, true: VoteLists) -> None:
+        confidence = np.round(rows["confidence"] / _UNIT) * _UNIT
+        self._totals += len(rows), confidence.sum()
+        is_right = self._classes.find(true.classes)[true.choice] == rows["label"][true.row]
+        confidence = confidence[true.row]
+        bins = np.minimum(confidence * _BINS, _BINS - 1).astype(np.int64)
+        self._bins += [np.bincount(bins, it, _BINS) for it in (None, is_right, confidence)]
+
+    def audit(self, audits: Audits) -> None:
+        """Those that came on their events have calibrated already."""
+        events = audits.events[audits.true.row]
+        found, stored = self._look_up(events)
+        is_late = found & ~stored["verified"] & audits.seen.present[audits.true.row]
+        is_right = self._classes.find(audits.true.classes)[audits.true.choice] == stored["label"]
+        margins = stored["margin"][is_late].astype(np.float64)
+        learn_curve(self._curve, margins, is_right[is_late].astype(np.float64))
+
+    def write(self, outputs: Outputs) -> None:
+        if self._unwritten and outputs.wants("inferred"):
+            origins, rows = self._unwritten
+            columns: dict[str, Any] = {
+                "label": Words(self._classes.names, rows["label"].astype(np.int64)),
+                **{name: rows[name].copy() for name in ("confidence", "calibrated")},
+                "event": origins.events,
+            }
+            outputs.write("inferred", origins, columns)
+        self._unwritten = None
+
+    def suspects(self, observation: Observation) -> Suspects:
+        """Events whose label, or commonest vote, is probably wrong."""
+        latest, seen, votes = self.latest, self.seen, observation.labels.votes
+        is_verified = votes.verified != NO_CLASS
+        doubt = np.where(is_verified, votes.verified != seen, latest.doubt)
+        other = np.where(is_verified & (doubt > 0), votes.verified, latest.other)
+        rows = np.flatnonzero((seen != NO_CLASS) & (votes.taught == 0) & (doubt >= self._least_doubt))
+        names = np.array([*self._classes.names, None], object)
+        columns = {"label": names[seen[rows]], "correction": names[other[rows]], "doubt": doubt[rows]}
+        return Suspects(observation.step.origins.take(rows), columns)
+
+    def report(self, *, solve: bool) -> dict[str, Inferred]:
+        (events, confidence), (counts, right, expected) = self._totals.tolist(), self._bins
+        checked = float(counts.sum())
+        figures = Inferred(
+            events=int(events),
+            calibrated=bool(self._curve["audits"][0] >= LEAST_AUDITS),
+            mean_confidence=confidence / events if events else None,
+            accuracy=float(right.sum()) / checked if checked else None,
+            calibration_error=float(np.abs(right - expected).sum()) / checked if checked else None,
+        )
+        return {"inferred": figures}
+
+    def state(self) -> State:
+        rows = self._recent[self._recent["event"] != 0]
+        recent = {name: rows[name] for name in _ROW.names or ()}
+        sums = {"totals": self._totals, "bins": self._bins}
+        return {"curve": as_numbers(self._curve), "recent": recent, **sums}
+
+    def restore(self, state: State) -> None:
+        self._curve, self._recent = from_numbers(state["curve"], CURVE), np.zeros(0, _ROW)
+        self._remember(from_numbers(state["recent"], _ROW))
+        self._totals, self._bins = np.array(state["totals"]), np.array(state["bins"])
+
+    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
+        self._totals = summed(self._totals, [part._totals for part in parts])
+        self._bins = summed(self._bins, [part._bins for part in parts])
+        curves = np.concatenate([part._curve for part in parts])
+        audits = summed(self._curve["audits"], list(curves["audits"]))
+        self._curve.view(np.float64)[:] = curves.view(np.float64).reshape(len(parts), -1).mean(axis=0)
+        self._curve["audits"] = audits
+        for part, alignment in zip(parts, alignments, strict=True):
+            rows = part._recent[part._recent["event"] != 0]
+            rows["label"] = np.append(alignment.labels, NO_CLASS)[rows["label"]]
+            self._remember(rows[rows["event"] > self._look_up(rows["event"])[1]["event"]])

@@ -1,0 +1,58 @@
+"""Whether a log's first labels are classes, and whether they can be."""
+
+import numpy as np
+
+from unflip.options.classes import is_matrix_file
+from unflip.options.declaring import mention
+from unflip.options.settings import Settings
+from unflip.schema import FieldsByRole
+from unflip.targets.class_names import MAX_CLASSES, class_key
+from unflip.targets.signs import SignReader, classes
+from unflip.wording import listing
+from unflip_records.blocks import Block
+from unflip_records.errors import InputError
+from unflip_records.objects import from_objects
+
+_CLASS_EVENTS, _CLASS_SHARE = 10, 0.2  # labels that are no yes or no are then no slips either
+_MOST_FRACTIONS = 30  # as half stars or grades are
+_LEAST_IDS, _ID_SHARE = 30, 0.95
+
+
+def claims(block: Block, fields: FieldsByRole, settings: Settings) -> bool:
+    """Only a log that cannot be learned as binary. One with a few stray labels can."""
+    if is_matrix_file(settings.noise):
+        return True
+    records = block.records
+    found, reader = classes(records, fields["label"]), SignReader(None, settings.abstain)
+    signs, unknown = reader.read(records, fields["label"], settings.label[0])
+    strays = len(np.intersect1d(records.rows_of(unknown), np.flatnonzero(records.usable())))
+    are_many = len(found) > 1 and strays >= max(_CLASS_EVENTS, _CLASS_SHARE * sum(found.values()))
+    if settings.positive or not (are_many or (strays and not signs.present.any())):
+        return False
+    _refuse_measurements(f"{block.source}: {settings.label[0]}", found)
+    return True
+
+
+def _refuse_measurements(where: str, found: dict[str, int]) -> None:
+    words, labels = list(dict.fromkeys(map(class_key, found))), sum(found.values())
+    numbers = from_objects([{"": words}]).cells.number
+    is_all_new = len(words) >= max(_LEAST_IDS, _ID_SHARE * labels)
+    fractions = np.count_nonzero(np.nan_to_num(numbers, posinf=0, neginf=0) % 1)
+    if fractions > _MOST_FRACTIONS:
+        cause = "It is continuous, and unflip learns classes: cut it into ranges first"
+    elif is_all_new:
+        cause = f"That is an id or a measurement, and no class: name the label with {mention('label')}"
+    else:
+        return
+    raise InputError(
+        f"{where} has {len(words):,} values in {labels:,} events: {listing(list(found), 5)}. "
+        f"{cause}. If these are classes after all, give {mention('task')} multiclass."
+    )
+
+
+def refuse_too_many(where: str, words: list[str]) -> None:
+    if (count := len(set(map(class_key, words)))) > MAX_CLASSES:
+        raise InputError(
+            f"{where} has at least {count:,} values, and the limit is {MAX_CLASSES:,} classes. "
+            "If it is an id or a measurement, it cannot be the label. Otherwise join rare classes."
+        )

@@ -1,0 +1,178 @@
+"""One class out of several as a job's target, by one label or by votes."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from unflip.columns import ByName, Words
+from unflip.learners.classes.labels import ClassLabels, predicted_class
+from unflip.noise.matrices.given import as_array, read_matrix
+from unflip.noise.matrices.memory import NO_CLASS
+from unflip.noise.matrices.model import MatrixModel
+from unflip.options.classes import is_matrix_file
+from unflip.options.declaring import mention
+from unflip.options.settings import Settings
+from unflip.schema import FieldsByRole
+from unflip.state import State
+from unflip.steps import Column, Labels, Predictions, Step
+from unflip.targets.base import Target
+from unflip.targets.class_claims import refuse_too_many
+from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
+from unflip.targets.vote_reader import VoteReader
+from unflip.targets.votes import VoteLists
+from unflip.wording import listing
+from unflip_records.arrays import Flags, Indices, Ints
+from unflip_records.blocks import Block
+from unflip_records.errors import InputError
+from unflip_records.records import Problem, Records, starts_of
+
+
+class _Numbered(NamedTuple):
+    seen: VoteLists  # without the votes whose class found no room
+    choice: Ints
+    verified: Ints
+
+
+class ClassTarget(Target):
+    def __init__(self, settings: Settings, classes: ClassNames, noise: MatrixModel) -> None:
+        self._settings, self._classes, self._noise = settings, classes, noise
+        self._reader, self._injection = VoteReader(settings.abstain), settings.injection
+        self._in_matrix = 0  # the classes of the matrix file, once it has been read
+        self.injected = 0
+        self._past_limit = 0
+
+    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+        self._read_matrix()
+        name = (self._settings.votes or self._settings.label)[0]
+        refuse_too_many(f"{block.source}: {name}", self._seen(block.records, fields)[0].classes)
+
+    def _read_matrix(self) -> None:
+        """Once. A checkpoint holds the matrix, so the file need not outlive the first run."""
+        path = self._settings.noise
+        if is_matrix_file(path) and not self._in_matrix and not self._noise.is_given:
+            try:
+                self._noise.give(as_array(read_matrix(Path(path)), self._classes))
+            except (OSError, ValueError) as error:
+                cause = f"{error.strerror}." if isinstance(error, OSError) else error
+                raise InputError(f"{mention('noise')} {path}: {cause}") from error
+            self._in_matrix = len(self._classes)
+
+    def _seen(self, records: Records, fields: FieldsByRole) -> tuple[VoteLists, Ints]:
+        settings = self._settings
+        if settings.votes:
+            return self._reader.votes(records, fields["votes"], settings.votes)
+        return self._reader.classes(records, fields["label"], settings.label[0], fields["labeller"])
+
+    def read(self, records: Records, fields: FieldsByRole) -> Labels:
+        self._read_matrix()
+        settings, read = self._settings, self._reader.classes
+        seen, malformed = self._seen(records, fields)
+        audited, bad_audits = read(records, fields["audit_label"], settings.audit_label)
+        name = getattr(settings, "correction_label", None) or ""
+        corrected, bad_corrections = read(records, fields["correction_label"], name)
+        records.reject(
+            np.concatenate([malformed, bad_audits, bad_corrections]),
+            lambda at: Problem("bad_label", f"{records.quote(at)}; a class is one word or number"),
+        )
+        true = read(records, fields["true_label"], settings.true_label)[0]
+        labels = Labels(seen, audited, true, corrected)
+        if len(self._classes) + sum(len(it.classes) for it in labels) > MAX_CLASSES:
+            named = _named_classes(labels)
+            named = named.keep(records.usable()[named.row])
+            is_over = self._classes.copy().admit(named.classes, named.choice) < 0
+            for row in named.row[is_over].tolist():
+                records.problems[row] = Problem("too_large", TOO_MANY_CLASSES)
+        return labels
+
+    def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
+        problems = records.problems.values()
+        self._past_limit += sum(problem.detail == TOO_MANY_CLASSES for problem in problems)
+
+    def encode(self, step: Step) -> tuple[ClassLabels, VoteLists]:
+        """The true labels stay words, so that a class of theirs alone never reaches the model."""
+        labels, before = step.labels, len(self._classes)
+        seen, choice, verified = self._numbered(labels)
+        true = labels.true
+        if self._injection:
+            known = np.maximum.accumulate(np.maximum(choice + 1, before))
+            true = seen
+            choice = self._injection.move(choice, known, self._classes.names, self.injected)
+            self.injected += len(choice)
+        worth = getattr(step, "audit_weight", None)
+        if worth is not None:  # a late audit, whose votes were taught when they came
+            seen = seen._replace(taught=seen.counts)
+        worth = labels.audited.present * (np.ones(len(verified)) if worth is None else worth)
+        return ClassLabels.of(seen, choice, verified, worth, step.weight), true
+
+    def _numbered(self, labels: Labels) -> _Numbered:
+        """Classes get their numbers row by row, so that block boundaries change none."""
+        seen, verified = labels.seen, np.full(len(labels.seen.taught), NO_CLASS)
+        named = _named_classes(labels)
+        self._classes.admit(named.classes, named.choice)
+        for column in labels.corrected, labels.audited:
+            verified[column.row] = self._classes.find(column.classes)[column.choice]
+        choice = self._classes.find(seen.classes)[seen.choice]
+        has_room: Flags = choice >= 0
+        return _Numbered(seen if has_room.all() else seen.keep(has_room), choice[has_room], verified)
+
+    def blank(self, rows: int) -> ClassLabels:
+        return ClassLabels.blank(rows)
+
+    def columns(self, predictions: Predictions, events: Ints) -> dict[str, Column]:
+        names = self.names()
+        return {
+            "prediction": Words([None, *names], predicted_class(predictions) + 1),
+            "probabilities": ByName(names, predictions.scores, predictions.known),
+        }
+
+    def words(self, column: VoteLists) -> Column:
+        """Each row's commonest vote."""
+        return Words([None, *column.classes], column.commonest(column.choice) + 1)
+
+    def names(self) -> list[str]:
+        return self._classes.names
+
+    def report(self) -> dict[str, list[str]]:
+        return {"classes": list(self.names())}
+
+    def warnings(self) -> Iterator[str]:
+        if self._past_limit:
+            yield (
+                f"The limit of {MAX_CLASSES:,} classes is reached, and {self._past_limit:,} events "
+                "of further ones were rejected. Is the label an id or a measurement?"
+            )
+        if self._in_matrix and (others := self.names()[self._in_matrix :]):
+            yield f"The noise matrix lacks {listing(others, 10)}, so those labels are taken as right."
+        if "-1" in self.names() and self._settings.votes and not self._settings.abstain:
+            yield f"-1 is read as a class. If it means no vote, give {mention('abstain')} -1."
+
+    def state(self) -> State:
+        counts = {"injected": self.injected, "in_matrix": self._in_matrix}
+        return {**counts, "past_limit": self._past_limit, "classes": self._classes.state()}
+
+    def restore(self, state: State) -> None:
+        self.injected, self._in_matrix = state["injected"], state["in_matrix"]
+        self._past_limit = state["past_limit"]
+        self._classes.restore(state["classes"])
+
+    def merge(self, parts: Sequence[Self]) -> list[Indices]:
+        self._read_matrix()
+        self.injected = max(part.injected for part in parts)
+        self._past_limit += sum(part._past_limit - self._past_limit for part in parts)
+        try:
+            return self._classes.merge([part._classes for part in parts])
+        except ValueError as error:
+            raise InputError(str(error)) from error
+
+
+def _named_classes(labels: Labels) -> VoteLists:
+    """Each row's votes, and then its verified classes."""
+    seen: VoteLists = labels.seen
+    columns = [seen, *(it for it in (labels.audited, labels.corrected) if len(it.choice))]
+    if len(columns) == 1:
+        return seen
+    rows, count = len(seen.taught), len(columns)
+    order = np.arange(rows * count).reshape(count, rows).T.ravel()
+    return VoteLists.concatenate(columns).gathered(order, starts_of(np.full(rows, count)))
