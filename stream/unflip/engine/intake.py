@@ -49,7 +49,8 @@ def take_in(
     origins = origins._replace(context=context_of(records, fields))
     content = _content(records, encoder, labels, origins, is_labels)
     if is_labels:
-        needs = f"a late label needs {settings.label_id or settings.id!r} and {settings.label[0]!r}"
+        label = (settings.votes or settings.label)[0]
+        needs = f"a late label needs {settings.label_id or settings.id!r} and {label!r}"
         for row in np.flatnonzero(content).tolist():
             records.problems.setdefault(row, Problem("bad_label", needs))
     batch = encoder.encode(records, learn=not settings.frozen, wanted=content != Content.NONE)

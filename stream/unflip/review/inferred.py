@@ -43,7 +43,6 @@ class InferredLabels(Monitor):
         self._totals = np.zeros(2)  # events, and their confidence
         self._bins = np.zeros((3, _BINS))  # by confidence: true labels, right ones, confidence
         self.latest, self.seen = Inference.room_for(0), np.empty(0, np.int64)
-        self.uncertainty: Floats = np.empty(0)
         self._unwritten: tuple[Origins, np.ndarray] | None = None
 
     def update(self, observation: Observation) -> None:
@@ -59,7 +58,6 @@ class InferredLabels(Monitor):
         evidence = Evidence(chances, known, likelihoods, self.seen, audited, coin)
         self.latest = latest = Inference.room_for(len(known))
         infer(self._curve, evidence, np.empty(chances.shape[1]), latest)
-        self.uncertainty = 1 - (latest.sureness + latest.confidence) / 2
         rows = self._rows(origins.events, votes.verified)
         self._recall(rows, labels)
         self._remember(rows[labels.has_news])
@@ -78,7 +76,7 @@ class InferredLabels(Monitor):
         return rows
 
     def _recall(self, rows: np.ndarray, labels: ClassLabels) -> None:
-        """An event that comes again keeps its answer, unless it brings news and was not verified."""
+        """An event that comes again keeps its answer, unless it has news and is not verified."""
         again = np.flatnonzero((labels.votes.taught > 0) & ~rows["verified"])
         if not len(again):
             return
@@ -134,15 +132,30 @@ class InferredLabels(Monitor):
             outputs.write("inferred", origins, columns)
         self._unwritten = None
 
+    def uncertainty(self, observation: Observation) -> Floats:
+        """The chance that the inferred class is wrong, for an event with its first votes.
+
+        The calibrated chance alone would spread the audits too thin for the model to learn from,
+        and the posterior alone would never test the events that it is wrongly sure of.
+        """
+        chance = 1 - (self.latest.sureness + self.latest.confidence) / 2
+        return np.where(observation.labels.votes.taught == 0, chance, np.nan)
+
     def suspects(self, observation: Observation) -> Suspects:
         """Events whose label, or commonest vote, is probably wrong."""
         latest, seen, votes = self.latest, self.seen, observation.labels.votes
         is_verified = votes.verified != NO_CLASS
         doubt = np.where(is_verified, votes.verified != seen, latest.doubt)
         other = np.where(is_verified & (doubt > 0), votes.verified, latest.other)
-        rows = np.flatnonzero((seen != NO_CLASS) & (votes.taught == 0) & (doubt >= self._least_doubt))
+        rows = np.flatnonzero(
+            (seen != NO_CLASS) & (votes.taught == 0) & (doubt >= self._least_doubt)
+        )
         names = np.array([*self._classes.names, None], object)
-        columns = {"label": names[seen[rows]], "correction": names[other[rows]], "doubt": doubt[rows]}
+        columns = {
+            "label": names[seen[rows]],
+            "correction": names[other[rows]],
+            "doubt": doubt[rows],
+        }
         return Suspects(observation.step.origins.take(rows), columns)
 
     def report(self, *, solve: bool) -> dict[str, Inferred]:
@@ -173,7 +186,9 @@ class InferredLabels(Monitor):
         self._bins = summed(self._bins, [part._bins for part in parts])
         curves = np.concatenate([part._curve for part in parts])
         audits = summed(self._curve["audits"], list(curves["audits"]))
-        self._curve.view(np.float64)[:] = curves.view(np.float64).reshape(len(parts), -1).mean(axis=0)
+        self._curve.view(np.float64)[:] = (
+            curves.view(np.float64).reshape(len(parts), -1).mean(axis=0)
+        )
         self._curve["audits"] = audits
         for part, alignment in zip(parts, alignments, strict=True):
             rows = part._recent[part._recent["event"] != 0]

@@ -82,7 +82,9 @@ def _fill_joint(evidence: Evidence, row: int, power: float, joint: Floats) -> fl
     total, known = 0.0, evidence.known[row]
     for which in range(len(joint)):
         chance = evidence.chances[row, which] if which < known else 1.0 / (known + 1.0)
-        joint[which] = (chance if power == 1.0 else chance**power) * evidence.likelihoods[row, which]
+        joint[which] = (chance if power == 1.0 else chance**power) * evidence.likelihoods[
+            row, which
+        ]
         total += joint[which]
     return total
 

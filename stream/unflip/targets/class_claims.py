@@ -41,7 +41,9 @@ def _refuse_measurements(where: str, found: dict[str, int]) -> None:
     if fractions > _MOST_FRACTIONS:
         cause = "It is continuous, and unflip learns classes: cut it into ranges first"
     elif is_all_new:
-        cause = f"That is an id or a measurement, and no class: name the label with {mention('label')}"
+        cause = (
+            f"That is an id or a measurement, and no class: name the label with {mention('label')}"
+        )
     else:
         return
     raise InputError(

@@ -1,6 +1,6 @@
 """One class out of several as a job's target, by one label or by votes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,14 +16,14 @@ from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole
 from unflip.state import State
-from unflip.steps import Column, Labels, Predictions, Step
+from unflip.steps import Column, Labels, Observation, Predictions, Step
 from unflip.targets.base import Target
 from unflip.targets.class_claims import refuse_too_many
 from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
 from unflip.targets.vote_reader import VoteReader
 from unflip.targets.votes import VoteLists
 from unflip.wording import listing
-from unflip_records.arrays import Flags, Indices, Ints
+from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records, starts_of
@@ -36,7 +36,14 @@ class _Numbered(NamedTuple):
 
 
 class ClassTarget(Target):
-    def __init__(self, settings: Settings, classes: ClassNames, noise: MatrixModel) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        classes: ClassNames,
+        noise: MatrixModel,
+        uncertainty: Callable[[Observation], Floats],
+    ) -> None:
+        self.uncertainty = uncertainty
         self._settings, self._classes, self._noise = settings, classes, noise
         self._reader, self._injection = VoteReader(settings.abstain), settings.injection
         self._in_matrix = 0  # the classes of the matrix file, once it has been read
@@ -70,7 +77,7 @@ class ClassTarget(Target):
         settings, read = self._settings, self._reader.classes
         seen, malformed = self._seen(records, fields)
         audited, bad_audits = read(records, fields["audit_label"], settings.audit_label)
-        name = getattr(settings, "correction_label", None) or ""
+        name = settings.correction_label or ""
         corrected, bad_corrections = read(records, fields["correction_label"], name)
         records.reject(
             np.concatenate([malformed, bad_audits, bad_corrections]),
@@ -94,13 +101,12 @@ class ClassTarget(Target):
         """The true labels stay words, so that a class of theirs alone never reaches the model."""
         labels, before = step.labels, len(self._classes)
         seen, choice, verified = self._numbered(labels)
-        true = labels.true
-        if self._injection:
+        true, worth = labels.true, step.audit_weight
+        if self._injection and worth is None:
             known = np.maximum.accumulate(np.maximum(choice + 1, before))
             true = seen
             choice = self._injection.move(choice, known, self._classes.names, self.injected)
             self.injected += len(choice)
-        worth = getattr(step, "audit_weight", None)
         if worth is not None:  # a late audit, whose votes were taught when they came
             seen = seen._replace(taught=seen.counts)
         worth = labels.audited.present * (np.ones(len(verified)) if worth is None else worth)
@@ -115,7 +121,9 @@ class ClassTarget(Target):
             verified[column.row] = self._classes.find(column.classes)[column.choice]
         choice = self._classes.find(seen.classes)[seen.choice]
         has_room: Flags = choice >= 0
-        return _Numbered(seen if has_room.all() else seen.keep(has_room), choice[has_room], verified)
+        return _Numbered(
+            seen if has_room.all() else seen.keep(has_room), choice[has_room], verified
+        )
 
     def blank(self, rows: int) -> ClassLabels:
         return ClassLabels.blank(rows)
@@ -127,9 +135,15 @@ class ClassTarget(Target):
             "probabilities": ByName(names, predictions.scores, predictions.known),
         }
 
-    def words(self, column: VoteLists) -> Column:
+    def labels(self, observation: Observation) -> Labels:
+        """After any injected noise, and spelled as the model's classes are."""
+        given: ClassLabels = observation.labels
+        seen = given.seen._replace(classes=list(self.names()), choice=given.votes.choice)
+        return observation.step.labels._replace(seen=seen, true=observation.true)
+
+    def words(self, labels: VoteLists, events: Ints) -> Column:
         """Each row's commonest vote."""
-        return Words([None, *column.classes], column.commonest(column.choice) + 1)
+        return Words([None, *labels.classes], labels.commonest(labels.choice) + 1)
 
     def names(self) -> list[str]:
         return self._classes.names
@@ -144,7 +158,7 @@ class ClassTarget(Target):
                 "of further ones were rejected. Is the label an id or a measurement?"
             )
         if self._in_matrix and (others := self.names()[self._in_matrix :]):
-            yield f"The noise matrix lacks {listing(others, 10)}, so those labels are taken as right."
+            yield f"The noise matrix lacks {listing(others, 10)}, so those count as right."
         if "-1" in self.names() and self._settings.votes and not self._settings.abstain:
             yield f"-1 is read as a class. If it means no vote, give {mention('abstain')} -1."
 

@@ -21,7 +21,7 @@ def build(settings: Settings, model: Any) -> Task:
         "drift": ClassAlarms(learner.noise, inferred),
     }
     return Task(
-        ClassTarget(settings, classes, learner.noise),
+        ClassTarget(settings, classes, learner.noise, inferred.uncertainty),
         learner,
         monitors,
         inferred.suspects,

@@ -107,7 +107,7 @@ class MultiClassClassifier(base.MiniBatchClassifier):
         return labeller_figures(self.learner.noise, self.class_names.names)
 
     def learn_one(self, x: Event, y: Any, w: float = 1.0, *, audit: Any = None) -> None:
-        """`y` is a class, or `{labeller: class}`. `audit` is the verified class, if there is one."""
+        """`y` is a class, or `{labeller: class}`. `audit` is the verified class, if any."""
         weight, names = weight_of(w), self.class_names.copy()
         labels = self._labels([y], [audit], np.full(1, weight), names)
         batch = self.encoder.encode_one(_checked(x), learn=weight > 0)

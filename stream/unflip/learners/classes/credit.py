@@ -33,7 +33,9 @@ def contributions(learner: "ClassLearner", batch: Batch) -> tuple[Batch, Floats]
         is_word = np.append(np.zeros(width, np.bool_), ~scaled.measured)
         parts += weights[WORDS] * _by_words(learner, places, is_word)[:, best]
         if learner.trees and learner.trees.forest.trees:
-            parts += weights[TREES] * _by_trees(learner.trees, matrix, work.shares[TREES], slots, best)
+            parts += weights[TREES] * _by_trees(
+                learner.trees, matrix, work.shares[TREES], slots, best
+            )
         dense[row], values[batch.starts[row] : batch.starts[row + 1]] = np.split(parts, [width])
         bases[row] = scores[best] - scores.mean() - parts.sum()
     return batch._replace(dense=dense, values=values), bases

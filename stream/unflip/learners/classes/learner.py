@@ -196,7 +196,9 @@ class ClassLearner:
             counts = spread(own[:, :-1], column, end.shape[1] - 1, 1)
             np.add.at(end, place[: len(own)], np.hstack([counts, own[:, -1:]]))
         self.words = np.maximum(summed(self.words, ends), 0.0)
-        self.stack = Stack._make(np.mean(it, axis=0) for it in zip(*(it.stack for it in parts), strict=True))
+        self.stack = Stack._make(
+            np.mean(it, axis=0) for it in zip(*(it.stack for it in parts), strict=True)
+        )
         self.noise.merge([part.noise for part in parts], columns, classes)
         self._scaler.merge([part._scaler for part in parts], alignments)
         self._prepared = None

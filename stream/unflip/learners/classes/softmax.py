@@ -126,7 +126,9 @@ def _fill_lesson(
         variance = variance + chance * before[which] * load(panel.sums[which].variance, 0)
     pull = sureness * weight
     if weight > 1.0:  # as for that many repeats, each of which would teach less than the last
-        pull = pull / (1.0 + (weight - 1.0) * _REPEAT_DAMPING * sureness * sureness * variance / old)
+        pull = pull / (
+            1.0 + (weight - 1.0) * _REPEAT_DAMPING * sureness * sureness * variance / old
+        )
     per_old, per_new = 1.0 / old, 1.0 / new
     for which in range(len(panel.sums)):
         sums = panel.sums[which]

@@ -44,7 +44,9 @@ class ClassTrees:
         rows, trees = len(matrix), self.forest.trees
         slots = self.forest.leaves(matrix) + np.arange(trees, dtype=np.int32) * LEAVES
         sparse = slots.ravel(), np.full(slots.size, LEAF_VALUE), np.zeros(0, np.bool_)
-        return Batch(np.empty((rows, 0)), np.arange(rows + 1) * trees, *sparse, np.zeros(0, np.uint64))
+        return Batch(
+            np.empty((rows, 0)), np.arange(rows + 1) * trees, *sparse, np.zeros(0, np.uint64)
+        )
 
     def remember(
         self, matrix: Singles, likelihoods: Floats, label: Ints, weight: Floats, keep: Flags
@@ -53,7 +55,11 @@ class ClassTrees:
         self.learned += int(keep.sum())
         if matrix.shape[1]:
             notes = np.zeros((_WEIGHT + 1, len(matrix)))
-            notes[: likelihoods.shape[1]], notes[_LABEL], notes[_WEIGHT] = likelihoods.T, label, weight
+            notes[: likelihoods.shape[1]], notes[_LABEL], notes[_WEIGHT] = (
+                likelihoods.T,
+                label,
+                weight,
+            )
             self._window.call(matrix, notes, keep)()
 
     def fit(self, noise: Floats) -> Fit:
@@ -81,7 +87,7 @@ class ClassTrees:
         return Fit(grower.forest, intercepts)
 
     def install(self, fit: Fit, classes: int) -> None:
-        """The experts start from the fitted values, and then every leaf learns about every class."""
+        """The experts start from the fitted values. Then every leaf learns about every class."""
         self.forest, self.weights = fit.forest, Weights()
         self.due = min(math.ceil(self.due * _GROWTH), self.due + _LONGEST_GAP)
         slots = np.arange(fit.forest.trees * LEAVES)

@@ -34,7 +34,8 @@ class Weights:
     def make_room(self, slots: int, classes: int) -> None:
         places, room = self.beliefs.shape
         if slots >= places or room_for(classes) > room:
-            places = 1 + min(max(places - 1, 1 << max(slots - 1, 0).bit_length()), most_slots(classes))
+            wanted = max(places - 1, 1 << max(slots - 1, 0).bit_length())
+            places = 1 + min(wanted, most_slots(classes))
             if (places, room_for(classes)) != self.beliefs.shape:
                 self.beliefs = resized(self.beliefs, places, room_for(classes))
         if classes > self.classes:
@@ -65,7 +66,9 @@ class Weights:
             self.beliefs[field][:, : self.classes] = state[field]
         self.trust = np.array(state["trust"])
 
-    def merge(self, parts: Sequence[Self], places: Sequence[Indices], columns: Sequence[Indices]) -> None:
+    def merge(
+        self, parts: Sequence[Self], places: Sequence[Indices], columns: Sequence[Indices]
+    ) -> None:
         """Average each belief, by precision, over the parts that changed it, as for two classes.
 
         There must be room for all. `places` says where each part's places now lie.
@@ -74,7 +77,9 @@ class Weights:
         voters, precision, pull = np.zeros((3, *start.shape, LANES))
         for part, place, column in zip(parts, places, columns, strict=True):
             own = spread(part.beliefs[: len(place)], column, room, 1)
-            rows = np.flatnonzero((own["mean"] != start["mean"][place[: len(own)]]).any(axis=(1, 2)))
+            rows = np.flatnonzero(
+                (own["mean"] != start["mean"][place[: len(own)]]).any(axis=(1, 2))
+            )
             mean, variance = own["mean"][rows], own["variance"][rows]
             sure = np.divide(1.0, variance, out=np.zeros_like(variance), where=variance > 0)
             np.add.at(voters, place[rows], sure > 0)

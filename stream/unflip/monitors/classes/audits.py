@@ -70,6 +70,9 @@ def _renumbered(sums: AuditedSums, places: Indices) -> AuditedSums:
     """Its moments are of a 1, the loss, and two sums for each class."""
     moves = np.append([0, 1], 2 + 2 * places[:, None] + np.arange(2))
     state, size, moved = sums.state(), int(moves.max()) + 1, AuditedSums()
-    weighted, squared = spread(state["weighted"], moves, size, 1), spread(state["squared"], moves, size, 1, 2)
+    weighted, squared = (
+        spread(state["weighted"], moves, size, 1),
+        spread(state["squared"], moves, size, 1, 2),
+    )
     moved.restore({**state, "weighted": weighted, "squared": squared})
     return moved

@@ -59,7 +59,9 @@ class Counts:
         self.cells = np.zeros(4, np.int64)
 
     def tally(self, kind: str) -> Tally:
-        return Tally._make(resized(self._tallies, len(KINDS), 5, len(self.classes))[KINDS.index(kind)])
+        return Tally._make(
+            resized(self._tallies, len(KINDS), 5, len(self.classes))[KINDS.index(kind)]
+        )
 
     def rows(
         self, events: Ints, predictions: Predictions, seen: Ints, drawn: Ints, true: VoteLists

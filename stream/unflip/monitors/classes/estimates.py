@@ -66,7 +66,9 @@ def by_posterior(drawn: Tally, slack: float) -> Estimate:
 
 def _without_loss_interval(estimate: Estimate) -> Estimate:
     """Without audits the log loss rests on the model's own chances, whose error is not known."""
-    return estimate._replace(intervals=estimate.intervals and {**estimate.intervals, "log_loss": None})
+    return estimate._replace(
+        intervals=estimate.intervals and {**estimate.intervals, "log_loss": None}
+    )
 
 
 class Audited:
@@ -88,10 +90,15 @@ class Audited:
         self.sums.add(np.column_stack([loss, by_class]), chance)
 
     def estimate(self, seen: Tally, sizes: Ints) -> Estimate:
-        found = _estimate(*(_moved(seen, it(seen.events)) for it in (self.sums.totals, self.sums.draws)))
+        found = _estimate(
+            *(_moved(seen, it(seen.events)) for it in (self.sums.totals, self.sums.draws))
+        )
         if found.metrics is None or found.intervals is None:
             return UNKNOWN
-        evidence, guess = self.cells.evidence(len(sizes), 2), np.c_[1 - _RIGHT_BY_CELL, _RIGHT_BY_CELL]
+        evidence, guess = (
+            self.cells.evidence(len(sizes), 2),
+            np.c_[1 - _RIGHT_BY_CELL, _RIGHT_BY_CELL],
+        )
         accuracy = float(evidence.totals(sizes, guess)[:, 1].sum()) / seen.events
         draws = evidence.draws(sizes, np.full(2, 0.5))[:, :, 1].sum(axis=1) / seen.events
         found.metrics["accuracy"], found.intervals["accuracy"] = accuracy, interval(draws, accuracy)
@@ -101,10 +108,14 @@ class Audited:
         return Estimate(None, {**found.metrics, **unknown}, {**found.intervals, **unknown})
 
     @classmethod
-    def estimate_for(cls, rows: np.ndarray, audits: np.ndarray, chance: Floats, classes: int) -> Estimate:
+    def estimate_for(
+        cls, rows: np.ndarray, audits: np.ndarray, chance: Floats, classes: int
+    ) -> Estimate:
         audited = cls()
         audited.add(audits, chance)
-        return audited.estimate(tally_of(rows, "seen", classes), np.bincount(cells_of(rows), None, 4))
+        return audited.estimate(
+            tally_of(rows, "seen", classes), np.bincount(cells_of(rows), None, 4)
+        )
 
 
 def _moved(seen: Tally, differences: Floats) -> Tally:

@@ -34,7 +34,11 @@ _FAR = 0.05
 
 class ClassFigures(Monitor):
     def __init__(
-        self, learner: ClassLearner, classes: ClassNames, inferred: InferredLabels, settings: Settings
+        self,
+        learner: ClassLearner,
+        classes: ClassNames,
+        inferred: InferredLabels,
+        settings: Settings,
     ) -> None:
         self._learner, self._noise, self._classes = learner, learner.noise, classes
         self._inferred, self._settings = inferred, settings
@@ -65,16 +69,20 @@ class ClassFigures(Monitor):
         else:
             estimate = self._blind(whole, counts.confusion, noise.over_stream())
             lately = self._blind(recent, confusion_of(counts.recent), noise.now())
+        to_halve = audits_to_halve(self._audits.count, whole["seen"].events)
         blind = "given rates" if noise.is_given else "estimated rates"
         table = {"tracked": len(noise.names) - FIRST_SEAT, "capacity": MAX_LABELLERS}
         return {
             "basis": "audits" if self._is_audited else blind,
-            "noise": self._noise_figures(whole["seen"].events),
+            "audits": {"assumption": None, "to_halve": to_halve if self._is_audited else None},
+            "noise": self._noise_figures(),
             **_scope(whole, estimate),
             "window": {"events": len(counts.recent), **_scope(recent, lately)},
             "by_class": self._by_class(whole, estimate.tally),
             "labellers": labeller_figures(noise, self._classes.names, _LISTED_LABELLERS),
-            "labeller_table": {**table, "evicted": int(noise.pool["evicted"])} if table["tracked"] else None,
+            "labeller_table": {**table, "evicted": int(noise.pool["evicted"])}
+            if table["tracked"]
+            else None,
         }
 
     @property
@@ -89,7 +97,12 @@ class ClassFigures(Monitor):
     def _blind(self, tallies: dict[str, Tally], confusion: Floats, matrix: Floats) -> Estimate:
         noise, (seen, drawn, _) = self._noise, tallies.values()
         is_early = seen.events < _LEAST_EVENTS and not noise.is_given
-        if is_early or noise.classes < 2 or self._settings.learner == "plain" or self._follows_rules:
+        if (
+            is_early
+            or noise.classes < 2
+            or self._settings.learner == "plain"
+            or self._follows_rules
+        ):
             return UNKNOWN
         slack = 0.0 if noise.is_given else _slack(seen, drawn)
         if noise.pool["votes"] or len(self._counts.classes) > CONFUSED_CLASSES:
@@ -100,12 +113,16 @@ class ClassFigures(Monitor):
         own[np.ix_(is_known, is_known)] = matrix[np.ix_(places[is_known], places[is_known])]
         return estimates.by_matrix(confusion, drawn, own, slack) if len(own) else UNKNOWN
 
-    def _noise_figures(self, events: int) -> dict[str, Any]:
+    def _noise_figures(self) -> dict[str, Any]:
         noise, audits = self._noise, self._audits.count
         source = "given" if noise.is_given else "estimated"
-        figures = {"source": "none" if self._settings.learner == "plain" else source, "audits": audits}
-        figures["audits_to_halve"] = audits_to_halve(audits, events) if self._is_audited else None
-        if not noise.is_given and (noise.pool["events"] < 1 or (self._follows_rules and not self._is_audited)):
+        figures = {
+            "source": "none" if self._settings.learner == "plain" else source,
+            "audits": audits,
+        }
+        if not noise.is_given and (
+            noise.pool["events"] < 1 or (self._follows_rules and not self._is_audited)
+        ):
             return {**figures, "rate": None, "matrix": None}
         matrix, shares = noise.now(), noise.memory.classes["events"][: noise.classes] + 1e-9
         rate = float(1 - np.average(matrix.diagonal(), weights=shares)) if noise.classes else None
@@ -133,19 +150,21 @@ class ClassFigures(Monitor):
                 f"them, right or wrong, so its true quality and theirs cannot be told. {audit}"
             )
         true, intervals = summary["metrics"]["true"], summary["intervals"]
-        if true and intervals and (ends := intervals["accuracy"]) and not self._is_audited:
-            if not ends[0] - _FAR <= (true["accuracy"] or 0.0) <= ends[1] + _FAR:
-                yield (
-                    "The true accuracy lies well outside the estimate's interval: the labels' "
-                    f"errors depend on the features, or labellers err together. {audit}"
-                )
+        ends = None if self._is_audited else intervals and intervals["accuracy"]
+        if true and ends and not ends[0] - _FAR <= (true["accuracy"] or 0.0) <= ends[1] + _FAR:
+            yield (
+                "The true accuracy lies well outside the estimate's interval: the labels' "
+                f"errors depend on the features, or labellers err together. {audit}"
+            )
         if self._noise.classes == 1 and summary["learned"] > 1:
             yield f"Every label is {self._classes.names[0]!r}, so the figures say little."
         if summary["features"]["slots"] > (room := most_slots(self._noise.classes)):
-            yield f"So many classes leave room for {room:,} features. Later ones share their weights."
+            yield f"So many classes leave room for {room:,} features. Later ones share."
         if evicted := int(self._noise.pool["evicted"]):
             yield f"The table of labellers is full: {evicted:,} times, an idle one made room."
-        if self._settings.votes and any(it["read_as"] == "label" for it in summary["fields"].values()):
+        if self._settings.votes and any(
+            it["read_as"] == "label" for it in summary["fields"].values()
+        ):
             yield f"With {mention('votes')}, the field {self._settings.label[0]!r} is not used."
 
     def state(self) -> State:
@@ -172,7 +191,11 @@ def _slack(seen: Tally, drawn: Tally) -> float:
 
 def _scope(tallies: dict[str, Tally], estimate: Estimate) -> dict[str, Any]:
     seen, events = tallies["seen"], tallies["seen"].events
-    metrics = {"observed": seen.metrics(), "estimated": estimate.metrics, "true": tallies["true"].metrics()}
+    metrics = {
+        "observed": seen.metrics(),
+        "estimated": estimate.metrics,
+        "true": tallies["true"].metrics(),
+    }
     trivial = events and {
         "accuracy": float(seen.actual.max()) / events,
         "chance": float(seen.predicted @ seen.actual) / events**2,

@@ -63,7 +63,10 @@ class Tally(NamedTuple):
         if not self.events:
             return None
         hits, wholes = self.hits[which], {"precision": self.predicted, "recall": self.actual}
-        return {name: float(hits / it[which]) if it[which] >= 0.5 else None for name, it in wholes.items()}
+        return {
+            name: float(hits / it[which]) if it[which] >= 0.5 else None
+            for name, it in wholes.items()
+        }
 
 
 def losses(chances: Floats, known: Ints, actual: Ints) -> Floats:

@@ -51,7 +51,9 @@ def weigh_votes(memory: Memory, votes: Votes, row: int, ballot: Ballot, likeliho
         seat = ballot.seat[first + place] = find_seat(memory, votes.key[first + place])
         if votes.choice[first + place] >= classes:  # only on a row that teaches nothing
             continue
-        weigh_vote(memory, seat, votes.choice[first + place], classes, ballot.columns[place, :classes])
+        weigh_vote(
+            memory, seat, votes.choice[first + place], classes, ballot.columns[place, :classes]
+        )
         for true in range(classes):
             likelihood[true] = max(likelihood[true] * ballot.columns[place, true], 1e-200)
         normalise(likelihood)
@@ -77,7 +79,9 @@ def _judge(posterior: Floats, column: Floats, rest: Floats) -> tuple[int, float]
 def _hold_against_peers(
     memory: Memory, votes: Votes, row: int, ballot: Ballot, at: int, classes: int
 ) -> None:
-    for other in range(votes.starts[row], min(votes.starts[row + 1], votes.starts[row] + _FIRST_PEERS)):
+    for other in range(
+        votes.starts[row], min(votes.starts[row + 1], votes.starts[row] + _FIRST_PEERS)
+    ):
         if is_varied(memory.labellers[ballot.seat[other]]):
             vote, other_vote = votes.choice[at], votes.choice[other]
             counting.note_support(memory, ballot.seat[at], vote, other_vote, classes)

@@ -12,7 +12,9 @@ import numpy as np
 from unflip.targets.class_names import MAX_CLASSES, ClassNames
 from unflip_records.arrays import Floats
 
-_FORM = 'give the chance of each seen class for each true one: {"cat": {"cat": 0.8, "dog": 0.2}, ...}'
+_FORM = (
+    'give the chance of each seen class for each true one: {"cat": {"cat": 0.8, "dog": 0.2}, ...}'
+)
 _SLACK = 0.02  # by which a row may miss 1, through rounding
 
 
@@ -27,7 +29,9 @@ def read_matrix(path: Path) -> Any:
         return found
     header, *rows = [row for row in csv.reader(text.splitlines()) if row] or [[]]
     if any(len(row) != len(header) for row in rows):
-        raise ValueError("each row needs its true class, and a number for each class in the header.")
+        raise ValueError(
+            "each row needs its true class, and a number for each class in the header."
+        )
     return {row[0]: dict(zip(header[1:], map(float, row[1:]), strict=True)) for row in rows}
 
 

@@ -55,7 +55,9 @@ def _by_pool(memory: Memory, vote: int, classes: int, column: Floats) -> None:
     accuracy = pool_accuracy(memory.pool[0], classes)
     for true in range(classes):
         total = memory.classes[true].weight
-        column[true] = pool_chance(memory.counts[vote, true], total, true == vote, accuracy, classes)
+        column[true] = pool_chance(
+            memory.counts[vote, true], total, true == vote, accuracy, classes
+        )
 
 
 @inlined

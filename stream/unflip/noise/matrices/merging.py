@@ -63,7 +63,9 @@ def _merge_pool(memory: Memory, ends: list[Memory], places: Sequence[Indices]) -
     old = memory.classes.copy()
     classes = [spread(end.classes, place, room, 0) for end, place in pairs]
     _numbers(memory.classes)[:] = np.mean(list(map(_numbers, classes)), axis=0)
-    memory.classes["varied_votes"] = summed(old["varied_votes"], [it["varied_votes"] for it in classes])
+    memory.classes["varied_votes"] = summed(
+        old["varied_votes"], [it["varied_votes"] for it in classes]
+    )
     if pool["is_given"][0]:
         memory.classes["weight"] = old["weight"]
         return
@@ -80,7 +82,9 @@ def _merge_labellers(
     lowest, highest = np.full(len(table), np.inf), np.full(len(table), -np.inf)
     for end, seats, place in zip(ends, moves, places, strict=True):
         own = end.labellers[: len(seats)]
-        is_changed = (own["votes"] > start["votes"][seats]) | (own["audits"] > start["audits"][seats])
+        is_changed = (own["votes"] > start["votes"][seats]) | (
+            own["audits"] > start["audits"][seats]
+        )
         changed = np.flatnonzero(is_changed & (seats != STRANGER))
         own, seats = own[changed], seats[changed]
         voters[seats] += 1

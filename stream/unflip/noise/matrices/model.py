@@ -104,7 +104,9 @@ class MatrixModel:
     def state(self) -> State:
         memory, seats = self.memory, len(self.names)
         used = memory._replace(labellers=memory.labellers[:seats], details=memory.details[:seats])
-        arrays = {name: _fields(it) if it.dtype.names else it for name, it in used._asdict().items()}
+        arrays = {
+            name: _fields(it) if it.dtype.names else it for name, it in used._asdict().items()
+        }
         return {"count": self.classes, "names": list(self.names), **arrays}
 
     def restore(self, state: State) -> None:
