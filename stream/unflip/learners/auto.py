@@ -6,8 +6,8 @@ from typing import Any
 from unflip.learners.classifier import BinaryClassifier
 from unflip.learners.linear.experts import Experts
 from unflip.learners.linear.inputs import Inputs
-from unflip.learners.linear.rule import RuleLearner
 from unflip.learners.settings import Noise, given_rates, threshold_of
+from unflip.learners.trees.learner import ForestLearner
 from unflip.schema import Schema
 
 
@@ -15,20 +15,21 @@ class AutoClassifier(BinaryClassifier):
     """Learns from noisy labels with no rates and no tuning, and follows drift.
 
     It standardises the features, mixes four Bayesian logistic models that range from steady to
-    quick, and models the flips between the true label and the seen one.
+    quick with a forest of boosted trees, and models the flips between the true label and the seen
+    one.
 
     Parameters
     ----------
     noise
         "auto" to estimate the flip rates, or `(rho_pos, rho_neg)`: the chance that a true positive
-        arrives as a negative, and the reverse.
+        arrives as a negative, and the reverse. With `("auto", 0)` only the first is estimated.
     utility
         What decisions should be good at: "accuracy", "am" (the mean of the true positive and true
         negative rates), or "cost:FP,FN".
     kernel
         "linear", or "rbf" for the Gaussian kernel through random Fourier features.
     seed
-        Draws the kernel's features. Nothing else is random.
+        Draws the kernel's features, and the rows and columns that each tree sees.
     categorical
         Fields whose values are categories, even where they are numbers.
     classes
@@ -36,6 +37,9 @@ class AutoClassifier(BinaryClassifier):
         are then given in them, and not as False and True.
     schema
         How whole events are read, with their label and id. `unflip.load` gives it.
+    trees
+        "auto" lets the forest sleep while it earns nothing, "on" keeps it at work, and "off" is
+        the linear learner.
 
     Examples
     --------
@@ -52,7 +56,7 @@ class AutoClassifier(BinaryClassifier):
     accuracy 0.89, rho_pos 0.3
     """
 
-    learner: RuleLearner[Experts]
+    learner: ForestLearner
 
     def __init__(
         self,
@@ -63,6 +67,7 @@ class AutoClassifier(BinaryClassifier):
         categorical: Sequence[str] | None = None,
         classes: tuple[Any, Any] | None = None,
         schema: Schema | None = None,
+        trees: str = "auto",
     ) -> None:
         self.noise = noise
         self.utility = utility
@@ -70,4 +75,15 @@ class AutoClassifier(BinaryClassifier):
         self.seed = seed
         self._read_as(categorical, classes, schema)
         inputs = Inputs(standardize=True, kernel_name=kernel, seed=seed, limited=False)
-        self.learner = RuleLearner(inputs, Experts(given_rates(noise), threshold_of(utility)))
+        experts = Experts(given_rates(noise), threshold_of(utility))
+        self.learner = ForestLearner(inputs, experts, trees, int(seed))
+        self.trees = trees
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "trees":
+            self.learner.set_trees(value)
+        super().__setattr__(name, value)
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {*super()._mutable_attributes, "trees"}

@@ -10,35 +10,40 @@ from unflip.options.settings import Settings
 
 
 def auto(settings: Settings) -> BinaryClassifier:
-    return AutoClassifier(**_shared(settings))
+    return AutoClassifier(**_shared(settings), trees=settings.trees)
 
 
 def unbiased(settings: Settings) -> BinaryClassifier:
     from unflip.learners.linear.unbiased import UnbiasedClassifier
 
-    return _descending(UnbiasedClassifier, settings)
+    return UnbiasedClassifier(**_shared(settings), **_descent(settings))
 
 
 def weighted(settings: Settings) -> BinaryClassifier:
     from unflip.learners.linear.weighted import WeightedClassifier
 
-    return _descending(WeightedClassifier, settings)
+    return WeightedClassifier(**_shared(settings), **_descent(settings))
 
 
 def plain(settings: Settings) -> BinaryClassifier:
     """The default learner, or Algorithm 1 if it has settings, with no correction."""
+    if _descent(settings) and settings.trees == "on":
+        raise ValueError(f"{mention('trees')} on does not go with Algorithm 1's settings.")
     return (unbiased if _descent(settings) else auto)(settings)
 
 
-def _descending(kind: type[BinaryClassifier], settings: Settings) -> BinaryClassifier:
-    shared = _shared(settings)
-    schema, model = shared.pop("schema"), kind(**shared, **_descent(settings))
-    model._read_as(None, None, schema)
-    return model
+def retune(model: BinaryClassifier, settings: Settings) -> None:
+    """Let a model that was restored under its saved settings go on under these."""
+    model.noise, model.utility = _shared(settings)["noise"], settings.utility
+    if isinstance(model, AutoClassifier):
+        model.trees = settings.trees
+    elif settings.trees == "on":
+        raise ValueError(f"{mention('trees')} on needs {mention('learner')} auto.")
 
 
 def _shared(settings: Settings) -> dict[str, Any]:
-    noise = (0.0, 0.0) if settings.learner == "plain" else tuple(settings.rates or ()) or "auto"
+    noise = tuple("auto" if rate is None else rate for rate in settings.known_rates or ()) or "auto"
+    noise = (0.0, 0.0) if settings.learner == "plain" else noise
     names = "utility", "kernel", "seed", "schema"
     return {"noise": noise, **{name: getattr(settings, name) for name in names}}
 

@@ -4,23 +4,30 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from unflip.noise.rates import Rates
+from unflip.noise.rates import Known, known_rates
 
-Noise = str | tuple[float, float]
+Noise = str | tuple[float | str, float | str]
 _EXTREME = 1e50  # beyond this, or its inverse, products of settings and values could overflow
 
 
-def given_rates(noise: Any) -> Rates | None:
-    """The rates, or None if they are to be estimated."""
-    if isinstance(noise, str) and noise == "auto":
+def given_rates(noise: Any) -> Known:
+    """The rates that are not to be estimated."""
+    if _is_auto(noise):
         return None
     try:
-        rho_pos, rho_neg = noise
+        pair = rho_pos, rho_neg = tuple(noise)
     except (TypeError, ValueError):
-        rho_pos = rho_neg = None
-    if not (isinstance(rho_pos, Real) and isinstance(rho_neg, Real)):
-        raise ValueError(f'noise must be "auto" or a pair (rho_pos, rho_neg), not {noise!r}.')
-    return Rates.checked(float(rho_pos), float(rho_neg))
+        pair = rho_pos, rho_neg = None, None
+    if not all(isinstance(rate, Real) or _is_auto(rate) for rate in pair):
+        raise ValueError(
+            f'noise must be "auto" or a pair (rho_pos, rho_neg), not {noise!r}. '
+            'One of the pair may be "auto".'
+        )
+    return known_rates(*(None if _is_auto(rate) else float(rate) for rate in (rho_pos, rho_neg)))
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 def threshold_of(utility: Any) -> float | None:

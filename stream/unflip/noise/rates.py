@@ -21,6 +21,24 @@ class Rates(NamedTuple):
         return cls(float(rho_pos), float(rho_neg))
 
 
+class OneRate(NamedTuple):
+    """One rate is given, and the one that is None is to be estimated."""
+
+    rho_pos: float | None
+    rho_neg: float | None
+
+
+Known = Rates | OneRate | None
+
+
+def known_rates(rho_pos: float | None, rho_neg: float | None) -> Known:
+    """What is given, or a ValueError if nothing could be learned under it."""
+    rates = Rates.checked(rho_pos or 0.0, rho_neg or 0.0)
+    if rho_pos is None and rho_neg is None:
+        return None
+    return OneRate(rho_pos, rho_neg) if rho_pos is None or rho_neg is None else rates
+
+
 @dataclass(frozen=True)
 class RateEstimate:
     """What is known about the rates. The 95% intervals of given rates are single points."""

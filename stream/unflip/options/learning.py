@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unflip.noise.rates import Rates
+from unflip.noise.rates import Known, Rates, known_rates
 from unflip.options.declaring import either, option
 from unflip.registry import LEARNERS
 
@@ -18,6 +18,17 @@ def parse_rates(text: str) -> Rates:
     return Rates.checked(rho_pos, rho_neg)
 
 
+def parse_noise(text: str) -> Known:
+    words = [word.strip() for word in text.split(",")]
+    try:
+        rho_pos, rho_neg = (None if word == "auto" else float(word) for word in words)
+    except ValueError:
+        if words == ["auto"]:
+            return None
+        raise ValueError("give two rates, such as 0.3,0.1 or auto,0.") from None
+    return known_rates(rho_pos, rho_neg)
+
+
 @dataclass(frozen=True, kw_only=True)
 class LearningOptions:
     TOPIC = "Learner"
@@ -28,14 +39,28 @@ class LearningOptions:
     noise: str = option(
         "auto",
         "RP,RN",
-        "The shares of positives and of negatives that arrive flipped.",
-        check=lambda text: text == "auto" or parse_rates(text),
+        "The shares of positives and of negatives that arrive flipped. Either may be auto.",
+        check=parse_noise,
+        on_resume="may_change",
         tasks=_BINARY,
         is_basic=True,
     )
     seed: int = option(0, "N", "For all that is drawn by chance.", least=0, most=2**32 - 1)
     utility: str = option(
-        "accuracy", "NAME", "What to be best at: accuracy, am or cost:FP,FN.", tasks=_BINARY
+        "accuracy",
+        "NAME",
+        "What to be best at: accuracy, am or cost:FP,FN.",
+        on_resume="may_change",
+        tasks=_BINARY,
+    )
+    trees: str = option(
+        "auto",
+        "WHEN",
+        "The default learner's forest: auto (while it earns its cost), on or off.",
+        choices=("auto", "on", "off"),
+        on_resume="may_change",
+        tasks=("binary", "multiclass"),
+        learners=("auto", "plain"),
     )
     kernel: str = option(
         "linear", "NAME", "linear or rbf.", choices=("linear", "rbf"), tasks=_BINARY
@@ -85,5 +110,10 @@ class LearningOptions:
     )
 
     @property
+    def known_rates(self) -> Known:
+        return parse_noise(self.noise)
+
+    @property
     def rates(self) -> Rates | None:
-        return None if self.noise == "auto" else parse_rates(self.noise)
+        """Both, if they are given."""
+        return self.known_rates if isinstance(self.known_rates, Rates) else None

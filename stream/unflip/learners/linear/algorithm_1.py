@@ -10,10 +10,11 @@ from unflip.learners.linear.outputs import (
     RHO_NEG,
     RHO_POS,
     SCORE,
-    doubt,
+    Rows,
 )
+from unflip.noise.flips.bayes import doubt, label_chances
 from unflip.tables import Record, Table, record_type
-from unflip_records.arrays import Floats, Indices, Ints, Signs
+from unflip_records.arrays import Floats
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.lanes import LANES, Lanes, filled, load, load_first, store, total
 
@@ -139,22 +140,12 @@ def _project(model: Record, table: Floats) -> None:
 
 
 @compiled
-def run_descent(
-    table: Floats,
-    models: Table,
-    dense: Floats,
-    starts: Ints,
-    slots: Indices,
-    values: Floats,
-    seen: Signs,
-    audited: Signs,
-    weights: Floats,
-    out: Floats,
-) -> None:
+def run_descent(table: Floats, models: Table, rows: Rows) -> None:
     """Score each row, then learn from it.
 
     The table's columns are the intercept, the slots, and at least `LANES` to spare.
     """
+    dense, starts, slots, values, _, seen, audited, weights, _, is_late, out = rows
     model = models[0]
     loss, adaptive = int(model.loss), model.step_rule == ADAPTIVE
     for row in range(len(dense)):
@@ -173,7 +164,8 @@ def run_descent(
         if model.weighted:
             probability = min(max((probability - rho_neg) / signal, 0.0), 1.0)
         out[SCORE, row], out[PROBABILITY, row], out[ALPHA, row] = score, probability, threshold
-        out[DOUBT, row] = doubt(probability, seen[row], audited[row], rho_pos, rho_neg)
+        chances = label_chances(seen[row], rho_pos, rho_neg)
+        out[DOUBT, row] = doubt(probability, seen[row], audited[row], chances)
         if (seen[row] == 0 and audited[row] == 0) or weights[row] == 0.0:
             continue
 
@@ -192,6 +184,6 @@ def run_descent(
             growth += _descend_one(table, 1 + slots[entry], values[entry], slope, step, adaptive)
         model.squared_norm += growth * model.scale * model.scale
         _project(model, table)
-        if seen[row] != 0 and model.threshold == 0.0:
+        if seen[row] != 0 and model.threshold == 0.0 and not is_late:
             rate = 1.0 / (min(model.events, _SHARE_MEMORY) + 2.0)
             model.seen_share += rate * ((seen[row] > 0) - model.seen_share)

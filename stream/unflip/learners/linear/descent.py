@@ -21,9 +21,10 @@ from unflip.learners.linear.algorithm_1 import (
 from unflip.learners.linear.experts import Experts
 from unflip.learners.linear.inputs import Inputs, row_lengths
 from unflip.learners.linear.losses import lipschitz
-from unflip.learners.linear.rule import Arguments, RuleLearner, labelled_rows
+from unflip.learners.linear.outputs import Rows
+from unflip.learners.linear.rule import RuleLearner, labelled_rows
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import Rates
+from unflip.noise.rates import Known, Rates
 from unflip.state import Alignment, State
 from unflip.tables import as_numbers, from_numbers
 from unflip_records.arrays import Floats, Indices
@@ -40,12 +41,17 @@ class Plan(NamedTuple):
     """The checked settings of a descent."""
 
     weighted: bool
-    rates: Rates | None
+    known: Known
     threshold: float | None
     terms: RegretTerms
     step: str | float
     horizon: float | None
     max_norm: float | None
+
+    @property
+    def rates(self) -> Rates | None:
+        """Both, if they are given."""
+        return self.known if isinstance(self.known, Rates) else None
 
     @property
     def has_theorem(self) -> bool:
@@ -61,7 +67,7 @@ class Descent:
     def __init__(self, plan: Plan) -> None:
         self.terms = plan.terms
         self._pilot: Experts | None = None
-        self.tracker = FlipModel(plan.rates)
+        self.tracker = FlipModel(plan.known)
         self._table = np.zeros((2, 1 + LANES))
         self.model = model = np.zeros(1, DESCENT)
         model["loss"], model["radius"], model["intercept"] = plan.terms
@@ -71,22 +77,23 @@ class Descent:
         else:
             model["step_rule"], model["step"] = FIXED, plan.step
         model["weighted"], model["seen_share"], model["scale"] = plan.weighted, 0.5, 1.0
-        self.retune(plan.rates, plan.threshold)
+        self.retune(plan.known, plan.threshold)
 
-    def retune(self, rates: Rates | None, threshold: float | None) -> None:
+    def retune(self, known: Known, threshold: float | None) -> None:
         """The threshold is a part of the loss, so decisions follow it only as learning goes on."""
-        self.tracker.retune(rates)
+        self.tracker.retune(known)
+        rates = known if isinstance(known, Rates) else None
         self._pilot = None if rates else self._pilot or Experts(None, 0.5)
         if self._pilot:
             self._pilot.tracker = self.tracker
         self.model["piloted"], self.model["threshold"] = rates is None, threshold or 0.0
         self.model["rho_pos"], self.model["rho_neg"] = rates or (0.0, 0.0)
 
-    def calls(self, slots: int, arguments: Arguments) -> list[partial[None]]:
+    def calls(self, slots: int, rows: Rows) -> list[partial[None]]:
         if slots + LANES >= self._table.shape[1]:
             self._table = self._columns(2 * slots + 1 + LANES)
-        piloting = self._pilot.calls(slots, arguments) if self._pilot else []
-        return [*piloting, partial(run_descent, self._table, self.model, *arguments)]
+        piloting = self._pilot.calls(slots, rows) if self._pilot else []
+        return [*piloting, partial(run_descent, self._table, self.model, rows)]
 
     def _columns(self, count: int) -> Floats:
         """A copy of the table, cut or padded to this many columns."""
@@ -96,6 +103,12 @@ class Descent:
     def weights(self, slots: int) -> Floats:
         weights: Floats = self._columns(slots + 1)[WEIGHT] * self.model["scale"]
         return weights
+
+    def contributions(self, inputs: Batch) -> tuple[Batch, Floats]:
+        weights = self.weights(len(inputs.keys))
+        dense = inputs.dense * weights[1 : 1 + inputs.dense.shape[1]]
+        parts = inputs._replace(dense=dense, values=inputs.values * weights[1 + inputs.slots])
+        return parts, np.full(inputs.rows, weights[0])
 
     def set_weights(self, weights: Floats) -> None:
         """Continue from these weights, the intercept's first, shrunk into the ball."""
@@ -153,9 +166,9 @@ class DescentLearner(RuleLearner[Descent]):
         self.takes_single_rows = self.takes_single_rows and not plan.has_theorem
         self.bound_holds = plan.has_theorem and plan.rates is not None and not plan.weighted
 
-    def retune(self, rates: Rates | None, threshold: float | None) -> None:
+    def retune(self, rates: Known, threshold: float | None) -> None:
         super().retune(rates, threshold)
-        plan = self.plan._replace(rates=rates, threshold=threshold)
+        plan = self.plan._replace(known=rates, threshold=threshold)
         self.plan, self.bound_holds = plan, self.bound_holds and plan == self.plan
 
     def _run(self, inputs: Batch, labels: BinaryLabels) -> Scored:

@@ -9,7 +9,8 @@ from unflip.features.batch import Batch
 from unflip.learners.base import BinaryLabels
 from unflip.learners.linear.descent import Descent, Plan
 from unflip.learners.linear.losses import HINGE, LOGISTIC, unbiased_loss, unbiased_slope
-from unflip.learners.linear.outputs import OUTPUTS
+from unflip.learners.linear.outputs import Rows
+from unflip.noise.flips.labels import take
 from unflip.noise.rates import Rates
 from unflip_records.arrays import Floats, Ints, Signs
 from unflip_records.jit import compiled
@@ -54,7 +55,7 @@ def fit_weights(
     problem = _Problem(_matrix(inputs, plan.terms.intercept), labels.seen, labels.weight, loss)
     choice = _cross_validated(problem, plan, penalty, random)
     if by_passes:
-        plan = plan._replace(rates=choice.rates, threshold=choice.alpha, step="adaptive")
+        plan = plan._replace(known=choice.rates, threshold=choice.alpha, step="adaptive")
         return choice, _descended(inputs, labels, plan, random)
     return choice, _minimiser(problem, choice, _FINAL_STEPS)
 
@@ -63,7 +64,7 @@ def shuffled(
     batch: Batch, labels: BinaryLabels, random: np.random.Generator
 ) -> tuple[Batch, BinaryLabels]:
     order = random.permutation(batch.rows)
-    return batch.take(order), BinaryLabels._make(column[order] for column in labels)
+    return batch.take(order), take(labels, order)
 
 
 def _matrix(inputs: Batch, intercept: bool) -> Any:
@@ -110,12 +111,10 @@ def _descended(
     inputs: Batch, labels: BinaryLabels, plan: Plan, random: np.random.Generator
 ) -> Floats:
     """The mean of the weights after each pass of Algorithm 1."""
-    descent, out, slots = Descent(plan), np.empty((OUTPUTS, inputs.rows)), len(inputs.keys)
+    descent, slots = Descent(plan), len(inputs.keys)
     passes = []
     for _ in range(_HINGE_PASSES):
-        rows, known = shuffled(inputs, labels, random)
-        arguments = (rows.dense, rows.starts, rows.slots, rows.values, *known, out)
-        for call in descent.calls(slots, arguments):
+        for call in descent.calls(slots, Rows.of(*shuffled(inputs, labels, random))):
             call()
         passes.append(descent.weights(slots))
     mean: Floats = np.mean(passes, axis=0)
@@ -134,7 +133,8 @@ def _choices(plan: Plan, seen_share: float) -> list[tuple[Rates, float]]:
         alpha = rates.rho_neg + (1 - sum(rates)) * threshold(rates)
         factors = (1.0,) if plan.rates else _ODDS_FACTORS
         return [(_CLEAN, alpha * k / (alpha * k + 1 - alpha)) for k in factors]
-    pairs = [plan.rates] if plan.rates else [Rates(*pair) for pair in product(_RATES, _RATES)]
+    options = [_RATES if rate is None else (rate,) for rate in plan.known or (None, None)]
+    pairs = [Rates(*pair) for pair in product(*options) if sum(pair) < 1]
     return [(rates, threshold(rates)) for rates in pairs]
 
 

@@ -1,10 +1,10 @@
 """What the paper's two classifiers share: their settings, and the batch fit."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from unflip.features.encoder import Encoder
 from unflip.learners.base import RegretTerms
 from unflip.learners.classifier import BinaryClassifier
 from unflip.learners.linear.descent import STEP_RULES, DescentLearner, Plan
@@ -12,6 +12,7 @@ from unflip.learners.linear.fitting import Choice, fit_weights, shuffled
 from unflip.learners.linear.inputs import Inputs
 from unflip.learners.linear.losses import LOSSES
 from unflip.learners.settings import Noise, given_rates, positive_number, threshold_of
+from unflip.schema import Schema
 
 
 class GradientClassifier(BinaryClassifier):
@@ -34,6 +35,9 @@ class GradientClassifier(BinaryClassifier):
         max_norm: float | None = None,
         kernel: str = "linear",
         seed: int = 0,
+        categorical: Sequence[str] | None = None,
+        classes: tuple[Any, Any] | None = None,
+        schema: Schema | None = None,
     ) -> None:
         self.noise = noise
         self.utility = utility
@@ -46,7 +50,7 @@ class GradientClassifier(BinaryClassifier):
         self.max_norm = max_norm
         self.kernel = kernel
         self.seed = seed
-        self.encoder = Encoder()
+        self._read_as(categorical, classes, schema)
         self.learner = self._new_learner(self._plan())
 
     def fit(self, X: Any, y: Any, w: Any = 1.0, *, penalty: float | None = None) -> Self:
@@ -62,7 +66,7 @@ class GradientClassifier(BinaryClassifier):
         if len(np.unique(labels.seen[labels.weight > 0])) < 2:
             raise ValueError("fit needs rows with each of the two labels.")
         penalty = None if penalty is None else positive_number("penalty", penalty)
-        encoder, plan = Encoder(), self._plan()
+        encoder, plan = self._new_encoder(), self._plan()
         batch = encoder.encode_frame(X, learn=True)
         self.encoder, self.learner = encoder, self._new_learner(plan)
         random = np.random.default_rng(self.seed % 2**64)
@@ -90,7 +94,7 @@ class GradientClassifier(BinaryClassifier):
         radius = positive_number("radius", self.radius)
         return Plan(
             weighted=self._weighted,
-            rates=given_rates(self.noise),
+            known=given_rates(self.noise),
             threshold=threshold_of(self.utility),
             terms=RegretTerms(LOSSES[self.loss], radius, bool(self.intercept)),
             step=self.step if isinstance(self.step, str) else positive_number("step", self.step),

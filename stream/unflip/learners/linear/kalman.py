@@ -3,98 +3,108 @@
 Each expert keeps a Gaussian belief about every weight, and updates it on the likelihood of the seen
 label, rho_neg + (1 - rho_pos - rho_neg) sigmoid(score). They differ in how large they expect
 weights to be and how fast they expect them to drift. The prediction follows those that have
-predicted the seen labels best.
+predicted the seen labels best, and a forest's leaves if there is one.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from unflip.learners.corrector import corrected_chances
+from unflip.learners.linear.beliefs import (
+    Label,
+    Sums,
+    add_feature,
+    lesson,
+    renew_trust,
+    reopen,
+    sureness,
+    update,
+)
 from unflip.learners.linear.losses import sigmoid
 from unflip.learners.linear.outputs import (
     ALPHA,
     DOUBT,
+    LINEAR_ODDS,
+    OWN_CHANCE,
     PROBABILITY,
     RHO_NEG,
     RHO_POS,
     SCORE,
-    doubt,
-    label_chances,
+    TAUGHT,
+    WEIGHT,
+    Rows,
 )
-from unflip.noise.flips.estimation import observe
+from unflip.learners.linear.stacking import read_forest, reopen_stack, teach_leaves, teach_stack
+from unflip.learners.linear.steadiness import base_rate, heed, is_lost
+from unflip.noise.flips.bayes import doubt, label_chances
+from unflip.noise.flips.estimation import count_audit, discard_fresh, observe
 from unflip.tables import Record, Table, record_type
-from unflip_records.arrays import Floats, Indices, Ints, Signs
+from unflip_records.arrays import Floats
 from unflip_records.jit import compiled, inlined, prefetch
-from unflip_records.jit.lanes import LANES, Lanes, filled, load, store, total
+from unflip_records.jit.lanes import LANES, Lanes, filled, load, total
 
-BELIEF = record_type(mean=LANES, variance=LANES)  # a variance of 0 marks a feature never learned
 PANEL = record_type(
     "threshold",  # the chance above which a positive is predicted
     "threshold_odds",  # its log odds
     "follows_share",  # 1 if the threshold is the share of positives, as for AM
     "share_events",  # the events behind that share
+    "label_share",  # of positives among the recent labels
+    "age",  # events since the start, or the last change of concept
     trust=LANES,  # each expert's part in the prediction
+    habit=LANES,  # the long mean of that
+    batch=2,  # the chance that a batch of positives is arriving, and one of negatives
+    batched=2,  # the share of each label that has come in batches
+    labels=2,  # the labels behind that share
+    lost=2,  # the odds that the linear experts, and that the stack, are worse than no model
 )
 
 PRIOR_VARIANCE = np.array([0.02, 0.3, 2.0, 1.0])
 INTERCEPT_VARIANCE = 0.5
 _DRIFT = np.array([1e-6, 5e-5, 1e-3, 1e-1])  # variance that an event adds, over all its features
-_LARGEST_VARIANCE = 10.0
-_SWITCH = 1e-4  # the chance, per event, that another expert becomes the best
 _HEAVIEST_AUDIT = 3.0
 _SHARE_MEMORY = 3000.0  # events behind AM's share of positives
 _SHARE_MEMBERS = 50.0  # or as many as hold this many of the rarer class
-_SUREST = 30.0  # log odds
 
-Sums = tuple[Lanes, Lanes, float, float]
+
+class Memory(NamedTuple):
+    beliefs: Table  # the intercept's, and then each slot's
+    panels: Table  # one record, as are the next two
+    trackers: Table
+    stacks: Table
+    leaf_beliefs: Table
+    leaf_values: Floats
+    corrections: Table
+    corrected_sides: Table
 
 
 @inlined
-def _add_feature(sums: Sums, belief: Record, value: float) -> Sums:
-    """Sums: each score, its variance, the row's squared length, and the part of it that is new."""
+def _score(beliefs: Table, rows: Rows, row: int) -> Sums:
+    dense, starts, slots = rows.dense, rows.starts, rows.slots
+    for entry in range(starts[row + 1], starts[min(row + 2, len(dense))]):  # the next row's
+        prefetch(beliefs, slots[entry] + 1)
+    sums = add_feature((filled(0.0), filled(0.0), 0.0, 0.0), beliefs[0], 1.0)
+    for slot in range(dense.shape[1]):
+        sums = add_feature(sums, beliefs[slot + 1], dense[row, slot])
+    for entry in range(starts[row], starts[row + 1]):
+        sums = add_feature(sums, beliefs[slots[entry] + 1], rows.values[entry])
+    return sums
+
+
+@inlined
+def _teach(beliefs: Table, rows: Rows, row: int, sums: Sums, label: Label) -> tuple[Lanes, Lanes]:
+    """Gives each expert's likelihood of the label, and its chance of a positive after all."""
     score, variance, length, new = sums
-    square = value * value
-    return (
-        score + load(belief.mean, 0) * value,
-        variance + load(belief.variance, 0) * square,
-        length + square,
-        new + square * (belief.variance[0] == 0.0),
-    )
-
-
-@inlined
-def _update(belief: Record, value: float, slope: Lanes, curvature: Lanes, drift: Lanes) -> None:
-    variance = load(belief.variance, 0)
-    if belief.variance[0] == 0.0 and value != 0.0:
-        variance = load(PRIOR_VARIANCE, 0)
-    store(belief.mean, 0, load(belief.mean, 0) + variance * (slope * value))
-    change = (drift - variance * variance * curvature) * (value * value)
-    store(belief.variance, 0, min(variance + change, _LARGEST_VARIANCE))
-
-
-@inlined
-def _sureness(variance: Lanes) -> Lanes:
-    """The factor by which doubt about a score flattens its sigmoid (the probit approximation)."""
-    return 1.0 / math.sqrt(1.0 + (math.pi / 8.0) * variance)
-
-
-@inlined
-def _lesson(
-    score: Lanes, variance: Lanes, on_positive: float, on_negative: float, weight: float
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The label's likelihood, the chance that the event is positive after all, and the slope and
-    curvature of the log likelihood in the score.
-    """
-    sureness = _sureness(variance)
-    odds_against = math.exp(min(0.0 - min(sureness * score, _SUREST), _SUREST))
-    before = 1.0 / (1.0 + odds_against)
-    likelihood = (on_positive + on_negative * odds_against) * before
-    after = on_positive / (on_positive + on_negative * odds_against)
-    pull = sureness * weight
-    if weight > 1.0:  # as for that many repeats, each of which would teach less than the last
-        pull = pull / (1.0 + (weight - 1.0) / 4.0 * sureness * sureness * variance)
-    curvature = pull * sureness * (before * (1.0 - before) - after * (1.0 - after))
-    return likelihood, after, pull * (after - before), curvature
+    prior, drift = load(PRIOR_VARIANCE, 0), load(_DRIFT, 0)
+    likelihood, positive, slope, curvature = lesson(score, variance + prior * new, label)
+    update(beliefs[0], 1.0, (slope, curvature, drift, prior))
+    step = slope, curvature, drift * (1.0 / length), prior
+    for slot in range(rows.dense.shape[1]):
+        update(beliefs[slot + 1], rows.dense[row, slot], step)
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        update(beliefs[rows.slots[entry] + 1], rows.values[entry], step)
+    return likelihood, positive
 
 
 @inlined
@@ -106,64 +116,78 @@ def _follow_share(panel: Record, positive: float) -> None:
     panel.threshold_odds = math.log(max(panel.threshold, 1e-12) / max(1.0 - panel.threshold, 1e-12))
 
 
-@compiled
-def run_experts(
-    beliefs: Table,
-    panels: Table,
-    trackers: Table,
-    dense: Floats,
-    starts: Ints,
-    slots: Indices,
-    values: Floats,
-    seen: Signs,
-    audited: Signs,
-    weights: Floats,
-    out: Floats,
-) -> None:
-    """Score each row, then learn from it. `beliefs[0]` is the intercept, and slots follow."""
-    panel, tracker = panels[0], trackers[0]
-    for row in range(len(dense)):
-        for entry in range(starts[row + 1], starts[min(row + 2, len(dense))]):  # the next row's
-            prefetch(beliefs, slots[entry] + 1)
-        sums = _add_feature((filled(0.0), filled(0.0), 0.0, 0.0), beliefs[0], 1.0)
-        for slot in range(dense.shape[1]):
-            sums = _add_feature(sums, beliefs[slot + 1], dense[row, slot])
-        for entry in range(starts[row], starts[row + 1]):
-            sums = _add_feature(sums, beliefs[slots[entry] + 1], values[entry])
-        score, variance, length, new = sums
+@inlined
+def _begin_anew(memory: Memory) -> None:
+    """The concept has changed: doubt every weight, and do not take the errors for noise."""
+    panel = memory.panels[0]
+    panel.age = panel.lost[0] = panel.lost[1] = 0.0
+    for slot in range(len(memory.beliefs)):
+        reopen(memory.beliefs[slot])
+    reopen_stack(memory.stacks[0], memory.leaf_beliefs)
+    discard_fresh(memory.trackers[0])
 
-        trust = load(panel.trust, 0)
-        log_odds = total(trust * _sureness(variance) * score)
+
+@compiled
+def run_experts(memory: Memory, rows: Rows) -> None:
+    """Score each row, then learn from it."""
+    panel, tracker, stack = memory.panels[0], memory.trackers[0], memory.stacks[0]
+    leaf_tables, has_forest = (memory.leaf_beliefs, memory.leaf_values), len(memory.leaf_values) > 0
+    out = rows.out
+    for row in range(len(rows.dense)):
+        sums, trust = _score(memory.beliefs, rows, row), load(panel.trust, 0)
+        log_odds = linear = total(trust * sureness(sums[1]) * sums[0])
+        reading = 0.0, (0.0, 0.0, 0.0, 0.0, 0.0), trust, trust
+        if has_forest:
+            reading = read_forest(stack, *leaf_tables, rows.leaves[row], linear)
+            log_odds += stack.share * (reading[0] - linear)
         probability = sigmoid(log_odds)
         rho_pos, rho_neg = tracker.rates[0], tracker.rates[1]
-        out[SCORE, row] = log_odds - panel.threshold_odds
-        out[PROBABILITY, row] = probability
-        out[DOUBT, row] = doubt(probability, seen[row], audited[row], rho_pos, rho_neg)
+        out[SCORE, row], out[PROBABILITY, row] = log_odds - panel.threshold_odds, probability
         out[RHO_POS, row], out[RHO_NEG, row], out[ALPHA, row] = rho_pos, rho_neg, panel.threshold
-        weight = weights[row]
-        if (seen[row] == 0 and audited[row] == 0) or weight == 0.0:
+
+        seen, audited, weight = rows.seen[row], rows.audited[row], rows.weights[row]
+        by_chance = audited != 0 and weight > 0.0 and rows.audit_weights[row] > 0.0
+        by_rates = label_chances(seen, rho_pos, rho_neg)
+        corrector = memory.corrections, memory.corrected_sides
+        event = rows.dense, rows.starts, rows.slots, rows.values, row
+        chances = corrected_chances(
+            *corrector, event, log_odds, seen, audited * by_chance, by_rates
+        )
+        out[DOUBT, row] = doubt(probability, seen, audited, chances)
+        if (seen == 0 and audited == 0) or weight == 0.0:
             continue
 
-        on_positive, on_negative = label_chances(seen[row], rho_pos, rho_neg)
-        if audited[row] != 0:
-            on_positive, on_negative = label_chances(audited[row], 0.0, 0.0)
+        taught = audited if audited != 0 else seen
+        if audited != 0:
+            chances = label_chances(audited, 0.0, 0.0)
             # The noisier the other labels, the likelier that their errors follow the features.
             weight *= min(1.0 / (1.0 - rho_pos - rho_neg) ** 2, _HEAVIEST_AUDIT)
-        variance = variance + load(PRIOR_VARIANCE, 0) * new
-        likelihood, positive, slope, curvature = _lesson(
-            score, variance, on_positive, on_negative, weight
-        )
-        drift = load(_DRIFT, 0)
-        _update(beliefs[0], 1.0, slope, curvature, drift)
-        drift = drift * (1.0 / length)
-        for slot in range(dense.shape[1]):
-            _update(beliefs[slot + 1], dense[row, slot], slope, curvature, drift)
-        for entry in range(starts[row], starts[row + 1]):
-            _update(beliefs[slots[entry] + 1], values[entry], slope, curvature, drift)
+            count_audit(tracker, seen, audited, rows.audit_weights[row])
+        by_base_rate, heeded = base_rate(panel, taught), 1.0
+        if not rows.is_late:
+            heeded = heed(panel, taught, chances[1] + (chances[0] - chances[1]) * probability)
+        label = chances[0], chances[1], weight * heeded
+        out[TAUGHT, row], out[WEIGHT, row], out[LINEAR_ODDS, row] = taught, label[2], linear
+        is_own = audited != 0 or chances[0] != by_rates[0]
+        out[OWN_CHANCE, row] = chances[0] if is_own else math.nan
 
-        earned = trust * likelihood
-        trust = earned * ((1.0 - _SWITCH) / total(earned)) + _SWITCH / LANES
-        store(panel.trust, 0, trust)
-        if panel.follows_share:
-            _follow_share(panel, total(trust * positive))
-        observe(tracker, log_odds, seen[row], audited[row])
+        by_experts, positive = _teach(memory.beliefs, rows, row, sums, label)
+        by_leaves = by_experts
+        if has_forest:
+            by_leaves = teach_leaves(*leaf_tables, rows.leaves[row], reading, label)
+        if rows.is_late:  # the model has met this row, so its answer is no test of anything
+            continue
+
+        lost = is_lost(panel, 0, by_base_rate / total(load(panel.habit, 0) * by_experts), heeded)
+        if has_forest:
+            by_linear = total(trust * by_experts)
+            by_stack = teach_stack(stack, reading, label, by_leaves, by_linear, heeded)
+            lost |= is_lost(panel, 1, by_base_rate / by_stack, heeded)
+        trust = renew_trust(panel, by_experts, heeded)
+        panel.age += 1.0
+        if heeded > 0.5:
+            observe(tracker, log_odds, seen)
+            if panel.follows_share:
+                _follow_share(panel, total(trust * positive))
+        if lost:
+            _begin_anew(memory)

@@ -1,30 +1,42 @@
-"""What the compiled binary loops write for each event, and the steps that they share."""
+"""What the compiled binary loops read and write for each event."""
 
-import math
+from typing import NamedTuple, Self
 
-from unflip_records.jit import inlined
+import numpy as np
+
+from unflip.features.batch import Batch
+from unflip.learners.base import BinaryLabels
+from unflip.noise.flips.labels import audit_weights, is_late
+from unflip_records.arrays import Bytes, Floats, Indices, Ints, Signs
 
 # Rows of the output matrix, in the order of the fields of `Scored`.
 OUTPUTS = 6
 SCORE, PROBABILITY, DOUBT, RHO_POS, RHO_NEG, ALPHA = range(OUTPUTS)
+# Then what a later forest needs to know of a learned event. OWN_CHANCE is that of its label on a
+# true positive, over the sum with that on a true negative. It is NaN unless audits have set it.
+NOTES = 4
+TAUGHT, OWN_CHANCE, WEIGHT, LINEAR_ODDS = range(OUTPUTS, OUTPUTS + NOTES)
 
-LEAST_CHANCE = 1e-9  # no model is surer than this, so that no label is impossible
-
-
-@inlined
-def label_chances(seen: int, rho_pos: float, rho_neg: float) -> tuple[float, float]:
-    """The chance of seeing this label on a true positive, and on a true negative."""
-    return (1.0 - rho_pos, rho_neg) if seen > 0 else (rho_pos, 1.0 - rho_neg)
+NO_LEAVES = np.zeros((0, 0), np.uint8)
 
 
-@inlined
-def doubt(probability: float, seen: int, audited: int, rho_pos: float, rho_neg: float) -> float:
-    """The chance that the seen label is wrong, by Bayes' rule. An audit settles it."""
-    if seen == 0:
-        return math.nan
-    if audited != 0:
-        return 0.0 if seen == audited else 1.0
-    probability = min(max(probability, LEAST_CHANCE), 1.0 - LEAST_CHANCE)
-    on_positive, on_negative = label_chances(seen, rho_pos, rho_neg)
-    positive, negative = on_positive * probability, on_negative * (1.0 - probability)
-    return (negative if seen > 0 else positive) / (positive + negative)
+class Rows(NamedTuple):
+    """Prepared inputs, their labels, and room for the answers."""
+
+    dense: Floats
+    starts: Ints
+    slots: Indices
+    values: Floats
+    leaves: Bytes  # of each row in each tree, while a forest is at work
+    seen: Signs
+    audited: Signs
+    weights: Floats
+    audit_weights: Floats
+    is_late: bool
+    out: Floats
+
+    @classmethod
+    def of(cls, inputs: Batch, labels: BinaryLabels, leaves: Bytes = NO_LEAVES) -> Self:
+        known = labels.seen, labels.audited, labels.weight, audit_weights(labels), is_late(labels)
+        out = np.empty((OUTPUTS + NOTES, inputs.rows))
+        return cls(inputs.dense, inputs.starts, inputs.slots, inputs.values, leaves, *known, out)

@@ -1,5 +1,6 @@
 """A binary learner: prepared inputs, and an update rule that runs on them."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Generic, Protocol, Self, TypeVar
@@ -10,15 +11,13 @@ from unflip.features.batch import Batch
 from unflip.features.kernel import COMPONENTS
 from unflip.learners.base import BinaryLabels, RegretTerms, Scored
 from unflip.learners.linear.inputs import Inputs
-from unflip.learners.linear.outputs import OUTPUTS
+from unflip.learners.linear.outputs import OUTPUTS, Rows
 from unflip.learners.linear.single import SingleRow
+from unflip.noise.flips.labels import is_late
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import RateEstimate, Rates
+from unflip.noise.rates import Known, RateEstimate
 from unflip.state import Alignment, State
-from unflip_records.arrays import Flags, Floats, Indices, Ints, Signs
-
-# The dense, starts, slots and values of a `Batch`, the three `BinaryLabels`, and the output matrix.
-Arguments = tuple[Floats, Ints, Indices, Floats, Signs, Signs, Floats, Floats]
+from unflip_records.arrays import Flags, Floats, Indices
 
 
 class Rule(Protocol):
@@ -27,12 +26,15 @@ class Rule(Protocol):
     tracker: FlipModel
     terms: RegretTerms
 
-    def calls(self, slots: int, arguments: Arguments) -> list[partial[None]]:
+    def calls(self, slots: int, rows: Rows) -> list[partial[None]]:
         """The compiled calls that score each row and learn from it, with room for `slots`."""
 
-    def retune(self, rates: Rates | None, threshold: float | None) -> None: ...
+    def retune(self, rates: Known, threshold: float | None) -> None: ...
 
     def weights(self, slots: int) -> Floats: ...
+
+    def contributions(self, inputs: Batch) -> tuple[Batch, Floats]:
+        """Each value's part of its row's score, and the rest."""
 
     def state(self) -> State: ...
 
@@ -63,34 +65,53 @@ class RuleLearner(Generic[AnyRule]):
 
     def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
         self._row.source = None
-        return self._run(self.inputs.prepare(batch, labelled_rows(labels)), labels)
+        learn = labelled_rows(labels) & (not is_late(labels))
+        return self._run(self.inputs.prepare(batch, learn), labels)
 
     def _run(self, inputs: Batch, labels: BinaryLabels) -> Scored:
-        out = np.empty((OUTPUTS, inputs.rows))
+        return Scored(inputs, *self._call(inputs, Rows.of(inputs, labels))[:OUTPUTS])
+
+    def _call(self, inputs: Batch, rows: Rows) -> Floats:
         self._slots = max(self._slots, len(inputs.keys))
-        rows = inputs.dense, inputs.starts, inputs.slots, inputs.values
-        for call in self.rule.calls(len(inputs.keys), (*rows, *labels, out)):
+        for call in self.rule.calls(len(inputs.keys), rows):
             call()
-        return Scored(inputs, *out)
+        return rows.out
 
     def process_row(self, dense: Floats, seen: int, audited: int, weight: float) -> Floats:
         """`process` for one dense row, if `takes_single_rows`. Gives the output matrix."""
-        row = self._row if self._row.source is dense else self._bind_row(dense)
-        row.write(weight, seen, audited, weight > 0)
+        row = self._row
+        if row.source is not dense or (audited and not row.takes_audits):
+            row = self._bind_row(dense, audited)
+        row.write(weight, seen, audited, weight > 0, (audited or seen) > 0)
         for call in row.calls:
             call()
         return row.out
 
-    def _bind_row(self, dense: Floats) -> SingleRow:
+    def _bind_row(self, dense: Floats, audited: int) -> SingleRow:
         width = dense.shape[1]
-        if self._row.scaled.shape[1] != width:
+        if self._row.rows.dense.shape[1] != width:
             self._row = SingleRow(width)
         row, self._slots = self._row, max(self._slots, width)
-        scale = self.inputs.scaler.dense_call(dense, row.learn, row.scaled)
-        row.bind(dense, [scale, *self.rule.calls(width, row.arguments)])
+        row.rows.audited[0] = audited
+        scale = self.inputs.scaler.dense_call(dense, row.learn, row.rows.dense)
+        row.bind(dense, [scale, *self._row_calls(dense, row)])
         return row
 
-    def retune(self, rates: Rates | None, threshold: float | None) -> None:
+    def _row_calls(self, dense: Floats, row: SingleRow) -> list[partial[None]]:
+        return self.rule.calls(dense.shape[1], row.rows)
+
+    def rows_before_refit(self) -> int:
+        """The rows that can be learned with no long pause. At 0, call `prepare_refit`."""
+        return sys.maxsize
+
+    def prepare_refit(self) -> None:
+        """Do now the slow work that the next learned row needs. Others may predict meanwhile."""
+
+    def start_afresh(self) -> None:
+        """Begin a new stream with all that was learned."""
+        self.noise.start_afresh()
+
+    def retune(self, rates: Known, threshold: float | None) -> None:
         """Keep the weights, and go on with what `given_rates` and `threshold_of` return."""
         self._row.source = None
         self.rule.retune(rates, threshold)
@@ -114,6 +135,17 @@ class RuleLearner(Generic[AnyRule]):
 
     def weights(self) -> Floats | None:
         return None if self.inputs.kernel else self.rule.weights(self._slots)[1:]
+
+    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
+        """The batch with each value replaced by its part of the row's score, and the rest."""
+        if self.inputs.kernel:
+            raise ValueError("the rbf kernel mixes all fields, so none has a part of its own.")
+        return self.rule.contributions(self.inputs.prepare(batch, np.zeros(batch.rows, np.bool_)))
+
+    def importance(self) -> Floats | None:
+        """Each slot's share of the model, by the size of its weight. None under a kernel."""
+        weights = self.weights()
+        return None if weights is None else np.abs(weights) / max(np.abs(weights).sum(), 1e-300)
 
     def state(self) -> State:
         return {"inputs": self.inputs.state(), "rule": self.rule.state(), "slots": self._slots}

@@ -13,7 +13,7 @@ class UnbiasedClassifier(GradientClassifier):
     ----------
     noise
         "auto" to estimate the flip rates, or `(rho_pos, rho_neg)`: the chance that a true positive
-        arrives as a negative, and the reverse.
+        arrives as a negative, and the reverse. One of the two may be "auto".
     utility
         What decisions should be good at: "accuracy", "am" (the mean of the true positive and true
         negative rates), or "cost:FP,FN".
@@ -38,6 +38,8 @@ class UnbiasedClassifier(GradientClassifier):
         "linear", or "rbf" for the Gaussian kernel through random Fourier features.
     seed
         Draws the kernel's features and the folds of `fit`.
+    categorical, classes, schema
+        As for `AutoClassifier`.
 
     Examples
     --------

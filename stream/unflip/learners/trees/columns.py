@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, UNLISTED, Batch
+from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, SOURCE, UNLISTED, WORD_SLOT, Batch
 from unflip.learners.trees.binning import Singles
 from unflip.state import State, grown
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
@@ -32,7 +32,9 @@ class Columns:
     def __init__(self) -> None:
         self.of_slot = np.zeros(0, np.int32)  # for a category, the first of its field's two
         self.is_category = np.zeros(0, np.bool_)  # per column
-        self.left_out = 0  # slots that came too late for a column
+        self.left_out = 0  # numbers, and fields of categories, that came too late for a column
+        self._slots = 0  # of `of_slot` that are in use
+        self._of_field: dict[int, int] = {}
         self._keys = np.zeros(0, np.uint64)  # per column: the key of its first slot
         self._shares = np.zeros((1, 2))  # the whole stream's, and then each slot's
 
@@ -59,74 +61,104 @@ class Columns:
 
     def make_room(self, batch: Batch) -> None:
         """Give columns to the slots that are new in this batch."""
-        known = len(self.of_slot)
-        if known >= len(batch.keys):
+        known, slots = self._slots, len(batch.keys)
+        if known >= slots:
             return
-        self.of_slot = np.append(self.of_slot, np.full(len(batch.keys) - known, -1, np.int32))
-        self._shares = grown(self._shares, len(batch.keys) + 1)
+        self._slots, self._shares = slots, grown(self._shares, slots + 1)
+        self.of_slot = grown(self.of_slot, slots)
+        self.of_slot[known:slots] = NO_COLUMN
+        sources = batch.sources[known:]
         if not len(batch.sources):  # no encoder made these rows, so all that is known is numbers
-            is_number = np.arange(len(batch.keys)) < batch.dense.shape[1]
+            is_number = np.arange(slots) < batch.dense.shape[1]
             is_number[batch.slots[batch.measured]] = True
-            for slot in known + np.flatnonzero(is_number[known:]):
-                self._place(np.array([slot]), batch.keys[slot], is_category=False)
-            return
-        kinds, fields = batch.sources["kind"], batch.sources["field"]
-        fields = np.where(kinds == CATEGORY_SLOT, fields, UNLISTED)
-        groups = [np.array([slot]) for slot in known + np.flatnonzero(kinds[known:] == NUMBER_SLOT)]
-        new_fields = set(fields[known:].tolist()) - {UNLISTED}
-        groups += [np.flatnonzero(fields == field) for field in new_fields]
-        for slots in sorted(groups, key=lambda slots: slots[0]):
-            first = slots[0]
-            if first >= known:
-                self._place(slots, batch.keys[first], is_category=fields[first] != UNLISTED)
-            else:
-                self.of_slot[slots] = self.of_slot[first]
+            sources = np.zeros(slots - known, SOURCE)
+            sources["kind"] = np.where(is_number[known:], NUMBER_SLOT, WORD_SLOT)
+        is_category = (sources["kind"] == CATEGORY_SLOT) & (sources["field"] != UNLISTED)
+        categories = np.flatnonzero(is_category)
+        fields, firsts, which = np.unique(sources["field"][categories], True, True)
+        numbers = np.flatnonzero(sources["kind"] == NUMBER_SLOT)
+        for new in np.sort(np.append(numbers, categories[firsts])).tolist():
+            key, field = batch.keys[known + new], int(sources["field"][new])
+            if not is_category[new]:
+                self.of_slot[known + new] = self._add(key, is_category=False)
+            elif field not in self._of_field:
+                self._of_field[field] = self._add(key, is_category=True)
+        of_field = np.array([self._of_field[field] for field in fields.tolist()], np.int32)
+        self.of_slot[known + categories] = of_field[which]
 
-    def _place(self, slots: Ints, key: np.uint64, *, is_category: bool) -> None:
-        count = 2 if is_category else 1
-        if self.width + count > MOST_COLUMNS:
+    def _add(self, key: np.uint64, *, is_category: bool) -> int:
+        column, count = self.width, 2 if is_category else 1
+        if column + count > MOST_COLUMNS:
             self.left_out += 1
-            return
-        self.of_slot[slots] = self.width
-        self._keys = np.append(self._keys, np.full(count, key))
+            return NO_COLUMN
         self.is_category = np.append(self.is_category, np.full(count, is_category))
+        self._keys = np.append(self._keys, np.full(count, key))
+        return column
+
+    def _by_field(self, amounts: Floats) -> Floats:
+        """Amounts by column (last axis), with each category's two in the first."""
+        firsts = np.array([it for it in self._of_field.values() if it != NO_COLUMN], np.int64)
+        amounts = np.append(amounts, np.zeros((*amounts.shape[:-1], 1)), axis=-1)  # for NO_COLUMN
+        amounts[..., firsts] += amounts[..., firsts + 1]
+        amounts[..., firsts + 1] = 0.0
+        return amounts
+
+    def by_slot(self, batch: Batch, amounts: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's amounts by column: for the dense slots, the entries, and what it lacks."""
+        amounts = self._by_field(amounts)
+        dense = amounts[:, self.of_slot[: batch.dense.shape[1]]]
+        row_of = np.repeat(np.arange(batch.rows), np.diff(batch.starts))
+        cells, sharers = (row_of, self.of_slot[batch.slots]), np.zeros(amounts.shape)
+        np.add.at(sharers, cells, 1.0)
+        values = amounts[cells] / sharers[cells]
+        given = dense.sum(axis=1) + np.bincount(row_of, values, batch.rows)
+        return dense, values, amounts.sum(axis=1) - given
+
+    def spread(self, amounts: Floats) -> Floats:
+        """An amount per column, shared among its slots by how often each has come."""
+        columns = self.of_slot[: self._slots] % (self.width + 1)
+        counts = self._shares[1 : self._slots + 1, _COUNT] + 1e-9
+        return self._by_field(amounts)[columns] * counts / np.bincount(columns, counts)[columns]
 
     def state(self) -> State:
         return {
-            "of_slot": self.of_slot,
+            "of_slot": self.of_slot[: self._slots],
+            "of_field": np.array([*self._of_field.items()], np.int64).reshape(-1, 2),
             "is_category": self.is_category,
             "left_out": self.left_out,
             "keys": self._keys,
-            "shares": self._shares[: len(self.of_slot) + 1],
+            "shares": self._shares[: self._slots + 1],
         }
 
     def restore(self, state: State) -> None:
         self.of_slot = np.array(state["of_slot"], np.int32)
+        self._slots, self._of_field = len(self.of_slot), dict(state["of_field"].tolist())
         self.is_category = np.array(state["is_category"], np.bool_)
         self.left_out = int(state["left_out"])
         self._keys = np.array(state["keys"], np.uint64)
         self._shares = np.array(state["shares"], np.float64, order="C")
 
     def merge(self, parts: Sequence[Self], places: Sequence[Indices]) -> list[Ints]:
-        """Pool the shares of the slots known at the start, and say where each part's columns lie.
+        """Pool the shares, and say where each part's columns lie.
 
         Slots and columns that are new in this round are taken from the first part, whose slots
         keep their places. The others' get `NO_COLUMN`, unless they have the same key.
         """
-        start = self._shares[: len(self.of_slot) + 1]
+        start = self._shares[: self._slots + 1]
         self.restore(parts[0].state())
-        size = max(len(self.of_slot), *(int(place.max(initial=-1)) + 1 for place in places)) + 1
+        size = max(self._slots, *(int(place.max(initial=-1)) + 1 for place in places)) + 1
         counts, sums = np.zeros((2, size))
         repeats = 1 - len(parts)
         counts[: len(start)] = repeats * start[:, _COUNT]
         sums[: len(start)] = repeats * start[:, _COUNT] * start[:, _SHARE]
         for part, place in zip(parts, places, strict=True):
-            rows = np.append(0, place[: len(part.of_slot)] + 1)
+            rows = np.append(0, place[: part._slots] + 1)
             own = part._shares[: len(rows)]
             np.add.at(counts, rows, own[:, _COUNT])
             np.add.at(sums, rows, own[:, _COUNT] * own[:, _SHARE])
         shares = np.clip(sums / np.maximum(counts, 1.0), 0.0, 1.0)
         self._shares = np.column_stack([np.minimum(counts, _SHARE_MEMORY), shares])
+        self._shares[self._slots + 1 :] = 0.0
         own_column = {name: column for column, name in enumerate(self._names())}
         return [
             np.array([own_column.get(name, NO_COLUMN) for name in part._names()], np.int64)

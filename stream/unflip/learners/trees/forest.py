@@ -1,6 +1,7 @@
 """Fitted trees: where they send a row, and which of its columns they owe their score to."""
 
 import math
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -55,8 +56,11 @@ class Forest(NamedTuple):
     def leaves(self, matrix: Singles) -> Bytes:
         """The leaf of each row (first axis) in each tree."""
         leaves = np.empty((len(matrix), self.trees), np.uint8)
-        find_leaves(self.column, self.threshold, self.missing_right, matrix, leaves)
+        self.call(matrix, leaves)()
         return leaves
+
+    def call(self, matrix: Singles, leaves: Bytes) -> partial[None]:
+        return partial(_find_leaves, *self[:3], matrix, leaves)
 
     def scores(self, leaves: Bytes) -> Floats:
         """What each tree adds to each row's score."""
@@ -87,7 +91,7 @@ def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
 
 
 @compiled
-def find_leaves(
+def _find_leaves(
     column: Indices, threshold: Singles, missing_right: Flags, matrix: Singles, leaves: Bytes
 ) -> None:
     """All trees take a step in turn, so that the processor need not wait for any one of them."""

@@ -24,6 +24,7 @@ _PRIOR_FLIPS = 1.4
 _PRIOR_REST = 4.0
 # The rates' difference moves the decision boundary, so it takes more evidence than their sum.
 _DIFFERENCE_PRECISION = 15.0
+_BLIND_PRECISION = 200.0  # and far more while the model has shown no skill
 _SLOPE_PRECISION = 3.0
 _SHIFT_PRECISION = 4.0
 _START = _PRIOR_FLIPS / (2 * _PRIOR_FLIPS + _PRIOR_REST)
@@ -51,7 +52,8 @@ def chances(curve: Floats, bin_: int) -> tuple[float, float]:
 
 
 @inlined
-def _start_from_prior(system: Floats, curve: Floats) -> None:
+def _start_from_prior(system: Floats, curve: Floats, alike: float) -> None:
+    """`alike` is the precision of the belief that the two rates are equal."""
     for i in range(PARAMETERS):
         for j in range(PARAMETERS + 1):
             system[i, j] = 0.0
@@ -60,9 +62,9 @@ def _start_from_prior(system: Floats, curve: Floats) -> None:
         system[rate, POS] = system[rate, NEG] = _PRIOR_REST / (rest * rest)
         system[rate, rate] += _PRIOR_FLIPS / (curve[rate] * curve[rate])
         system[rate, PARAMETERS] = _PRIOR_FLIPS / curve[rate] - _PRIOR_REST / rest
-        system[rate, rate] += _DIFFERENCE_PRECISION
-        system[rate, 1 - rate] -= _DIFFERENCE_PRECISION
-        system[rate, PARAMETERS] += _DIFFERENCE_PRECISION * (curve[1 - rate] - curve[rate])
+        system[rate, rate] += alike
+        system[rate, 1 - rate] -= alike
+        system[rate, PARAMETERS] += alike * (curve[1 - rate] - curve[rate])
     system[SLOPE, SLOPE] = _SLOPE_PRECISION
     system[SLOPE, PARAMETERS] = _SLOPE_PRECISION * (1.0 - curve[SLOPE])
     system[SHIFT, SHIFT] = _SHIFT_PRECISION
@@ -101,10 +103,19 @@ def _solve(system: Floats) -> None:
 
 
 @inlined
-def refit(curve: Floats, counts: Floats, system: Floats) -> None:
-    """One step of Fisher scoring on `counts[seen class, bin]`. `system` gets the covariance."""
-    _start_from_prior(system, curve)
+def refit(curve: Floats, counts: Floats, system: Floats, known: Floats, doubt: float) -> None:
+    """One step of Fisher scoring on `counts[seen class, bin]`. `system` gets the covariance.
+
+    A rate that is `known` stays. `doubt` is from 0 to 1, where the scores have shown no skill.
+    """
+    alike = 0.0 if known[POS] or known[NEG] else _DIFFERENCE_PRECISION
+    _start_from_prior(system, curve, alike + doubt * _BLIND_PRECISION)
     _add_evidence(system, curve, counts)
+    for rate in range(2):
+        if known[rate]:
+            for other in range(PARAMETERS):
+                system[rate, other] = system[other, rate] = 0.0
+            system[rate, rate], system[rate, PARAMETERS] = 1.0, 0.0
     _solve(system)
     # Go at most half way to where a rate, the rest or the slope would be 0.
     to_pos, to_neg = system[POS, PARAMETERS], system[NEG, PARAMETERS]
@@ -114,6 +125,24 @@ def refit(curve: Floats, counts: Floats, system: Floats) -> None:
     length = 0.5 / max(loss, 0.5)
     for i in range(PARAMETERS):
         curve[i] += length * system[i, PARAMETERS]
+
+
+@inlined
+def association(counts: Floats) -> float:
+    """How far the positives' scores lie above the negatives', in standard errors, or else NaN."""
+    events = positives = total = squares = of_positives = 0.0
+    for bin_ in range(BINS):
+        count, score = counts[POS, bin_] + counts[NEG, bin_], _score_of(bin_)
+        events, total, squares = events + count, total + count * score, squares + count * score**2
+        positives, of_positives = (
+            positives + counts[POS, bin_],
+            of_positives + counts[POS, bin_] * score,
+        )
+    share = positives / events
+    if not 0.0 < share < 1.0:
+        return math.nan
+    variance = share * (1.0 - share) * (squares - total * total / events) * events / (events - 1.0)
+    return float((of_positives - share * total) / math.sqrt(max(variance, 1e-6)))
 
 
 @inlined

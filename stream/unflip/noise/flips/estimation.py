@@ -7,16 +7,19 @@ from unflip.noise.flips.curve import (
     NEG,
     PARAMETERS,
     POS,
+    association,
     bin_of,
     chances,
     refit,
     shape_error,
 )
 from unflip.tables import Record, record_type
+from unflip_records.arrays import Floats
 from unflip_records.jit import inlined
 
 KEPT, FLIPPED = 0, 1
 Z_95 = 1.96
+_ENOUGH_AUDITS = 5.0  # of a class, for its rate to need no skill
 
 TRACKER = record_type(
     "given",  # 1 if the rates are fixed
@@ -27,7 +30,9 @@ TRACKER = record_type(
     "retired",  # earlier events
     "faded",  # the logarithm of all the decay of `lasting` so far
     "audits_faded",  # the same for `audits`
-    rates=2,  # the current estimate
+    "skill",  # of the scores, in standard errors
+    known=2,  # 1 for a rate that is given while the other is not
+    rates=2,  # the current estimate, with which the learner works
     margins=2,  # half of its 95% interval
     retired_rates=2,  # the sums of both over the retired events
     retired_margins=2,
@@ -38,6 +43,7 @@ TRACKER = record_type(
     system=(PARAMETERS, PARAMETERS + 1),
     alarms=(2, 2),  # the CUSUM for a rise, and for a fall, of each rate
     audits=(2, 2),  # by true class, and KEPT or FLIPPED
+    audit_squares=2,  # the sum of the squares of their weights
     recent_audits=(2, 2),
 )
 
@@ -52,7 +58,38 @@ _AUDIT_ALARM = 4.0  # in standard errors
 _BLIND_ERROR = 0.05  # beside audits, the blind estimate is never trusted further than this
 _NEGLIGIBLE = 0.025  # a rate below this that cannot be told from 0 is taken as 0
 _LEAST_SIGNAL = 0.05  # of 1 - rho_pos - rho_neg
+_SKILL_MEMORY = 32.0  # stretches between refits
+_MOST_PROOF = 2.0  # standard errors from one stretch, so that no one turn of the labels is skill
+_NO_SKILL, SKILLED = 2.0, 4.0
+_SKILL_AFTER_CHANGE = 6.0  # at most, so that it is soon gone unless it is shown again
 _FORGOTTEN = -50.0  # a logarithm of decay that leaves nothing
+
+
+@inlined
+def _test_skill(tracker: Record) -> None:
+    """Scores are compared only within a stretch: following the share of positives is no skill."""
+    proof = association(tracker.fresh)
+    if not math.isnan(proof):
+        proof = min(max(proof, -_MOST_PROOF), _MOST_PROOF)
+        tracker.skill += proof * math.sqrt(2.0 / _SKILL_MEMORY) - tracker.skill / _SKILL_MEMORY
+
+
+@inlined
+def _doubt(skill: float) -> float:
+    return min(max((SKILLED - skill) / (SKILLED - _NO_SKILL), 0.0), 1.0)
+
+
+@inlined
+def claim(rate: float, margin: float, skill: float, is_blind: bool) -> tuple[float, float]:
+    """The rate and margin to report. Labels that cannot be predicted show no noise."""
+    withheld = rate * _doubt(skill) * is_blind
+    return rate - withheld, margin + withheld
+
+
+@inlined
+def lacks_proof(known: float, audits: Floats) -> bool:
+    """Whether a class's rate rests on the scores alone."""
+    return not known and audits[KEPT] + audits[FLIPPED] < _ENOUGH_AUDITS
 
 
 @inlined
@@ -86,6 +123,8 @@ def _audited_rate(tracker: Record, side: int) -> tuple[float, float]:
     """A class's rate by the audits alone, and its variance."""
     flipped = tracker.audits[side, FLIPPED]
     count = tracker.audits[side, KEPT] + flipped
+    worth = count / (tracker.audit_squares[side] + 1e-100)  # Kish: uneven weights tell less
+    flipped, count = flipped * worth, count * worth
     padded = (flipped + 2.0) / (count + 4.0)  # Agresti and Coull: honest at rates near 0
     return (flipped + 0.25) / (count + 1.0), padded * (1.0 - padded) / (count + 1e-9)
 
@@ -95,8 +134,10 @@ def _retire(tracker: Record, events: float) -> None:
     tracker.live -= events
     tracker.retired += events
     for side in range(2):
-        tracker.retired_rates[side] += events * tracker.rates[side]
-        tracker.retired_margins[side] += events * tracker.margins[side]
+        is_blind = lacks_proof(tracker.known[side], tracker.audits[side])
+        rate, margin = claim(tracker.rates[side], tracker.margins[side], tracker.skill, is_blind)
+        tracker.retired_rates[side] += events * rate
+        tracker.retired_margins[side] += events * margin
 
 
 @inlined
@@ -114,6 +155,9 @@ def _absorb_fresh(tracker: Record, changed: bool) -> None:
     tracker.faded += _FORGOTTEN if changed else math.log(lasting)
     tracker.audits_faded += _FORGOTTEN if changed else math.log(slow)
     for side in range(2):
+        before = tracker.audits[side, KEPT] + tracker.audits[side, FLIPPED]
+        after = tracker.recent_audits[side, KEPT] + tracker.recent_audits[side, FLIPPED]
+        tracker.audit_squares[side] *= after / (before + 1e-100) if changed else slow
         for bin_ in range(BINS):
             fresh = tracker.fresh[side, bin_]
             tracker.fresh[side, bin_] = 0.0
@@ -131,6 +175,8 @@ def _absorb_fresh(tracker: Record, changed: bool) -> None:
 @inlined
 def _weigh_sources(tracker: Record, side: int) -> None:
     """Set a rate and its margin from the curve and the audits, each by its precision."""
+    if tracker.known[side]:
+        return
     rate = tracker.curve[side]
     error = math.sqrt(tracker.system[side, side])
     margin = Z_95 * error + shape_error(tracker.curve, tracker.lasting, side)
@@ -151,34 +197,50 @@ def _renew(tracker: Record) -> None:
     changed = False
     for side in range(2):
         changed |= _rate_has_moved(tracker, side) | _audits_disagree(tracker, side)
+    _test_skill(tracker)
     _absorb_fresh(tracker, changed)
+    if changed:
+        tracker.skill = min(tracker.skill, _SKILL_AFTER_CHANGE)
     for _ in range(6 if changed else 1):
-        refit(tracker.curve, tracker.lasting, tracker.system)
+        refit(tracker.curve, tracker.lasting, tracker.system, tracker.known, _doubt(tracker.skill))
     for side in range(2):
         _weigh_sources(tracker, side)
-    shrink = min((1.0 - _LEAST_SIGNAL) / (tracker.rates[POS] + tracker.rates[NEG]), 1.0)
+    fixed = tracker.known[POS] * tracker.rates[POS] + tracker.known[NEG] * tracker.rates[NEG]
+    free = tracker.rates[POS] + tracker.rates[NEG] - fixed
+    shrink = min((1.0 - _LEAST_SIGNAL) * (1.0 - fixed) / (free + 1e-100), 1.0)
     for side in range(2):
-        tracker.rates[side] *= shrink
+        tracker.rates[side] *= 1.0 if tracker.known[side] else shrink
 
 
 @inlined
-def _count_audit(tracker: Record, seen: int, audited: int) -> None:
+def count_audit(tracker: Record, seen: int, audited: int, weight: float) -> None:
+    """`weight` undoes the audit's chance of being drawn. It is 0 if it was not drawn by chance."""
+    tracker.audit_count += weight > 0.0
+    if tracker.given or seen == 0 or weight == 0.0:
+        return
     side, kind = POS if audited > 0 else NEG, KEPT if seen == audited else FLIPPED
     for either in range(2):
         tracker.recent_audits[side, either] *= 1.0 - 1.0 / _RECENT_AUDITS
-    tracker.recent_audits[side, kind] += 1.0
-    tracker.audits[side, kind] += 1.0
+    tracker.recent_audits[side, kind] += weight
+    tracker.audits[side, kind] += weight
+    tracker.audit_squares[side] += weight * weight
 
 
 @inlined
-def observe(tracker: Record, log_odds: float, seen: int, audited: int) -> None:
-    """Take in one event: the log odds of a true positive, given before its labels were seen."""
-    tracker.audit_count += audited != 0
+def observe(tracker: Record, log_odds: float, seen: int) -> None:
+    """Take in one event: the log odds of a true positive, given before its label was seen."""
     if tracker.given or seen == 0:
         return
-    if audited != 0:
-        _count_audit(tracker, seen, audited)
     tracker.fresh[POS if seen > 0 else NEG, bin_of(log_odds)] += 1.0
     tracker.pending += 1.0
     if tracker.pending >= min(4.0 + tracker.age / 32.0, _LONGEST_WAIT):
         _renew(tracker)
+
+
+@inlined
+def discard_fresh(tracker: Record) -> None:
+    """Drop the latest counts, when it is the concept that has changed and not the noise."""
+    for side in range(2):
+        tracker.alarms[side, 0] = tracker.alarms[side, 1] = 0.0
+        for bin_ in range(BINS):
+            tracker.fresh[side, bin_] = 0.0

@@ -6,40 +6,70 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from unflip.noise.flips.curve import FIRST_CURVE
-from unflip.noise.flips.estimation import TRACKER
-from unflip.noise.rates import RateEstimate, Rates
+from unflip.noise.flips.estimation import SKILLED, TRACKER, claim, lacks_proof
+from unflip.noise.flips.labels import audit_weights, is_late
+from unflip.noise.flips.watching import watch_rows
+from unflip.noise.rates import Known, OneRate, RateEstimate, Rates, known_rates
 from unflip.state import State
 from unflip.tables import Record, as_numbers, from_numbers
+from unflip.targets.signs import BinaryLabels
 from unflip_records.arrays import Floats
 
 IDENTIFIED_MARGIN = 0.1  # rates count as identified when both are known this closely
 _AUDITS_TO_NAME = 10  # from this many audits on, the source of the rates is "audited"
+_NEARLY_NONE = 1e-4  # a curve that touched 0 would find some label impossible
 _AVERAGED = (
-    *("rates", "margins", "curve"),
+    *("rates", "margins", "curve", "skill"),
     *("pending", "fresh", "recent", "recent_audits", "alarms"),
 )
 
 
 class FlipModel:
-    """Given rates, or the memory from which `tracking.observe` estimates them."""
+    """Given rates, or the memory from which `estimation.observe` estimates them."""
 
-    def __init__(self, given: Rates | None) -> None:
-        self.memory = np.zeros(1, TRACKER)
-        self.memory["given"] = given is not None
-        self.memory["curve"] = FIRST_CURVE
-        self.memory["rates"] = given or FIRST_CURVE[:2]
-        self.memory["margins"] = 0.0 if given else 1.0
+    def __init__(self, known: Known) -> None:
+        self.memory = memory = np.zeros(1, TRACKER)
+        memory["given"], memory["curve"] = isinstance(known, Rates), FIRST_CURVE
+        memory["rates"], memory["margins"] = FIRST_CURVE[:2], 1.0
+        for side, rate in enumerate(known or ()):
+            if rate is not None:
+                memory["rates"][0, side], memory["margins"][0, side] = rate, 0.0
+                memory["known"][0, side] = 1.0
+        if isinstance(known, OneRate):
+            free = 1.0 - memory["known"][0]
+            memory["rates"] *= np.where(free, 1.0 - memory["rates"] @ (1.0 - free), 1.0)
+            memory["curve"][0, :2] = np.maximum(memory["rates"][0], _NEARLY_NONE)
 
-    def retune(self, given: Rates | None) -> None:
-        """Go on with these rates. An estimate that is under way is kept if they are None."""
-        if given or self.memory["given"][0]:
+    def known(self) -> Known:
+        tracker: Record = self.memory[0]
+        is_known = tracker["known"] + tracker["given"]
+        return known_rates(*np.where(is_known, tracker["rates"], np.array(None)).tolist())
+
+    def retune(self, known: Known) -> None:
+        """Go on with these rates. If they are as before, so is an estimate that is under way."""
+        if known != self.known():
             audits = self.memory["audit_count"][0]
-            self.memory = FlipModel(given).memory
+            self.memory = FlipModel(known).memory
             self.memory["audit_count"] = audits
 
+    def start_afresh(self) -> None:
+        """Let `over_stream` forget the past. The current estimate stays."""
+        for field in "live", "retired", "retired_rates", "retired_margins":
+            self.memory[field] = 0.0
+
+    def watch(self, probability: Floats, labels: BinaryLabels) -> Floats:
+        """Follow any model's probabilities. Gives each row's doubt, rho_pos and rho_neg."""
+        out = np.empty((3, len(probability)))
+        known = labels.seen, labels.audited, labels.weight, audit_weights(labels), is_late(labels)
+        watch_rows(self.memory, probability, known, out)
+        return out
+
+    def working(self) -> Rates:
+        """The rates that the learner allows for. Without skill, more than `now` claims."""
+        return Rates(*self.memory["rates"][0].tolist())
+
     def now(self) -> RateEstimate:
-        tracker: Record = self.memory[0]
-        return self._estimate(tracker["rates"], tracker["margins"])
+        return self._estimate(*self._claims())
 
     def over_stream(self) -> RateEstimate:
         """The mean of the rates over all events so far, each by the best estimate of its time."""
@@ -47,11 +77,19 @@ class FlipModel:
         if not tracker["retired"]:
             return self.now()
         live = tracker["live"] + tracker["pending"]
-        rates, margins = (
-            (live * tracker[field] + tracker[f"retired_{field}"]) / (live + tracker["retired"])
-            for field in ("rates", "margins")
-        )
-        return self._estimate(rates, margins)
+        retired = np.array([tracker["retired_rates"], tracker["retired_margins"]])
+        rates, margins = (live * self._claims() + retired) / (live + tracker["retired"])
+        return self._estimate(np.where(tracker["known"], tracker["rates"], rates), margins)
+
+    def _blind(self) -> list[bool]:
+        tracker: Record = self.memory[0]
+        return list(map(lacks_proof, tracker["known"] + tracker["given"], tracker["audits"]))
+
+    def _claims(self) -> Floats:
+        """The rates to report, and their margins."""
+        tracker: Record = self.memory[0]
+        skill = [tracker["skill"]] * 2
+        return np.array([*map(claim, tracker["rates"], tracker["margins"], skill, self._blind())]).T
 
     def _estimate(self, rates: Floats, margins: Floats) -> RateEstimate:
         tracker: Record = self.memory[0]
@@ -60,14 +98,16 @@ class FlipModel:
             source = "given"
         elif tracker["recent_audits"].any() and tracker["audit_count"] >= _AUDITS_TO_NAME:
             source = "audited"
-        low, high = np.clip([rates - margins, rates + margins], 0.0, 1.0).tolist()
+        unproven = np.array(self._blind()) & (tracker["skill"] < SKILLED)
+        ends = np.where(unproven, 0.0, rates - margins), rates + margins
+        low, high = np.clip(ends, 0.0, 1.0).tolist()
         return RateEstimate(
             source,
             rho_pos=float(rates[0]),
             rho_neg=float(rates[1]),
             rho_pos_interval=(low[0], high[0]),
             rho_neg_interval=(low[1], high[1]),
-            identified=bool(margins.max() <= IDENTIFIED_MARGIN),
+            identified=bool(margins.max() <= IDENTIFIED_MARGIN and not unproven.any()),
             audits=int(tracker["audit_count"]),
         )
 
@@ -86,10 +126,12 @@ class FlipModel:
             effort = np.maximum(_events(ends) - _events(start), 1e-9)
             for field in _AVERAGED:
                 merged[field] = np.average(ends[field], axis=0, weights=effort)
+            merged["rates"] = np.where(start["known"], start["rates"], merged["rates"])
             unchanged = (ends["age"] >= start["age"]).all()
             merged["age"] = _summed(start, ends, "age") if unchanged else ends["age"].min()
             merged["lasting"] = _pooled(start, ends, "lasting", "faded")
             merged["audits"] = _pooled(start, ends, "audits", "audits_faded")
+            merged["audit_squares"] = _pooled(start, ends, "audit_squares", "audits_faded")
             merged["live"] = _pooled(start, ends, "live", "audits_faded")
             # Each part has retired some of the same events that were live at the start.
             repeats = _summed(start, ends, "live") - merged["live"][0]

@@ -1,0 +1,68 @@
+"""When to refit, and when a sleeping forest gets another trial, counted in learned events."""
+
+from dataclasses import dataclass
+
+TRIAL_ROWS = 8192  # the latest rows, on which a sleeping forest is tried
+
+_FIRST_FIT = 100
+_GROWTH = 0.4  # of the rows since the concept began, between refits
+_LONGEST_WAIT = 65_536
+_LOOK_EVERY, _NOTICE = 2048, 128  # awake: between looks for a change, and from one to its refit
+_SHORT_NAPS = 16_384  # up to this length naps double, and then they grow fourfold
+_LONGEST_NAP = 1 << 20
+_LOOKS_PER_NAP = 4
+
+
+@dataclass
+class Schedule:
+    learned: int = 0
+    began: int = 0  # when the present concept did
+    fitted_at: int = 0
+    fit_at: int = _FIRST_FIT  # the fit sees this many events, and takes over after one more
+    look_at: int = _LOOK_EVERY
+    nap: int = _FIRST_FIT // 2  # the length of the last
+    is_awake: bool = False
+
+    @property
+    def is_due(self) -> bool:
+        return self.learned >= self.fit_at
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether the next fit will want the next row."""
+        return self.is_awake or self.learned >= self.fit_at - TRIAL_ROWS
+
+    def next_stop(self) -> int:
+        """The count of events at which something here next changes."""
+        if self.is_due:
+            return self.learned + 1
+        return min(self.look_at, self.fit_at - (0 if self.is_recording else TRIAL_ROWS))
+
+    def rows_before_fit(self) -> int:
+        """The rows that can be learned, whatever they show, before a fit is due."""
+        return max(min(self.fit_at, self.look_at + self._notice()) - self.learned, 0)
+
+    def look(self, age: int) -> None:
+        """Bring the next fit forward if the concept, which is `age` events old, is a new one."""
+        if self.learned - age > self.began:
+            self.began = self.learned - age
+            self.fit_at = min(self.fit_at, self.learned + self._notice())
+        self._plan_look()
+
+    def plan(self, *, is_awake: bool) -> None:
+        """After a fit, or a trial that came to nothing."""
+        age = self.learned - self.began
+        if is_awake:
+            wait = min(max(int(_GROWTH * age), _FIRST_FIT // 2), _LONGEST_WAIT)
+        else:
+            longer = min(self.nap * (2 if self.nap < _SHORT_NAPS else 4), _LONGEST_NAP)
+            wait = self.nap = max(longer, min(age // 2, _LONGEST_NAP))
+        self.is_awake, self.fitted_at, self.fit_at = is_awake, self.learned, self.learned + wait
+        self._plan_look()
+
+    def _plan_look(self) -> None:
+        wait = 0 if self.is_awake else self.nap // _LOOKS_PER_NAP
+        self.look_at = self.learned + max(wait, _LOOK_EVERY)
+
+    def _notice(self) -> int:
+        return _NOTICE if self.is_awake else TRIAL_ROWS
