@@ -42,6 +42,8 @@ def retune(model: BinaryClassifier, settings: Settings) -> None:
 
 
 def _shared(settings: Settings) -> dict[str, Any]:
+    if settings.noise.lower().endswith((".json", ".csv")):
+        raise ValueError(f"{mention('noise')} {settings.noise}: a binary job takes two rates.")
     noise = tuple("auto" if rate is None else rate for rate in settings.known_rates or ()) or "auto"
     noise = (0.0, 0.0) if settings.learner == "plain" else noise
     names = "utility", "kernel", "seed", "schema"

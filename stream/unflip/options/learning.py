@@ -19,6 +19,9 @@ def parse_rates(text: str) -> Rates:
 
 
 def parse_noise(text: str) -> Known:
+    """The flip rates that are given. A file holds a matrix for classes, and none of them."""
+    if text.lower().endswith((".json", ".csv")):
+        return None
     words = [word.strip() for word in text.split(",")]
     try:
         rho_pos, rho_neg = (None if word == "auto" else float(word) for word in words)
@@ -38,11 +41,12 @@ class LearningOptions:
     )
     noise: str = option(
         "auto",
-        "RP,RN",
-        "The shares of positives and of negatives that arrive flipped. Either may be auto.",
+        "RP,RN|FILE",
+        "The shares of positives and of negatives that arrive flipped. Either may be auto. "
+        "For classes, a matrix in a .json or .csv file.",
         check=parse_noise,
         on_resume="may_change",
-        tasks=_BINARY,
+        tasks=("binary", "multiclass"),
         is_basic=True,
     )
     seed: int = option(0, "N", "For all that is drawn by chance.", least=0, most=2**32 - 1)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, SOURCE, UNLISTED, WORD_SLOT, Batch
+from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, SOURCE, UNLISTED, Batch
 from unflip.learners.trees.binning import Singles
 from unflip.state import State, grown
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
@@ -68,11 +68,9 @@ class Columns:
         self.of_slot = grown(self.of_slot, slots)
         self.of_slot[known:slots] = NO_COLUMN
         sources = batch.sources[known:]
-        if not len(batch.sources):  # no encoder made these rows, so all that is known is numbers
-            is_number = np.arange(slots) < batch.dense.shape[1]
-            is_number[batch.slots[batch.measured]] = True
+        if not len(batch.sources):  # no encoder made these rows, so all count as numbers
             sources = np.zeros(slots - known, SOURCE)
-            sources["kind"] = np.where(is_number[known:], NUMBER_SLOT, WORD_SLOT)
+            sources["kind"] = NUMBER_SLOT
         is_category = (sources["kind"] == CATEGORY_SLOT) & (sources["field"] != UNLISTED)
         categories = np.flatnonzero(is_category)
         fields, firsts, which = np.unique(sources["field"][categories], True, True)
