@@ -28,12 +28,19 @@ def simulate(
     labels: Annotated[
         int | None, _option("N", "Write label sets over N labels.", min=1, max=2048)
     ] = None,
+    classes: Annotated[int | None, _option("N", "Write one of N classes.", min=2, max=1024)] = None,
+    labellers: Annotated[
+        int | None, _option("N", "Write the votes of a crowd of N.", min=1, max=1_000_000)
+    ] = None,
+    votes_per_event: Annotated[
+        int | None, _option("N", "Of the crowd.", min=1, max=100, show_default="3")
+    ] = None,
     inject: Annotated[
         str | None,
         _option(
             "SPEC",
-            "The noise of label sets: extra:R, missing:R or dirty:R.",
-            show_default="missing:0.3",
+            "For label sets extra:R, missing:R or dirty:R. For classes sym:R or pair:R.",
+            show_default="missing:0.3 or sym:0.3",
         ),
     ] = None,
     drift: Annotated[
@@ -50,7 +57,8 @@ def simulate(
     """Write a seeded synthetic stream with noisy and true labels."""
     from unflip.cli import simulating
 
+    crowd = classes, labellers, votes_per_event
     stream = simulating.Stream(
-        features, noise, positive_share, labels, inject, drift, drift_noise, seed
+        features, noise, positive_share, labels, inject, drift, drift_noise, seed, *crowd
     )
     simulating.simulate(stream, destination, kafka, events, rate)

@@ -1,8 +1,10 @@
 """`unflip simulate`."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from unflip.noise.injection import Injection
+from unflip.noise.crowd import ClassStream, Crowd
+from unflip.noise.injection import ClassInjection, Injection
 from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream, MultiLabelStream
 from unflip.options import learning, monitoring
@@ -10,7 +12,7 @@ from unflip.options.kafka import Kafka
 from unflip.runtime import simulation
 from unflip_records.errors import InputError
 
-_LABELS = 8
+_LABELS, _CLASSES, _VOTES = 8, 4, 3
 
 
 def parse_rates(text: str) -> Rates:
@@ -20,12 +22,11 @@ def parse_rates(text: str) -> Rates:
         raise InputError(f"--noise {text}: {error}") from None
 
 
-def parse_injection(spec: str, seed: int) -> Injection:
+def parse_injection(spec: str, seed: int) -> Any:
     try:
-        injection: Injection = monitoring.parse_injection(spec, seed)
+        return monitoring.parse_injection(spec, seed)
     except ValueError as error:
         raise InputError(f"--inject {spec}: {error}") from None
-    return injection
 
 
 @dataclass
@@ -40,9 +41,12 @@ class Stream:
     drift: int
     drift_noise: str | None
     seed: int
+    classes: int | None = None
+    labellers: int | None = None
+    votes_per_event: int | None = None
 
     @property
-    def injection(self) -> Injection:
+    def injection(self) -> Any:
         if self.noise and (self.inject or self.labels):
             raise InputError(
                 "--noise is for binary labels, and cannot go with --labels or --inject."
@@ -51,8 +55,12 @@ class Stream:
             return parse_injection(self.inject or "missing:0.3", self.seed)
         return Injection(parse_rates(self.noise or "0.3,0.1"), self.seed)
 
-    def open(self) -> BinaryStream | MultiLabelStream:
+    def open(self) -> BinaryStream | MultiLabelStream | ClassStream:
         injection = self.injection
+        if self.votes_per_event and not self.labellers:
+            raise InputError("--votes-per-event needs --labellers.")
+        if self.classes or self.labellers or isinstance(injection, ClassInjection):
+            return self._open_classes()
         if self.labels and not injection.multilabel:
             raise InputError(
                 "--inject RP,RN is for binary labels. Use extra:R, missing:R or dirty:R."
@@ -76,11 +84,26 @@ class Stream:
         except ValueError as error:
             raise InputError(str(error)) from error
 
+    def _open_classes(self) -> ClassStream:
+        if self.noise or self.drift_noise or self.labels or self.positive_share != 0.5:
+            raise InputError(
+                "classes cannot go with --noise, --drift-noise, --positive-share or --labels."
+            )
+        if self.labellers and self.inject:
+            raise InputError("a crowd makes its own errors, so --labellers takes no --inject.")
+        # Not the seed itself: noise injected later with that seed must not repeat this.
+        source = parse_injection(self.inject or "sym:0.3", own_seed := self.seed + 2**32)
+        if not isinstance(source, ClassInjection):
+            raise InputError(f"--inject {self.inject} is not for classes. Use sym:R or pair:R.")
+        crowd = self.labellers and Crowd(self.labellers, self.votes_per_event or _VOTES, own_seed)
+        classes = self.classes or _CLASSES
+        return ClassStream(self.features, classes, crowd or source, self.drift, self.seed)
+
 
 def simulate(
     stream: Stream, destination: str, kafka: Kafka, events: int, rate: float | None
 ) -> None:
-    frames = simulation.frames(
-        stream.open(), events, rate, garbled=stream.injection.dirty_share > 0
-    )
+    opened = stream.open()
+    is_garbled = isinstance(opened, MultiLabelStream) and stream.injection.dirty_share > 0
+    frames = simulation.frames(opened, events, rate, garbled=is_garbled)
     simulation.write(frames, destination, kafka.for_connector())

@@ -38,7 +38,7 @@ class MultiLabelEvents(NamedTuple):
     true: Floats
 
 
-class _Concept:
+class Concept:
     """Unit directions in feature space, one per row, which turn every `drift` events."""
 
     def __init__(
@@ -104,8 +104,8 @@ class BinaryStream:
     ) -> None:
         if not 0 < positive_share < 1:
             raise ValueError(f"the share of positives must be inside (0, 1), not {positive_share}.")
-        concept, self._classes, self._spread, flips = _generators(seed, 4)
-        self._concept = _Concept((1, features), drift, TURN if turn else 0.0, concept)
+        concept, self._classes, self._spread, flips = generators(seed, 4)
+        self._concept = Concept((1, features), drift, TURN if turn else 0.0, concept)
         self._positive_share = positive_share
         # Not `seed` itself: noise injected later with that seed must not repeat these flips.
         flip_seed = int(flips.integers(2**63))
@@ -144,9 +144,9 @@ class MultiLabelStream:
             raise ValueError(f"a multi-label stream needs at least 1 label, not {labels}.")
         if injection and not injection.multilabel:
             raise ValueError("multi-label noise must be extra:R, missing:R or dirty:R.")
-        concept, self._spread, self._blur, corruptions = _generators(seed, 4)
+        concept, self._spread, self._blur, corruptions = generators(seed, 4)
         self._topic_mix = concept.standard_normal((labels, TOPICS))
-        self._concept = _Concept((TOPICS, features), drift, TURN, concept)
+        self._concept = Concept((TOPICS, features), drift, TURN, concept)
         score = NormalDist(sigma=math.hypot(1, TAG_BLUR))
         shares = np.geomspace(*TAG_SHARES, labels)
         self._thresholds = np.array([score.inv_cdf(1 - share) for share in shares])
@@ -167,7 +167,7 @@ class MultiLabelStream:
         return MultiLabelEvents(features, seen, true)
 
 
-def _generators(seed: int, count: int) -> list[np.random.Generator]:
+def generators(seed: int, count: int) -> list[np.random.Generator]:
     return np.random.default_rng(seed % 2**64).spawn(count)
 
 

@@ -1,0 +1,1 @@
+"""Several classes and several labellers: unflip beside its peers."""
