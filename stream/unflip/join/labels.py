@@ -57,8 +57,9 @@ class TagPacker(LabelPacker):
         self._names: list[str] = []
 
     def pack(self, column: TagLists) -> Packed:
-        numbers = np.full(len(column.names), -1)
-        for used in np.flatnonzero(np.bincount(column.name)).tolist():
+        numbers, firsts = np.full((2, len(column.names)), -1)
+        firsts[column.name[::-1]] = np.arange(len(column.name))[::-1]
+        for used in column.name[np.sort(firsts[firsts >= 0])].tolist():
             numbers[used] = self._number(column.names[used])
         kept = numbers[column.name] >= 0
         self.left_out += len(kept) - int(kept.sum())

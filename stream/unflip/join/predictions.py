@@ -1,20 +1,29 @@
 """An event's first prediction as bytes: its exact scores, and a bit for each decision."""
 
+from typing import Any
+
 import numpy as np
 
 from unflip.join.packed import Packed, copy_spans
 from unflip.steps import Predictions
+from unflip_records.records import starts_of
 
 
-def prediction_bytes(columns: int) -> int:
+def prediction_bytes(columns: Any) -> Any:
     return 8 * columns + (columns + 7) // 8
 
 
 def pack_predictions(predictions: Predictions) -> Packed:
+    """Each row has only the columns that there were when it was scored."""
     scores, predicted, known = predictions
-    is_known = np.arange(scores.shape[1]) < known[:, None]
-    numbers = np.where(is_known, scores, 0.0).view(np.uint8)
-    return Packed.of_array(np.hstack([numbers, np.packbits(predicted & is_known, axis=1)]))
+    scores, known = scores.astype(np.float64, copy=False), known.astype(np.int64, copy=False)
+    starts = starts_of(prediction_bytes(known))
+    packed = Packed(np.empty(starts[-1], np.uint8), starts)
+    bits = np.packbits(predicted & (np.arange(scores.shape[1]) < known[:, None]), axis=1)
+    for table, at, size in (scores, 0, 8 * known), (bits, 8 * known, (known + 7) // 8):
+        rows = Packed.of_array(table)
+        copy_spans(rows.data, rows.starts, size, packed.data, starts[:-1] + at)
+    return packed
 
 
 def unpack_predictions(packed: Packed, columns: int | None = None) -> Predictions:

@@ -38,7 +38,8 @@ def block_of(parts: Sequence[Rows], order: Ints | None = None) -> Block:
     }
     undecodable = sum(it.block.undecodable for it in parts if not it.rows[0])
     records = records if order is None else records.take(order)
-    return Block(records, block.source, places, raw, parts[-1].block.position, undecodable)
+    position = parts[-1].block.position
+    return Block(records, block.source, places, raw, position, undecodable=undecodable)
 
 
 def _some(records: Records, rows: Ints) -> Records:

@@ -1,135 +1,160 @@
 """Blocks from the sources, read on their own threads while the learner works."""
 
-import threading
+import logging
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from queue import SimpleQueue
+from concurrent.futures import FIRST_COMPLETED, wait
+from functools import partial
+
+import numpy as np
 
 from unflip.engine.job import Job
+from unflip.join.fields import name_as_events, read_times
+from unflip.options.declaring import mention
+from unflip.options.settings import Settings
+from unflip.runtime.backlog import Backlog
+from unflip.runtime.merging import EVENTS, LABELS, Order, as_they_come, in_time, in_turns
+from unflip.state import State
 from unflip_connectors.base import Source
+from unflip_connectors.opening import SourceSpec
+from unflip_records.arrays import Floats
 from unflip_records.blocks import Block, Position
+from unflip_records.errors import InputError
 
-EVENTS, LABELS = 0, 1
-_TURN = 128  # records that each of two finite sources gives before the other goes on
+log = logging.getLogger("unflip")
+
 _WAIT_SECONDS = 0.2
-_CLOSE_SECONDS = 2.0
-
-
-class _Reader:
-    """Reads on request. Its thread is a daemon, since a read from a pipe may never return."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.pending: Future[Block | None] | None = None
-        self.reserved = 0  # the most that the pending read can bring
-        self.has_ended = False
-        self._requests: SimpleQueue[tuple[Future[Block | None], int] | None] = SimpleQueue()
-        threading.Thread(target=self._serve, name="unflip-reader", daemon=True).start()
-
-    def request(self, limit: int) -> None:
-        self.pending, self.reserved = Future(), limit
-        self._requests.put((self.pending, limit))
-
-    def collect(self) -> Block | None:
-        assert self.pending is not None
-        pending, self.pending, self.reserved = self.pending, None, 0
-        block = pending.result()
-        self.has_ended = block is None
-        return block
-
-    def stop(self) -> None:
-        self._requests.put(None)
-        if self.pending:
-            wait([self.pending], _CLOSE_SECONDS)
-
-    def _serve(self) -> None:
-        while request := self._requests.get():
-            future, limit = request
-            try:
-                future.set_result(self.source.read(limit))
-            except Exception as error:
-                future.set_exception(error)
+_LEAST_PER_LANE = 256  # records that a partition may have at hand before it is paused
 
 
 class Feed:
     """The events, and perhaps a second source with their labels.
 
     `room` says how many records may follow a given count, so that blocks end where a checkpoint
-    or the run does. `counts` and `positions` cover the blocks that were handed out.
+    or the run does. `counts`, `positions` and `state` cover the records that were handed out.
     """
 
     def __init__(
         self,
         job: Job,
         sources: Sequence[Source],
+        specs: Sequence[SourceSpec],
         counts: Sequence[int],
         room: Callable[[int], int],
+        saved: State,
         *,
-        is_live: bool,
+        is_replay: bool,
     ) -> None:
-        self._job, self.counts = job, list(counts)
-        self.positions: list[Position] = [source.position() for source in sources]
-        self._readers = [_Reader(source) for source in sources]
-        self._room, self._takes_turns = room, len(sources) > 1 and not is_live
-        self._is_quiet = False  # the last read of events brought none
+        self._job, self.counts, self._room, self._is_replay = job, list(counts), room, is_replay
+        job.settings.check_sources(has_labels=len(specs) > 1)
+        if is_replay and job.ledger.passes == 1:
+            _note_unused_wait(job.settings)
+        self._is_live = any(spec.is_live for spec in specs)
+        self._labels_have_times = saved.get("labels_have_times", True)
+        self._is_timed = bool(job.settings.time) and (len(specs) > 1 or specs[EVENTS].is_topic)
+        self._backlogs = [
+            Backlog(
+                source,
+                spec,
+                saved.get(str(index), {}),
+                partial(self._prepare, index),
+                is_timed=self._is_timed,
+            )
+            for index, (source, spec) in enumerate(zip(sources, specs, strict=True))
+        ]
+
+    @property
+    def positions(self) -> list[Position]:
+        return [backlog.position() for backlog in self._backlogs]
+
+    def state(self) -> State:
+        states = {str(index): backlog.state() for index, backlog in enumerate(self._backlogs)}
+        return {**states, "labels_have_times": self._labels_have_times}
 
     @property
     def has_ended(self) -> bool:
-        return all(reader.has_ended for reader in self._readers) or not self._room(sum(self.counts))
+        is_spent = all(backlog.is_spent for backlog in self._backlogs)
+        return is_spent or not self._room(sum(self.counts))
 
     def advance(self) -> float | None:
-        """Give the job the next block, if one comes soon. Return the seconds that it took."""
+        """Give the job the next records, if some come soon. Return the seconds that it took."""
         began = time.monotonic()
-        taken = self._next(self._job.join.room_for_labels < 0)
+        order = self._next()
+        if not len(order.sources):
+            pending = [backlog.pending for backlog in self._backlogs if backlog.pending]
+            wait(pending, _WAIT_SECONDS, FIRST_COMPLETED)
+            order = self._next()
         arrived = time.monotonic()
-        if taken:
-            self._job.process(taken[0], is_labels=taken[1] == LABELS)
-        self._job.pass_time(time.monotonic() - began)
-        return time.monotonic() - arrived if taken else None
-
-    def _next(self, hold_labels: bool) -> tuple[Block, int] | None:
-        """A block that is not empty, and its source's index. None if a short wait brought none."""
-        wanted = self._wanted(hold_labels)
-        self._request(wanted)
-        pending = {index: future for index in wanted if (future := self._readers[index].pending)}
-        done = wait(pending.values(), _WAIT_SECONDS, FIRST_COMPLETED).done
-        index = next((index for index in pending if pending[index] in done), None)
-        block = None if index is None else self._readers[index].collect()
-        if index is None or block is None:
-            return None
-        self.counts[index] += block.size
-        self.positions[index] = block.position
-        self._is_quiet = not block.size if index == EVENTS else self._is_quiet
-        if not self._takes_turns:
-            self._request(self._wanted(hold_labels)[::-1])
-        return (block, index) if block.size else None
+        if len(order.sources):
+            self._hand_over(order)
+        if not self._is_replay:
+            is_idle = not len(order.sources) and all(it.is_quiet for it in self._backlogs)
+            self._job.pass_time(time.monotonic() - began, is_idle=is_idle and self._is_live)
+        return time.monotonic() - arrived if len(order.sources) else None
 
     def close(self) -> None:
-        for reader in self._readers:
-            reader.stop()
+        for backlog in self._backlogs:
+            backlog.stop()
 
-    def _wanted(self, hold_labels: bool) -> list[int]:
-        """The sources to read from, the one that is behind first."""
-        open_ = [index for index, reader in enumerate(self._readers) if not reader.has_ended]
-        if len(open_) < 2:
-            return open_
-        if self._takes_turns:
-            # Which source comes next follows from the state alone, so a resume repeats it.
-            events, labels = self.counts
-            is_due = events % _TURN == 0 and labels < events and not hold_labels
-            return [LABELS if is_due or labels % _TURN else EVENTS]
-        return (
-            [EVENTS]
-            if hold_labels and not self._is_quiet
-            else sorted(open_, key=self.counts.__getitem__)
+    def _next(self) -> Order:
+        backlogs, room = self._backlogs, self._room(sum(self.counts))
+        for backlog in backlogs:
+            backlog.collect()
+        self._request()
+        if self._is_timed and self._labels_have_times:
+            return in_time(backlogs, room, self._job.settings.silence)
+        merge = in_turns if len(backlogs) > 1 and not self._is_live else as_they_come
+        return merge(backlogs, self.counts, room, self._job.join.room_for_labels)
+
+    def _request(self) -> None:
+        rows = self._job.task.block_rows
+        for backlog in self._backlogs:
+            if backlog.has_partitions:
+                backlog.request(rows, max(2 * rows // len(backlog.all_lanes()), _LEAST_PER_LANE))
+            elif len(self._backlogs) > 1 and not self._is_live:
+                backlog.request(rows, rows + 1)
+            else:  # no further than the job will go, since a pipe cannot be read again
+                backlog.request(self._room(sum(self.counts)), 1)
+
+    def _hand_over(self, order: Order) -> None:
+        blocks: list[Block | None] = [None, None]
+        for index, backlog in enumerate(self._backlogs):
+            if len(lanes := order.lanes[order.sources == index]):
+                blocks[index] = backlog.take(lanes)
+                self.counts[index] += len(lanes)
+        self._request()
+        self._job.process_merged(blocks[EVENTS], blocks[LABELS], order.sources == LABELS)
+
+    def _prepare(self, index: int, block: Block) -> Floats | None:
+        settings = self._job.settings
+        if index == LABELS:
+            name_as_events(block, settings)
+        if not (self._is_timed and self._labels_have_times):
+            return None
+        times = read_times(block.records, self._job.encoder.roles)
+        is_first = not self.counts[index] and not self._backlogs[index].size
+        if index == LABELS and is_first and block.records.usable().any() and np.isnan(times).all():
+            self._do_without_times(block)
+            return None
+        return times
+
+    def _do_without_times(self, labels: Block) -> None:
+        settings = self._job.settings
+        cause = (
+            f"{labels.source}: the labels have no time in {settings.label_time or settings.time!r}"
         )
+        advice = f"Name their time with {mention('label_time')}"
+        if settings.label_time or any(backlog.has_partitions for backlog in self._backlogs):
+            raise InputError(f"{cause}, so they cannot be merged with the events. {advice}.")
+        advice += f", or hold them back with {mention('delay')}" * self._is_replay
+        log.warning("%s, so they are taken in turns with the events. %s.", cause, advice)
+        self._labels_have_times = False
 
-    def _request(self, indices: list[int]) -> None:
-        for index in indices:
-            reader = self._readers[index]
-            limit = self._room(sum(self.counts) + sum(other.reserved for other in self._readers))
-            if self._takes_turns and not any(other.has_ended for other in self._readers):
-                limit = min(limit, _TURN - self.counts[index] % _TURN)
-            if reader.pending is None and limit:
-                reader.request(limit)
+
+def _note_unused_wait(settings: Settings) -> None:
+    if settings.max_wait and settings.wait.seconds < np.inf and not settings.time:
+        log.warning(
+            "A replay does not read the wall clock, so nothing expires by %s %s. Name the log's "
+            "own time with %s, or give a number of events.",
+            *(mention("max_wait"), settings.max_wait, mention("time")),
+        )

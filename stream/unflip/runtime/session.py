@@ -66,6 +66,7 @@ class Session:
         self._stopping, self._options, self.outputs = stopping, plan.options, outputs
         self._counts: list[int] = saved.get("counts", [0] * len(sources))
         self._positions = [source.position() for source in sources]
+        self._feed: State = saved.get("feed", {})  # what the positions leave unsaid
         self._marks: dict[str, Mark | None] = saved.get("outputs", {})
         self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
         self._keep = saved.get("keep") if plan.options.keep is None else plan.options.keep
@@ -103,7 +104,7 @@ class Session:
             for done in range(plan.options.passes):
                 if done:
                     job.start_again()
-                    self._counts = [0] * len(starts)
+                    self._counts, self._feed = [0] * len(starts), {}
                     for source, start in zip(self._sources, starts, strict=True):
                         source.seek(start)
                 with closing(self._supply(cluster)) as supply:
@@ -127,12 +128,14 @@ class Session:
                 self._counts[0],
                 self._room_to_stop,
             )
-        is_live = any(spec.is_live for spec in plan.sources)
-        return Feed(job, self._sources, self._counts, self._room, is_live=is_live)
+        reading = self._sources, plan.sources, self._counts, self._room, self._feed
+        return Feed(job, *reading, is_replay=not self._folder)
 
     def _advance(self, supply: Supply) -> None:
         seconds = supply.advance()
         self._counts, self._positions = list(supply.counts), list(supply.positions)
+        if isinstance(supply, Feed):
+            self._feed = supply.state()
         self._job.ledger.gaps = sum(source.status().gaps for source in self._sources)
         if seconds is not None:
             self._watch.note_block(seconds)
@@ -189,6 +192,7 @@ class Session:
             "sources": [list(map(identity, spec.addresses)) for spec in self._plan.sources],
             "positions": self._positions,
             "counts": self._counts,
+            "feed": self._feed,
             "outputs": self._marks,
         }
 
