@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: The data cannot identify the flip rates. Audit a small random share of events.
 
+      - alert: UnflipEstimateRefuted
+        expr: unflip_finding{finding="refuted"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The true labels put the model far below its estimated quality.
+
       - alert: UnflipUncertain
         expr: unflip_finding{finding="uncertain"} == 1
         for: 1h

@@ -55,6 +55,8 @@ tests:
       - {series: 'unflip_finding{model="well", finding="drift"}', values: 0x70}
       - {series: 'unflip_finding{model="ill", finding="not_identified"}', values: 1x70}
       - {series: 'unflip_finding{model="well", finding="not_identified"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="refuted"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="refuted"}', values: 0x69 1}
       - {series: 'unflip_finding{model="ill", finding="uncertain"}', values: 1x70}
       - {series: 'unflip_finding{model="well", finding="uncertain"}', values: 0x69 1}
       - {series: 'unflip_finding{model="ill", finding="poor_labellers"}', values: 1x70}
@@ -116,6 +118,12 @@ tests:
           - exp_labels: {model: ill, finding: not_identified, severity: info}
             exp_annotations:
               summary: The data cannot identify the flip rates. Audit a small random share of events.
+      - alertname: UnflipEstimateRefuted
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: refuted, severity: warning}
+            exp_annotations:
+              summary: The true labels put the model far below its estimated quality.
       - alertname: UnflipUncertain
         eval_time: 70m
         exp_alerts:

@@ -96,6 +96,7 @@ def binary_summary(**changes):
             "revised_labels": 0,
         },
         "label_buffer": {"bytes": 4096, "byte_limit": 2**31, "evicted": 0},
+        "forest": {"awake": True, "trees": 64},
         "clock": None,
         "periods": None,
         "fields": {"size": {"read_as": "number"}, "text": {"read_as": "text"}},

@@ -114,6 +114,19 @@ def not_identified(summary: Figures) -> Remark:
 
 
 @model_checks.add("warn")
+def refuted(summary: Figures) -> Remark:
+    for figure in headlines(summary, recent=False):
+        true = part(summary, "metrics", "true").get(figure.metric)
+        if figure.interval and true is not None and true < figure.interval[0] - _QUALITY_DROP:
+            return (
+                f"The true labels give {METRICS[figure.metric].name.lower()} {percent(true)}, "
+                f"far below the estimate of {percent(figure.value)}.",
+                "Go by the true figure.",
+            )
+    return None
+
+
+@model_checks.add("warn")
 def uncertain(summary: Figures) -> Remark:
     for figure in headlines(summary, recent=False):
         low, high = figure.interval or (0, 0)

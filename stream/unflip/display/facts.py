@@ -41,7 +41,9 @@ def about_the_job(summary: Figures) -> Facts:
     kinds = ("used", "waiting", "expired", "unmatched", "repeated", "forgotten", "corrections")
     if audited := _counts({kind: audits.get(kind) for kind in kinds}):
         yield "Audits", audited
-    yield "Learner", summary["learner"] + ", frozen" * bool(summary.get("frozen"))
+    forest = part(summary, "forest")
+    trees = f", with {forest['trees']:,} trees" if forest.get("awake") and forest["trees"] else ""
+    yield "Learner", summary["learner"] + trees + ", frozen" * bool(summary.get("frozen"))
     yield from _decision(part(summary, "decision"))
     yield "Noise", _noise(summary["noise"])
     yield from _fields(summary["fields"])

@@ -29,7 +29,7 @@ def timeline(summary: Figures, history: Sequence[Figures] = ()) -> list[dict[str
 
 
 def alarm_words(alarm: Figures) -> str:
-    name = alarm.get("labeller") or alarm.get("name")
+    name = alarm.get("name")
     before, after = alarm.get("before"), alarm.get("after")
     step = "" if after is None else f", from {percent(before)} to {percent(after)}"
     return signal_words(alarm["signal"]) + (f": {name}" if name else "") + step

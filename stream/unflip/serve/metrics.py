@@ -183,6 +183,9 @@ def _clock(summary: Figures) -> Iterator[Metric]:
 
 def _features(summary: Figures) -> Iterator[Metric]:
     features = part(summary, "features")
+    forest = part(summary, "forest")
+    yield gauge("forest_awake", "0 while the trees earn nothing, and sleep.", forest.get("awake"))
+    yield gauge("forest_trees", "Trees in the forest.", forest.get("trees"))
     yield gauge("feature_slots", "Feature slots in use.", features.get("slots"))
     yield gauge("feature_slots_capacity", "Feature slots in all.", features.get("capacity"))
     yield counter("feature_shared", "Values with no slot of their own.", features.get("shared"))

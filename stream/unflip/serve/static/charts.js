@@ -11,12 +11,14 @@ function showCharts(view) {
   const learning = courseOf(points.filter((point) => point.window?.events > 0 && firstPass(point)), key, (point) => point.is_idle);
   const flow = courseOf(points.filter(firstPass), key);
   const along = (chart) => ({ ...chart, xaxis: AXES[key].xaxis, shapes: landmarks(view, key, chart.alarms) });
+  // The small charts have no room to name the marks again.
+  const small = (chart) => ({ ...chart, shapes: chart.shapes.map((shape) => ({ ...shape, showlegend: false })) });
   const charts = Object.entries({
     "#quality": along(qualityChart(status, learning)),
     "#noise": along(status.task === "binary" ? ratesChart(status, learning) : noiseChart(status, learning)),
-    "#regret": along(regretChart(status, learning)),
-    "#throughput": along(throughputChart(view, flow)),
-    "#lag": along(lagChart(view, flow)),
+    "#regret": small(along(regretChart(status, learning))),
+    "#throughput": small(along(throughputChart(view, flow))),
+    "#lag": small(along(lagChart(view, flow))),
     "#periods": periodsChart(status),
     "#thresholds": thresholdsChart(status),
   });

@@ -10,9 +10,9 @@ const AXES = {
     xaxis: { type: "date", hoverformat: "%b %-d, %H:%M:%S" },
   },
   event_time: {
-    name: "by event time",
+    name: "by event time, UTC",
     place: asDate,
-    xaxis: { type: "date", hoverformat: "%b %-d %Y, %H:%M", ...titled("event time, UTC") },
+    xaxis: { type: "date", hoverformat: "%b %-d %Y, %H:%M" },
   },
   events: { name: "by records", place: (events) => events, xaxis: { type: "linear", ...titled("records read") } },
 };

@@ -15,12 +15,6 @@ function showVerdict({ level, title, findings }, warnings = []) {
   fill("#advice ol", ...(steps.length ? steps : ["Nothing, for now."]).map((step) => element("li", "", ...withOptions(step))));
 }
 
-// An option or a command must not break at its hyphens.
-function withOptions(text) {
-  const parts = text.split(/((?<!\S)--[a-z][a-z-]*|`[^`]+`)/);
-  return parts.map((part, index) => (index % 2 ? element("code", "", part.replaceAll("`", "")) : part));
-}
-
 function showTiles(view) {
   const { status } = view;
   fill("#tiles", ...status.headlines.map((headline) => qualityTile(view, headline)), ...noiseTiles(status), ...flowTiles(view));

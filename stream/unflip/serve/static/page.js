@@ -20,7 +20,8 @@ function show(view) {
 
 function showHeader({ status, live }) {
   const learner = status.learner === "outside" ? "an outside model" : `${status.learner} learner`;
-  const job = [status.health.source, TASKS[status.task], learner, status.frozen && "frozen", status.passes > 1 && `${status.passes} passes`];
+  const trees = status.forest?.awake && status.forest.trees && ` with ${count(status.forest.trees)} trees`;
+  const job = [status.health.source, TASKS[status.task], learner + (trees || ""), status.frozen && "frozen", status.passes > 1 && `${status.passes} passes`];
   fill("#name", status.name ?? "unflip");
   fill("#job", job.filter(Boolean).join(" · "));
   fill("#updated", live ? `Updated ${new Date(status.time * 1000).toLocaleTimeString()}` : `Report of ${localTime(status.time)}`);

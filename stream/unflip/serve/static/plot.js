@@ -77,7 +77,7 @@ const titled = (text) => ({ title: { text, font: { size: 12 }, standoff: 4 } });
 
 function draw(card, { traces, shapes = [], xaxis, yaxis, reading }) {
   const chart = select(`${card} .chart`);
-  fill(`${card} .reading`, reading);
+  showReading(card, reading);
   const axis = { gridcolor: colour("line"), linecolor: colour("line"), zeroline: false, automargin: true, fixedrange: TOUCH.matches };
   const layout = {
     width: chart.clientWidth,

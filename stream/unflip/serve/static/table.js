@@ -14,7 +14,7 @@ function showTable(card, rows, allColumns, { first = 8, reading } = {}) {
   const table = element("table", "", element("thead", "", element("tr", "", ...headings)), element("tbody", "", ...rows.map(line)));
   fill(`${card} .rows`, table);
   showToggle(select(card), rows.length > first && rows.length);
-  if (reading) fill(`${card} .reading`, reading);
+  if (reading) showReading(card, reading);
 }
 
 // The button outlives each update of its table, and so keeps the keyboard's focus.

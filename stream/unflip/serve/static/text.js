@@ -18,7 +18,7 @@ const utcTime = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 
 const perPass = (status, number) => number / (status.passes ?? 1);
 
 function between(interval, format) {
-  return interval ? `${format(interval[0])} to ${format(interval[1])}` : UNKNOWN;
+  return interval ? `${format(interval[0]).replace("%", "")}–${format(interval[1])}` : UNKNOWN;
 }
 
 function duration(seconds) {
@@ -43,6 +43,14 @@ function fill(selector, ...children) {
   fresh.append(...children);
   if (!fresh.isEqualNode(target)) target.replaceChildren(...fresh.childNodes);
 }
+
+// An option or a command must not break at its hyphens.
+function withOptions(text) {
+  const parts = text.split(/((?<!\S)--[a-z][a-z-]*|`[^`]+`)/);
+  return parts.map((part, index) => (index % 2 ? element("code", "", part.replaceAll("`", "")) : part));
+}
+
+const showReading = (card, text) => fill(`${card} .reading`, ...withOptions(text));
 
 // Shows a card only where it applies, and says whether it does.
 function applies(card, condition) {
