@@ -134,7 +134,7 @@ def uncertain(summary: Figures) -> Remark:
             return (
                 f"{METRICS[figure.metric].name} may be anywhere from {percent(low)} "
                 f"to {percent(high)}.",
-                f"Narrow it with more audits, from {mention('audit_queue')}.",
+                f"Audits would narrow it: see {mention('audit_queue')}.",
             )
     return None
 
@@ -173,7 +173,7 @@ def contradicted(summary: Figures) -> Remark:
 @model_checks.add("note")
 def unaudited(summary: Figures) -> Remark:
     is_settled = summary.get("basis") == "audits" or part(summary, "audits").get("waiting")
-    if is_settled or is_unfounded(summary) or not has_skill(summary):
+    if is_settled or is_unfounded(summary) or uncertain(summary) or not has_skill(summary):
         return None
     return (
         "No label has been verified.",

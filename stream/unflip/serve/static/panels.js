@@ -85,7 +85,7 @@ function showLabellers({ labellers }) {
     ["Commonest mistake", mistake, "text"],
   ];
   const reading = sentences(
-    "Estimated from how labellers agree with each other and with the model. One with few votes may be better than it looks, so it stands lower.",
+    "Estimated from audits, or else from how labellers agree with each other and with the model. One with few votes may be better than it looks, so it stands lower.",
     firstOf(labellers, "labellers"),
   );
   showTable("#labellers", labellers.rows, columns, { reading });
