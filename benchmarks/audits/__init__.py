@@ -1,0 +1,1 @@
+"""Estimates and learning with audits, on real label noise."""
