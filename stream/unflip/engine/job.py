@@ -21,6 +21,8 @@ from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
 from unflip.registry import TASKS, part
+from unflip.review.context import with_context
+from unflip.review.memory import Keeping
 from unflip.state import Alignment, State, Stateful
 from unflip.steps import Column, Lesson, Outputs
 from unflip.summary import Summary
@@ -38,6 +40,11 @@ class Conditions:
     is_shared_out: bool = False  # among workers, which cannot wait for each other's labels
     with_places: bool = False  # an output names places, so events keep theirs while they wait
     may_lack_labels: bool = False  # a table without the label's column is unlabelled events
+
+    @property
+    def keeping(self) -> Keeping:
+        """Which events a late audit can come for."""
+        return "none" if self.is_shared_out else "all" if self.has_label_source else "with ids"
 
 
 class NoOutputs:
@@ -68,11 +75,7 @@ class Job:
         self.settings = settings
         self.encoder: Encoder = self.model.encoder
         self.teacher = Teacher(
-            self.task,
-            self.encoder,
-            settings,
-            self.lock,
-            keeps_events=not self.conditions.is_shared_out,
+            self.task, self.encoder, settings, self.lock, self.conditions.keeping
         )
         self.join = Join(
             settings,
@@ -116,7 +119,8 @@ class Job:
             self._teach(self.join.at_once(sources[0].step, self.teacher.room))
             return
         before = self.join.labels_taken
-        self._teach(self.join.route(sources, self.teacher.room))
+        lessons = self.join.route(sources, self.teacher.room)
+        self._teach(with_context(lesson, sources[0].step.origins) for lesson in lessons)
         self.ledger.outcomes["label_only"] += self.join.labels_taken - before
 
     def _take_in(self, block: Block, numbers: Ints, is_labels: bool) -> Arrivals:

@@ -10,6 +10,7 @@ from unflip.engine.explaining import reasons
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.options.settings import Settings
+from unflip.review.memory import Keeping
 from unflip.review.reviewer import Reviewer
 from unflip.steps import Column, Lesson, Observation, Outputs, Predictions
 from unflip.tasks.base import Task
@@ -28,13 +29,12 @@ class Teacher:
         encoder: Encoder,
         settings: Settings,
         lock: "threading.RLock",
-        *,
-        keeps_events: bool,
+        keeping: Keeping,
     ) -> None:
         self._task, self._encoder, self._settings, self._lock = task, encoder, settings, lock
         self.decision, self.reviewer = (
             Decision(settings),
-            Reviewer(settings, task, encoder, keeps_events=keeps_events),
+            Reviewer(settings, task, encoder, keeping),
         )
         self.is_repeat = False
 

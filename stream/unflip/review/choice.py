@@ -4,6 +4,7 @@ import numpy as np
 
 from unflip.join.packed import Packed
 from unflip.state import State
+from unflip.tables import Table, record_type
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled
 
@@ -11,35 +12,41 @@ from unflip_records.jit import compiled
 # stands for more than twice the usual number of events, however wrong the model's doubts are.
 _LEAN = 0.5
 _MEMORY = 100.0  # events behind the usual uncertainty, which falls as the model learns
+_MOST = 5.0  # times the rate
 _LEAST = 1e-6
+# The usual uncertainty, the events behind it, and the budget that later events are to use up.
+_REMEMBERED = ("uncertainty", "events", "unspent")
 _DIGITS = 3  # significant ones. A chance survives being written, and a spreadsheet
 
 
 @compiled
-def _relative(uncertainty: Floats, usual: Floats, out: Floats) -> None:
-    """`usual` holds the running mean, and the events behind it."""
+def _lean(table: Table, uncertainty: Floats, rate: float, chances: Floats) -> None:
+    memory, lean = table[0], _LEAN * (1.0 - rate)
     for row in range(len(uncertainty)):
-        usual[1] = min(usual[1] + 1.0, _MEMORY)
-        usual[0] += (uncertainty[row] + _LEAST - usual[0]) / usual[1]
-        out[row] = (uncertainty[row] + _LEAST) / usual[0]
+        own = uncertainty[row] + _LEAST
+        memory.events = min(memory.events + 1.0, _MEMORY)
+        memory.uncertainty += (own - memory.uncertainty) / memory.events
+        factor = 1.0 - lean + lean * own / memory.uncertainty + memory.unspent / _MEMORY
+        factor = min(max(factor, 1.0 - lean), _MOST, 1.0 / rate)
+        memory.unspent += 1.0 - factor
+        chances[row] = rate * factor
 
 
 class Chooser:
     def __init__(self, seed: int) -> None:
-        self._seed, self._usual = seed % 2**63, np.zeros(2)
+        self._seed, self._memory = seed % 2**63, np.zeros(1, record_type(*_REMEMBERED))
 
     def draw(self, uncertainty: Floats, numbers: Ints, rate: float) -> tuple[Flags, Floats]:
         """Whether each event is drawn, and its chance. Its coin depends on its number alone."""
-        relative, lean = np.empty(len(numbers)), _LEAN * (1 - rate)
-        _relative(uncertainty, self._usual, relative)
-        chance = np.minimum(rate * (1 - lean + lean * relative), 1.0)
+        chance = np.empty(len(numbers))
+        _lean(self._memory, uncertainty, rate, chance)
         scale = 10 ** (_DIGITS - np.ceil(np.log10(chance)))
         chance = np.round(chance * scale) / scale
         coins = Packed.of_array(np.column_stack([np.full_like(numbers, self._seed), numbers]))
         return coins.hashes() / 2.0**64 < chance, chance
 
     def state(self) -> State:
-        return {"uncertainty": float(self._usual[0]), "events": float(self._usual[1])}
+        return {name: float(self._memory[name][0]) for name in _REMEMBERED}
 
     def restore(self, state: State) -> None:
-        self._usual = np.array([state["uncertainty"], state["events"]])
+        self._memory[0] = tuple(state[name] for name in _REMEMBERED)

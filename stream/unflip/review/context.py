@@ -8,9 +8,11 @@ import numpy as np
 
 from unflip.join.packed import Packed
 from unflip.join.parts import joined, part
+from unflip.join.places import Places
 from unflip.origins import Origins
 from unflip.schema import FieldsByRole
-from unflip_records.arrays import Ints
+from unflip.steps import Lesson
+from unflip_records.arrays import Flags, Ints
 from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of
 
 Event = dict[str, Any]
@@ -44,6 +46,31 @@ def context_of(records: Records, fields: FieldsByRole) -> Callable[[Ints], Packe
         return joined([Packed(column.data, column.starts[starts]) for column in columns])
 
     return context
+
+
+def with_context(lesson: Lesson, arrived: Origins) -> Lesson:
+    """Give back their place and contents to the rows that the join did not keep waiting."""
+    origins, block_context = lesson.step.origins, arrived.context
+    if origins.context or not (block_context and len(arrived.events)):
+        return lesson
+
+    def found(rows: Ints) -> tuple[Flags, Ints]:
+        events = origins.events[rows]
+        at = np.minimum(np.searchsorted(arrived.events, events), len(arrived.events) - 1)
+        return lesson.is_first[rows] & (arrived.events[at] == events), at
+
+    def places(rows: Ints) -> Places:
+        is_found, at = found(rows)
+        forms, form, numbers = arrived.places(at)
+        return Places([*forms, ()], np.where(is_found, form, len(forms)), numbers)
+
+    def context(rows: Ints) -> Packed:
+        is_found, at = found(rows)
+        packed = block_context(at)
+        return Packed.of_spans(packed.data, packed.starts[:-1], packed.lengths * is_found)
+
+    origins = origins._replace(places=places, context=context)
+    return lesson._replace(step=lesson.step._replace(origins=origins))
 
 
 def events_of(origins: Origins) -> list[Event | None]:

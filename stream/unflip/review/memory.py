@@ -1,6 +1,6 @@
 """The events that an audit or a correction may still come for, within a cap in bytes."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from unflip.join.store import Store
 from unflip.state import State
 from unflip.steps import Predictions, Step
 from unflip_records.arrays import Flags, Floats, Hashes, Ints
+
+Keeping = Literal["none", "with ids", "all"]  # of the recent events
 
 # Each kind has its own part of the cap, so that a busy stream cannot push out the queue.
 _SHARES = {"queued": 0.45, "recent": 0.25, "suspects": 0.2, "early": 0.05, "answered": 0.05}

@@ -21,7 +21,7 @@ from unflip.review.choice import Chooser
 from unflip.review.context import events_of
 from unflip.review.lessons import Schedule
 from unflip.review.listing import without_records
-from unflip.review.memory import Answers, EventMemory, Kept
+from unflip.review.memory import Answers, EventMemory, Keeping, Kept
 from unflip.review.returns import returned
 from unflip.review.suspects import Suspects, WorstSuspects
 from unflip.state import Alignment, State
@@ -37,10 +37,8 @@ _NO_EVENTS = np.empty(0, np.int64)
 
 
 class Reviewer:
-    def __init__(
-        self, settings: Settings, task: Task, encoder: Encoder, *, keeps_events: bool
-    ) -> None:
-        self._settings, self._task, self._keeps_events = settings, task, keeps_events
+    def __init__(self, settings: Settings, task: Task, encoder: Encoder, keeping: Keeping) -> None:
+        self._settings, self._task, self._keeping = settings, task, keeping
         self._auditable = task.target if isinstance(task.target, Auditable) else None
         _check_options(settings, is_auditable=bool(self._auditable))
         packer = Packer(settings.kind, encoder, with_places=False)
@@ -112,7 +110,7 @@ class Reviewer:
         rate = rate or DEFAULT_RATE * outputs.wants(queue.OUTPUT)
         has_label, before = step.labels.seen.present, self._labelled
         self._labelled += int(np.count_nonzero(has_label))
-        if not (rate or self._memory.stores["early"] or (step.origins.ids and self._keeps_events)):
+        if not (rate or self._memory.stores["early"] or self._keeps(step.origins)):
             return
         uncertainty = self._auditable.uncertainty(observation)
         numbers, is_open = before + np.cumsum(has_label), has_label & ~is_checked
@@ -150,10 +148,10 @@ class Reviewer:
             self._auditing.accept(events.take(answered), answers.take(answered))
 
     def _keep(self, events: Kept, numbers: Ints, suspects: Suspects | None) -> None:
-        """Keep events that have ids, and give any that were answered ahead their answers."""
+        """Keep events for late answers, and give any that were answered ahead their answers."""
         origins, stores = events.step.origins, self._memory.stores
-        if origins.ids and self._keeps_events:
-            keys, packed = origins.ids(np.arange(len(numbers))).keys, self._memory.pack(events)
+        if self._keeps(origins):
+            keys, packed = _ids(origins, numbers).keys, self._memory.pack(events)
             stores["recent"].put(keys, packed)
             if suspects and self._settings.correction_label:
                 rows = np.flatnonzero(np.isin(origins.events, suspects.origins.events))
@@ -164,6 +162,9 @@ class Reviewer:
                 packed = self._memory.pack(events.take(np.flatnonzero(found)))
                 stores["recent"].put(answers.keys, packed)
                 self._auditing.resolve(answers)
+
+    def _keeps(self, origins: Origins) -> bool:
+        return self._keeping == "all" or (self._keeping == "with ids" and bool(origins.ids))
 
     @property
     def _is_simulated(self) -> bool:
@@ -243,4 +244,4 @@ def _ids(origins: Origins, numbers: Ints) -> Ids:
     if ids.present.all():
         return ids
     pairs = zip(ids.tolist(), numbers.tolist(), strict=True)
-    return Ids.of([f"#{number}" if id_ is None else id_ for id_, number in pairs])
+    return Ids.of([number if id_ is None else id_ for id_, number in pairs])

@@ -12,7 +12,7 @@ def upgrade(job: State) -> None:
         labelled=job["ledger"]["outcomes"]["learned"],
         last_event=job["ledger"]["events"],
         queue=[],
-        chooser={"uncertainty": 0.0, "events": 0.0},
+        chooser={"uncertainty": 0.0, "events": 0.0, "unspent": 0.0},
         auditing={"counts": counts, "span": []},
         events=None,
     )
