@@ -69,7 +69,7 @@ class Auditing:
             "waiting": len(stores["queued"]),
             "expired": stores["queued"].evicted,
             "unmatched": len(stores["early"]) + stores["early"].evicted,
-            "forgotten": stores["recent"].evicted,
+            "forgotten": self._memory.recent.forgotten,
         }
 
     def warnings(self, last_event: int) -> Iterator[str]:

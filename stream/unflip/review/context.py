@@ -73,16 +73,21 @@ def with_context(lesson: Lesson, arrived: Origins) -> Lesson:
     return lesson._replace(step=lesson.step._replace(origins=origins))
 
 
+def contexts_of(origins: Origins) -> list[bytes]:
+    """Empty where the event was not kept while it waited for its label."""
+    rows = np.arange(len(origins.events))
+    return origins.context(rows).tolist() if origins.context else [b""] * len(rows)
+
+
+def events_in(contexts: list[bytes]) -> list[Event | None]:
+    packed = Packed.of(list(filter(None, contexts)))
+    columns = (part(packed, index).tolist() for index in (_TABLE, _NAMES, _TEXTS))
+    events = map(_event, *columns) if packed.rows else iter(())
+    return [next(events) if context else None for context in contexts]
+
+
 def events_of(origins: Origins) -> list[Event | None]:
-    """None where the event was not kept while it waited for its label."""
-    events: list[Event | None] = [None] * len(origins.events)
-    if origins.context:
-        packed = origins.context(np.arange(len(events)))
-        rows = np.flatnonzero(packed.lengths)
-        columns = (part(packed.take(rows), index).tolist() for index in (_TABLE, _NAMES, _TEXTS))
-        for row, *cells in zip(rows.tolist(), *columns, strict=True):
-            events[row] = _event(*cells)
-    return events
+    return events_in(contexts_of(origins))
 
 
 def shortened(event: Event | None) -> Event | None:

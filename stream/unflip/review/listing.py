@@ -7,7 +7,7 @@ import numpy as np
 
 from unflip.columns import Words
 from unflip.origins import Origins
-from unflip.review.context import events_of, shortened
+from unflip.review.context import contexts_of, events_in, shortened
 from unflip.steps import Column
 from unflip_records.arrays import Ints
 
@@ -15,19 +15,28 @@ Row = dict[str, Any]
 
 
 def listed(origins: Origins, columns: Mapping[str, Column], rows: Ints) -> list[Row]:
+    """Each with its record still packed, as most are pushed off the list before anyone looks."""
     origins = origins.take(rows)
     values = {key: _values(column, rows) for key, column in columns.items()}
-    found = zip(origins.tolist(with_places=True), events_of(origins), strict=True)
+    found = zip(origins.tolist(with_places=True), contexts_of(origins), strict=True)
     return [
         {
             "event": event,
             "id": id_,
             **(place or {}),
             **{key: column[row] for key, column in values.items()},
-            "record": shortened(record),
+            "record": record,
         }
         for row, ((event, id_, place), record) in enumerate(found)
     ]
+
+
+def opened(rows: list[Row]) -> list[Row]:
+    """Unpack the records of `rows`, in place."""
+    packed = [row for row in rows if isinstance(row.get("record"), bytes)]
+    for row, event in zip(packed, events_in([row["record"] for row in packed]), strict=True):
+        row["record"] = shortened(event)
+    return rows
 
 
 def without_records(rows: list[Row]) -> list[Row]:

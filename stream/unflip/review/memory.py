@@ -4,11 +4,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from unflip.join.ids import Ids
 from unflip.join.packed import Packed
 from unflip.join.packing import Packer
 from unflip.join.parts import Part, Rows, joined, part
+from unflip.join.places import Places
 from unflip.join.predictions import pack_predictions, unpack_predictions
 from unflip.join.store import Store
+from unflip.origins import Origins
+from unflip.review.recent import RecentEvents
 from unflip.state import State
 from unflip.steps import Predictions, Step
 from unflip_records.arrays import Flags, Floats, Hashes, Ints
@@ -16,7 +20,8 @@ from unflip_records.arrays import Flags, Floats, Hashes, Ints
 Keeping = Literal["none", "with ids", "all"]  # of the recent events
 
 # Each kind has its own part of the cap, so that a busy stream cannot push out the queue.
-_SHARES = {"queued": 0.45, "recent": 0.25, "suspects": 0.2, "early": 0.05, "answered": 0.05}
+_SHARES = {"queued": 0.45, "suspects": 0.2, "early": 0.05, "answered": 0.05}
+_RECENT_SHARE = 0.25
 _STEP, _PREDICTION, _CHANCE = range(3)
 
 
@@ -28,6 +33,8 @@ class Kept(NamedTuple):
     chance: Floats  # of being queued, or NaN for one that was not
 
     def take(self, rows: Ints) -> "Kept":
+        if len(rows) == len(self.chance):
+            return self
         return Kept(self.step.take(rows), self.predictions.take(rows), self.chance[rows])
 
 
@@ -49,6 +56,13 @@ class EventMemory:
     def __init__(self, packer: Packer, limit: int) -> None:
         self._packer = packer
         self.stores = {name: Store(int(limit * share)) for name, share in _SHARES.items()}
+        self.recent = RecentEvents(int(limit * _RECENT_SHARE), self.pack)
+
+    def keep(self, events: Kept, ids: Ids) -> None:
+        """As recent ones. Their block is let go."""
+        step = events.step._replace(origins=Origins(events.step.origins.events, ids.take, _nowhere))
+        other_bytes = events.predictions.scores.nbytes + ids.text.data.nbytes
+        self.recent.put(ids.keys, events._replace(step=step), step.batch, other_bytes)
 
     def pack(self, events: Kept) -> Packed:
         step, predictions, chance = events
@@ -67,16 +81,16 @@ class EventMemory:
         """
         keys, is_audit = answers.keys, answers.audited.present
         is_found, rows, pieces = np.zeros(len(keys), np.bool_), [], []
-        for name in "queued", "recent", "suspects":
-            store = self.stores[name]
-            wanted = np.flatnonzero(is_audit) if name == "queued" else np.arange(len(keys))
+        queued, every = self.stores["queued"], np.arange(len(keys))
+        for store in queued, self.recent.store, self.stores["suspects"]:
+            wanted = np.flatnonzero(is_audit) if store is queued else every
             found, packed = store.take(keys[wanted])
             is_new = ~is_found[wanted[found]]
             rows.append(wanted[found][is_new])
             pieces += packed.take(np.flatnonzero(is_new)).tolist()
             is_found[rows[-1]] = True
         left = np.flatnonzero(~is_found & ~is_audit)
-        found, packed = self.stores["queued"].get(keys[left])
+        found, packed = queued.get(keys[left])
         at, pieces = np.concatenate([*rows, left[found]]), pieces + packed.tolist()
         order = np.argsort(at)
         return at[order], self.unpack(Packed.of(pieces).take(order)) if pieces else None
@@ -99,9 +113,15 @@ class EventMemory:
 
     def state(self) -> State:
         stores = {name: store.state() for name, store in self.stores.items()}
+        stores["recent"] = self.recent.state()
         return {"packer": self._packer.state(), **stores}
 
     def restore(self, state: State) -> None:
         self._packer.restore(state["packer"])
+        self.recent.restore(state["recent"])
         for name, store in self.stores.items():
             store.restore(state[name])
+
+
+def _nowhere(rows: Ints) -> Places:
+    return Places.of([None] * len(rows))

@@ -20,7 +20,7 @@ from unflip.review.base import Auditable
 from unflip.review.choice import Chooser
 from unflip.review.context import events_of
 from unflip.review.lessons import Schedule
-from unflip.review.listing import without_records
+from unflip.review.listing import opened, without_records
 from unflip.review.memory import Answers, EventMemory, Keeping, Kept
 from unflip.review.returns import returned
 from unflip.review.suspects import Suspects, WorstSuspects
@@ -113,9 +113,8 @@ class Reviewer:
         if not (rate or self._memory.stores["early"] or self._keeps(step.origins)):
             return
         uncertainty = self._auditable.uncertainty(observation)
-        numbers, is_open = before + np.cumsum(has_label), has_label & ~is_checked
-        if len(rows := np.flatnonzero(is_open & ~np.isnan(uncertainty))):
-            events = events.take(rows)
+        if len(rows := np.flatnonzero(has_label & ~is_checked & ~np.isnan(uncertainty))):
+            numbers, events = before + np.cumsum(has_label), events.take(rows)
             if rate:
                 self._draw(events, uncertainty[rows], numbers[rows], rate, outputs)
             self._keep(events, numbers[rows], suspects)
@@ -150,17 +149,19 @@ class Reviewer:
     def _keep(self, events: Kept, numbers: Ints, suspects: Suspects | None) -> None:
         """Keep events for late answers, and give any that were answered ahead their answers."""
         origins, stores = events.step.origins, self._memory.stores
+        if not (self._keeps(origins) or stores["early"]):
+            return
+        ids = _ids(origins, numbers)
         if self._keeps(origins):
-            keys, packed = _ids(origins, numbers).keys, self._memory.pack(events)
-            stores["recent"].put(keys, packed)
+            self._memory.keep(events, ids)
             if suspects and self._settings.correction_label:
                 rows = np.flatnonzero(np.isin(origins.events, suspects.origins.events))
-                stores["suspects"].put(keys[rows], packed.take(rows))
+                stores["suspects"].put(ids.keys[rows], self._memory.pack(events.take(rows)))
         if stores["early"]:
-            found, answers = self._memory.held_for(_ids(origins, numbers).keys)
-            if found.any():
-                packed = self._memory.pack(events.take(np.flatnonzero(found)))
-                stores["recent"].put(answers.keys, packed)
+            found, answers = self._memory.held_for(ids.keys)
+            if len(rows := np.flatnonzero(found)):
+                if not self._keeps(origins):
+                    self._memory.keep(events.take(rows), ids.take(rows))
                 self._auditing.resolve(answers)
 
     def _keeps(self, origins: Origins) -> bool:
@@ -170,11 +171,13 @@ class Reviewer:
     def _is_simulated(self) -> bool:
         return bool(self._settings.simulate_audits)
 
-    def report(self) -> dict[str, Any]:
+    def report(self, *, solve: bool = True) -> dict[str, Any]:
+        if solve:
+            self._memory.recent.pack_all()
         is_waiting = self._memory.stores["queued"].has(self._queue.keys())
         audits = {
             **self._auditing.report(),
-            "queue": list(compress(self._queue.newest, is_waiting)),
+            "queue": opened(list(compress(self._queue.newest, is_waiting))),
         }
         return {"suspects": self._suspects.report(), "audits": audits}
 
@@ -192,7 +195,7 @@ class Reviewer:
             "labelled": self._labelled,
             "last_event": self._last_event,
             "suspects": self._suspects.state(),
-            "queue": self._queue.newest,
+            "queue": opened(self._queue.newest),
             "chooser": self._chooser.state(),
             "auditing": self._auditing.state(),
             "events": {"memory": self._memory.state(), "lessons": self._auditing.lessons.state()},

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from unflip.origins import Origins
-from unflip.review.listing import Row, listed
+from unflip.review.listing import Row, listed, opened
 from unflip_records.arrays import Floats, Ints
 
 _LISTED, _KEPT = 20, 100  # the others move up as the listed ones are checked
@@ -42,17 +42,18 @@ class WorstSuspects:
         self._rows = [row for row in self._rows if row["event"] not in events]
 
     def report(self) -> list[Row]:
-        return self._rows[:_LISTED]
+        return opened(self._rows[:_LISTED])
 
     def state(self) -> list[Row]:
-        return self._rows
+        return opened(self._rows)
 
     def restore(self, state: list[Row]) -> None:
         self._rows = sorted(state, key=_doubt, reverse=True)[:_KEPT]
 
     def merge(self, parts: Sequence[Self]) -> None:
         """The parts began as copies of this one, so their news are the rows that it lacks."""
-        news = [row for part in parts for row in part._rows if row not in self._rows]
+        known = self.state()
+        news = [row for part in parts for row in part.state() if row not in known]
         self.restore(self._rows + news)
 
 
