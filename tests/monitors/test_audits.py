@@ -108,6 +108,16 @@ def test_thresholds_are_close_to_the_truth_with_rare_positives(chance):
     assert report["metrics"]["estimated"]["average_precision"] == pytest.approx(expected, abs=0.03)
 
 
+def test_events_scored_before_any_label_are_left_out_of_the_thresholds():
+    predicted, probability, *labels = stream(3000)
+    late = predicted, np.where(labels[2] <= 1000, 0.5, probability), *labels
+    tables = [
+        audited(columns, 1.0).report(None, None)["thresholds"]
+        for columns in (late, [column[1000:] for column in late])
+    ]
+    assert tables[0] == tables[1]
+
+
 def test_audits_survive_a_checkpoint_and_a_merge():
     columns = stream(2000)
     parts = [audited([column[rows] for column in columns], 1.0) for rows in np.s_[:900, 900:]]

@@ -11,6 +11,7 @@ from unflip.monitors.binary.drift import DriftMonitor
 from unflip.monitors.binary.figures import BinaryFigures, HeldOutFigures
 from unflip.monitors.binary.leaks import LeakMonitor
 from unflip.monitors.binary.runs import LabelRuns
+from unflip.monitors.forest import ModelFigures
 from unflip.monitors.periods import binary_periods
 from unflip.monitors.regret.watching import WatchedRegret
 from unflip.noise.flips.model import FlipModel
@@ -32,6 +33,7 @@ def build(settings: Settings, model: Any) -> Task:
             noise, settings, can_estimate=not is_plain or bool(settings.rates)
         ),
         "drift": DriftMonitor(),
+        "model": ModelFigures(model),
         "leaks": LeakMonitor(model.encoder),
     }
     if hasattr(learner, "regret_terms"):
