@@ -34,6 +34,7 @@ _UNUSUAL = -1  # in place of a position
 _TRUE, _FALSE, _NULL = (int.from_bytes(word) for word in (b"true", b"false", b"null"))
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_IS_SPECIAL = np.isin(np.arange(256), [*range(SPACE), QUOTE, BACKSLASH]).astype(np.uint8)
 _HEX = np.full(256, -(1 << 20), np.int64)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _FNV_PRIME = np.uint64(0x100000001B3)
@@ -141,6 +142,21 @@ def _string(text: Bytes, at: int, stop: int) -> tuple[int, int]:
 
 
 @inlined
+def _is_key_of(paths: Paths, path: int, parent: int, text: Bytes, at: int, stop: int) -> bool:
+    """Whether the string whose text begins at `at` is `path`'s key, written without escapes."""
+    if path == paths.size[0] or paths.parent[path] != parent or paths.begin[path] == ITEM:
+        return False
+    begin, length = paths.begin[path], paths.end[path] - paths.begin[path]
+    if at + length >= stop or byte_at(text, at + length) != QUOTE:
+        return False
+    differences = 0
+    for index in range(length):
+        byte = byte_at(text, at + index)
+        differences |= (byte ^ byte_at(text, begin + index)) | _IS_SPECIAL[byte]
+    return differences == 0
+
+
+@inlined
 def _bare_value(text: Bytes, at: int, stop: int) -> tuple[float, int]:
     """A number, true, false or null (as NaN), and where it ends."""
     first = at + (byte_at(text, at) == MINUS)
@@ -169,24 +185,29 @@ def _scan_object(cells: Cells, paths: Paths, opened: Ints, row: int, at: int, st
     at = _skip_space(text, at, stop)
     if at == stop or text[at] != OPEN_OBJECT:
         return _UNUSUAL
-    depth, parent, opened[0] = 0, TOP, at
+    depth, parent, path, opened[0] = 0, TOP, TOP, at
     at += 1
     while True:
         at = _skip_space(text, at, stop)
         begin = end = ITEM
         in_object = byte_at(text, opened[depth]) == OPEN_OBJECT
+        is_expected = False  # records mostly have their keys in the order of the first
         if in_object:
             if at == stop or byte_at(text, at) != QUOTE:
                 return _UNUSUAL
             begin = at + 1
-            end, at = _string(text, begin, stop)
+            is_expected = _is_key_of(paths, path + 1, parent, text, begin, stop)
+            if is_expected:
+                at = begin + paths.end[path + 1] - paths.begin[path + 1] + 1
+            else:
+                end, at = _string(text, begin, stop)
             if at == _UNUSUAL:
                 return _UNUSUAL
             at = _skip_space(text, at, stop)
             if at == stop or byte_at(text, at) != COLON:
                 return _UNUSUAL
             at = _skip_space(text, at + 1, stop)
-        path = path_of(paths, text, parent, begin, end)
+        path = path + 1 if is_expected else path_of(paths, text, parent, begin, end)
         if path == _UNUSUAL or at == stop or cell == room:
             return _UNUSUAL
         if in_object and paths.last_object[path] == opened[depth]:  # the same key twice

@@ -66,7 +66,7 @@ def _bracketed(records: Records) -> Ints:
     at = at[cells.text[cells.begin[at]] | LOWER_CASE_BIT == OPEN_OBJECT]  # either bracket
     at = at[cells.end[at] - cells.begin[at] > 1]
     is_closed = cells.text[cells.end[at] - 1] | LOWER_CASE_BIT == CLOSE_OBJECT
-    return at[is_closed & _AFTER_BRACKET[cells.text[cells.begin[at] + 1]]]
+    return np.compress(is_closed & _AFTER_BRACKET[cells.text[cells.begin[at] + 1]], at)
 
 
 def _as_json(text: memoryview) -> bytes | memoryview:
@@ -99,8 +99,8 @@ def _with_vectors(records: Records, name: str) -> Records:
         return np.bincount(owner[cells], minlength=count)
 
     given, lengths, size = counted(indices), counted(values), per_record(sizes)
-    index = number[indices]
-    odd = counted(indices[(index < 0) | (index >= 2**31) | (index != np.floor(index))])
+    named = number[indices]
+    odd = counted(indices[(named < 0) | (named >= 2**31) | (named != np.floor(named))])
     is_sparse = (given == lengths) & (odd == 0) & ((given > 0) | (size >= 0))
     is_dense = (per_record(kinds) == 1) & (given == 0) & (lengths == counted(parts[-1]))
     is_vector = is_sparse | is_dense

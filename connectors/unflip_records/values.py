@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,10 +52,19 @@ _WRITTEN_WITH = {
 
 def decimal_marks(text: str) -> str:
     """The decimal marks under which `text` is a number: none, one, or both."""
+    return _marks_of_shape(text.translate(_SHAPE)) if len(text) < 64 else _marks_of(text)
+
+
+def _marks_of(text: str) -> str:
     parts = _DECORATED.fullmatch(text)
     if parts is None or not any(map(str.isdigit, parts["body"])):
         return ""
     return "".join(mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(parts["body"]))
+
+
+# Only zeros matter among the digits, so a column's numbers have few shapes.
+_SHAPE = str.maketrans("23456789", "1" * 8)
+_marks_of_shape = lru_cache(maxsize=4096)(_marks_of)
 
 
 def spelled_number(text: str, mark: str) -> float:

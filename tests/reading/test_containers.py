@@ -118,6 +118,7 @@ FORMS = {
     "a.csv.lz4": lambda: pa.compress(CSV, "lz4", True),
     "a.parquet.gz": lambda: gzip.compress(written(parquet.write_table)),
     "a.feather": lambda: written(feather.write_feather, chunksize=25),
+    "old.feather": lambda: written(feather.write_feather, version=1),
     "a.arrows": lambda: written(arrow_stream),
     "a.orc": lambda: written(orc.write_table),
     "a.avro": lambda: written(avro),
@@ -192,6 +193,13 @@ def test_what_cannot_grow_cannot_be_followed(name):
     ):
         it.read(1)
         it.read(1)
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+def test_mulans_labels_are_found_within_an_archive(pack):
+    arff = b"@relation r\n@attribute red {0,1}\n@attribute x real\n@data\n1,2\n"
+    files = {"./d/a-train.arff": arff, "./d/a.xml": b'<labels><label name="red"/></labels>'}
+    assert read(write("a.archive", pack(files))) == [[("x", 2), ("label[]", "red")]]
 
 
 def test_a_lone_event_with_nested_fields_is_no_table():

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 import numpy as np
 
+from unflip_connectors.files.compression import first_bytes, part_named
 from unflip_records.errors import InputError
 from unflip_records.limits import MAX_FILLED, MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.objects import Event, from_objects
@@ -116,11 +116,13 @@ def _cells(row: str, width: int) -> list[str]:
 def _tags(path: str, text: str, attributes: list[str]) -> list[str]:
     stem = Path(path).name.split(".arff")[0]
     for name in (stem, re.sub(r"[-_](train|test|sparse)$", "", stem)):
-        xml = Path(path).parent / f"{name}.xml"
-        if xml.is_file():
+        xml = path.removesuffix(Path(path).name) + f"{name}.xml"
+        if content := first_bytes(part_named(xml), MAX_RECORD_BYTES):
+            from xml.etree import ElementTree
+
             try:
-                elements = ElementTree.parse(xml).iter()
-            except (ElementTree.ParseError, OSError) as error:
+                elements = ElementTree.fromstring(content).iter()
+            except ElementTree.ParseError as error:
                 raise InputError(f"{xml}: not a Mulan label file: {error}.") from error
             tags = [
                 element.get("name", "") for element in elements if element.tag.endswith("label")

@@ -93,13 +93,13 @@ def arrow_file(part: Part, stack: ExitStack) -> Iterator[Batch]:
 
 
 def arrow_stream(part: Part, stack: ExitStack) -> Iterator[Batch]:
-    return iter(pa.ipc.open_stream(decompressed(open_part(part, stack))))
+    yield from pa.ipc.open_stream(decompressed(open_part(part, stack)))
 
 
 def old_feather(part: Part, stack: ExitStack) -> Iterator[Batch]:
     from pyarrow import feather
 
-    return iter(feather.read_table(stack.enter_context(arrow_source(part))).to_batches())
+    yield from feather.read_table(stack.enter_context(arrow_source(part))).to_batches()
 
 
 def orc(part: Part, stack: ExitStack) -> Iterator[Batch]:
@@ -119,6 +119,9 @@ def avro(part: Part, stack: ExitStack) -> Iterator[Batch]:
 
 
 class BatchFile:
+    _batch: Batch
+    _batches: Iterator[Batch]
+
     def __init__(self, part: Part, batches: Batches) -> None:
         self.name, self._part, self._open = part.name, part, batches
         size = part.size or Path(part.path).stat().st_size
@@ -168,7 +171,7 @@ class BatchFile:
 
     def _rewind(self) -> None:
         self._row = self._batch_start = 0
-        self._batch: Batch = []
+        self._batch = []
         self._stack.close()
         with decoding(self.name, 0):
             self._batches = self._open(self._part, self._stack)

@@ -95,9 +95,11 @@ def open_part(part: Part, stack: ExitStack) -> Any:
                 return zipfile.ZipFile(file).open(part.member)
             archive = tarfile.open(fileobj=decompressed(file), mode="r|")  # noqa: SIM115
             return archive.extractfile(next(it for it in archive if it.name == part.member))
+        except (KeyError, StopIteration) as error:
+            raise InputError(f"{part.name}: no such file.") from error
         except RuntimeError as error:  # a password, or a method such as Deflate64
-            cause = "it has a password" if "password" in str(error) else error
-            raise InputError(f"{part.name}: {cause}. Unpack the archive first.") from error
+            obstacle = "it has a password" if "password" in str(error) else error
+            raise InputError(f"{part.name}: {obstacle}. Unpack the archive first.") from error
 
 
 def first_bytes(part: Part, size: int) -> bytes:
@@ -109,6 +111,12 @@ def first_bytes(part: Part, size: int) -> bytes:
             return bytes(decompressed(open_part(part, stack)).read(size))
     except InputError:
         return b""
+
+
+def part_named(name: str) -> Part:
+    """The inverse of `Part.name`."""
+    archive = next((parent for parent in Path(name).parents if parent.is_file()), None)
+    return Part(str(archive), name.split(f"{archive.name}/", 1)[1]) if archive else Part(name)
 
 
 def seekable(part: Part) -> str | io.BytesIO:

@@ -96,7 +96,7 @@ def _guess(sample: str, delimiter: str, options: FileOptions) -> _Guess | None:
     full = [index for index, count in enumerate(filled) if count > 0.6 * most]
     wide = [index for index in full if abs(len(top[index].cells) - usual) <= 1] or full
     named = [i for i, row in enumerate(top) if label in map(str.casefold, row.cells)]
-    named = [index for index in named if index <= wide[0] or not _is_data(top[index], rows)]
+    named = [index for index in named if index <= wide[0] or not _signs_of_data(top[index], rows)]
     at = next((index for index in named if index in wide), (named or wide)[0])
     header, body = rows[at], rows[at + 1 :]
     width = len(header.cells)
@@ -133,14 +133,14 @@ def _heads(row: _Row, body: list[_Row]) -> bool:
     )
 
 
-def _is_data(row: _Row, rows: list[_Row]) -> bool:
-    """Whether `row` is like those below it: it heads no numbers, and has some or repeats a word."""
-    body = [it for it in rows if it.last_line > row.last_line and it.cells != row.cells]
-    if _heads(row, [it for it in body if len(it.cells) == len(row.cells)]):
-        return False
-    others = (it for it in rows if it.cells != row.cells)
-    pairs = (pair for it in others for pair in zip(row.cells[-100:], it.cells[-100:], strict=False))
-    return any(map(_is_number, row.cells[:100])) or any(a == b != "" for a, b in pairs)
+def _signs_of_data(row: _Row, rows: list[_Row]) -> int:
+    """One for holding a number, and one for a word that its column has again. A header has few."""
+    others = [it for it in rows if it.cells != row.cells and len(it.cells) == len(row.cells)]
+    if _heads(row, [it for it in others if it.last_line > row.last_line]):
+        return 0
+    words = [(at, cell) for at, cell in enumerate(row.cells) if not _is_value(cell)][-100:]
+    repeats = any(it.cells[at] == word for it in others for at, word in words)
+    return repeats + any(map(_is_number, row.cells[:100]))
 
 
 def _is_wordy(row: _Row) -> bool:
@@ -172,7 +172,7 @@ def _column_names(name: str, guess: _Guess, options: FileOptions) -> list[str]:
     advice = "If the file has no header, give --no-header (the label comes last) or --columns."
     if not _is_wordy(guess.header):
         raise InputError(f"{where}: this row holds only numbers. {advice}")
-    if _is_first_event(guess.header, guess.body):
+    if _signs_of_data(guess.header, guess.body) == 2:
         raise InputError(f"{where}: this row holds values, like the rows below it. {advice}")
     cells = (guess.header.cells + [""] * guess.width)[: guess.width]
     columns = [cell or f"Unnamed: {index}" for index, cell in enumerate(cells)]
@@ -180,14 +180,6 @@ def _column_names(name: str, guess: _Guess, options: FileOptions) -> list[str]:
     if count > 1:
         raise InputError(f"{where}: {count} columns are named {column[:80]!r}. Rename all but one.")
     return columns
-
-
-def _is_first_event(header: _Row, body: list[_Row]) -> bool:
-    """It heads no numbers, has some itself, and has a word that comes again in its column."""
-    body = [row for row in body if row.cells != header.cells]
-    words = [(at, cell) for at, cell in enumerate(header.cells) if not _is_value(cell)][-100:]
-    repeats = any(row.cells[at : at + 1] == [cell] for row in body for at, cell in words)
-    return repeats and any(map(_is_number, header.cells[:100])) and not _heads(header, body)
 
 
 def _marks(name: str, guess: _Guess, columns: list[str], options: FileOptions) -> str:

@@ -8,13 +8,20 @@ import logging
 import time
 from collections import Counter
 from contextlib import suppress
-from itertools import filterfalse
 from pathlib import Path
 
 from unflip_connectors.files.formats import Format
 from unflip_connectors.files.lines import Lines, no_lines
 from unflip_connectors.files.options import FileOptions
-from unflip_connectors.files.rotation import Sibling, Siblings, Tail, identity_of, unseen
+from unflip_connectors.files.rotation import (
+    Sibling,
+    Siblings,
+    Tail,
+    has_hole_before,
+    identity_of,
+    places,
+    unseen,
+)
 from unflip_connectors.files.streams import WAIT_SECONDS
 from unflip_connectors.files.text import TextFile
 from unflip_records.blocks import Position
@@ -141,8 +148,13 @@ class FollowedFile:
 
     def _find(self, position: Position) -> Followed | None:
         """The file beside the log that `position` was taken in."""
-        files = (self._opened_at(it.path, position) for it in self._unseen(self._siblings.listed()))
-        return next(filter(None, files), None)
+        found, before = self._siblings.listed(), None
+        while places(found) != before:  # a rotation during the search may have hidden it
+            for sibling in self._unseen(found):
+                if file := self._opened_at(sibling.path, position):
+                    return file
+            before, found = places(found), self._siblings.listed()
+        return None
 
     def _go_on_from(self, position: Position, what: str) -> Followed | None:
         self._format = position["format"] and Format(**position["format"])
@@ -181,7 +193,12 @@ class FollowedFile:
             except InputError as error:
                 if not isinstance(error.__cause__, FileNotFoundError):
                     raise
-        while sibling := next(filterfalse(self._is_copy_of_log, self._waiting()), None):
+        while waiting := self._waiting():
+            sibling = waiting[0]
+            if len(waiting) == 1 and self._siblings.is_copy_of_log(sibling):
+                if places(self._waiting()) == places(waiting):
+                    break
+                continue  # its name meant another file by then
             if self._file and self._file.stream.inode == sibling.inode:
                 break
             if file := self._open_rotated(sibling):
@@ -205,13 +222,6 @@ class FollowedFile:
         file.close()
         return None
 
-    def _is_copy_of_log(self, sibling: Sibling) -> bool:
-        """A copy that is made before the log is truncated."""
-        with suppress(InputError):
-            heads = map(self._siblings.head_of, (self._path, sibling.path))
-            return next(heads).startswith(next(heads))
-        return False
-
     def _has_successor(self, file: Followed) -> bool:
         """Until another file has something in it, the writer may still be using this one."""
         with suppress(OSError):
@@ -224,9 +234,10 @@ class FollowedFile:
         return bool(self._waiting(file))
 
     def _retire(self, file: Followed) -> None:
-        found, identity = self._siblings.listed(), identity_of(file.stream.head)
-        own = next((it for it in found if it.inode == file.stream.inode), None)
-        own = own or next((it for it in found if it.identity == identity), None)
+        own, found = self._located(file)
+        if own and has_hole_before(own, found):  # as in the middle of a rotation
+            time.sleep(10 * WAIT_SECONDS)
+            own, found = self._located(file)
         self._pattern = (own and own.pattern) or self._pattern
         self._check_none_between(file, own, found)
         self._file, self._format = None, file.format or self._format
@@ -237,14 +248,19 @@ class FollowedFile:
             done.close()
             self._remember(identity_of(done.stream.head), found)
 
+    def _located(self, file: Followed) -> tuple[Sibling | None, list[Sibling]]:
+        """Where an open file, or its compressed copy, now lies among the others."""
+        found, identity = self._siblings.listed(), identity_of(file.stream.head)
+        own = next((it for it in found if it.inode == file.stream.inode), None)
+        return own or next((it for it in found if it.identity == identity), None), found
+
     def _check_none_between(
         self, file: Followed, own: Sibling | None, found: list[Sibling]
     ) -> None:
         was_unwatched = time.monotonic() - self._watched_at > _UNWATCHED_SECONDS
         if own is None and file.name == self._path and (was_unwatched or self._waiting(file)):
             self._note_gap(f"{self._path} was moved away or deleted, and its successor may be too")
-        numbers = {it.number for it in found if own and it.pattern == own.pattern}
-        if own and own.is_counted and own.number - 1 not in {0, *numbers}:
+        if own and has_hole_before(own, found):
             self._note_gap(f"{own.path} is there, but number {own.number - 1} is not")
 
     def _remember(self, identity: int, found: list[Sibling]) -> None:

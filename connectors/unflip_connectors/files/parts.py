@@ -62,7 +62,7 @@ def parts_of(path: str, member: str | None) -> list[Part] | None:
 def partition_of(name: str, address: str) -> dict[str, str | None]:
     """The columns in folder names such as `country=de`: within `address`, and right above it."""
     inside = PurePath(os.path.relpath(name, address)).parent.parts
-    above = Path(address).absolute().parts[: None if inside or name != address else -1]
+    above = Path(address).absolute().parts[: None if Path(address).is_dir() else -1]
     folders = [*list(takewhile(_PARTITION.fullmatch, above[::-1]))[::-1], *inside]
     pairs = (folder.split("=", 1) for folder in folders if _PARTITION.fullmatch(folder))
     return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs}

@@ -23,6 +23,7 @@ _BINARY = {
     "orc": rb"ORC.{0,250}[\0-\x08]",
     "avro": rb"Obj\x01",
 }
+_NOT_UNPACKED = ".snappy", ".deflate", ".lzo", ".br", ".7z", ".rar"
 
 
 class Piece(Protocol):
@@ -70,6 +71,10 @@ def open_file(part: Part, options: FileOptions) -> File:
         from unflip_connectors.files import batches
 
         return batches.BatchFile(part, getattr(batches, kind))
+    if part.name.lower().endswith(_NOT_UNPACKED):
+        raise InputError(
+            f"{part.name}: this compression is not read. Unpack it, or use gzip or zstd."
+        )
     if is_workbook(part, head):
         stream = ByteStream(part, "utf-8", sheet_as_csv(part, options))
         return TextFile(stream, replace(options, format="csv", delimiter=","))

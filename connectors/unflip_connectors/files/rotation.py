@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unflip_connectors.files.compression import Part
-from unflip_connectors.files.streams import HEAD_BYTES, ByteStream
+from unflip_connectors.files.streams import HEAD_BYTES, WAIT_SECONDS, ByteStream
 from unflip_records.errors import InputError
 
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
@@ -18,6 +19,8 @@ _DAYS = "|".join(("mon", "tue", "wed", "thu", "fri", "sat", "sun"))
 _STAMP = rf"\d[\d.:_T-]*Z?|(?:{_DAYS})(?:[a-z]*day)?"
 _MAX_COUNTER = 10_000  # larger numbers are dates and times
 _MARK_BYTES = 4096
+_MAX_LOOKS = 100
+_COPY_SECONDS = 5  # since its last change, in which a compressed file may be unfinished
 
 
 class Tail(ByteStream):
@@ -87,20 +90,31 @@ class Siblings:
         self._rotated = re.compile(rf"{stem}(?:{suffix})?[._-]({_STAMP})(?:{suffix})?", re.I)
         self._identities: dict[tuple[int, int, int], int] = {}
 
-    def head_of(self, path: str) -> bytes:
-        with closing(ByteStream(Part(path), self._encoding)) as stream:
-            stream.skip_to(HEAD_BYTES)
-            return stream.head
+    def is_copy_of_log(self, sibling: Sibling) -> bool:
+        """A copy, perhaps unfinished, that is made before the log is truncated or removed."""
+        try:
+            head = self._head_of(self._path)
+        except InputError:
+            return False
+        try:
+            return head.startswith(self._head_of(Path(sibling.path)))
+        except InputError:
+            return bool(head) and time.time() - sibling.modified / 1e9 < _COPY_SECONDS
 
     def listed(self) -> list[Sibling]:
         """Until two looks agree, as a look in the middle of a rotation can miss a file."""
-        before = None
-        for _ in range(20):
-            found = self._look()
-            if (now := [(it.path, it.inode) for it in found]) == before:
+        found = self._look()
+        for _ in range(_MAX_LOOKS):
+            before, found = found, self._look()
+            if places(before) == places(found):
                 break
-            before = now
+            time.sleep(WAIT_SECONDS)
         return found
+
+    def _head_of(self, file: Path) -> bytes:
+        with closing(ByteStream(Part(str(file)), self._encoding)) as stream:
+            stream.skip_to(HEAD_BYTES)
+            return stream.head
 
     def _look(self) -> list[Sibling]:
         names: set[str] = set()
@@ -114,7 +128,10 @@ class Siblings:
             with suppress(FileNotFoundError):
                 status = file.stat()
                 key = status.st_ino, status.st_size, status.st_mtime_ns
-                identity = self._identities[key] = known.get(key) or self._identity(file, key)
+                identity = known.get(key) or self._identity(file, key)
+                if key not in known and file.stat().st_ino != status.st_ino:
+                    continue  # another file took the name meanwhile
+                self._identities[key] = identity
                 stamp = self._rotated.fullmatch(plain)
                 pattern = stamp and f"{plain[: stamp.start(1)]}*{plain[stamp.end(1) :]}"
                 number = int("0" + re.sub(r"\D", "", stamp[1])) if stamp else 0
@@ -123,9 +140,19 @@ class Siblings:
 
     def _identity(self, file: Path, key: tuple[int, int, int]) -> int:
         try:
-            return identity_of(self.head_of(str(file)))
+            return identity_of(self._head_of(file))
         except InputError:  # reading it in earnest will say why
             return identity_of(repr(key).encode())
+
+
+def places(siblings: list[Sibling]) -> list[tuple[str, int]]:
+    return [(it.path, it.inode) for it in siblings]
+
+
+def has_hole_before(own: Sibling, siblings: list[Sibling]) -> bool:
+    """Whether the counter below that of `own` is missing."""
+    numbers = {it.number for it in siblings if it.pattern == own.pattern}
+    return own.is_counted and own.number - 1 not in {0, *numbers}
 
 
 def unseen(siblings: list[Sibling], seen: Iterable[int]) -> list[Sibling]:

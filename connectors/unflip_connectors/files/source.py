@@ -6,7 +6,6 @@ from pathlib import Path
 from unflip_connectors.base import Range, SourceStatus
 from unflip_connectors.files.compression import STDIN, Part, is_pipe
 from unflip_connectors.files.folders import Folder, changed
-from unflip_connectors.files.following import FollowedFile
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.parts import partition_of, parts_of
 from unflip_connectors.files.readers import File, Piece, open_file
@@ -69,8 +68,8 @@ class FileSource:
         """Nobody watches a file's position."""
 
     def status(self) -> SourceStatus:
-        file, is_endless = self._file, self._options.follow or any(map(is_pipe, self._paths))
-        gaps = file.gaps if isinstance(file, FollowedFile) else 0
+        is_endless = self._options.follow or any(map(is_pipe, self._paths))
+        gaps = getattr(self._file, "gaps", 0)  # only a followed file has any
         return SourceStatus(progress=None if is_endless else self._progress, gaps=gaps)
 
     def close(self) -> None:
@@ -81,6 +80,8 @@ class FileSource:
         if options.follow and self._index == len(self._paths) - 1 and not is_pipe(path):
             if Path(path).exists():
                 self._check_can_follow(path)
+            from unflip_connectors.files.following import FollowedFile
+
             return FollowedFile(path, options)
         return self._open_whole(path)
 
