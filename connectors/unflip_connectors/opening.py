@@ -68,7 +68,8 @@ class SourceSpec:
 
     def open(self) -> Source:
         if not self.is_topic:
-            return FileSource(self.addresses, self.files)
+            files = replace(self.files, keeps_envelopes=self.kafka.keeps_envelopes)
+            return FileSource(self.addresses, files)
         from unflip_connectors.kafka.source import KafkaSource
 
         return KafkaSource(

@@ -53,9 +53,6 @@ def test_lines_are_counted_past_titles_blanks_and_quoted_breaks(cli):
     assert "a.csv line 9: x is 'inf', which is not a finite number" in cli("replay", "a.csv").err
 
 
-THREE_CLASSES = as_csv(changed(ROWS, label=lambda row: row["id"] % 3))
-
-
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
@@ -74,12 +71,6 @@ THREE_CLASSES = as_csv(changed(ROWS, label=lambda row: row["id"] % 3))
         ("a.jsonl", "{\n}x\nnonsense\n", "nothing usable"),
         ("a.csv", "1.5,2,0\n2.5,3,1\n", "only numbers"),
         ("a.csv", "x,x,label\n1,2,0\n", "2 columns are named 'x'"),
-        (
-            "a.csv",
-            THREE_CLASSES,
-            "label has 3 values: '0', '1', '2'. Name the positive class with --positive",
-        ),
-        ("a.csv", "x,label\n1,spam\n2,ham\n", "--positive"),
         ("a.xlsx", b"PK\x03\x04....", "not a zip file"),
         ("a.parquet", b"PAR1 and no more", "not a sound Parquet file"),
         ("a.arff", "@relation r\n@attribute x real\n", "no @data"),

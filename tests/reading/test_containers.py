@@ -84,7 +84,7 @@ def sheet(rows, more="") -> str:
     return f"<worksheet><sheetData>{''.join(lines)}{more}</sheetData></worksheet>"
 
 
-def workbook(**sheets: str) -> bytes:
+def workbook(strings="", **sheets: str) -> bytes:
     office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
     def links(kind, targets):
@@ -97,6 +97,7 @@ def workbook(**sheets: str) -> bytes:
     listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
     files = {
         "[Content_Types].xml": "<Types/>",
+        "xl/sharedStrings.xml": f"<sst>{strings}</sst>",
         "_rels/.rels": links("officeDocument", {"book": "xl/workbook.xml"}),
         "xl/workbook.xml": f'<workbook xmlns:r="{office}"><sheets>{listed}</sheets></workbook>',
         "xl/_rels/workbook.xml.rels": links(
@@ -139,6 +140,7 @@ FORMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Feather V1")
 @pytest.mark.parametrize("name", FORMS)
 def test_each_form_gives_the_clean_records_from_any_position_and_in_ranges(clean, name):
     assert read(write(name, FORMS[name]())) == clean
@@ -200,6 +202,11 @@ def test_mulans_labels_are_found_within_an_archive(pack):
     arff = b"@relation r\n@attribute red {0,1}\n@attribute x real\n@data\n1,2\n"
     files = {"./d/a-train.arff": arff, "./d/a.xml": b'<labels><label name="red"/></labels>'}
     assert read(write("a.archive", pack(files))) == [[("x", 2), ("label[]", "red")]]
+
+
+def test_a_dump_of_a_topic_loses_its_envelopes(clean):
+    wrapped = [{"schema": {"type": "struct"}, "payload": row} for row in ROWS]
+    assert read(write("a.jsonl", wrapped)) == clean
 
 
 def test_a_lone_event_with_nested_fields_is_no_table():
@@ -268,6 +275,7 @@ def zip_of_nines(name, start, mebibytes):
         member.write(start)
         for _ in range(mebibytes):
             member.write(b"9" * (1 << 20))
+    return name
 
 
 NINES = pa.compress(b"9" * (1 << 20), "zstd", True)
@@ -276,6 +284,11 @@ BOMBS = {
     "line.zst": lambda: pa.compress(CSV, "zstd", True) + NINES * 4000,
     "table.json.zst": lambda: pa.compress(b'{"x":{"0":', "zstd", True) + NINES * 4000,
     "a.parquet.zst": lambda: pa.compress(b"PAR1", "zstd", True) + NINES * 4000,
+    "large.xlsx": lambda: zip_of_nines(write("b.xlsx", FORMS["a.xlsx"]()), b"", 260).read_bytes(),
+    "shared.xlsx": lambda: workbook(
+        f"<si><t>{'a' * 30_000}</t></si>",
+        Orders=sheet([], '<row><c t="s"><v>0</v></c></row>' * 100_000),
+    ),
     "far.xlsx": lambda: workbook(Orders=sheet(CELLS, FAR_CELL)),
 }
 

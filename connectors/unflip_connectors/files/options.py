@@ -21,6 +21,7 @@ class FileOptions:
     no_header: bool = False
     columns: tuple[str, ...] = ()  # of a table that has no header
     member: str | None = None  # a pattern for the files of a folder or archive, or a sheet's name
+    keeps_envelopes: bool = False  # of Kafka Connect and Debezium, in JSON
 
     @property
     def has_header(self) -> bool:

@@ -4,7 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from unflip_connectors.files.compression import (
     MAX_UNPACKED_BYTES,
@@ -13,12 +15,15 @@ from unflip_connectors.files.compression import (
     seekable,
 )
 from unflip_connectors.files.options import FileOptions
+from unflip_records.arrays import Ints
 from unflip_records.errors import InputError
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _MAX_CELLS = 8_000_000  # from the first to the last one in use, which are all held in memory
 _TITLE_ROWS = 50
-_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
+_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
+_STRING_END = re.compile(rb"</(?:\w+:)?si>")
+_SHARED = re.compile(rb't="s"[^<>]*>\s*<(?:\w+:)?v>(\d{1,9})')
 
 
 def is_workbook(part: Part, head: bytes) -> bool:
@@ -80,20 +85,30 @@ def _check_size(name: str, file: str | io.BytesIO) -> None:
     with reading(name), zipfile.ZipFile(file) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise _too_large(name)
+        shared = [it for it in archive.namelist() if it.lower().endswith("sharedstrings.xml")]
+        ends = _STRING_END.finditer(archive.read(shared[0]) if shared else b"")
+        lengths = np.diff(np.fromiter((found.end() for found in ends), np.int64), prepend=0)
         for entry in archive.infolist():
-            columns, rows = {b"A"}, 0
             with archive.open(entry) as member:  # which fails if it is longer than it claims
-                while data := member.read(1 << 20):
-                    found = _CELL.findall(data)
-                    columns.update(column for column, _ in found)
-                    rows = max([rows, *(int(row) for _, row in found)])
-            last = max(columns, key=lambda column: (len(column), column))
-            width = sum((letter - 64) * 26**at for at, letter in enumerate(last[::-1]))
-            if width * rows > _MAX_CELLS:
-                raise InputError(
-                    f"{name}: a sheet reaches to {last.decode()}{rows}, past the limit of "
-                    f"{_MAX_CELLS:,} cells. Clear the stray cells, or save it as CSV."
-                )
+                _check_sheet(name, member, np.append(lengths, 0))
+
+
+def _check_sheet(name: str, member: IO[bytes], lengths: Ints) -> None:
+    """The library holds each cell up to the last, with a copy of its string of these `lengths`."""
+    columns, rows, text = {b"A"}, 0, 0
+    while data := member.read(1 << 20):
+        found = _CELL.findall(data)
+        columns.update(column for column, _ in found)
+        rows = max([rows, *(int(row) for _, row in found)])
+        text += lengths.take(list(map(int, _SHARED.findall(data))), mode="clip").sum()
+    last = max(columns, key=lambda column: (len(column), column))
+    if rows * sum((letter - 64) * 26**at for at, letter in enumerate(last[::-1])) > _MAX_CELLS:
+        raise InputError(
+            f"{name}: a sheet reaches to {last.decode()}{rows}, past the limit of "
+            f"{_MAX_CELLS:,} cells. Clear the stray cells, or save it as CSV."
+        )
+    if text > MAX_UNPACKED_BYTES:
+        raise _too_large(name)
 
 
 def _too_large(name: str) -> InputError:

@@ -119,7 +119,7 @@ class TextFile(Generic[Stream]):
     def parse(self, lines: Lines) -> Records:
         assert self.format is not None
         records = self.format.parse(*lines.in_utf8(is_recoded=self._source.is_recoded))
-        if self.format.is_json:
+        if self.format.is_json and not self._options.keeps_envelopes:
             records = unwrap(records, self._options.label)
         if lines.is_overlong:
             records.problems[0] = TOO_LONG
