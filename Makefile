@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # As pip does for any other package. Under PYTHONDONTWRITEBYTECODE every process would do it anew.
 BYTECODE := $(BIN)/python -m compileall -q stream connectors
 
-.PHONY: demo live test lint bench
+.PHONY: demo live test lint bench soak
 
 demo: $(VENV)/.core
 	$(BIN)/unflip demo
@@ -15,10 +15,8 @@ live: $(VENV)/.core
 	$(BIN)/unflip simulate - --events 0 --rate 1000 --drift 20000 --drift-noise 0.15,0.25 \
 	| $(BIN)/unflip run - --state "$$state"
 
-# Numba's cache misses a change to a function in another file, so the tests start from none.
 # Many tests wait for servers, so three workers suit even two cores.
 test: $(VENV)/.test
-	find stream connectors -name '*.nb[ci]' -delete
 	$(BYTECODE)
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
@@ -28,11 +26,20 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The last release runs beside the peers, from git.
+RELEASE ?= f189fdf
 bench: $(VENV)/.bench
 	$(BYTECODE)
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.kafka
-	$(BIN)/python -m benchmarks.workers
+	@export UNFLIP_RELEASE=$$(mktemp -d) && trap 'rm -rf "$$UNFLIP_RELEASE"' EXIT && \
+	git archive $(RELEASE) | tar -x -C "$$UNFLIP_RELEASE" && \
+	$(BIN)/python -m compileall -q "$$UNFLIP_RELEASE" && \
+	for part in speed kafka join workers; do $(BIN)/python -m benchmarks.$$part || exit; done
+
+# 1,000 kills. For a part of them: make soak FIRST=10 PIECES=5
+FIRST ?= 0
+PIECES ?= 40
+soak: $(VENV)/.test
+	$(BIN)/python -m tests.soak --first $(FIRST) --pieces $(PIECES)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -4,7 +4,13 @@ import json
 import sys
 from pathlib import Path
 
-from river import linear_model, preprocessing, stream
+from river import forest, linear_model, preprocessing, stream
+
+MODELS = {
+    "linear": lambda: preprocessing.StandardScaler() | linear_model.LogisticRegression(),
+    "softmax": lambda: preprocessing.StandardScaler() | linear_model.SoftmaxRegression(),
+    "forest": lambda: forest.ARFClassifier(seed=0),
+}
 
 
 def events(path: Path):
@@ -19,15 +25,15 @@ def events(path: Path):
             )
 
 
-def main(path: Path) -> None:
-    model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+def main(path: Path, name: str) -> None:
+    model, kind = MODELS[name](), int if name == "softmax" else bool
     hits = count = 0
     for x in events(path):
-        seen, true = bool(x.pop("label")), bool(x.pop("true_label"))
+        seen, true = kind(x.pop("label")), kind(x.pop("true_label"))
         hits, count = hits + (model.predict_one(x) == true), count + 1
         model.learn_one(x, seen)
     print(hits / count)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])

@@ -10,7 +10,15 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from benchmarks.speed import data
-from benchmarks.speed.timing import UNFLIP, Measure, in_turn, print_table, process, read_into_cache
+from benchmarks.speed.timing import (
+    UNFLIP,
+    Measure,
+    in_turn,
+    print_table,
+    process,
+    read_into_cache,
+    released,
+)
 
 # What Prometheus and an open dashboard ask for.
 WATCHED = ("/metrics", "/api/dashboard?after={since}")
@@ -43,27 +51,23 @@ def watch(url: str, ended: threading.Event) -> None:
 
 
 def run(folder: Path, scale: float, repeats: int) -> None:
-    for name, events in (("short", 1000), ("watched", int(1e7 * scale))):
+    for name, events in (("short", 1000), ("watched", int(3e6 * scale))):
         data.write(data.dense(events), folder / name, ".csv")
     replay, fresh = (
         (*UNFLIP, "replay", folder / "short.csv"),
         (folder / f"fresh{n}" for n in range(1000)),
     )
-    process(*replay)
-    found = in_turn(
-        {
-            "`unflip --help`": partial(process, *UNFLIP, "--help"),
-            "A 1,000-row replay, once compiled": partial(process, *replay),
-            "The same on the first run, compiling": lambda: process(
-                *replay, env={**os.environ, "NUMBA_CACHE_DIR": str(next(fresh))}
-            ),
-            "A long run that nobody watches": lambda: live_run(
-                folder / "watched.csv", next(fresh), is_watched=False
-            ),
-            "The same, scraped and polled every second": lambda: live_run(
-                folder / "watched.csv", next(fresh), is_watched=True
-            ),
-        },
-        repeats,
-    )
+    works = {"`unflip --help`": partial(process, *UNFLIP, "--help")}
+    for who, environment in {"": os.environ, ", the release": released()}.items():
+        if environment:
+            process(*replay, env=environment)
+            works[f"A 1,000-row replay{who}"] = partial(process, *replay, env=environment)
+            works[f"Its first run, compiling{who}"] = lambda environment=environment: process(
+                *replay, env={**environment, "NUMBA_CACHE_DIR": str(next(fresh))}
+            )
+    for name, is_watched in ("nobody watches", False), ("is polled every second", True):
+        works[f"A long run that {name}"] = lambda is_watched=is_watched: live_run(
+            folder / "watched.csv", next(fresh), is_watched=is_watched
+        )
+    found = in_turn(works, repeats)
     print_table(["Work", "Seconds"], ([work, f"{it.seconds:.2f}"] for work, it in found.items()))

@@ -1,6 +1,7 @@
 """Contenders timed in turn, so that a noisy machine slows them alike."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -52,8 +53,15 @@ def process(*command, accuracy: Callable[[str], float] | None = None, **options)
     return Measure(seconds, kibibytes / 1024, accuracy and accuracy(done.stdout))
 
 
-def unflip(*arguments) -> Measure:
-    return process(*UNFLIP, *arguments, "--json", accuracy=true_accuracy)
+def unflip(*arguments, **options) -> Measure:
+    return process(*UNFLIP, *arguments, "--json", accuracy=true_accuracy, **options)
+
+
+def released() -> dict[str, str] | None:
+    """The environment in which `UNFLIP` is the checkout that UNFLIP_RELEASE names."""
+    if folder := os.environ.get("UNFLIP_RELEASE"):
+        return {**os.environ, "PYTHONPATH": f"{folder}/stream:{folder}/connectors"}
+    return None
 
 
 def true_accuracy(summary: str) -> float:

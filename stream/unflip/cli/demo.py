@@ -1,87 +1,151 @@
-"""`unflip demo`: the main job on real data that comes with River."""
+"""`unflip demo`: the main claims, on data that comes with River."""
 
 import json
+import random
 import sys
-import tempfile
-from collections.abc import Iterable
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterable
 from statistics import fmean
 from typing import Any
 
-from unflip.cli.jobs import replayed
+from unflip.cli.console import start_reporting
 from unflip.display.terminal import figure, show, table_of
-from unflip.runtime.plan import Plan
+from unflip.engine.engine import Engine
 from unflip.summary import Summary
-from unflip_connectors.opening import SourceSpec
-
-_RATES, _MISSING = "0.4,0.1", "missing:0.5"
-_SEEDS = 5
-_BINARY_RUNS = {
-    "plain": {"learner": "plain", "inject": _RATES},
-    "corrected, rates given": {"noise": _RATES, "inject": _RATES},
-    "corrected, rates unknown": {"inject": _RATES},
-    "plain, on clean labels": {"learner": "plain", "inject": "0,0"},
-}
-_MULTILABEL_RUNS = {"NMLD": {"inject": _MISSING}, "NMLD, on clean labels": {"inject": "missing:0"}}
 
 Runs = dict[str, list[Summary]]
 
+_RATES, _SEEDS = "0.4,0.1", 5
+_ACCURACIES = [(basis, "accuracy") for basis in ("observed", "estimated", "true")]
+_ERRORS = {"careful": 0.1, "average": 0.3, "hasty": 0.5, "guesser": 6 / 7, "careless": 0.6}
+_VOTES = 3
+
 
 def show_demo(*, as_json: bool) -> None:
-    from river import datasets
-
-    with tempfile.TemporaryDirectory() as folder:
-        binary = _compare(Path(folder, "phishing.jsonl"), datasets.Phishing(), _BINARY_RUNS, _SEEDS)
-        multilabel = _compare(Path(folder, "yeast.jsonl"), datasets.Yeast(), _MULTILABEL_RUNS, 1)
+    start_reporting()
     if as_json:
-        print(json.dumps({"phishing": binary, "yeast": multilabel}))
+        runs = {name: part()[1] for name, part in _PARTS.items()}
+        print(json.dumps({**runs, "yeast": _missing_tags()}))
         return
     show(
         sys.stdout,
-        f"Phishing: {binary['plain'][0]['events']:,} web pages. "
-        "40% of the positive labels and 10% of the negative ones are flipped.\n"
-        f"Each page is scored before it is learned. Means of {_SEEDS} seeds.\n",
+        "Each event is scored before it is learned. Observed is agreement with the noisy labels,",
+        "which is all that a usual metric sees. Estimated needs no true labels.",
     )
-    columns = [
-        ("observed", "accuracy"),
-        ("estimated", "accuracy"),
-        ("true", "accuracy"),
-        ("true", "recall"),
-    ]
-    show(sys.stdout, _table(binary, columns))
-    show(
-        sys.stdout,
-        "\nObserved is agreement with the noisy labels, which is all that a usual metric sees."
-        "\nEstimated is corrected for the noise, and needs no true labels.\n",
+    for part in _PARTS.values():
+        title, found = part()
+        show(sys.stdout, "", title, "", _table(found))
+    labellers: Any = next(reversed(found.values()))[0]["labellers"]
+    rows = (
+        [
+            name,
+            figure(labellers[name]["accuracy"]),
+            figure(1 - error),
+            labellers[name]["flag"] or "",
+        ]
+        for name, error in _ERRORS.items()
     )
-    show(
-        sys.stdout,
-        f"Yeast: {multilabel['NMLD'][0]['events']:,} genes with 14 labels. "
-        "Half of the positive labels are missing.\n",
-    )
-    columns = [
-        ("observed", "average_precision"),
-        ("true", "average_precision"),
-        ("true", "micro_f1"),
-    ]
-    show(sys.stdout, _table(multilabel, columns))
+    show(sys.stdout, "", table_of(["labeller", "estimated accuracy", "true", "flag"], rows))
 
 
-def _compare(path: Path, data: Iterable[Any], runs: dict[str, dict[str, str]], seeds: int) -> Runs:
-    path.write_text("".join(json.dumps({**x, "label": y}) + "\n" for x, y in data))
-    source = SourceSpec((str(path),))
-    return {
-        name: [replayed(Plan(source, {**given, "seed": seed})).summary for seed in range(seeds)]
-        for name, given in runs.items()
+def _flipped_labels() -> tuple[str, Runs]:
+    from river.datasets import Phishing
+
+    runs = {
+        "plain": {"learner": "plain", "inject": _RATES},
+        "corrected, rates given": {"noise": _RATES, "inject": _RATES},
+        "corrected, rates unknown": {"inject": _RATES},
+        "plain, on clean labels": {"learner": "plain", "inject": "0,0"},
     }
-
-
-def _table(runs: Runs, columns: list[tuple[str, str]]) -> Any:
-    def mean(summaries: list[Summary], basis: str, metric: str) -> float | None:
-        found = [summary["metrics"][basis] for summary in summaries]
-        return fmean(metrics[metric] for metrics in found) if all(found) else None
-
-    rows = ([name, *(figure(mean(runs[name], *column)) for column in columns)] for name in runs)
-    return table_of(
-        ["learner", *(f"{basis}\n{metric.replace('_', ' ')}" for basis, metric in columns)], rows
+    title = (
+        "1. Flipped labels. Of 1,250 web pages, 40% of the phishing ones and 10% of the others are\n"
+        f"   mislabelled. Means of {_SEEDS} seeds."
     )
+    return title, _replayed(_rows(Phishing()), runs, _SEEDS)
+
+
+def _ruled_labels() -> tuple[str, Runs]:
+    from river.datasets import Phishing
+
+    rows = [
+        {**row, "true_label": row["label"], "label": row["popup_window"] == 0}
+        for row in _rows(Phishing())
+    ]
+    runs = {"no audits": {}, "10% audited": {"simulate_audits": 0.1}}
+    title = (
+        "2. Labels made by a rule, on the same pages. A model learns the rule's mistakes, so they look\n"
+        f"   like skill until audits (simulated here) reveal and mend them. Means of {_SEEDS} seeds."
+    )
+    return title, _replayed(rows, runs, _SEEDS)
+
+
+def _curved_boundary() -> tuple[str, Runs]:
+    from river.datasets import Bananas
+
+    runs = {
+        "linear": {"inject": "0.2,0.2", "trees": "off"},
+        "default, with trees": {"inject": "0.2,0.2"},
+    }
+    title = "3. A curved boundary. 5,300 synthetic points, with 20% of the labels flipped."
+    return title, _replayed(_rows(Bananas()), runs, 1)
+
+
+def _several_labellers() -> tuple[str, Runs]:
+    from river.datasets import ImageSegments
+
+    rows, chance = _rows(ImageSegments()), random.Random(0)
+    classes = sorted({row["label"] for row in rows})
+    for row in rows:
+        row["true_label"] = true = row.pop("label")
+        others = [name for name in classes if name != true]
+        row["votes"] = {
+            name: chance.choice(others) if chance.random() < _ERRORS[name] else true
+            for name in chance.sample(list(_ERRORS), _VOTES)
+        }
+        [(row["majority"], _)] = Counter(row["votes"].values()).most_common(1)
+    runs = {
+        "plain, on the majority vote": {"learner": "plain", "label": "majority", "ignore": "votes"},
+        "default, on the votes": {"votes": "votes", "ignore": "majority"},
+    }
+    title = (
+        f"4. Several labellers. 2,310 image patches in 7 classes, each with votes from {_VOTES} of\n"
+        f"   {len(_ERRORS)} simulated labellers."
+    )
+    return title, _replayed(rows, runs, 1)
+
+
+def _missing_tags() -> Runs:
+    from river.datasets import Yeast
+
+    runs = {"NMLD": {"inject": "missing:0.5"}, "NMLD, on clean labels": {"inject": "missing:0"}}
+    return _replayed(_rows(Yeast()), runs, 1)
+
+
+_PARTS: dict[str, Callable[[], tuple[str, Runs]]] = {
+    "phishing": _flipped_labels,
+    "rule": _ruled_labels,
+    "bananas": _curved_boundary,
+    "crowd": _several_labellers,
+}
+
+
+def _rows(data: Iterable[Any]) -> list[dict[str, Any]]:
+    return [{**x, "label": y} for x, y in data]
+
+
+def _replayed(rows: list[dict[str, Any]], runs: dict[str, Any], seeds: int) -> Runs:
+    def summary(**options: Any) -> Summary:
+        engine = Engine(**options)
+        engine.process(rows)
+        return engine.summary()
+
+    return {name: [summary(**it, seed=seed) for seed in range(seeds)] for name, it in runs.items()}
+
+
+def _table(runs: Runs) -> Any:
+    def mean(summaries: list[Summary], basis: str, metric: str) -> float | None:
+        found: list[Any] = [(it["metrics"][basis] or {}).get(metric) for it in summaries]
+        return None if None in found else fmean(found)
+
+    rows = ([name, *(figure(mean(runs[name], *it)) for it in _ACCURACIES)] for name in runs)
+    return table_of(["accuracy", *(basis for basis, _ in _ACCURACIES)], rows)
