@@ -46,7 +46,7 @@ def check_label_column(block: Block, settings: Settings) -> None:
 def check_named_columns(block: Block, settings: Settings) -> None:
     columns = block.records.fields
     for option, name in unmatched(settings, columns) if block.records.tabular else ():
-        if option == mention("audit_label") and getattr(settings, "audit_rate", None):
+        if option == mention("audit_label") and settings.audit_rate:
             continue  # the answers come later
         raise InputError(
             f"{block.source}: no column {name!r}, which {option} names. "

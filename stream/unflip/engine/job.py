@@ -188,7 +188,7 @@ class Job:
         return (
             self.join.is_waiting_on_time
             or self.settings.kind != "binary"
-            or bool(getattr(self.settings, "simulate_audits", None))
+            or bool(self.settings.simulate_audits)
         )
 
     def background_work(self) -> Callable[[], None] | None:

@@ -81,7 +81,7 @@ def warm_settings(saved: State, given: Mapping[str, Any], where: str) -> Setting
     except InputError as error:
         differences = str(error).partition(". Give the old")[0]
         raise InputError(f"{differences}. Its weights hold only for the old ones.") from None
-    plain = {name: options[name].default for name in _OF_AN_EXPERIMENT if name in options}
+    plain = {name: options[name].default for name in _OF_AN_EXPERIMENT}
     settings = replace(stored, **{**plain, **{n: v for n, v in given.items() if n not in fixed}})
     return settings.for_task(settings.kind)
 

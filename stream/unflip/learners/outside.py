@@ -27,7 +27,7 @@ class ScoreField:
     def __init__(self, settings: Settings) -> None:
         for name in settings.changed().keys() & _OF_FITTING:
             raise ValueError(f"{mention(name)} is for unflip's own learners, and this is not one.")
-        self.learner, self.noise, self._field = self, FlipModel(settings.rates), settings.score
+        self.learner, self.noise, self._field = self, FlipModel(settings.known_rates), settings.score
         self.aim_at(settings)
         roles = settings.schema.roles
         # The score is the one feature, which tells an event from a late label.
@@ -149,4 +149,4 @@ def scored(settings: Settings) -> ScoreField:
 
 
 def retune(model: ScoreField, settings: Settings) -> None:
-    model.noise.retune(settings.rates)
+    model.noise.retune(settings.known_rates)

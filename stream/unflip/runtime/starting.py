@@ -51,6 +51,10 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
             job = loading.warm_job(model, settings, plan.conditions, str(plan.options.from_))
         else:
             job = _new_job(plan, settings)
+        if "inferred" in plan.outputs and job.settings.kind != "multiclass":
+            raise InputError(
+                "--inferred needs classes: give --task multiclass, which takes two too."
+            )
         if plan.test and not plan.test.is_pipe:
             plan.test.open().close()  # a wrong name should not wait for the end of the replay
         if plan.options.shuffle:

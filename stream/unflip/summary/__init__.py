@@ -3,6 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from unflip.summary.classes import ClassFigures
+from unflip.summary.forest import ForestReport, Importance
 from unflip.summary.label_sets import LabelSetFigures
 from unflip.summary.quality import QualityFigures
 from unflip.summary.waiting import WaitingFigures
@@ -28,6 +29,7 @@ class Features(TypedDict):
     slots: int
     capacity: int
     shared: int
+    strongest: NotRequired[list[Importance] | None]
 
 
 class Decision(TypedDict):
@@ -56,5 +58,6 @@ class Summary(QualityFigures, ClassFigures, LabelSetFigures, WaitingFigures):
     regret_per_event: dict[str, float | None]
     fields: dict[str, FieldReading]
     features: Features
+    forest: NotRequired[ForestReport | None]
     changes: list[dict[str, Any]]
     warnings: list[str]

@@ -7,7 +7,7 @@ from unflip.features.batch import Batch
 from unflip.learners.base import Learner
 from unflip.monitors.base import HeldOut, Monitor
 from unflip.review.suspects import Suspects
-from unflip.steps import Observation, Outputs
+from unflip.steps import Observation
 from unflip.targets.base import Target
 from unflip_records.arrays import Ints
 from unflip_records.records import Records
@@ -21,6 +21,5 @@ class Task(NamedTuple):
     held_out: Callable[[], HeldOut]
     block_rows: int  # the most that one step should hold
     flush: Callable[[], Suspects | None] = lambda: None  # learns an unfinished mini-batch now
-    write: Callable[[Observation, Outputs], None] = lambda observation, outputs: None  # its own
     # For a learner that reads more than features: from records, their batch and their numbers.
     inputs: Callable[[Records, Batch, Ints], Batch] = lambda records, batch, events: batch
