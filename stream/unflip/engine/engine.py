@@ -27,8 +27,6 @@ from unflip.options.settings import Settings
 from unflip.summary import Summary
 from unflip_records.errors import InputError
 
-_CONDITIONS = Conditions(with_places=True, may_lack_labels=True)
-
 
 class Engine:
     """Scores events, learns from their noisy labels, and says how good the model really is.
@@ -66,7 +64,7 @@ class Engine:
         with _spoken_in_python():
             saved = read_saved(Path(path))
             settings = loading.resumed_settings(saved, options, str(path))
-            engine._adopt(loading.resumed_job(saved, settings, _CONDITIONS))
+            engine._adopt(loading.resumed_job(saved, settings, _conditions(settings)))
         engine._outside = engine._opening = None
         return engine
 
@@ -91,7 +89,7 @@ class Engine:
             if self._opening and len(events):
                 self._adopt(self._opening.job_for(events))
             job = self._job
-            job.outputs = self._written = Collected()
+            self._collect_anew()
             for block in blocks_of(events, first, BLOCK_ROWS):
                 if first == 1 and not job.encoder.roles.fields_of(block.records.fields)["id"]:
                     checks.check_label_column(block, job.settings)  # no label could come later
@@ -115,8 +113,12 @@ class Engine:
 
     def finish(self) -> None:
         """The log has ended: learn all that only waits for time. `outputs` has what that gave."""
-        self._job.outputs = self._written = Collected()
+        self._collect_anew()
         self._job.finish_pass()
+
+    def _collect_anew(self) -> None:
+        has_queue = bool(self._job.settings.audit_rate or self._job.settings.simulate_audits)
+        self._job.outputs = self._written = Collected(has_queue=has_queue)
 
     def summary(self) -> Summary:
         """What `unflip replay --json` would print if the log ended here. Nothing changes."""
@@ -154,12 +156,12 @@ class Engine:
 
 def _job_around(model: Any, options: dict[str, Any]) -> Job:
     if model is None:
-        return Job(Settings.of(options), _CONDITIONS)
+        return Job(settings := Settings.of(options), _conditions(settings))
     if not hasattr(model, "learn_one"):
         raise ValueError(f"model must be a River classifier, not {type(model).__name__}.")
     if not is_own(model):
         settings = Settings.of({"task": "binary", **options, "learner": "outside"})
-        return Job(settings, _CONDITIONS, RiverModel(model, settings))
+        return Job(settings, _conditions(settings), RiverModel(model, settings))
     for name in options.keys() & model._get_params().keys() - {"seed", "categorical"}:
         raise ValueError(f"with a model, give `{name}` to the model and not to the engine.")
     settings = Settings.of({**options_behind(model), **options})
@@ -168,9 +170,12 @@ def _job_around(model: Any, options: dict[str, Any]) -> Job:
     model.schema = replace(schema, roles=replace(schema.roles, guess=guess))
     model.encoder = type(model.encoder)(model.schema.roles)
     model.encoder.restore(known)
-    return Job(
-        Settings.of({**settings.changed(), **options_behind(model), **options}), _CONDITIONS, model
-    )
+    settings = Settings.of({**options_behind(model), **options})  # now with its schema
+    return Job(settings, _conditions(settings), model)
+
+
+def _conditions(settings: Settings) -> Conditions:
+    return Conditions(with_places=bool(settings.audit_rate), may_lack_labels=True)
 
 
 @contextmanager

@@ -47,11 +47,12 @@ def _block(events: Any, first_row: int) -> Block:
 class Collected:
     """Outputs that stay columns until somebody asks for them."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_queue: bool = False) -> None:
+        self._has_queue = has_queue
         self._written: dict[str, list[tuple[Origins, Mapping[str, Column]]]] = {}
 
     def wants(self, name: str) -> bool:
-        return True
+        return name != "audit_queue" or self._has_queue  # to want one is to ask for audits
 
     def write(self, name: str, origins: Origins, columns: Mapping[str, Column]) -> None:
         if len(origins.events):

@@ -9,6 +9,7 @@ from unflip.checkpoint import archive
 from unflip.engine.job import Job
 from unflip.engine.models import is_own, options_behind
 from unflip.options.settings import Settings
+from unflip.review.reviewer import Reviewer
 from unflip.state import State
 from unflip.summary import Summary
 
@@ -22,6 +23,18 @@ def save(model: Any, path: str | PathLike[str]) -> None:
         )
     job = Job(Settings.of(options_behind(model)), model=model)
     archive.write(Path(path), saved_state(job, job.summary(solve=False)))
+
+
+def shareable(saved: State) -> State:
+    """A model to hand on does without the events that were kept for review."""
+    summary, job = saved["summary"], saved["job"]
+    suspects = [{**it, "record": None} if "record" in it else it for it in summary["suspects"]]
+    summary = {**summary, "suspects": suspects, "audits": {**summary["audits"], "queue": []}}
+    return {
+        **saved,
+        "summary": summary,
+        "job": {**job, "review": Reviewer.shareable(job["review"])},
+    }
 
 
 def saved_state(job: Job, summary: Summary) -> State:

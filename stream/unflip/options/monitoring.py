@@ -27,7 +27,14 @@ def parse_injection(spec: str, seed: int = 0) -> Any:
 class MonitoringOptions:
     TOPIC = "Figures"
 
-    window: int = option(2000, "EVENTS", "What the recent figures cover.", least=10, most=1_000_000)
+    window: int = option(
+        2000,
+        "EVENTS",
+        "What the recent figures cover.",
+        least=10,
+        most=1_000_000,
+        on_resume="may_change",
+    )
     inject: str | None = option(
         None,
         "SPEC",

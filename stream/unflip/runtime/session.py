@@ -10,7 +10,7 @@ from unflip.checkpoint import archive
 from unflip.checkpoint.folder import StateFolder
 from unflip.engine import checks, scoring
 from unflip.engine.job import Job
-from unflip.engine.saving import saved_state
+from unflip.engine.saving import saved_state, shareable
 from unflip.runtime.feed import Feed
 from unflip.runtime.history import History
 from unflip.runtime.outputs import SinkOutputs
@@ -209,5 +209,5 @@ class Session:
         if self._folder and job.ledger.events:
             self._save(snapshot.summary)
         if plan.options.save:
-            archive.write(plan.options.save, self._state(snapshot.summary))
+            archive.write(plan.options.save, shareable(self._state(snapshot.summary)))
         return snapshot

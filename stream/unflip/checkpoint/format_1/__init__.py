@@ -15,7 +15,7 @@ def upgraded(saved: State) -> State:
     else:
         job["target"]["spellings"], job["monitors"] = [], task
     job["review"] = {"suspects": job["ledger"].pop("suspects")}
-    job["decision"] = {"share": None, "recent": [], "threshold": None, "left": 1}
+    job["decision"] = {"share": None, "recent": []}
     job["ledger"].update(changes=[], undecodable=0)
     for reject in job["ledger"]["rejects"]:
         reject.update(id=None, record=None)
