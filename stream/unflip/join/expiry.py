@@ -1,6 +1,7 @@
 """What leaves the join because its time is up, or because there is no room."""
 
 from unflip.join.finished import finish
+from unflip.join.journal import AHEAD, first_slot, look_ahead
 from unflip.join.parts import NONE
 from unflip.join.queues import (
     DELAYED,
@@ -18,7 +19,7 @@ from unflip.join.queues import (
     oldest,
 )
 from unflip.tables import Record
-from unflip_records.jit import inlined
+from unflip_records.jit import inlined, prefetch
 
 KEPT_SHARE = 8  # events that are only kept for revisions take at most this fraction of the bytes
 
@@ -28,7 +29,7 @@ def next_record(desk: Desk, arrivals_before: int) -> int:
     """Let all go that is due before the next record, and return that. NONE: stop for now."""
     tally, entries = desk.tally[0], desk.pages.entries
     while tally.moves + MOVES_PER_RECORD <= len(desk.moves):
-        if tally.arrivals > arrivals_before and tally.arrivals % desk.rules.pause_every == 0:
+        if tally.arrivals > arrivals_before and not tally.arrivals & desk.rules.pause_every - 1:
             break
         anchor = _next_to_leave(desk)
         if anchor != NONE:
@@ -39,9 +40,18 @@ def next_record(desk: Desk, arrivals_before: int) -> int:
             tally.clock = entries[tally.next].clock
         else:
             entries[tally.next].arrived, entries[tally.next].clock = tally.arrivals + 1, tally.clock
+            _look_ahead(desk, tally.next)
             tally.next += 1
             return tally.next - 1  # type: ignore[no-any-return]
     return NONE
+
+
+@inlined
+def _look_ahead(desk: Desk, record: int) -> None:
+    look_ahead(desk.pages, record)
+    if record + AHEAD < len(desk.pages.entries):
+        index = desk.finished.index
+        prefetch(index, first_slot(index, desk.pages.entries[record + AHEAD].key))
 
 
 @inlined

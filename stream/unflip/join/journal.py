@@ -14,7 +14,7 @@ from unflip.join.parts import NONE
 from unflip.state import State
 from unflip.tables import Table
 from unflip_records.arrays import Bytes, Hashes, Indices, Ints
-from unflip_records.jit import compiled, inlined
+from unflip_records.jit import compiled, inlined, prefetch
 
 ENTRY = np.dtype(
     [
@@ -34,6 +34,7 @@ ENTRY = np.dtype(
 FREE, CHAINED, FIRST_QUEUE = range(3)  # the owner numbers its queues from FIRST_QUEUE
 ENTRY_BYTES = ENTRY.itemsize + 16  # with its share of the index at its emptiest
 SLACK = 16  # wasted room is at most this fraction of a large journal
+AHEAD = 8  # entries
 _SMALL = 1 << 20  # bytes that may always be wasted
 
 
@@ -72,8 +73,9 @@ class Column:
     def _resize(self, length: int) -> None:
         try:
             self._memory.resize(length)
-        except ValueError:  # somebody still holds a view, as of a state
-            self._memory = np.resize(self._memory, length)
+        except ValueError:  # somebody still holds it, as in a state; untouched room costs nothing
+            values, self._memory = self.values, np.empty(length + length // 2, self._memory.dtype)
+            self._memory[: self.used].view(np.uint8)[:] = values.view(np.uint8)
 
 
 class Journal:
@@ -109,10 +111,7 @@ class Journal:
         first, start = len(self), self._data.used
         self._data.extend(len(rows.data))[:] = rows.data
         entries = self._entries.extend(len(keys))
-        entries.view(np.uint8)[:] = 0
-        entries["key"], entries["start"] = keys, start + rows.starts[:-1]
-        entries["size"], entries["link"] = rows.lengths, NONE
-        entries["head"] = np.arange(first, len(self))
+        _describe(entries, first, start, np.ascontiguousarray(keys), rows.starts)
         return entries
 
     def write_notes(self, entries: Ints, notes: Packed) -> None:
@@ -188,6 +187,29 @@ def find(pages: Pages, key: np.uint64, queue: int) -> int:
             break
         slot = next_slot(pages.index, slot)
     return np.int64(pages.index[slot])  # type: ignore[return-value]
+
+
+@inlined
+def look_ahead(pages: Pages, entry: int) -> None:
+    """Start fetching what `find` will need for the entries after this one."""
+    if entry + 2 * AHEAD < len(pages.entries):
+        prefetch(pages.index, first_slot(pages.index, pages.entries[entry + 2 * AHEAD].key))
+        near = pages.index[first_slot(pages.index, pages.entries[entry + AHEAD].key)]
+        prefetch(pages.entries, max(near, 0))
+        prefetch(pages.entries, max(near, 0) + 1)  # an entry straddles two cache lines
+
+
+@compiled
+def _describe(entries: Table, first: int, start: int, keys: Hashes, starts: Ints) -> None:
+    for row in range(len(entries)):
+        entry = entries[row]
+        entry.key, entry.start, entry.size = (
+            keys[row],
+            start + starts[row],
+            starts[row + 1] - starts[row],
+        )
+        entry.head, entry.link, entry.queue, entry.marks = first + row, NONE, FREE, 0
+        entry.note, entry.note_size, entry.arrived, entry.clock = 0, 0, 0, 0.0
 
 
 @compiled

@@ -29,7 +29,8 @@ class Packed(NamedTuple):
         """The bytes of each element of a vector, or of each row of a matrix."""
         data = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
         size = len(data) // max(len(rows), 1)
-        return cls(np.require(data, requirements="W"), np.arange(len(rows) + 1) * size)
+        starts = np.arange(0, len(data) + 1, size) if size else np.zeros(len(rows) + 1, np.int64)
+        return cls(data if data.flags.writeable else data.copy(), starts)
 
     @classmethod
     def of_spans(cls, data: Bytes, begins: Ints, lengths: Ints) -> "Packed":
@@ -47,7 +48,9 @@ class Packed(NamedTuple):
         return self.starts[1:] - self.starts[:-1]
 
     def take(self, rows: Ints) -> "Packed":
-        return Packed.of_spans(self.data, self.starts[rows], self.lengths[rows])
+        return Packed.of_spans(
+            self.data, self.starts[rows], self.starts[rows + 1] - self.starts[rows]
+        )
 
     def as_array(self, dtype: DTypeLike) -> NDArray[Any]:
         """The inverse of `of_array`, as a vector."""
@@ -84,6 +87,12 @@ def word_at(data: Bytes, at: int) -> int:
     for offset in range(8):
         word |= byte_at(data, at + offset) << 8 * offset
     return word
+
+
+@inlined
+def put_word(data: Bytes, at: int, word: int) -> None:
+    for offset in range(8):
+        data[np.uint64(at + offset)] = word >> 8 * offset
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.packed import Packed, copy_bytes, put_varint, varint_at
+from unflip.join.packed import Packed, copy_bytes, copy_spans, put_varint, varint_at
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
@@ -38,9 +38,11 @@ class Rows:
         if not self._mask >> index & 1:
             nothing = Packed(np.empty(0, np.uint8), np.zeros(len(self.begins) + 1, np.int64))
             return Part(nothing, np.zeros(len(self.begins), np.bool_))
-        begins, lengths = np.empty((2, len(self.begins)), np.int64)
-        _find_parts(self.data, self.begins, index, begins, lengths)
-        return Part(Packed.of_spans(self.data, begins, lengths), begins != NONE)
+        begins, starts = np.empty(len(self.begins), np.int64), np.empty(len(self.begins) + 1, int)
+        _find_parts(self.data, self.begins, index, begins, starts)
+        packed = Packed(np.empty(starts[-1], np.uint8), starts)
+        copy_spans(self.data, begins, packed.lengths, packed.data, starts)
+        return Part(packed, begins != NONE)
 
 
 def joined(parts: Sequence[Packed | Part | None]) -> Packed:
@@ -55,7 +57,8 @@ def joined(parts: Sequence[Packed | Part | None]) -> Packed:
     for packed, present in given.values():
         _add_lengths(packed.starts, present, lengths)
     starts = starts_of(lengths)
-    rows, ends = Packed(np.zeros(starts[-1], np.uint8), starts), starts[:-1] + _MASK_BYTES
+    rows, ends = Packed(np.empty(starts[-1], np.uint8), starts), starts[:-1] + _MASK_BYTES
+    rows.data[ends - 2] = rows.data[ends - 1] = 0
     for index, (packed, present) in given.items():
         _put_parts(packed, present, index, rows, ends)
     return rows
@@ -99,9 +102,11 @@ def _any_mask(data: Bytes, rows: Ints) -> int:
 
 
 @compiled
-def _find_parts(data: Bytes, rows: Ints, index: int, begins: Ints, lengths: Ints) -> None:
+def _find_parts(data: Bytes, rows: Ints, index: int, begins: Ints, starts: Ints) -> None:
+    starts[0] = 0
     for row in range(len(rows)):
-        begins[row], lengths[row] = span_of(data, rows[row], index)
+        begins[row], length = span_of(data, rows[row], index)
+        starts[row + 1] = starts[row] + length
 
 
 @compiled

@@ -72,7 +72,7 @@ class Rules(NamedTuple):
     label_wait_seconds: float
     delay_events: float
     delay_seconds: float
-    pause_every: int  # events, after which the caller measures a prediction's size
+    pause_every: int  # events, a power of two; then the caller measures a prediction's size
     silence_is_negative: bool
     revises: bool
     keeps_labelled: bool  # events that came with their label are kept for revisions too

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.packed import Packed, put_varint, varint_at, word_at
+from unflip.join.packed import Packed, put_varint, put_word, varint_at, word_at
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled
 
@@ -40,8 +40,8 @@ def _pack(rows: Sparse, packed: Packed) -> None:
             kind = _PLUS if value == 1 else _MINUS if value == -1 else _OTHER
             at = put_varint(packed.data, at, rows.numbers[entry] << 2 | kind)
             if kind == _OTHER:
-                for shift in range(0, 64, 8):
-                    packed.data[at], at = np.float64(value).view(np.int64) >> shift, at + 1
+                put_word(packed.data, at, np.float64(value).view(np.int64))  # type: ignore[arg-type]
+                at += 8
         packed.starts[row + 1] = at
 
 
