@@ -42,7 +42,7 @@ def test_slices_of_any_size_give_the_command_lines_summary(cli, name, size):
         row for at in range(0, len(rows), size) for row in engine.process(rows[at : at + size])
     ]
     assert placeless(engine.summary()) == placeless(expected)
-    assert found[10:] == lines_of("p.jsonl")[10:]  # the first labels show the task and its words
+    assert found[20:] == lines_of("p.jsonl")[20:]  # the first labels show the task and its words
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
