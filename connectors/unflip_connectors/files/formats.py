@@ -2,14 +2,15 @@
 
 import codecs
 import re
+from importlib import import_module
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from unflip_connectors.files import arff, delimited, libsvm, vowpal
+from unflip_connectors.files import arff, delimited
 from unflip_connectors.files.dialect import continues, find_dialect
-from unflip_connectors.files.options import FileOptions
+from unflip_connectors.files.options import LINE_FORMATS, FileOptions
 from unflip_connectors.files.splitting import Spans, split_json_values, split_lines
 from unflip_records.arrays import Ints
 from unflip_records.characters import SPACE
@@ -18,6 +19,26 @@ from unflip_records.json_lines import parse_spans
 from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.records import Records
 
+
+class LineFormat(Protocol):
+    """What the module of a format in `LINE_FORMATS` holds."""
+
+    SUFFIXES: tuple[str, ...]
+    COMMENT: str | None  # the character that starts a line to pass over
+
+    def claims(self, lines: list[str], options: FileOptions) -> bool:
+        """Whether a file with no telling name, and with these first lines, has this format."""
+
+    def find_layout(self, sample: str, options: FileOptions) -> dict[str, Any]:
+        """The further arguments of `parse_lines`, as JSON values."""
+
+    def parse_lines(self, data: bytes, begins: Ints, ends: Ints, **layout: Any) -> Records: ...
+
+
+_LINED: dict[str, LineFormat] = {
+    name: import_module(f"unflip_connectors.files.{module}")
+    for name, module in LINE_FORMATS.items()
+}
 _BY_SUFFIX = {
     ".csv": "csv",
     ".tsv": "csv",  # the delimiter is found from the rows, which are wrong less often than names
@@ -25,11 +46,9 @@ _BY_SUFFIX = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
     ".arff": "arff",
-    ".libsvm": "libsvm",
-    ".svm": "libsvm",
-    ".vw": "vw",
+    **{suffix: name for name, lined in _LINED.items() for suffix in lined.SUFFIXES},
 }
-_COMMENT = {"arff": ord("%"), "libsvm": ord("#")}
+_COMMENT = {"arff": ord("%"), **{n: ord(it.COMMENT) for n, it in _LINED.items() if it.COMMENT}}
 _NO_DELIMITER = -1
 _SAMPLE_BYTES = 256 << 10  # from which the format is found
 _JSON = re.compile(r'\s*([{\[]|"\{\s*\\")')
@@ -43,7 +62,7 @@ class Format(NamedTuple):
     checkpoint format.
     """
 
-    name: str  # csv, jsonl, json, libsvm, vw or arff
+    name: str  # csv, jsonl, json, arff, or one of LINE_FORMATS
     newline: str
     details: dict[str, Any]
 
@@ -71,10 +90,8 @@ class Format(NamedTuple):
     def parse(self, data: bytes, begins: Ints, ends: Ints) -> Records:
         if self.name == "csv":
             return delimited.parse_rows(data, begins, ends, **self.details)
-        if self.name == "libsvm":
-            return libsvm.parse_lines(data, begins, ends, **self.details)
-        if self.name == "vw":
-            return vowpal.parse_lines(data, begins, ends, **self.details)
+        if self.name in _LINED:
+            return _LINED[self.name].parse_lines(data, begins, ends, **self.details)
         if self.name == "arff":
             rows = (data[begin:end] for begin, end in zip(begins, ends, strict=True))
             return arff.parse_rows(rows, arff.Header(**self.details))
@@ -96,10 +113,7 @@ def format_name(path: str, head: bytes, options: FileOptions, before: Format | N
         return before.name
     lines = [line for line in text.splitlines()[:20] if line.strip() and not line.startswith("#")]
     starts = [line[:4096].rsplit(" ", len(line) > 4096)[0] for line in lines[:3]]
-    if any(map(libsvm.LINE.fullmatch, starts)):
-        return "libsvm"
-    is_table = options.delimiter or not options.has_header
-    return "vw" if starts and not is_table and all(map(vowpal.LINE.match, starts)) else "csv"
+    return next((name for name, lined in _LINED.items() if lined.claims(starts, options)), "csv")
 
 
 def sample_of(
@@ -148,11 +162,8 @@ def find_format(
         details = find_dialect(path, text, options, delimiter)._asdict()
         header = head[skipped:].splitlines(keepends=True)[: details.pop("header_lines")]
         skipped += sum(map(len, header))
-    elif name == "libsvm":
-        multilabel, filled = libsvm.find_layout(text)
-        details = {"label": options.label, "multilabel": multilabel, "filled": filled}
-    elif name == "vw":
-        details = vowpal.find_layout(text, options.label, options.id)
+    elif name in _LINED:
+        details = _LINED[name].find_layout(text, options)
     else:
         data_line = arff.DATA_LINE.search(head.replace(newline.encode(), b"\n") + b"\n")
         if data_line is None:

@@ -1,9 +1,11 @@
 """LIBSVM lines as records: `label index:value ...`, where the label may be `1,5,7`."""
 
 import re
+from typing import Any
 
 import numpy as np
 
+from unflip_connectors.files.options import FileOptions
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import COLON, POINT, SPACE, byte_at
 from unflip_records.decimals import scan_decimal
@@ -12,14 +14,19 @@ from unflip_records.limits import MAX_FILLED, MAX_VALUES, TOO_WIDE
 from unflip_records.records import LIST_SUFFIX, Cells, Problem, Records, writable
 from unflip_records.values import read_values
 
-LINE = re.compile(r"[-+\w.,]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)+[ \t]*(#.*)?")
+SUFFIXES, COMMENT = (".libsvm", ".svm"), "#"
+_LINE = re.compile(r"[-+\w.,]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)+[ \t]*(#.*)?")
 _HASH, _COMMA, _LOWER_Q = b"#,q"
 _LABEL = -1
 _UNUSUAL = -1
 _MALFORMED = Problem("malformed", "it is not of the form 'label index:value index:value ...'")
 
 
-def find_layout(sample: str) -> tuple[bool, list[int]]:
+def claims(lines: list[str], options: FileOptions) -> bool:
+    return any(map(_LINE.fullmatch, lines))
+
+
+def find_layout(sample: str, options: FileOptions) -> dict[str, Any]:
     """Whether the labels are sets, and the indices to fill with zeros where a line omits them.
 
     To a learner an omitted value is missing, which in a narrow table is not the same as zero.
@@ -29,7 +36,8 @@ def find_layout(sample: str) -> tuple[bool, list[int]]:
     indices = {int(index) for line in lines for index in re.findall(r"(?<!\S)(\d{1,9}):", line)}
     is_narrow = indices and max(indices) <= MAX_FILLED
     multilabel = any("," in head or ":" in head for head in heads)
-    return multilabel, list(range(min(*indices, 1), max(indices) + 1)) if is_narrow else []
+    filled = list(range(min(*indices, 1), max(indices) + 1)) if is_narrow else []
+    return {"label": options.label, "multilabel": multilabel, "filled": filled}
 
 
 def parse_lines(

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 log = logging.getLogger("unflip")
 
+# Formats with one record to a line and no header, each with its module here: see formats.LineFormat.
+LINE_FORMATS = {"libsvm": "libsvm", "vw": "vowpal"}
+FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "arff", *LINE_FORMATS)
+
 
 @dataclass(frozen=True)
 class FileOptions:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from unflip_connectors.files.options import FileOptions
 from unflip_records import limits
 from unflip_records.arrays import Bytes, Flags, Floats, Ints
 from unflip_records.characters import COLON, COMMA, POINT, SPACE, byte_at
@@ -20,7 +21,10 @@ from unflip_records.records import LIST_SUFFIX, Cells, Problem, Records, concate
 from unflip_records.values import read_values
 
 # A table whose cells are set off by bars has a header of words, or no spaces and colons.
-LINE = re.compile(r"\s*(?:[-+\d.,e]+(?:\s+[\d.e-]+){0,2}\s+[^\s|]*|'[^\s|]*\s*|)\|[^|]*[\s:][^\s|]")
+SUFFIXES, COMMENT = (".vw",), None
+_LINE = re.compile(
+    r"\s*(?:[-+\d.,e]+(?:\s+[\d.e-]+){0,2}\s+[^\s|]*|'[^\s|]*\s*|)\|[^|]*[\s:][^\s|]"
+)
 _BAR, _EQUALS, _APOSTROPHE = b"|='"
 _LABEL, _TAG, _FIRST_PATH = 0, 1, 2  # the fields of a block
 _UNUSUAL = -1
@@ -30,11 +34,17 @@ _MALFORMED = Problem(
 )
 
 
-def find_layout(sample: str, label: str, id: str) -> dict[str, Any]:
+def claims(lines: list[str], options: FileOptions) -> bool:
+    is_table = options.delimiter or not options.has_header
+    return bool(lines) and not is_table and all(map(_LINE.match, lines))
+
+
+def find_layout(sample: str, options: FileOptions) -> dict[str, Any]:
     """Whether the labels are sets, and the numbers to fill with zeros where a line omits them.
 
     To a learner an omitted value is missing, which is the same as zero only if the field is rare.
     """
+    label, id = options.label, options.id
     lines = [line for line in sample.splitlines() if "|" in line]
     multilabel = any("," in (line.split("|")[0].split() or [""])[0] for line in lines)
     layout = {"label": label, "id": id, "multilabel": multilabel}

@@ -78,7 +78,7 @@ def predict(
 ) -> None:
     start_reporting()
     check_topic_options([source])
-    check_destinations([*source.addresses, str(model)], addresses)
+    check_destinations([*source.addresses, *[str(model)] * model.is_file()], addresses)
     job, ledger = model_in(read_saved(model), **given), Ledger()
     if "rejects" in addresses:
         ledger.advice = f"see {addresses['rejects']}"

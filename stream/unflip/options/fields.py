@@ -45,6 +45,7 @@ class FieldOptions:
     label_separator: str | None = option(
         None, "TEXT", "What parts the names in a cell of labels.", tasks=("multilabel",)
     )
+    keep_envelopes: bool = option(False, None, "Read Debezium's and Connect's envelopes whole.")
     weight: str | None = option(
         None, "FIELD", "How much each event teaches.", tasks=("binary", "multiclass")
     )

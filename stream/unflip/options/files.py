@@ -4,9 +4,8 @@ import codecs
 from dataclasses import dataclass
 
 from unflip.options.declaring import either, option
-from unflip_connectors.files.options import FileOptions
+from unflip_connectors.files.options import FORMATS, FileOptions
 
-_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "libsvm", "arff", "vw")
 _TABS = ("\\t", "tab")
 
 
@@ -32,9 +31,7 @@ def _check_columns(names: tuple[str, ...]) -> None:
 class Files:
     TOPIC = "Reading files"
 
-    format: str | None = option(
-        None, "NAME", f"{either(_FORMATS)}.", choices=_FORMATS, shown="found"
-    )
+    format: str | None = option(None, "NAME", f"{either(FORMATS)}.", choices=FORMATS, shown="found")
     encoding: str | None = option(
         None, "NAME", "Such as shift_jis.", check=_check_encoding, shown="found"
     )

@@ -43,9 +43,6 @@ class Kafka:
     schema_registry: str | None = option(
         None, "URL", "Read Avro by the schemas of this registry.", commands=_READERS
     )
-    keep_envelopes: bool = option(
-        False, None, "Read a topic's Debezium and Connect envelopes whole.", commands=_READERS
-    )
 
     def for_connector(self) -> KafkaSettings:
         return KafkaSettings(
@@ -56,5 +53,4 @@ class Kafka:
             self.start,
             self.kafka_key,
             self.schema_registry,
-            self.keep_envelopes,
         )

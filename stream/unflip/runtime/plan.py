@@ -44,6 +44,8 @@ class Plan:
         check_destinations(
             inputs, {**self.outputs, **{name: str(path) for name, path in files.items()}}
         )
+        if self.state:
+            check_destinations(inputs, {"state": str(self.state)})
         for name, path in files.items():
             _check_file(name, path, self.state)
 
@@ -97,7 +99,10 @@ class Plan:
 def check_destinations(inputs: Iterable[str], outputs: Mapping[str, str]) -> None:
     """Before anything is read or overwritten: no output may be an input, or another output."""
     taken = {_real(address): "an input" for address in inputs if address != "-"}
+    folders = [path for path in taken if Path(path).is_dir()]
     for name, address in outputs.items():
+        if any(Path(_real(address)).is_relative_to(folder) for folder in folders):
+            raise InputError(f"{mention(name)} {address}: that is inside a folder that is read.")
         if _real(address) in taken and address != "/dev/null":
             raise InputError(f"{mention(name)} {address}: that is also {taken[_real(address)]}.")
         taken[_real(address)] = mention(name)
@@ -114,7 +119,6 @@ def check_topic_options(sources: list[SourceSpec]) -> None:
         "start": kafka.start,
         "kafka_key": kafka.key_field,
         "schema_registry": kafka.registry,
-        "keep_envelopes": kafka.keeps_envelopes,
     }
     for name in filter(given.get, given) if not any(it.is_topic for it in sources) else ():
         raise InputError(f"{mention(name)} is for reading a topic, and no source is one.")

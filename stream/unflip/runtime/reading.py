@@ -28,7 +28,8 @@ def reading_for(spec: SourceSpec, settings: Settings) -> SourceSpec:
     worded = [role for role in ROLES if role not in ("numeric", "weight", "score")]
     named = tuple(name for role in worded for name in getattr(roles, role))
     files = replace(spec.files, label=settings.label[0], id=settings.id, not_numbers=named)
-    return replace(spec, files=files)
+    kafka = replace(spec.kafka, keeps_envelopes=settings.keep_envelopes)
+    return replace(spec, files=files, kafka=kafka)
 
 
 def look_ahead(spec: SourceSpec, rows: int) -> Generator[Block]:

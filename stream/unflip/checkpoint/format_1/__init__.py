@@ -8,6 +8,8 @@ def upgraded(saved: State) -> State:
     job = saved["job"]
     settings, task = job["settings"], job.pop("task")
     job["target"], job["learner"] = {"injected": task.pop("injected")}, task.pop("learner")
+    roots = {name.partition(".")[0] for name in job["encoder"]["fields"]["names"]}
+    settings["keep_envelopes"] = bool(roots & {"payload", "after"})  # it learned their paths
     if settings["learner"] == "nmld":
         settings["task"] = "multilabel"
         job["target"].update(tags=task["tags"], true_tags=task["true_tags"])

@@ -106,11 +106,17 @@ def file_sizes(paths: list[str]) -> list[int | None]:
     sizes: list[int | None] = []
     for path in paths:
         try:
-            with Path(path).open("rb") as file:
-                sizes.append(file.seek(0, os.SEEK_END))
+            sizes.append(_size_of(Path(path)))
         except OSError:
             sizes.append(None)
     return sizes
+
+
+def _size_of(path: Path) -> int:
+    if path.is_dir():
+        return len(list(path.iterdir()))
+    with path.open("rb") as file:
+        return file.seek(0, os.SEEK_END)
 
 
 def _job_for(share: Share) -> Job:
