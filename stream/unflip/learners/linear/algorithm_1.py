@@ -2,7 +2,9 @@
 
 import math
 
-from unflip.learners.linear.losses import HINGE, LOGISTIC, sigmoid, unbiased_slope
+import numpy as np
+
+from unflip.learners.linear.losses import balanced_chance, unbiased_slope
 from unflip.learners.linear.outputs import (
     ALPHA,
     DOUBT,
@@ -59,11 +61,28 @@ def _threshold(model: Record, rho_pos: float, rho_neg: float) -> float:
 @inlined
 def _probability(loss: int, score: float, alpha: float) -> float:
     """The chance of a positive for which this score minimises the α-weighted loss."""
-    if loss in (LOGISTIC, HINGE):  # the hinge has no such chance, so it borrows one
-        balanced = sigmoid(score if loss == LOGISTIC else 2.0 * score)
-    else:
-        balanced = min(max((1.0 + score) / 2.0, 0.0), 1.0)
+    balanced = balanced_chance(loss, score)
     return alpha * balanced / (alpha * balanced + (1.0 - alpha) * (1.0 - balanced))
+
+
+@inlined
+def _alpha(model: Record, threshold: float, rho_pos: float, rho_neg: float) -> float:
+    return rho_neg + (1.0 - rho_pos - rho_neg) * threshold if model.weighted else threshold
+
+
+def class_weight(models: Table, rho_pos: float, rho_neg: float) -> float:
+    """The α with which the next event would be learned."""
+    model: Record = models.view(np.recarray)[0]
+    return _alpha(model, _threshold(model, rho_pos, rho_neg), rho_pos, rho_neg)
+
+
+def score_at(loss: int, chance: float, alpha: float) -> float:
+    """The score that stands for this chance, in a model that was learned with this α."""
+    low, high = -30.0, 30.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _probability(loss, middle, alpha) < chance else (low, middle)
+    return high
 
 
 @inlined
@@ -154,7 +173,7 @@ def run_descent(table: Floats, models: Table, rows: Rows) -> None:
         rho_pos, rho_neg = out[RHO_POS, row], out[RHO_NEG, row]
         threshold = _threshold(model, rho_pos, rho_neg)
         signal = 1.0 - rho_pos - rho_neg
-        alpha = rho_neg + signal * threshold if model.weighted else threshold
+        alpha = _alpha(model, threshold, rho_pos, rho_neg)
 
         score = table[WEIGHT, 0] + _dense_product(table, dense, row)
         for entry in range(starts[row], starts[row + 1]):

@@ -16,11 +16,13 @@ from unflip.learners.linear.algorithm_1 import (
     FIXED,
     PAPER,
     WEIGHT,
+    class_weight,
     run_descent,
+    score_at,
 )
 from unflip.learners.linear.experts import Experts
 from unflip.learners.linear.inputs import Inputs, row_lengths
-from unflip.learners.linear.losses import lipschitz
+from unflip.learners.linear.losses import DEFINITIONS
 from unflip.learners.linear.outputs import Rows
 from unflip.learners.linear.rule import RuleLearner, labelled_rows
 from unflip.noise.flips.model import FlipModel
@@ -31,7 +33,6 @@ from unflip_records.arrays import Floats, Indices
 from unflip_records.jit.lanes import LANES
 
 STEP_RULES = {"adaptive": ADAPTIVE, "paper": PAPER, "anytime": ANYTIME}
-_ADAPTIVE_STEPS = (0.2, 0.15, 0.05, 0.04)  # by loss: the last two put their best scores within ±1
 # The mean of n parts has come only as far as one of them, but with less noise, so a merge goes on
 # by n to this power. From twice as far, parts that had each converged would never settle.
 _REACH_POWER, _LONGEST_REACH = 0.25, 1.6
@@ -73,14 +74,15 @@ class Descent:
         model["loss"], model["radius"], model["intercept"] = plan.terms
         if isinstance(plan.step, str):
             model["step_rule"] = STEP_RULES[plan.step]
-            model["step"] = _ADAPTIVE_STEPS[plan.terms.loss]
+            model["step"] = DEFINITIONS[plan.terms.loss].step
         else:
             model["step_rule"], model["step"] = FIXED, plan.step
         model["weighted"], model["seen_share"], model["scale"] = plan.weighted, 0.5, 1.0
         self.retune(plan.known, plan.threshold)
 
     def retune(self, known: Known, threshold: float | None) -> None:
-        """The threshold is a part of the loss, so decisions follow it only as learning goes on."""
+        """The threshold is a part of the loss. The intercept moves, for it to act at once."""
+        before = class_weight(self.model, *self.tracker.working())
         self.tracker.retune(known)
         rates = known if isinstance(known, Rates) else None
         self._pilot = None if rates else self._pilot or Experts(None, 0.5)
@@ -88,6 +90,11 @@ class Descent:
             self._pilot.tracker = self.tracker
         self.model["piloted"], self.model["threshold"] = rates is None, threshold or 0.0
         self.model["rho_pos"], self.model["rho_neg"] = rates or (0.0, 0.0)
+        after = class_weight(self.model, *self.tracker.working())
+        if after != before and self.model["events"][0] and self.terms.intercept:
+            weights = self.weights(self._table.shape[1] - 1)
+            weights[0] -= score_at(self.terms.loss, after, before)
+            self.set_weights(weights)
 
     def calls(self, slots: int, rows: Rows) -> list[partial[None]]:
         if slots + LANES >= self._table.shape[1]:
@@ -187,7 +194,8 @@ class DescentLearner(RuleLearner[Descent]):
     def _steepest(self) -> float:
         """L X: the longest gradient on a clean label."""
         longest = self._longest()
-        return longest * lipschitz(self.plan.terms.loss, longest * self.plan.terms.radius)
+        loss, radius, _ = self.plan.terms
+        return longest * DEFINITIONS[loss].lipschitz(longest * radius)
 
     def _check_conditions(self, inputs: Batch, labels: BinaryLabels) -> None:
         lengths = np.hypot(row_lengths(inputs), float(self.plan.terms.intercept))

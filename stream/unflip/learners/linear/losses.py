@@ -1,19 +1,25 @@
-"""The four losses, weighted by class and corrected for noise, as steps for compiled loops.
+"""The losses, weighted by class and corrected for noise, as steps for compiled loops.
 
-A label is +1 or -1. A slope is the derivative of a loss in the score.
+A label is +1 or -1, and a margin is the score times the label. A slope is a loss's derivative.
 """
 
 import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from unflip_records.jit import inlined
 
-LOGISTIC, HINGE, HUBER, SQUARED = range(4)
-LOSSES = {"logistic": LOGISTIC, "hinge": HINGE, "huber": HUBER, "squared": SQUARED}
+Result = TypeVar("Result")
 
 
-def lipschitz(loss: int, largest_score: float) -> float:
-    """The steepest slope of a loss over scores up to this size."""
-    return {LOGISTIC: 1.0, HINGE: 1.0, HUBER: 4.0, SQUARED: 2.0 * (1.0 + largest_score)}[loss]
+class Loss(NamedTuple):
+    """The first three are compiled, so they may call only `math` and `@inlined` steps."""
+
+    value: Callable[[float], float]  # at a margin
+    slopes: Callable[[float], tuple[float, float]]  # at a margin, and at the opposite one
+    chance: Callable[[float], float]  # of a positive, for which a score has the least loss
+    lipschitz: Callable[[float], float]  # the steepest slope over scores up to this size
+    step: float  # of the adaptive rule: less if the best scores lie within ±1
 
 
 @inlined
@@ -22,30 +28,63 @@ def sigmoid(score: float) -> float:
 
 
 @inlined
-def margin_loss(loss: int, margin: float) -> float:
-    """The loss at a margin, which is the score times the label."""
-    if loss == LOGISTIC:
-        return max(-margin, 0.0) + math.log1p(math.exp(-abs(margin)))
-    if loss == HINGE:
-        return max(1.0 - margin, 0.0)
-    if loss == HUBER and margin < -1.0:
-        return -4.0 * margin
-    if loss == HUBER and margin > 1.0:
-        return 0.0
-    return (1.0 - margin) * (1.0 - margin)
-
-
-@inlined
-def margin_slopes(loss: int, margin: float) -> tuple[float, float]:
-    """The derivative of `margin_loss` at this margin, and at the opposite one."""
-    if loss == LOGISTIC:
-        wrong = sigmoid(-margin)
-        return -wrong, wrong - 1.0
-    if loss == HINGE:
-        return -1.0 if margin < 1.0 else 0.0, -1.0 if margin > -1.0 else 0.0
-    if loss == HUBER:
-        margin = min(max(margin, -1.0), 1.0)
+def _parabola_slopes(margin: float) -> tuple[float, float]:
     return 2.0 * (margin - 1.0), -2.0 * (margin + 1.0)
+
+
+_LOGISTIC = Loss(
+    value=lambda margin: max(-margin, 0.0) + math.log1p(math.exp(-abs(margin))),
+    slopes=lambda margin: (-(wrong := sigmoid(-margin)), wrong - 1.0),
+    chance=lambda score: sigmoid(score),
+    lipschitz=lambda _: 1.0,
+    step=0.2,
+)
+_HINGE = Loss(
+    value=lambda margin: max(1.0 - margin, 0.0),
+    slopes=lambda margin: (-1.0 if margin < 1.0 else 0.0, -1.0 if margin > -1.0 else 0.0),
+    chance=lambda score: sigmoid(2.0 * score),  # it has none of its own, so it borrows one
+    lipschitz=lambda _: 1.0,
+    step=0.15,
+)
+_HUBER = Loss(
+    value=lambda margin: -4.0 * margin if margin < -1.0 else max(1.0 - margin, 0.0) ** 2,
+    slopes=lambda margin: _parabola_slopes(min(max(margin, -1.0), 1.0)),
+    chance=lambda score: min(max((1.0 + score) / 2.0, 0.0), 1.0),
+    lipschitz=lambda _: 4.0,
+    step=0.05,
+)
+_SQUARED = Loss(
+    value=lambda margin: (1.0 - margin) ** 2,
+    slopes=lambda margin: _parabola_slopes(margin),
+    chance=lambda score: min(max((1.0 + score) / 2.0, 0.0), 1.0),
+    lipschitz=lambda largest: 2.0 * (1.0 + largest),
+    step=0.04,
+)
+
+# Checkpoints store a loss's place in this table, so a new one goes last.
+_BY_NAME = {
+    "logistic": _LOGISTIC,
+    "hinge": _HINGE,
+    "huber": _HUBER,
+    "squared": _SQUARED,
+}
+LOSSES = {name: code for code, name in enumerate(_BY_NAME)}
+DEFINITIONS = tuple(_BY_NAME.values())
+LOGISTIC, HINGE, HUBER, SQUARED = range(4)
+
+
+def _by_code(steps: Sequence[Callable[[float], Result]]) -> Callable[[int, float], Result]:
+    """One compiled step that runs the step with a given place."""
+    first = inlined(steps[0])
+    if len(steps) == 1:
+        return inlined(lambda _, number: first(number))
+    rest = _by_code(steps[1:])
+    return inlined(lambda code, number: first(number) if code == 0 else rest(code - 1, number))
+
+
+margin_loss = _by_code([loss.value for loss in DEFINITIONS])
+margin_slopes = _by_code([loss.slopes for loss in DEFINITIONS])
+balanced_chance = _by_code([loss.chance for loss in DEFINITIONS])
 
 
 @inlined

@@ -15,7 +15,8 @@ from unflip_records.arrays import Floats, Ints
 _FEWEST_TREES, _MOST_TREES, _TREE_ROWS = 64, 128, 1 << 20
 _TOTAL_RATE = 14.0  # the rate times the trees
 _TRIAL_TREES = 6
-_TRIAL_GROWTH = Growth(rate=0.5, ridge=10.0, row_share=1.0, column_share=1.0)
+_TRIAL_FACTORS = (1.0, 0.7, 0.3)  # for linear scores that are too sure
+_TRIAL_GROWTH = Growth(rate=0.35, ridge=10.0, depth=5, row_share=1.0, column_share=1.0)
 _HELD_OUT = 1 / 3
 _SUREST = 20.0  # log odds
 _RAREST = 0.01  # the share of a class, at the start of boosting
@@ -50,10 +51,12 @@ class Likelihood(NamedTuple):
         pull = self.weight * steepness / chance
         return -pull, pull * steepness / (1 - chance)
 
+    def total(self, scores: Floats) -> float:
+        return float((self.weight * np.log(self.chances(scores)[1])).sum())
+
     def best_constant(self) -> float:
         scores = np.linspace(-1, 1, 19) * np.log(1 / _RAREST - 1)
-        fits = [self.weight @ np.log(self.chances(score)[1]) for score in scores]
-        return float(scores[np.argmax(fits)])
+        return float(max(scores, key=self.total))
 
 
 class Table(NamedTuple):
@@ -97,9 +100,11 @@ def trial_gain(
         return 0.0
     is_held_out = np.arange(len(linear)) >= (1 - _HELD_OUT) * len(linear)
     fitted = labels._replace(weight=labels.weight * ~is_held_out)
+    held_out = Likelihood._make(column[is_held_out] for column in labels)
     grower = Grower(bins, _TRIAL_TREES, random, _TRIAL_GROWTH)
-    scores, before, gains = linear.copy(), labels.chances(linear)[1], []
+    centre, before, gains = linear.mean(), held_out.total(linear[is_held_out]), []
+    scores = max((centre + k * (linear - centre) for k in _TRIAL_FACTORS), key=fitted.total)
     for _ in range(_TRIAL_TREES):
         scores += grower.grow(*fitted.derivatives(scores))
-        gains.append((labels.weight * is_held_out) @ np.log(labels.chances(scores)[1] / before))
-    return float(max(gains))
+        gains.append(held_out.total(scores[is_held_out]) - before)
+    return max(gains)

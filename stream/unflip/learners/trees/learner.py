@@ -29,7 +29,7 @@ from unflip_records.arrays import Floats
 
 MODES = ("auto", "on", "off")
 _TO_WAKE = 1.0  # the log likelihood that a trial must gain
-_KEEP = 1e-3  # and that a forest must earn per event
+_KEEP = 5e-4  # and that a forest must earn per event
 _FAIR_RUN = 4096  # events, after which a forest that has not earned it sleeps without a trial
 _FEWEST_ROWS = 50
 

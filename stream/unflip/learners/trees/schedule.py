@@ -8,7 +8,7 @@ _FIRST_FIT = 100
 _GROWTH = 0.4  # of the rows since the concept began, between refits
 _LONGEST_WAIT = 65_536
 _LOOK_EVERY, _NOTICE = 2048, 128  # awake: between looks for a change, and from one to its refit
-_SHORT_NAPS = 16_384  # up to this length naps double, and then they grow fourfold
+_SHORT_NAPS = 4096  # naps grow by half up to this length, and then threefold
 _LONGEST_NAP = 1 << 20
 _LOOKS_PER_NAP = 4
 
@@ -55,7 +55,7 @@ class Schedule:
         if is_awake:
             wait = min(max(int(_GROWTH * age), _FIRST_FIT // 2), _LONGEST_WAIT)
         else:
-            longer = min(self.nap * (2 if self.nap < _SHORT_NAPS else 4), _LONGEST_NAP)
+            longer = min(int(self.nap * (1.5 if self.nap < _SHORT_NAPS else 3)), _LONGEST_NAP)
             wait = self.nap = max(longer, min(age // 2, _LONGEST_NAP))
         self.is_awake, self.fitted_at, self.fit_at = is_awake, self.learned, self.learned + wait
         self._plan_look()

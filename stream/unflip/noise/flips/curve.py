@@ -32,6 +32,7 @@ FIRST_CURVE = np.array([_START, _START, 1.0, 0.0])
 
 _SUREST_SHARE = 0.3  # of a class: the events that say most about its rate
 _LOOKS_CLEAN = 0.05
+_LEVELLING = 0.75
 
 
 @inlined
@@ -149,16 +150,18 @@ def association(counts: Floats) -> float:
 def shape_error(curve: Floats, counts: Floats, side: int) -> float:
     """How far a rate may be off, however many events there are, if the curve's shape is wrong.
 
-    That is the distance still left to the curve's limit over the class's surest events. And where
-    the other class looks clean, so may this one be: on clean labels a linear model often levels
-    off on one side, by about as much as the classes overlap.
+    That is the distance still left to the curve's limit over the class's surest events. And a
+    class that overlaps the other often levels off by itself, which looks the same as flips. It may
+    do so by about the square of the overlap, or by all of it where the other class looks clean.
     """
     members = mixed = 0.0
     for bin_ in range(BINS):
         events, true = counts[POS, bin_] + counts[NEG, bin_], chances(curve, bin_)[0]
         members += events * (true if side == POS else 1.0 - true)
         mixed += events * true * (1.0 - true)
-    levelling = min(mixed / members, curve[side]) if curve[1 - side] < _LOOKS_CLEAN else 0.0
+    overlap = mixed / members
+    levelling = overlap if curve[1 - side] < _LOOKS_CLEAN else _LEVELLING * overlap * overlap
+    levelling = min(levelling, curve[side])
     wanted = left = _SUREST_SHARE * members + 1.0
     strangers = 0.0
     for rank in range(BINS):

@@ -62,6 +62,7 @@ _SKILL_MEMORY = 32.0  # stretches between refits
 _MOST_PROOF = 2.0  # standard errors from one stretch, so that no one turn of the labels is skill
 _NO_SKILL, SKILLED = 2.0, 4.0
 _SKILL_AFTER_CHANGE = 6.0  # at most, so that it is soon gone unless it is shown again
+_KEPT_WITHOUT_SKILL = 1 / 3  # the least share of each label that is then taken as true
 _FORGOTTEN = -50.0  # a logarithm of decay that leaves nothing
 
 
@@ -173,6 +174,14 @@ def _absorb_fresh(tracker: Record, changed: bool) -> None:
 
 
 @inlined
+def _share_of(counts: Floats, seen: int) -> float:
+    own = other = 1.0
+    for bin_ in range(BINS):
+        own, other = own + counts[seen, bin_], other + counts[1 - seen, bin_]
+    return own / (own + other)
+
+
+@inlined
 def _weigh_sources(tracker: Record, side: int) -> None:
     """Set a rate and its margin from the curve and the audits, each by its precision."""
     if tracker.known[side]:
@@ -180,6 +189,10 @@ def _weigh_sources(tracker: Record, side: int) -> None:
     rate = tracker.curve[side]
     error = math.sqrt(tracker.system[side, side])
     margin = Z_95 * error + shape_error(tracker.curve, tracker.lasting, side)
+    # Without skill, a rate could explain away all of a label, and the learner give up on it.
+    most = _share_of(tracker.recent, 1 - side) * (1.0 - _KEPT_WITHOUT_SKILL)
+    withheld = max(rate - most, 0.0) * _doubt(tracker.skill)
+    rate, margin = rate - withheld, margin + withheld
     if tracker.audits[side, KEPT] + tracker.audits[side, FLIPPED] > 0.0:
         audited, variance = _audited_rate(tracker, side)
         # Where the two differ, it is the blind estimate whose assumptions have failed.
