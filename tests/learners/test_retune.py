@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 
 from tests.learners.streams import accuracy, flipped, prequential, two_classes
-from unflip import AutoClassifier
+from unflip import AutoClassifier, UnbiasedClassifier, WeightedClassifier
 from unflip.noise.rates import Rates
 
 
@@ -26,3 +27,14 @@ def test_a_new_threshold_moves_the_decision_and_not_the_probability():
     model.learner.retune(None, 0.2)
     assert np.array_equal(model.predict_proba_many(X)[:, 1], before)
     assert np.array_equal(model.predict_many(X), before > 0.2)
+
+
+@pytest.mark.parametrize("kind", [UnbiasedClassifier, WeightedClassifier])
+def test_the_papers_learners_take_up_a_new_utility_at_once(kind):
+    X, y = two_classes(2000, separation=0.7)
+    model = kind((0.3, 0.1))
+    model.learn_many(X, flipped(y))
+    before = model.predict_proba_many(X)[:, 1]
+    model.utility = "cost:1,4"
+    assert np.array_equal(model.predict_many(X), before > 0.2)
+    assert model.predict_proba_many(X)[:, 1] == pytest.approx(before)

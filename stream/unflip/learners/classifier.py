@@ -158,7 +158,7 @@ class BinaryClassifier(base.MiniBatchClassifier):
         start = 0
         for batch in self.encoder.encode_chunks(X, learn=learn):
             rows, start = slice(start, start + batch.rows), start + batch.rows
-            yield self.learner.process(batch, BinaryLabels._make(column[rows] for column in labels))
+            yield self.learner.process(batch, labels.take(rows))
 
     def _labels_to_learn(self, X: Any, y: Any, audit: Any, w: Any) -> BinaryLabels:
         labels = labels_of(_row_count(X), y, audit, w, self._words)

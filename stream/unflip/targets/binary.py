@@ -70,7 +70,7 @@ class BinaryTarget(Target):
             seen[labelled] = self._injection.flip(true[labelled], self.injected)
             self.injected += int(labelled.sum())
         verified = labels.audited.signs + labels.corrected.signs * ~labels.audited.present
-        return BinaryLabels(seen, verified, step.weight), true
+        return BinaryLabels(seen, verified, step.weight, _audit_weights(step), is_late), true
 
     def uncertainty(self, observation: Observation) -> Floats:
         doubt = np.clip(observation.scored.doubt, 0, 1)

@@ -23,6 +23,18 @@ class BinaryLabels(NamedTuple):
     seen: Signs
     audited: Signs
     weight: Floats
+    # What undoes each audit's chance of being drawn: 0 for a correction. None if it is 1 for all.
+    audit_weight: Floats | None = None
+    is_late: bool = False  # the rows were learned before, and now come with their verified label
+
+    def audit_weights(self) -> Floats:
+        return np.ones(len(self.seen)) if self.audit_weight is None else self.audit_weight
+
+    def take(self, rows: Ints | slice) -> "BinaryLabels":
+        drawn = None if self.audit_weight is None else self.audit_weight[rows]
+        return BinaryLabels(
+            self.seen[rows], self.audited[rows], self.weight[rows], drawn, self.is_late
+        )
 
 
 class SignList(NamedTuple):

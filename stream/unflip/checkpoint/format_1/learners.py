@@ -14,7 +14,7 @@ _DESCENT = (
 def upgrade(job: State) -> None:
     rule = job["learner"].get("rule")
     if rule and "model" in rule:
-        rule["model"] = named(rule["model"], _DESCENT)
+        rule["model"] = {**named(rule["model"], _DESCENT), "offset": np.zeros(1)}
         (_experts if "beliefs" in rule["rates"] else _flip_model)(rule["rates"])
     elif rule:
         _experts(rule)

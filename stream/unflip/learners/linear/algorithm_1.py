@@ -38,6 +38,7 @@ DESCENT = record_type(
     "events",
     "scale",  # the weights are the table's times this, so that projecting touches none of them
     "squared_norm",
+    "offset",  # of every score, since the threshold was changed
 )
 
 _FORGETTING = 1e-4  # of a feature's squared gradients, per event: the step never dies away
@@ -178,7 +179,7 @@ def run_descent(table: Floats, models: Table, rows: Rows) -> None:
         score = table[WEIGHT, 0] + _dense_product(table, dense, row)
         for entry in range(starts[row], starts[row + 1]):
             score += table[WEIGHT, 1 + slots[entry]] * values[entry]
-        score *= model.scale
+        score = score * model.scale + model.offset
         probability = _probability(loss, score, alpha)
         if model.weighted:
             probability = min(max((probability - rho_neg) / signal, 0.0), 1.0)

@@ -81,7 +81,7 @@ class Descent:
         self.retune(plan.known, plan.threshold)
 
     def retune(self, known: Known, threshold: float | None) -> None:
-        """The threshold is a part of the loss. The intercept moves, for it to act at once."""
+        """The threshold is a part of the loss. The scores move, for it to act at once."""
         before = class_weight(self.model, *self.tracker.working())
         self.tracker.retune(known)
         rates = known if isinstance(known, Rates) else None
@@ -91,10 +91,8 @@ class Descent:
         self.model["piloted"], self.model["threshold"] = rates is None, threshold or 0.0
         self.model["rho_pos"], self.model["rho_neg"] = rates or (0.0, 0.0)
         after = class_weight(self.model, *self.tracker.working())
-        if after != before and self.model["events"][0] and self.terms.intercept:
-            weights = self.weights(self._table.shape[1] - 1)
-            weights[0] -= score_at(self.terms.loss, after, before)
-            self.set_weights(weights)
+        if after != before and self.model["events"][0]:
+            self.model["offset"] -= score_at(self.terms.loss, after, before)
 
     def calls(self, slots: int, rows: Rows) -> list[partial[None]]:
         if slots + LANES >= self._table.shape[1]:
@@ -115,7 +113,7 @@ class Descent:
         weights = self.weights(len(inputs.keys))
         dense = inputs.dense * weights[1 : 1 + inputs.dense.shape[1]]
         parts = inputs._replace(dense=dense, values=inputs.values * weights[1 + inputs.slots])
-        return parts, np.full(inputs.rows, weights[0])
+        return parts, np.full(inputs.rows, weights[0] + self.model["offset"][0])
 
     def set_weights(self, weights: Floats) -> None:
         """Continue from these weights, the intercept's first, shrunk into the ball."""

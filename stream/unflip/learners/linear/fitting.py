@@ -10,7 +10,6 @@ from unflip.learners.base import BinaryLabels
 from unflip.learners.linear.descent import Descent, Plan
 from unflip.learners.linear.losses import HINGE, LOGISTIC, unbiased_loss, unbiased_slope
 from unflip.learners.linear.outputs import Rows
-from unflip.noise.flips.labels import take
 from unflip.noise.rates import Rates
 from unflip_records.arrays import Floats, Ints, Signs
 from unflip_records.jit import compiled
@@ -64,7 +63,7 @@ def shuffled(
     batch: Batch, labels: BinaryLabels, random: np.random.Generator
 ) -> tuple[Batch, BinaryLabels]:
     order = random.permutation(batch.rows)
-    return batch.take(order), take(labels, order)
+    return batch.take(order), labels.take(order)
 
 
 def _matrix(inputs: Batch, intercept: bool) -> Any:

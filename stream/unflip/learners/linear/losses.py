@@ -28,13 +28,19 @@ def sigmoid(score: float) -> float:
 
 
 @inlined
+def _logistic_slopes(margin: float) -> tuple[float, float]:
+    wrong = sigmoid(-margin)
+    return -wrong, wrong - 1.0
+
+
+@inlined
 def _parabola_slopes(margin: float) -> tuple[float, float]:
     return 2.0 * (margin - 1.0), -2.0 * (margin + 1.0)
 
 
 _LOGISTIC = Loss(
     value=lambda margin: max(-margin, 0.0) + math.log1p(math.exp(-abs(margin))),
-    slopes=lambda margin: (-(wrong := sigmoid(-margin)), wrong - 1.0),
+    slopes=lambda margin: _logistic_slopes(margin),
     chance=lambda score: sigmoid(score),
     lipschitz=lambda _: 1.0,
     step=0.2,

@@ -6,7 +6,6 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.learners.base import BinaryLabels
-from unflip.noise.flips.labels import audit_weights, is_late
 from unflip_records.arrays import Bytes, Floats, Indices, Ints, Signs
 
 # Rows of the output matrix, in the order of the fields of `Scored`.
@@ -37,6 +36,6 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Batch, labels: BinaryLabels, leaves: Bytes = NO_LEAVES) -> Self:
-        known = labels.seen, labels.audited, labels.weight, audit_weights(labels), is_late(labels)
+        known = labels.seen, labels.audited, labels.weight, labels.audit_weights(), labels.is_late
         out = np.empty((OUTPUTS + NOTES, inputs.rows))
         return cls(inputs.dense, inputs.starts, inputs.slots, inputs.values, leaves, *known, out)

@@ -13,7 +13,6 @@ from unflip.learners.base import BinaryLabels, RegretTerms, Scored
 from unflip.learners.linear.inputs import Inputs
 from unflip.learners.linear.outputs import OUTPUTS, Rows
 from unflip.learners.linear.single import SingleRow
-from unflip.noise.flips.labels import is_late
 from unflip.noise.flips.model import FlipModel
 from unflip.noise.rates import Known, RateEstimate
 from unflip.state import Alignment, State
@@ -65,7 +64,7 @@ class RuleLearner(Generic[AnyRule]):
 
     def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
         self._row.source = None
-        learn = labelled_rows(labels) & (not is_late(labels))
+        learn = labelled_rows(labels) & (not labels.is_late)
         return self._run(self.inputs.prepare(batch, learn), labels)
 
     def _run(self, inputs: Batch, labels: BinaryLabels) -> Scored:

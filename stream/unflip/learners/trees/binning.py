@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflip_records.arrays import Bytes, Ints
-from unflip_records.jit import compiled
+from unflip_records.jit import compiled, inlined
 
 Singles = NDArray[np.float32]
 
@@ -27,11 +27,9 @@ class Binned(NamedTuple):
 def binned(matrix: Singles, columns: Ints | None = None) -> Binned:
     """Bin these columns, or all, of a C-ordered float32 matrix in which NaN means missing."""
     columns = np.arange(matrix.shape[1]) if columns is None else columns
-    sample = np.sort(matrix[:: -(-len(matrix) // _SAMPLE), columns].T)
-    edges = np.full((len(columns), BINS), np.inf, np.float32)
-    for column, values in enumerate(sample):
-        found = _edges(values[~np.isnan(values)])
-        edges[column, : len(found)] = found
+    sample = np.sort(np.ascontiguousarray(matrix[:: -(-len(matrix) // _SAMPLE), columns].T))
+    edges = np.empty((len(columns), BINS), np.float32)
+    _fill_edges(sample, edges)
     varies = np.isfinite(edges[:, 0]) | (np.isnan(sample[:, -1]) != np.isnan(sample[:, 0]))
     bins = np.empty((len(matrix), varies.sum()), np.uint8)
     result = Binned(bins, edges[varies], columns[varies])
@@ -39,16 +37,31 @@ def binned(matrix: Singles, columns: Ints | None = None) -> Binned:
     return result
 
 
-def _edges(ordered: Singles) -> Singles:
-    """Quantiles in which no one value counts for more than a bin, so that ties waste no edges."""
-    ends = np.flatnonzero(ordered[1:] != ordered[:-1])
-    if len(ends) >= MISSING:
-        mass = np.minimum(np.diff(ends, prepend=-1), len(ordered) / MISSING).cumsum()
-        at = np.searchsorted(mass, mass[-1] * np.arange(1, MISSING) / MISSING)
-        ends = ends[at[np.diff(at, prepend=-1) > 0]]
-    low, high = ordered[ends], ordered[ends + 1]
-    middle = low / 2 + high / 2
-    return np.where(middle < high, middle, low)
+@inlined
+def _choose_edges(ordered: Singles, edges: Singles, spacing: float) -> tuple[int, float]:
+    """Put an edge between two values whenever `spacing` rows have passed, and count both.
+
+    No one value counts for more than a bin's rows, so that ties waste no edges.
+    """
+    found, passed, ties = 0, 0.0, 0.0
+    for at in range(len(ordered) - 1):
+        low, high, ties = ordered[at], ordered[at + 1], ties + 1.0
+        if low < high:  # and so neither is NaN
+            passed, ties = passed + min(ties, len(ordered) / MISSING), 0.0
+            if passed >= (found + 1) * spacing and found < MISSING - 1:
+                middle = np.float32(low / 2 + high / 2)
+                edges[found], found = middle if middle < high else low, found + 1
+    return found, passed
+
+
+@compiled
+def _fill_edges(sample: Singles, edges: Singles) -> None:
+    for column in range(len(sample)):
+        found, rows = _choose_edges(sample[column], edges[column], 0.0)
+        if found == MISSING - 1:  # too many values for each to have a bin
+            found, _ = _choose_edges(sample[column], edges[column], rows / MISSING)
+        for unused in range(found, BINS):
+            edges[column, unused] = np.inf
 
 
 @compiled

@@ -4,18 +4,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from unflip.learners.linear.losses import sigmoid
 from unflip.learners.trees.binning import Singles, binned
 from unflip.learners.trees.forest import LEAVES, Forest
 from unflip.learners.trees.growing import Grower, Growth
 from unflip.learners.trees.rotation import AXES, Rotation
 from unflip.noise.rates import Rates
 from unflip_records.arrays import Floats, Ints
+from unflip_records.jit import compiled
 
 # A small window gets more trees and smaller steps, for no more work than a full one.
 _FEWEST_TREES, _MOST_TREES, _TREE_ROWS = 64, 128, 1 << 20
 _TOTAL_RATE = 14.0  # the rate times the trees
 _TRIAL_TREES = 6
-_TRIAL_FACTORS = (1.0, 0.7, 0.3)  # for linear scores that are too sure
+_SHARPER, _DULLER = (1.0, 1.3, 1.8, 2.5), (1.0, 0.7, 0.3)  # factors for the linear scores
 _TRIAL_GROWTH = Growth(rate=0.35, ridge=10.0, depth=5, row_share=1.0, column_share=1.0)
 _HELD_OUT = 1 / 3
 _SUREST = 20.0  # log odds
@@ -36,27 +38,38 @@ class Likelihood(NamedTuple):
         floor = np.where(label > 0, rates.rho_neg, 1 - rates.rho_neg)
         rise = np.where(by_rates, label * (1 - sum(rates)), 2 * own_chance - 1)
         # The ridge is in events, so weights count only against each other.
-        weight = weight / max(weight.mean(), 1e-300)
+        weight = weight * len(weight) / max(weight.sum(), 1e-300)
         return cls(np.where(by_rates, floor, 1 - own_chance), rise, weight)
 
-    def chances(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Of a true positive, and of the label."""
-        positive = 1 / (1 + np.exp(-np.clip(scores, -_SUREST, _SUREST)))
-        return positive, self.floor + self.rise * positive
-
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The loss's gradient, and its Hessian's mean over both labels, which is never negative."""
-        positive, chance = self.chances(scores)
-        steepness = self.rise * positive * (1 - positive)
-        pull = self.weight * steepness / chance
-        return -pull, pull * steepness / (1 - chance)
+        gradient, hessian = np.empty((2, len(scores)))
+        _fill_derivatives(*self, scores, gradient, hessian)
+        return gradient, hessian
 
-    def total(self, scores: Floats) -> float:
-        return float((self.weight * np.log(self.chances(scores)[1])).sum())
+    def total(self, scores: Floats | float) -> float:
+        positive = 1 / (1 + np.exp(-np.clip(scores, -_SUREST, _SUREST)))
+        return float((self.weight * np.log(self.floor + self.rise * positive)).sum())
+
+    def sharpened(self, scores: Floats) -> Floats:
+        """The scores, made surer if that fits better. It changes no decision, so is no gain."""
+        return max((factor * scores for factor in _SHARPER), key=self.total)
 
     def best_constant(self) -> float:
-        scores = np.linspace(-1, 1, 19) * np.log(1 / _RAREST - 1)
-        return float(max(scores, key=self.total))
+        scores: list[float] = (np.linspace(-1, 1, 19) * np.log(1 / _RAREST - 1)).tolist()
+        return max(scores, key=self.total)
+
+
+@compiled
+def _fill_derivatives(
+    floor: Floats, rise: Floats, weight: Floats, scores: Floats, gradient: Floats, hessian: Floats
+) -> None:
+    """The loss's gradient, and its Hessian's mean over both labels, which is never negative."""
+    for row in range(len(scores)):
+        positive = sigmoid(min(max(scores[row], -_SUREST), _SUREST))
+        chance = floor[row] + rise[row] * positive
+        steepness = rise[row] * positive * (1.0 - positive)
+        pull = weight[row] * steepness / (chance * (1.0 - chance))
+        gradient[row], hessian[row] = pull * (chance - 1.0), pull * steepness
 
 
 class Table(NamedTuple):
@@ -102,8 +115,9 @@ def trial_gain(
     fitted = labels._replace(weight=labels.weight * ~is_held_out)
     held_out = Likelihood._make(column[is_held_out] for column in labels)
     grower = Grower(bins, _TRIAL_TREES, random, _TRIAL_GROWTH)
+    linear = labels.sharpened(linear)
     centre, before, gains = linear.mean(), held_out.total(linear[is_held_out]), []
-    scores = max((centre + k * (linear - centre) for k in _TRIAL_FACTORS), key=fitted.total)
+    scores = max((centre + k * (linear - centre) for k in _DULLER), key=fitted.total)
     for _ in range(_TRIAL_TREES):
         scores += grower.grow(*fitted.derivatives(scores))
         gains.append(held_out.total(scores[is_held_out]) - before)

@@ -23,14 +23,13 @@ class Growth(NamedTuple):
 
 
 class _Work(NamedTuple):
-    rows: Unsigned  # that the tree sees, grouped by node
+    rows: Unsigned  # those that the tree sees, grouped by node, and then the others
     spare: Unsigned
     tried: Unsigned  # the columns that it sees
     spans: Ints  # per node: where its rows begin and end
     gradients: Floats  # per node
     sums: Floats  # per node: its histograms
     cuts: Unsigned  # per node: the binned column, and the highest bin that goes left
-    leaves: Bytes  # per row
 
 
 class Grower:
@@ -52,18 +51,29 @@ class Grower:
             np.empty(2 * LEAVES),
             np.empty((1 << growth.depth, tried, BINS, 2)),
             np.empty((LEAVES, 2), np.uint32),
-            np.empty(rows, np.uint8),
         )
 
     def grow(self, gradient: Floats, hessian: Floats) -> Floats:
         """Add a tree for these derivatives of the loss, and give its part of each score."""
-        (rows, columns), work, tree = self._table.bins.shape, self._work, self._grown
-        seen = np.flatnonzero(self._random.random(rows, np.float32) < self._growth.row_share)
-        work.rows[: len(seen)], work.spans[ROOT] = seen, (0, len(seen))
-        work.tried[:] = self._random.permutation(columns)[: len(work.tried)]
-        _grow(self._table, gradient, hessian, self._growth, work, self.forest, tree)
+        work, tree, steps = self._work, self._grown, np.empty(len(gradient))
+        work.tried[:] = self._random.permutation(len(self._table.columns))[: len(work.tried)]
+        draw = self._growth, self._random.integers(1 << 62)
+        _grow(self._table, gradient, hessian, *draw, work, self.forest, tree, steps)
         self._grown += 1
-        return self.forest.value[tree, LEAVES:].take(work.leaves)
+        return steps
+
+
+@inlined
+def _draw_rows(work: _Work, share: float, seed: int) -> None:
+    """Put the rows that this tree sees first, by a linear congruential generator."""
+    rows, state, limit = work.rows, np.uint64(seed), np.uint64(share * 2.0**32)
+    seen = unseen = 0
+    for row in range(len(rows)):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        is_seen = state >> np.uint64(32) < limit
+        rows[np.uint32(seen)] = rows[np.uint32(len(rows) - 1 - unseen)] = row
+        seen, unseen = seen + is_seen, unseen + 1 - is_seen
+    work.spans[ROOT, 0], work.spans[ROOT, 1] = 0, seen
 
 
 @inlined
@@ -93,18 +103,18 @@ def _count(work: _Work, bins: Bytes, node: int, gradient: Floats, hessian: Float
 
 
 @inlined
-def _route(work: _Work, bins: Bytes, forest: Forest, tree: int) -> None:
-    """Find the leaf of every row, seen or not."""
-    nodes, cuts, missing_right = work.leaves, work.cuts, forest.missing_right[tree]
-    for row in range(len(bins)):
-        nodes[row] = ROOT
+def _route_unseen(work: _Work, bins: Bytes, forest: Forest, tree: int, steps: Floats) -> None:
+    rows, nodes, cuts = work.rows[work.spans[ROOT, 1] :], work.spare, work.cuts
+    missing_right = forest.missing_right[tree]
+    for at in range(len(rows)):
+        nodes[at] = ROOT
     for _ in range(DEPTH):
-        for row in range(len(bins)):
-            node = nodes[row]
-            is_right = _goes_right(bins[row, cuts[node, 0]], cuts[node, 1], missing_right[node])
-            nodes[row] = 2 * node + is_right
-    for row in range(len(bins)):
-        nodes[row] -= LEAVES
+        for at in range(len(rows)):
+            node = nodes[at]
+            right = _goes_right(bins[rows[at], cuts[node, 0]], cuts[node, 1], missing_right[node])
+            nodes[at] = 2 * node + right
+    for at in range(len(rows)):
+        steps[rows[at]] = forest.value[tree, nodes[at]]
 
 
 @compiled
@@ -113,10 +123,13 @@ def _grow(
     gradient: Floats,
     hessian: Floats,
     growth: Growth,
+    seed: int,
     work: _Work,
     forest: Forest,
     tree: int,
+    steps: Floats,
 ) -> None:
+    _draw_rows(work, growth.row_share, seed)
     gradients, hessians, spans = work.gradients, forest.support[tree], work.spans
     gradients[ROOT] = 0.0
     for row in work.rows[: spans[ROOT, 1]]:
@@ -128,6 +141,8 @@ def _grow(
         left, right = 2 * node, 2 * node + 1
         gradients[left], hessians[left], gradients[right] = gradients[node], hessians[node], 0.0
         work.cuts[node, 0], work.cuts[node, 1] = 0, BINS
+        spans[left, 0] = spans[node, 0]
+        spans[left, 1] = spans[right, 0] = spans[right, 1] = spans[node, 1]
         if node >= len(work.sums) or (node > ROOT and forest.gain[tree, node // 2] == 0.0):
             continue
         totals = gradients[node], hessians[node]
@@ -141,9 +156,8 @@ def _grow(
         forest.missing_right[tree, node], forest.gain[tree, node] = split.missing_right, split.gain
         gradients[left], gradients[right] = split.left_gradient, totals[0] - split.left_gradient
         hessians[left], hessians[right] = split.left_hessian, totals[1] - split.left_hessian
+        _partition(work, table.bins, node, split.missing_right)
         if left < len(work.sums):
-            spans[left, 0], spans[right, 1] = spans[node, 0], spans[node, 1]
-            _partition(work, table.bins, node, split.missing_right)
             # Only the smaller child is counted. The other has the rest of its parent's sums.
             smaller = left + (2 * spans[left, 1] > spans[node, 0] + spans[node, 1])
             _count(work, table.bins, smaller, gradient, hessian)
@@ -151,4 +165,7 @@ def _grow(
 
     for node in range(ROOT, 2 * LEAVES):
         forest.value[tree, node] = -growth.rate * gradients[node] / (hessians[node] + growth.ridge)
-    _route(work, table.bins, forest, tree)
+    for leaf in range(LEAVES, 2 * LEAVES):
+        for row in work.rows[spans[leaf, 0] : spans[leaf, 1]]:
+            steps[row] = forest.value[tree, leaf]
+    _route_unseen(work, table.bins, forest, tree, steps)

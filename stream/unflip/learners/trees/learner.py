@@ -15,13 +15,13 @@ from unflip.learners.linear.inputs import Inputs
 from unflip.learners.linear.outputs import NO_LEAVES, NOTES, OUTPUTS, Rows
 from unflip.learners.linear.rule import RuleLearner, labelled_rows
 from unflip.learners.linear.single import SingleRow
+from unflip.learners.trees.binning import Singles
 from unflip.learners.trees.boosting import Likelihood, Table, boosted, trial_gain
 from unflip.learners.trees.columns import Columns
 from unflip.learners.trees.forest import Forest
 from unflip.learners.trees.rotation import AXES, Rotation
 from unflip.learners.trees.schedule import TRIAL_ROWS, Schedule
 from unflip.learners.trees.window import ROWS, Window
-from unflip.noise.flips.labels import is_late, take
 from unflip.noise.rates import Known
 from unflip.state import Alignment, State
 from unflip.summary.forest import ForestReport
@@ -88,7 +88,7 @@ class ForestLearner(RuleLearner[Experts]):
         self._row.source, learn = None, labelled_rows(labels)
         self._columns.make_room(batch)
         self.takes_single_rows = self.inputs.only_scales and batch.dense.shape[1] > 0
-        counted = learn & (not is_late(labels))
+        counted = learn & (not labels.is_late)
         inputs = self.inputs.prepare(batch, counted)
         outs, start, schedule = [], 0, self._schedule
         while not outs or start < batch.rows:
@@ -102,11 +102,11 @@ class ForestLearner(RuleLearner[Experts]):
                 outs.append(self._run_stretch(batch, inputs, labels))
             else:
                 stretch = batch.between(start, stop), inputs.between(start, stop)
-                outs.append(self._run_stretch(*stretch, take(labels, slice(start, stop))))
+                outs.append(self._run_stretch(*stretch, labels.take(slice(start, stop))))
             schedule.learned, start = schedule.learned + count, stop
             if count == room:
                 self._arrive()
-        if is_late(labels) and learn.any():
+        if labels.is_late and learn.any():
             self._prepared = None
         return Scored(inputs, *(np.hstack(outs) if len(outs) > 1 else outs[0])[:OUTPUTS])
 
@@ -115,7 +115,7 @@ class ForestLearner(RuleLearner[Experts]):
         if not self._schedule.is_recording:
             return self._call(inputs, Rows.of(inputs, labels))
         learn, positive = labelled_rows(labels), labels.seen + 2 * labels.audited > 0
-        matrix = self._columns.matrix(batch, learn & (not is_late(labels)), positive)
+        matrix = self._columns.matrix(batch, learn & (not labels.is_late), positive)
         leaves = NO_LEAVES
         if self._forest.trees:
             leaves = self._forest.leaves(self._rotation.widened(matrix))
@@ -177,34 +177,41 @@ class ForestLearner(RuleLearner[Experts]):
 
     def _fitted(self) -> Fit | None:
         """Changes nothing, so that another thread may predict meanwhile."""
-        schedule = self._schedule
-        run = schedule.learned - schedule.fitted_at
-        is_wanted = self._mode == "on" or self.rule.stack.earned > _KEEP * run
-        if not is_wanted:
-            if schedule.is_awake and run >= _FAIR_RUN and schedule.began <= schedule.fitted_at:
-                return None
-            if not (trial := self._evidence(TRIAL_ROWS)):
-                return None
-            if trial_gain(*trial, self._random()) < _TO_WAKE:
-                return None
-        if not (evidence := self._evidence(ROWS)):
+        if self._mode == "auto" and not self._is_worth_fitting():
             return None
-        table, labels, _ = evidence
+        matrix, labels, _ = self._latest(ROWS)
+        if not (table := self._table(matrix)):
+            return None
         fit = boosted(table, labels, self._random())
         return fit and Fit(table.rotation, *fit)
 
-    def _evidence(self, most: int) -> tuple[Table, Likelihood, Floats] | None:
+    def _is_worth_fitting(self) -> bool:
+        schedule = self._schedule
+        if schedule.is_awake:
+            run = schedule.learned - schedule.fitted_at
+            _, labels, linear = self._latest(min(run, TRIAL_ROWS))
+            free = (labels.total(labels.sharpened(linear)) - labels.total(linear)) / len(linear)
+            if self.rule.stack.earned / run > free + _KEEP:
+                return True
+            if run >= _FAIR_RUN and schedule.began <= schedule.fitted_at:
+                return False
+        matrix, labels, linear = self._latest(TRIAL_ROWS)
+        table = self._table(matrix)
+        return table is not None and trial_gain(table, labels, linear, self._random()) >= _TO_WAKE
+
+    def _latest(self, most: int) -> tuple[Singles, Likelihood, Floats]:
         """The latest rows of the present concept, their labels, and their linear scores."""
         schedule = self._schedule
         rows = min(most, schedule.learned - schedule.began) if schedule.began else most
         matrix, (label, own_chance, weight, linear) = self._window.latest(rows)
+        return matrix, Likelihood.of(label, own_chance, weight, self.noise.working()), linear
+
+    def _table(self, matrix: Singles) -> Table | None:
         columns = self._columns.in_order()
         columns = columns[columns < matrix.shape[1]]
-        columns = columns[~np.isnan(matrix).all(axis=0)[columns]]
         if len(matrix) < _FEWEST_ROWS or not len(columns):
             return None
-        table = Table.of(matrix, columns, columns[~self._columns.is_category[columns]])
-        return table, Likelihood.of(label, own_chance, weight, self.noise.working()), linear
+        return Table.of(matrix, columns, columns[~self._columns.is_category[columns]])
 
     def _random(self) -> np.random.Generator:
         return np.random.default_rng([self._seed, self._schedule.learned])

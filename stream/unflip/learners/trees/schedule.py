@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from unflip.learners.trees.window import ROWS
+
 TRIAL_ROWS = 8192  # the latest rows, on which a sleeping forest is tried
 
 _FIRST_FIT = 100
-_GROWTH = 0.4  # of the rows since the concept began, between refits
+_GROWTH = 0.4  # of the rows since the concept began, between refits, until they fill the window
 _LONGEST_WAIT = 65_536
 _LOOK_EVERY, _NOTICE = 2048, 128  # awake: between looks for a change, and from one to its refit
 _SHORT_NAPS = 4096  # naps grow by half up to this length, and then threefold
@@ -53,7 +55,8 @@ class Schedule:
         """After a fit, or a trial that came to nothing."""
         age = self.learned - self.began
         if is_awake:
-            wait = min(max(int(_GROWTH * age), _FIRST_FIT // 2), _LONGEST_WAIT)
+            wait = int(_GROWTH * age) if age < ROWS else age
+            wait = min(max(wait, _FIRST_FIT // 2), _LONGEST_WAIT)
         else:
             longer = min(int(self.nap * (1.5 if self.nap < _SHORT_NAPS else 3)), _LONGEST_NAP)
             wait = self.nap = max(longer, min(age // 2, _LONGEST_NAP))

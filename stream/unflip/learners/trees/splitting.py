@@ -11,6 +11,7 @@ from unflip_records.jit import inlined
 
 Unsigned = NDArray[np.uint32]  # as indices they need no test for a negative value
 GRADIENT, HESSIAN = 0, 1
+_MARGIN = 1e-9  # keeps rounding from choosing among splits that are the same
 
 
 class Split(NamedTuple):
@@ -51,6 +52,7 @@ def best_split(sums: Floats, gradient: float, hessian: float, ridge: float, leas
     """The split that lowers the loss most, with a Hessian of at least `least` on each side."""
     best = Split(0.0, 0, 0, False, 0.0, 0.0)
     unsplit = gradient * gradient / (hessian + ridge)
+    to_beat = unsplit + _MARGIN
     for place in range(len(sums)):
         has_missing = sums[place, MISSING, HESSIAN] > 1e-9
         for side in range(1 + has_missing):
@@ -63,9 +65,10 @@ def best_split(sums: Floats, gradient: float, hessian: float, ridge: float, leas
                 if right_hessian < least:
                     break
                 left, right = left_hessian + ridge, right_hessian + ridge
-                fit = (left_gradient**2 * right + right_gradient**2 * left) / (left * right)
-                # The margin keeps rounding from choosing among splits that are the same.
-                if fit - unsplit > best.gain + 1e-9 and left_hessian >= least:
+                fit = left_gradient * left_gradient * right + right_gradient * right_gradient * left
+                if fit > to_beat * (left * right) and left_hessian >= least:
+                    fit /= left * right
+                    to_beat = fit + _MARGIN
                     # Where none was missing, a missing value follows the larger side.
                     to_right = side == 1 if has_missing else right_hessian > left_hessian
                     best = Split(fit - unsplit, place, bin_, to_right, left_gradient, left_hessian)

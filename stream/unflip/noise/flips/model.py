@@ -7,7 +7,6 @@ import numpy as np
 
 from unflip.noise.flips.curve import FIRST_CURVE
 from unflip.noise.flips.estimation import SKILLED, TRACKER, claim, lacks_proof
-from unflip.noise.flips.labels import audit_weights, is_late
 from unflip.noise.flips.watching import watch_rows
 from unflip.noise.rates import Known, OneRate, RateEstimate, Rates, known_rates
 from unflip.state import State
@@ -60,7 +59,7 @@ class FlipModel:
     def watch(self, probability: Floats, labels: BinaryLabels) -> Floats:
         """Follow any model's probabilities. Gives each row's doubt, rho_pos and rho_neg."""
         out = np.empty((3, len(probability)))
-        known = labels.seen, labels.audited, labels.weight, audit_weights(labels), is_late(labels)
+        known = labels.seen, labels.audited, labels.weight, labels.audit_weights(), labels.is_late
         watch_rows(self.memory, probability, known, out)
         return out
 
