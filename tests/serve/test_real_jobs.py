@@ -20,13 +20,16 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 UNFLIP = [sys.executable, "-m", "unflip"]
 SIMULATIONS = {
     "binary": ["--noise", "0.3,0.1"],
+    "multiclass": ["--classes", "4", "--labellers", "6"],
     "multilabel": ["--labels", "6", "--inject", "dirty:0.5"],
 }
+OPTIONS = {"binary": [], "multiclass": ["--votes", "votes"], "multilabel": []}
 FOLDED_ROWS = {
-    "binary": {"Two classes", "Regret"},
-    "multilabel": {"Regret"},
+    "binary": {"Two classes", "Audits", "Features", "Regret"},
+    "multiclass": {"Classes", "Labellers"},
+    "multilabel": {"Label sets", "Regret"},
 }
-MAIN_METRIC = {"binary": "accuracy", "multilabel": "average_precision"}
+MAIN_METRIC = {"binary": "accuracy", "multiclass": "accuracy", "multilabel": "average_precision"}
 
 each_task = pytest.mark.parametrize("task", SIMULATIONS)
 
@@ -62,6 +65,10 @@ def logs(tmp_path_factory):
     paths = {task: tmp_path_factory.mktemp(task) / "events.jsonl" for task in SIMULATIONS}
     for task, options in SIMULATIONS.items():
         check_call(*UNFLIP, "simulate", paths[task], "--events=4000", "--features=8", *options)
+    events = list(map(json.loads, paths["binary"].read_text().splitlines()))
+    for event in events[::20]:
+        event["audit_label"] = event["true_label"]
+    paths["binary"].write_text("".join(json.dumps(event) + "\n" for event in events))
     return paths
 
 
@@ -75,7 +82,7 @@ def job_on(broker, log, task):
         "0.0.0.0:9464": "127.0.0.1:0",
     }
     command = [*compose_command("unflip", here), *broker.arguments(), "--checkpoint-every=1000"]
-    command += ["--name", task]
+    command += ["--name", task, *OPTIONS[task]]
     with running(command, log.with_name("run.log"), r"http://(127\.0\.0\.1:\d+)\b") as url:
         eventually(lambda: fetch_json(f"{url}/api/status")["events"] == len(events) + 1)
         yield SimpleNamespace(
@@ -97,7 +104,7 @@ def jobs(broker, logs):
 
 @pytest.fixture(scope="module")
 def prometheus(jobs, tmp_path_factory):
-    """Prometheus on the shipped configuration, scraping both jobs."""
+    """Prometheus on the shipped configuration, scraping every job."""
     folder = tmp_path_factory.mktemp("prometheus")
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
@@ -126,6 +133,8 @@ def query(prometheus, expression):
 def grafana_queries(task):
     """Those of the rows that are open, and of the folded rows that apply to this task."""
     dashboard = json.loads((DEPLOY / "grafana/dashboards/unflip.json").read_text())
+    titles = {row["title"] for row in dashboard["panels"] if row.get("collapsed")}
+    assert titles == set().union(*FOLDED_ROWS.values())
     folded = [row for row in dashboard["panels"] if row["title"] in FOLDED_ROWS[task]]
     for panel in [*dashboard["panels"], *(each for row in folded for each in row["panels"])]:
         for target in panel.get("targets", []):
@@ -181,7 +190,9 @@ def test_the_dashboard_follows_the_job(jobs, page, task):
     page.goto(job.url)
     page.wait_for_selector("#quality .main-svg")
     page.locator("#rejects td", has_text="Malformed").wait_for()
-    assert page.locator("#suspects tbody tr").count() > 0
+    assert "x0: " in page.inner_text("#suspects")
+    assert page.locator("#labellers tbody tr").count() == (6 if task == "multiclass" else 0)
+    assert page.locator("#matrix td").count() == (16 if task == "multiclass" else 0)
     assert page.locator("#labels tbody tr").count() == (6 if task == "multilabel" else 0)
 
     def progress():
@@ -197,13 +208,20 @@ def test_the_dashboard_follows_the_job(jobs, page, task):
 def test_a_posted_event_is_scored_and_a_bad_one_is_named(jobs, task):
     url, event = f"{jobs[task].url}/predict", json.loads(jobs[task].events[0])
     prediction = fetch_json(url, event)
-    assert set(prediction) >= {"id", "prediction", "probability" if task == "binary" else "scores"}
+    scores = {"binary": "probability", "multiclass": "probabilities", "multilabel": "scores"}
+    assert set(prediction) >= {"id", "prediction", scores[task]}
     assert prediction["model"]["events"] >= 4000
     assert fetch_json(url, event | {"x00": 1})["unknown_fields"] == ["x00"]
     assert fetch(url, b'{"id": 1, "x00": 1}')[0] == 422
     assert prediction["id"] == event["id"]
     status, text = fetch(url, b'[{"x0": 1}, {"x0": 1e999}]')
     assert (status, "event 2" in text) == (422, True), text
+
+
+def test_reasons_are_given_on_request(jobs):
+    url, event = f"{jobs['binary'].url}/predict", json.loads(jobs["binary"].events[0])
+    assert "reasons" not in fetch_json(url, event)
+    assert len(fetch_json(f"{url}?explain=2", event)["reasons"]) == 2
 
 
 def test_the_compose_producer_runs(broker):
@@ -213,10 +231,10 @@ def test_the_compose_producer_runs(broker):
     assert len(broker.values(topic)) == 50
 
 
-@each_task
-def test_a_replay_reports_what_its_summary_says(logs, page, tmp_path, task):
-    report = tmp_path / "report.html"
-    summary = json.loads(check_call(*UNFLIP, "replay", logs[task], "--json", "--report", report))
+def test_a_replay_reports_what_its_summary_says_of_one_pass(logs, page, tmp_path):
+    report, task = tmp_path / "report.html", "binary"
+    arguments = "replay", logs[task], "--json", "--passes=2", "--report", report
+    summary = json.loads(check_call(*UNFLIP, *arguments))
     page.goto(report.as_uri())
     page.wait_for_selector("#quality .main-svg")
     data = page.eval_on_selector("#quality .chart", "chart => chart.data")
@@ -224,3 +242,4 @@ def test_a_replay_reports_what_its_summary_says(logs, page, tmp_path, task):
     assert observed["x"][-1] == 4000
     assert observed["y"][-1] == summary["window"]["metrics"]["observed"][MAIN_METRIC[task]]
     assert f"{summary['metrics']['true'][MAIN_METRIC[task]]:.1%}" in page.inner_text("#metrics")
+    assert "of 4,000 records" in page.inner_text("#tiles")

@@ -149,5 +149,5 @@ def test_a_rare_tag_that_is_mostly_missing_stands_above_a_common_one():
 
 def test_a_labeller_with_few_votes_is_not_called_the_worst():
     summary = classes_summary(labellers=["good", "poor", "new"])
-    summary["labellers"]["new"] |= {"accuracy": 0.3, "interval": [0.05, 0.99]}
+    summary["labellers"]["new"] |= {"accuracy": 0.3, "votes": 3}
     assert [name for name, _ in worst_labellers(summary, 3)] == ["poor", "good", "new"]

@@ -11,6 +11,7 @@ Figures = Mapping[str, Any]  # a summary, or a part of one
 Ranked = list[tuple[str, Figures]]
 
 RARE_SHARE = 0.15  # below it, accuracy mostly measures the common class
+_FEWEST_VOTES = 10
 
 
 class Metric(NamedTuple):
@@ -128,11 +129,12 @@ def dirtiest_labels(summary: Figures, most: int) -> Ranked:
 
 
 def worst_labellers(summary: Figures, most: int) -> Ranked:
-    """By the best that each may be, so that three unlucky votes do not top the list."""
+    """The flagged first, and those with a handful of votes last, since they may only be unlucky."""
 
-    def rank(item: tuple[str, Figures]) -> tuple[bool, float]:
+    def rank(item: tuple[str, Figures]) -> tuple[bool, bool, float]:
         labeller = item[1]
-        return not (labeller["flag"] or labeller["worse"]), (labeller["interval"] or (0, 1))[1]
+        is_flagged = labeller["flag"] or labeller["worse"]
+        return not is_flagged, labeller["votes"] < _FEWEST_VOTES, labeller["accuracy"]
 
     return heapq.nsmallest(most, part(summary, "labellers").items(), key=rank)
 

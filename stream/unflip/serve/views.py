@@ -70,5 +70,6 @@ def _table(summary: Figures, key: str, ranked: figures.Ranked) -> dict[str, Any]
 def _matrix(summary: Figures) -> dict[str, Any] | None:
     matrix = part(summary, "noise", "matrix")
     names = [name for name, _ in figures.commonest_classes(summary, CLASSES_IN_MATRIX)]
+    names.sort(key=lambda name: name.zfill(20) if name.isdigit() else name)  # so rows stay put
     rows = [[part(matrix, true).get(seen) for seen in names] for true in names]
     return {"classes": names, "rows": rows} if matrix and names else None

@@ -109,7 +109,7 @@ function regretChart(status, course) {
 
 function throughputChart({ live }, course) {
   return {
-    traces: line(course, "Records a second", (point) => point.events_per_second, "blue"),
+    traces: line(course, "Records a second", (point) => (live ? point.events_per_second : point.events_per_second || null), "blue"),
     yaxis: { ...COUNT_AXIS, autorangeoptions: { include: 5 } },
     reading: live
       ? "With no lag, this is the pace of the source and not the learner's limit."

@@ -64,7 +64,7 @@ function flowTiles({ status, live, now }) {
   const { health } = status;
   const once = (number) => count(perPass(status, number));
   const learned = tile(isLearning(status) ? "Learned" : "Labelled", once(status.learned), `of ${once(status.events)} records`);
-  if (!live) return [learned, tile("Rejected", once(status.rejected), "records")];
+  if (!live) return status.rejected ? [learned, tile("Rejected", once(status.rejected), "records")] : [learned];
   const lags = Object.values(health.lag);
   const saved = health.checkpoint_time;
   return [

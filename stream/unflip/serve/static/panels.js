@@ -48,7 +48,7 @@ function showMatrix({ noise, classes }) {
     return made;
   }
   const line = (row, truth) => element("tr", "", heading(names[truth]), ...row.map((share, seen) => cell(share, truth, seen)));
-  const head = element("thead", "", element("tr", "", element("th", "", "true ↓ seen →"), ...names.map(heading)));
+  const head = element("thead", "", element("tr", "", element("th", "", "true\u00a0↓ seen\u00a0→"), ...names.map(heading)));
   const isCrowded = names.length * Math.max(...names.map((name) => name.length)) > 30;
   fill("#matrix .rows", element("table", isCrowded ? "heat crowded" : "heat", head, element("tbody", "", ...rows.map(line))));
   fill("#matrix .reading", sentences(
@@ -85,7 +85,7 @@ function showLabellers({ labellers }) {
     ["Commonest mistake", mistake, "text"],
   ];
   const reading = sentences(
-    "Estimated from audits, or else from how labellers agree with each other and with the model. One with few votes may be better than it looks, so it stands lower.",
+    "Estimated from audits, or else from how labellers agree with each other and with the model. Those with a handful of votes come last.",
     firstOf(labellers, "labellers"),
   );
   showTable("#labellers", labellers.rows, columns, { reading });

@@ -3,7 +3,7 @@
 "use strict";
 
 const POINTS_WITH_MARKERS = 12;
-const PIXELS_PER_TICK = 90;
+const PIXELS_PER_TICK = 80;
 const PIXELS_PER_GRID_LINE = 35;
 const TOUCH = matchMedia("(pointer: coarse), (max-width: 560px)"); // there a swipe scrolls the page
 

@@ -16,7 +16,11 @@ function eventColumn(rows) {
   return [anyHas(rows, "id") ? "Id" : "Event", (row) => withRemark(name(row), row.where), "text origin"];
 }
 
-const contentColumn = (rows) => anyHas(rows, "record") && ["Content", (row) => element("span", "", asText(row.record)), "text record"];
+// A long content is cut to two lines until it has the focus.
+function contentColumn(rows) {
+  const content = (row) => Object.assign(element("span", "", asText(row.record)), { tabIndex: 0 });
+  return anyHas(rows, "record") && ["Content", content, "text record"];
+}
 
 function showQueue({ audits, with_contents: withContents }) {
   const rows = audits.queue;

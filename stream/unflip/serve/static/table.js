@@ -2,7 +2,8 @@
 "use strict";
 
 // A column is [heading, the cell of a row, a class name]. One that is false is left out.
-function showTable(card, rows, allColumns, { first = 8, reading } = {}) {
+function showTable(card, rows, allColumns, { first: wanted = 8, reading } = {}) {
+  const first = rows.length <= wanted + 2 ? rows.length : wanted;
   const columns = allColumns.filter(Boolean);
   function cell(row, [heading, read, kind]) {
     const made = element("td", kind, read(row));
