@@ -18,6 +18,7 @@ from tests.serve.clients import check_call, eventually, fetch, fetch_json, progr
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 UNFLIP = [sys.executable, "-m", "unflip"]
+LOGGED_URL = r"http://(127\.0\.0\.1:\d+)\b"
 SIMULATIONS = {
     "binary": ["--noise", "0.3,0.1"],
     "multiclass": ["--classes", "4", "--labellers", "6"],
@@ -83,7 +84,7 @@ def job_on(broker, log, task):
     }
     command = [*compose_command("unflip", here), *broker.arguments(), "--checkpoint-every=1000"]
     command += ["--name", task, *OPTIONS[task]]
-    with running(command, log.with_name("run.log"), r"http://(127\.0\.0\.1:\d+)\b") as url:
+    with running(command, log.with_name("run.log"), LOGGED_URL) as url:
         eventually(lambda: fetch_json(f"{url}/api/status")["events"] == len(events) + 1)
         yield SimpleNamespace(
             url=url, events=events, send_more=lambda: broker.produce(topic, events[:20])
@@ -145,7 +146,7 @@ def grafana_queries(task):
 @each_task
 def test_promtool_passes_a_scrape(jobs, task):
     scrape = fetch(f"{jobs[task].url}/metrics")[1]
-    assert samples(scrape)["unflip_rejected_events_total", "malformed"] == 1
+    assert samples(scrape)["unflip_rejected_events_total", task, "malformed"] == 1
     check_call(program("promtool"), "check", "metrics", stdin=scrape)
 
 
@@ -190,7 +191,7 @@ def test_the_dashboard_follows_the_job(jobs, page, task):
     page.goto(job.url)
     page.wait_for_selector("#quality .main-svg")
     page.locator("#rejects td", has_text="Malformed").wait_for()
-    assert "x0: " in page.inner_text("#suspects")
+    assert "x1: " in page.inner_text("#suspects")
     assert page.locator("#labellers tbody tr").count() == (6 if task == "multiclass" else 0)
     assert page.locator("#matrix td").count() == (16 if task == "multiclass" else 0)
     assert page.locator("#labels tbody tr").count() == (6 if task == "multilabel" else 0)
@@ -222,6 +223,20 @@ def test_reasons_are_given_on_request(jobs):
     url, event = f"{jobs['binary'].url}/predict", json.loads(jobs["binary"].events[0])
     assert "reasons" not in fetch_json(url, event)
     assert len(fetch_json(f"{url}?explain=2", event)["reasons"]) == 2
+
+
+def test_a_job_is_not_ready_while_its_output_topic_is_down(logs, tmp_path):
+    with MockCluster() as own:
+        command = [*UNFLIP, "run", logs["binary"], "--follow", "--state", tmp_path / "state"]
+        command += ["--listen=127.0.0.1:0", "--predictions", own.url(own.create_topic())]
+        with running([*command, *own.arguments()], tmp_path / "log", LOGGED_URL) as url:
+            eventually(lambda: fetch_json(f"{url}/api/status")["learned"])
+            assert fetch(f"{url}/readyz")[0] == 200
+            with own.outage():
+                eventually(lambda: fetch(f"{url}/readyz")[0] == 503)
+                assert samples(fetch(f"{url}/metrics")[1])["unflip_finding", "output_down", "bad"]
+                assert fetch(f"{url}/predict", b'{"x1": 1}')[0] == 200
+            eventually(lambda: fetch(f"{url}/readyz")[0] == 200)
 
 
 def test_the_compose_producer_runs(broker):

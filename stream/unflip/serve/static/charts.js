@@ -5,11 +5,10 @@ const COUNT_AXIS = { rangemode: "tozero", tickformat: "~s", hoverformat: ",.0f" 
 const isOfQuality = (signal) => ["quality", "error"].includes(signal);
 
 function showCharts(view) {
-  const { status, points } = view;
-  const key = chosenAxis(view);
-  const firstPass = (point) => point.events <= Math.ceil(perPass(status, status.events));
-  const learning = courseOf(points.filter((point) => point.window?.events > 0 && firstPass(point)), key, (point) => point.is_idle);
-  const flow = courseOf(points.filter(firstPass), key);
+  const { status } = view;
+  const [key, points] = [chosenAxis(view), firstPass(view)];
+  const learning = courseOf(points.filter((point) => point.window?.events > 0), key, (point) => point.is_idle);
+  const flow = courseOf(points, key);
   const along = (chart) => ({ ...chart, xaxis: AXES[key].xaxis, shapes: landmarks(view, key, chart.alarms) });
   // The small charts have no room to name the marks again.
   const small = (chart) => ({ ...chart, shapes: chart.shapes.map((shape) => ({ ...shape, showlegend: false })) });

@@ -22,6 +22,14 @@ function chosenAxis({ points, live }) {
   return chosen("#axis", offered.map((key) => [key, AXES[key].name]));
 }
 
+// Later passes change no figure of quality, so the last point also closes the first pass.
+function firstPass({ status, points }) {
+  if (!(status.passes > 1)) return points;
+  const end = perPass(status, status.events);
+  const closing = { ...points.at(-1), events: end, regret: null, events_per_second: null };
+  return [...points.filter((point) => point.events < end), closing];
+}
+
 // On the clock, the line breaks where the job was down, and also where `isGap` says so.
 function courseOf(points, key, isGap = () => false) {
   const { place, xaxis } = AXES[key];

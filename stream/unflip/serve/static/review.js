@@ -52,6 +52,7 @@ function showSuspects({ suspects: rows, task, with_contents: withContents }) {
   ];
   const reading = sentences(
     "The labels most likely to be wrong. Feed corrections back with --correction-label: they teach, but do not count as audits.",
+    !anyHas(rows, "where") && !anyHas(rows, "record") && "An event that waits for its label keeps its place and content only with --suspects.",
     !withContents && LEFT_OUT,
   );
   showTable("#suspects", rows, columns, { first: 5, reading });
