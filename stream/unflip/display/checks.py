@@ -7,6 +7,7 @@ from unflip.display.figures import (
     dirt,
     dirtiest_labels,
     headlines,
+    is_lopsided,
     is_unfounded,
     part,
     percent,
@@ -87,7 +88,9 @@ def quality_drop(summary: Figures) -> Remark:
     for now, overall in pairs:
         if now.value is None or overall.value is None or now.basis != overall.basis:
             continue
-        at_best = now.interval[1] if now.interval else now.value + _QUALITY_DROP / 2
+        if not now.interval and is_lopsided(summary):  # it rests on a handful of events
+            continue
+        at_best = now.interval[1] if now.interval else now.value
         if now.value < overall.value - _QUALITY_DROP and at_best < overall.value:
             return (
                 f"{METRICS[now.metric].name} has fallen to {percent(now.value)}, "

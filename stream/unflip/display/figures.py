@@ -64,16 +64,18 @@ def metrics_of(summary: Figures) -> dict[str, Metric]:
     return {name: METRICS.get(name) or Metric(words(name).capitalize(), False) for name in order}
 
 
+def is_lopsided(summary: Figures) -> bool:
+    return bool((part(summary, "trivial").get("accuracy") or 0) > 1 - RARE_SHARE)
+
+
 def leading_metrics(summary: Figures) -> tuple[str, ...]:
-    trivial = part(summary, "trivial")
-    is_lopsided = (trivial.get("accuracy") or 0) > 1 - RARE_SHARE
     if summary["task"] == "multilabel":
         return ("average_precision",)
-    if not is_lopsided:
+    if not is_lopsided(summary):
         return ("accuracy",)
     if summary["task"] == "multiclass":
         return ("balanced_accuracy", "macro_f1")
-    return ("precision", "recall") if trivial["positive_share"] < 0.5 else ("am",)
+    return ("precision", "recall") if summary["trivial"]["positive_share"] < 0.5 else ("am",)
 
 
 def is_unfounded(summary: Figures) -> bool:

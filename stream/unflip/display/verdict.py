@@ -63,6 +63,8 @@ def judge(summary: Figures, findings: Sequence[Finding]) -> Verdict:
         return Verdict("warn", "Needs attention", found)
     if has_skill(summary):
         return Verdict("good", "Healthy", found)
+    if summary["learned"] >= EVENTS_TO_JUDGE:  # as in a summary that an earlier version stored
+        return Verdict("waiting", "Skill not measured", found)
     if part(summary, "window").get("events"):
         return Verdict("waiting", "Too few labels to judge", found)
     return Verdict("waiting", f"Waiting for {'labels' if summary['events'] else 'events'}", found)

@@ -64,7 +64,8 @@ class _Handlers:
         self, snapshot: Callable[[], Snapshot], predict: Predict, options: Serving
     ) -> None:
         named = _OncePerSnapshot(lambda taken: taken.named(options.name))
-        self._snapshot, self._options = lambda: named(snapshot()), options
+        self._snapshot: Callable[[], Snapshot] = lambda: named(snapshot())
+        self._options = options
         self._predictor = Predictor(predict)
         self._process = uuid.uuid4().hex  # tells an open page that the job has restarted
         self._figures = _OncePerSnapshot(metrics.render_figures)

@@ -116,7 +116,7 @@ function showFeatures({ features }) {
   const largest = Math.max(...rows.map((row) => Math.abs(row.importance)));
   showTable("#features", rows, [
     ["Feature", (row) => row.feature, "text"],
-    ["Importance", (row) => bar(row.importance, largest, decimal), "gauge"],
+    ["Importance", (row) => bar(row.importance, largest), "gauge"],
   ]);
 }
 

@@ -37,8 +37,8 @@ function showToggle(card, rows) {
 const anyHas = (rows, key) => rows.some((row) => row[key] != null);
 const withRemark = (value, remark) => element("span", "", value, ...(remark ? [element("small", "", remark)] : []));
 
-function bar(value, largest = 1, format = percent) {
+function bar(value, largest = 1) {
   const filled = element("span", "");
   filled.style.width = `${largest > 0 ? (100 * Math.abs(value)) / largest : 0}%`;
-  return element("span", "meter", element("span", "bar", filled), format(value));
+  return element("span", "meter", element("span", "bar", filled), percent(value));
 }
