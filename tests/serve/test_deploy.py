@@ -40,7 +40,7 @@ def test_every_alert_passes_a_rule_test():
     check_call(program("promtool"), "test", "rules", DEPLOY / "prometheus/alerts_test.yml")
     [rules], [tests] = read_yaml("prometheus/alerts.yml"), read_yaml("prometheus/alerts_test.yml")
     alerts = {rule.get("alert") for group in rules["groups"] for rule in group["rules"]} - {None}
-    cases = [case for test in tests["tests"] for case in test["alert_rule_test"]]
+    cases = [case for test in tests["tests"] for case in test.get("alert_rule_test", [])]
     assert {case["alertname"] for case in cases if case["exp_alerts"]} == alerts
 
 
