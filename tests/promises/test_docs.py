@@ -18,12 +18,14 @@ def blocks(page: Path, language: str) -> list[str]:
 
 
 def pages_with(language: str, text: str = ""):
-    found = [page for page in PAGES if any(text in block for block in blocks(page, language))]
+    pages = [page for page in PAGES if page.name != "walkthrough.md"]  # it has its own test
+    found = [page for page in pages if any(text in block for block in blocks(page, language))]
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
 @pages_with("python")
-def test_the_python_runs(page):
+def test_the_python_runs(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})
 
 

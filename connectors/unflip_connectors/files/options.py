@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 log = logging.getLogger("unflip")
 
-# Formats with one record to a line and no header, each with its module here: see formats.LineFormat.
+# Formats with one record to a line and no header, by module: see formats.LineFormat.
 LINE_FORMATS = {"libsvm": "libsvm", "vw": "vowpal"}
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "arff", *LINE_FORMATS)
 
