@@ -1,6 +1,6 @@
 """From format 1 to format 2. Nothing here may depend on what the parts store today."""
 
-from unflip.checkpoint.format_1 import features, join, learners, monitors
+from unflip.checkpoint.format_1 import features, join, label_sets, learners, monitors
 from unflip.state import State
 
 
@@ -21,6 +21,6 @@ def upgraded(saved: State) -> State:
     job["ledger"].update(changes=[], undecodable=0)
     for reject in job["ledger"]["rejects"]:
         reject.update(id=None, record=None)
-    for area in features, learners, monitors, join:
+    for area in features, label_sets, learners, monitors, join:
         area.upgrade(job)
     return saved
