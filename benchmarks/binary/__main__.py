@@ -3,9 +3,12 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.binary import noise, paper, streams
+from benchmarks.binary import noise, paper, speed, steadiness, streams, tabular
 
 PARTS = {
+    "tabular": [tabular.by_set, tabular.coverage, tabular.beside_peers],
+    "steadiness": [steadiness.runs_of_one_label, steadiness.reversals, steadiness.coin_flips],
+    "speed": [speed.forest_speed],
     "streams": [streams.suite, streams.beyond_the_suite],
     "noise": [noise.rate_recovery, noise.rare_positives, noise.suspects, noise.real_noise],
     "paper": [paper.one_pass_grid, paper.batch_grid, paper.banana, paper.misspecification],

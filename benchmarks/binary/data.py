@@ -41,12 +41,13 @@ def flipped(y: np.ndarray, rates: tuple[float, float], seed: int) -> np.ndarray:
 
 @cache
 def load(folder: Path, name: str) -> Data:
-    found = [path for kind in ("binary", "streams") for path in folder.glob(f"{kind}/{name}.csv*")]
+    kinds = "binary", "streams", "tabular"
+    found = [path for kind in kinds for path in folder.glob(f"{kind}/{name}.csv*")]
     if not found:
-        raise SystemExit(f"{folder}: no {name}.csv in binary/ or streams/. See docs/accuracy.md.")
+        raise SystemExit(f"{folder}: no {name}.csv in {', '.join(kinds)}. See docs/accuracy.md.")
     frame = pd.read_csv(found[0])
     y = frame.pop("label").to_numpy() > 0
-    return Data(frame, y, ordered=found[0].parent.name == "streams")
+    return Data(frame, y, ordered=found[0].parent.name != "binary")
 
 
 def bundled(dataset: datasets.base.Dataset) -> Data:

@@ -10,7 +10,7 @@ from benchmarks.binary.data import Data, flipped, synthetic
 from benchmarks.binary.running import accuracy, prequential, print_table
 from unflip import AutoClassifier
 
-MODES = ("auto", "on", "off")
+MODES = ("auto", "off")
 RUN = 25
 
 
@@ -47,17 +47,19 @@ def rare(seed: int, rows: int = 119_000) -> Data:
 
 
 def reversals(_: Path, seeds: int = 20) -> None:
-    def figures(trees: str, seed: int) -> tuple[float, float]:
+    def figures(trees: str, shape: str, seed: int) -> tuple[float, float]:
         X, y, _ = synthetic(50_000, features=8, seed=seed)
+        if shape == "curved":
+            y = ((X["x0"] - X["x0"].mean()) * (X["x1"] - X["x1"].mean()) > 0).to_numpy()
         y = y ^ (np.arange(len(y)) >= 40_000)
-        right = (
-            prequential(AutoClassifier(trees=trees), X, flipped(y, (0.25, 0.15), seed)).score > 0
-        )
-        return accuracy(right[41_000:42_000], y[41_000:42_000]), accuracy(right[-1000:], y[-1000:])
+        seen = flipped(y, (0.25, 0.15), seed)
+        said = prequential(AutoClassifier(trees=trees), X, seen).score > 0
+        return accuracy(said[41_000:42_000], y[41_000:42_000]), accuracy(said[-1000:], y[-1000:])
 
-    worst = [[it, *np.min([figures(it, seed) for seed in range(seeds)], axis=0)] for it in MODES]
-    header = ["Trees", "Events 1,000 to 2,000 after", "9,000 to 10,000 after"]
-    print_table(f"A reversal: the worst accuracy of {seeds} seeds", header, worst)
+    cases = [*((trees, "linear") for trees in MODES), ("auto", "curved")]
+    rows = ([*it, *np.min([figures(*it, seed) for seed in range(seeds)], axis=0)] for it in cases)
+    header = ["Trees", "Boundary", "Events 1,000 to 2,000 after", "9,000 to 10,000 after"]
+    print_table(f"A reversal: the worst accuracy of {seeds} seeds", header, rows)
 
 
 def coin_flips(_: Path, seeds: int = 40) -> None:

@@ -142,19 +142,17 @@ class Columns:
         Slots and columns that are new in this round are taken from the first part, whose slots
         keep their places. The others' get `NO_COLUMN`, unless they have the same key.
         """
-        start = self._shares[: self._slots + 1]
+        at_start = self._shares[: self._slots + 1, _COUNT]
         self.restore(parts[0].state())
         size = max(self._slots, *(int(place.max(initial=-1)) + 1 for place in places)) + 1
         counts, sums = np.zeros((2, size))
-        repeats = 1 - len(parts)
-        counts[: len(start)] = repeats * start[:, _COUNT]
-        sums[: len(start)] = repeats * start[:, _COUNT] * start[:, _SHARE]
         for part, place in zip(parts, places, strict=True):
             rows = np.append(0, place[: part._slots] + 1)
             own = part._shares[: len(rows)]
             np.add.at(counts, rows, own[:, _COUNT])
             np.add.at(sums, rows, own[:, _COUNT] * own[:, _SHARE])
-        shares = np.clip(sums / np.maximum(counts, 1.0), 0.0, 1.0)
+        shares = sums / np.maximum(counts, 1.0)
+        counts[: len(at_start)] -= (len(parts) - 1) * at_start
         self._shares = np.column_stack([np.minimum(counts, _SHARE_MEMORY), shares])
         self._shares[self._slots + 1 :] = 0.0
         own_column = {name: column for column, name in enumerate(self._names())}

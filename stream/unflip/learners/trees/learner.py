@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,35 +15,18 @@ from unflip.learners.linear.inputs import Inputs
 from unflip.learners.linear.outputs import NO_LEAVES, NOTES, OUTPUTS, Rows
 from unflip.learners.linear.rule import RuleLearner, labelled_rows
 from unflip.learners.linear.single import SingleRow
-from unflip.learners.trees.binning import Singles
-from unflip.learners.trees.boosting import Likelihood, Table, boosted, trial_gain
 from unflip.learners.trees.columns import Columns
 from unflip.learners.trees.forest import Forest
+from unflip.learners.trees.refitting import Fit, Refit
 from unflip.learners.trees.rotation import AXES, Rotation
 from unflip.learners.trees.schedule import TRIAL_ROWS, Schedule
-from unflip.learners.trees.window import ROWS, Window
+from unflip.learners.trees.window import Window
 from unflip.noise.rates import Known
 from unflip.state import Alignment, State
 from unflip.summary.forest import ForestReport
 from unflip_records.arrays import Floats
 
 MODES = ("auto", "on", "off")
-_TO_WAKE = 1.0  # the log likelihood that a trial must gain
-_KEEP = 5e-4  # and that a forest must earn per event
-_FAIR_RUN = 4096  # events, after which a forest that has not earned it sleeps without a trial
-_FEWEST_ROWS = 50
-
-
-class Fit(NamedTuple):
-    """With no trees, the forest sleeps."""
-
-    rotation: Rotation
-    forest: Forest
-    values: Floats
-
-    @classmethod
-    def none(cls) -> Self:
-        return cls(Rotation.blank(), Forest.blank(0), np.zeros((0, 0)))
 
 
 class ForestLearner(RuleLearner[Experts]):
@@ -75,7 +58,8 @@ class ForestLearner(RuleLearner[Experts]):
 
     def _forget_short_cuts(self) -> None:
         """A single row has no keys, so a batch must first show its columns."""
-        self._row.source, self._prepared = None, None
+        self._row.source = None
+        self._prepared: Fit | None = None
         self.takes_single_rows = self.inputs.only_scales and self._mode == "off"
 
     def retune(self, rates: Known, threshold: float | None) -> None:
@@ -173,48 +157,12 @@ class ForestLearner(RuleLearner[Experts]):
 
     def prepare_refit(self) -> None:
         if self._mode != "off" and self._schedule.is_due and not self._prepared:
-            self._prepared = self._fitted() or Fit.none()
+            self._prepared = self._fitted()
 
-    def _fitted(self) -> Fit | None:
-        """Changes nothing, so that another thread may predict meanwhile."""
-        if self._mode == "auto" and not self._is_worth_fitting():
-            return None
-        matrix, labels, _ = self._latest(ROWS)
-        if not (table := self._table(matrix)):
-            return None
-        fit = boosted(table, labels, self._random())
-        return fit and Fit(table.rotation, *fit)
-
-    def _is_worth_fitting(self) -> bool:
-        schedule = self._schedule
-        if schedule.is_awake:
-            run = schedule.learned - schedule.fitted_at
-            _, labels, linear = self._latest(min(run, TRIAL_ROWS))
-            free = (labels.total(labels.sharpened(linear)) - labels.total(linear)) / len(linear)
-            if self.rule.stack.earned / run > free + _KEEP:
-                return True
-            if run >= _FAIR_RUN and schedule.began <= schedule.fitted_at:
-                return False
-        matrix, labels, linear = self._latest(TRIAL_ROWS)
-        table = self._table(matrix)
-        return table is not None and trial_gain(table, labels, linear, self._random()) >= _TO_WAKE
-
-    def _latest(self, most: int) -> tuple[Singles, Likelihood, Floats]:
-        """The latest rows of the present concept, their labels, and their linear scores."""
-        schedule = self._schedule
-        rows = min(most, schedule.learned - schedule.began) if schedule.began else most
-        matrix, (label, own_chance, weight, linear) = self._window.latest(rows)
-        return matrix, Likelihood.of(label, own_chance, weight, self.noise.working()), linear
-
-    def _table(self, matrix: Singles) -> Table | None:
-        columns = self._columns.in_order()
-        columns = columns[columns < matrix.shape[1]]
-        if len(matrix) < _FEWEST_ROWS or not len(columns):
-            return None
-        return Table.of(matrix, columns, columns[~self._columns.is_category[columns]])
-
-    def _random(self) -> np.random.Generator:
-        return np.random.default_rng([self._seed, self._schedule.learned])
+    def _fitted(self) -> Fit:
+        refit = Refit(self._columns, self._window, self._schedule, self.noise.working(), self._seed)
+        is_wanted = self._mode == "on" or refit.is_worthwhile(self.rule.stack.earned)
+        return refit.fit() if is_wanted else Fit.none()
 
     def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
         parts, base = super().contributions(batch)

@@ -10,7 +10,7 @@ _FIRST_FIT = 100
 _GROWTH = 0.4  # of the rows since the concept began, between refits, until they fill the window
 _LONGEST_WAIT = 65_536
 _LOOK_EVERY, _NOTICE = 2048, 128  # awake: between looks for a change, and from one to its refit
-_SHORT_NAPS = 4096  # naps grow by half up to this length, and then threefold
+_SHORT_NAPS = 4096  # naps double up to this length, and then grow fourfold
 _LONGEST_NAP = 1 << 20
 _LOOKS_PER_NAP = 4
 
@@ -48,7 +48,8 @@ class Schedule:
         """Bring the next fit forward if the concept, which is `age` events old, is a new one."""
         if self.learned - age > self.began:
             self.began = self.learned - age
-            self.fit_at = min(self.fit_at, self.learned + self._notice())
+            soon = min(self.fit_at, self.learned + self._notice())
+            self.fit_at = max(soon, self.began + _FIRST_FIT)
         self._plan_look()
 
     def plan(self, *, is_awake: bool) -> None:
@@ -58,7 +59,7 @@ class Schedule:
             wait = int(_GROWTH * age) if age < ROWS else age
             wait = min(max(wait, _FIRST_FIT // 2), _LONGEST_WAIT)
         else:
-            longer = min(int(self.nap * (1.5 if self.nap < _SHORT_NAPS else 3)), _LONGEST_NAP)
+            longer = min(self.nap * (2 if self.nap < _SHORT_NAPS else 4), _LONGEST_NAP)
             wait = self.nap = max(longer, min(age // 2, _LONGEST_NAP))
         self.is_awake, self.fitted_at, self.fit_at = is_awake, self.learned, self.learned + wait
         self._plan_look()
