@@ -10,9 +10,8 @@ _FIRST_FIT = 100
 _GROWTH = 0.4  # of the rows since the concept began, between refits, until they fill the window
 _LONGEST_WAIT = 65_536
 _LOOK_EVERY, _NOTICE = 2048, 128  # awake: between looks for a change, and from one to its refit
-_SHORT_NAPS = 4096  # naps double up to this length, and then grow fourfold
+_SHORT_NAPS = 4096  # naps grow by half up to this length, and then grow fourfold
 _LONGEST_NAP = 1 << 20
-_LOOKS_PER_NAP = 4
 
 
 @dataclass
@@ -23,6 +22,7 @@ class Schedule:
     fit_at: int = _FIRST_FIT  # the fit sees this many events, and takes over after one more
     look_at: int = _LOOK_EVERY
     nap: int = _FIRST_FIT // 2  # the length of the last
+    patience: int = 0  # the least of a nap, once changes have led to trials that came to nothing
     is_awake: bool = False
 
     @property
@@ -47,8 +47,8 @@ class Schedule:
     def look(self, age: int) -> None:
         """Bring the next fit forward if the concept, which is `age` events old, is a new one."""
         if self.learned - age > self.began:
-            self.began = self.learned - age
-            soon = min(self.fit_at, self.learned + self._notice())
+            self.began, rested = self.learned - age, self.fitted_at + self.patience
+            soon = min(self.fit_at, max(self.learned + self._notice(), rested))
             self.fit_at = max(soon, self.began + _FIRST_FIT)
         self._plan_look()
 
@@ -59,14 +59,15 @@ class Schedule:
             wait = int(_GROWTH * age) if age < ROWS else age
             wait = min(max(wait, _FIRST_FIT // 2), _LONGEST_WAIT)
         else:
-            longer = min(self.nap * (2 if self.nap < _SHORT_NAPS else 4), _LONGEST_NAP)
+            longer = min(int(self.nap * (1.5 if self.nap < _SHORT_NAPS else 4)), _LONGEST_NAP)
             wait = self.nap = max(longer, min(age // 2, _LONGEST_NAP))
+        if is_awake or self.began > self.fitted_at:
+            self.patience = 0 if is_awake else min(2 * self.patience + TRIAL_ROWS, _LONGEST_NAP)
         self.is_awake, self.fitted_at, self.fit_at = is_awake, self.learned, self.learned + wait
         self._plan_look()
 
     def _plan_look(self) -> None:
-        wait = 0 if self.is_awake else self.nap // _LOOKS_PER_NAP
-        self.look_at = self.learned + max(wait, _LOOK_EVERY)
+        self.look_at = self.learned + (_LOOK_EVERY if self.is_awake else TRIAL_ROWS)
 
     def _notice(self) -> int:
         return _NOTICE if self.is_awake else TRIAL_ROWS
