@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import njit
 
-from unflip.learners.linear.losses import LOSSES, unbiased_loss, unbiased_slope
+from unflip.learners.linear.losses import DEFINITIONS, LOSSES, unbiased_loss, unbiased_slope
 
 CLEAN_LOSSES = {
     "logistic": lambda t, y: np.logaddexp(0, -y * t),
@@ -34,7 +34,9 @@ def test_mean_over_the_noise_is_the_clean_loss_and_slope(name, score, true, alph
     kept, lost = (loss_and_slope(LOSSES[name], score, y, alpha, *rates) for y in (true, -true))
 
     def clean(t):
-        return (1 - alpha if true > 0 else alpha) * CLEAN_LOSSES[name](t, true)
+        own = DEFINITIONS[LOSSES[name]].value  # for a loss with no second formula here
+        loss = CLEAN_LOSSES[name](t, true) if name in CLEAN_LOSSES else own(t * true)
+        return (1 - alpha if true > 0 else alpha) * loss
 
     slope = (clean(score + 1e-6) - clean(score - 1e-6)) / 2e-6
     mean = (1 - flip) * np.array(kept) + flip * np.array(lost)
