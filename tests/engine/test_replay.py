@@ -171,7 +171,7 @@ def test_a_config_file_gives_options_and_the_command_line_wins(cli):
     assert found == cli.replay(
         "a.csv", "--noise", "0.1,0.2", "--ignore", "note", "--learner", "unbiased"
     )
-    assert "Is it 'noise'?" in cli.refusal(
+    assert "is it 'noise'?" in cli.refusal(
         "replay", "a.csv", "--config", write("bad.toml", "nois = 1")
     )
 

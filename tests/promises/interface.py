@@ -5,11 +5,11 @@ import json
 import re
 
 import pytest
-import typer
 
 import unflip
 from tests.serve.snapshots import binary_summary, multilabel_summary, snapshot_of
-from unflip.cli.commands import app
+from unflip.cli.commands import COMMANDS
+from unflip.options.declaring import mention
 from unflip.serve.metrics import render_ages, render_figures
 
 _NAMED_BY_USERS = ("fields", "labels")
@@ -31,9 +31,10 @@ def signatures() -> dict[str, list[str]]:
 
 
 def options() -> list[str]:
-    commands = typer.main.get_command(app).commands.items()
     return [
-        f"{name} {flag}" for name, it in commands for option in it.params for flag in option.opts
+        f"{name} {word}"
+        for name, it in COMMANDS.items()
+        for word in [*(a.name for a in it.arguments), *(mention(o.name) for o in it.options)]
     ]
 
 

@@ -13,9 +13,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 def main() -> None:
     tune_process()
     try:
-        from unflip.cli.commands import app
+        from unflip.cli.commands import obey
 
-        app(prog_name="unflip")
+        sys.exit(obey(sys.argv[1:]))
     except (InputError, RunError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

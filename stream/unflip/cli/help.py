@@ -3,62 +3,52 @@
 import shutil
 import textwrap
 from collections import defaultdict
-from typing import Annotated, Any
+from collections.abc import Iterable
 
-import typer
-from typer.core import TyperCommand, TyperOption
+from unflip.cli.parsing import Command
+from unflip.options.declaring import Option, mention, shown
 
-BASIC = "!"  # before an option's topic
-_COLUMN, _WIDEST = 26, 100
-
-
-class Command(TyperCommand):
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        formatter.write(self.page(ctx, is_whole=False))
-
-    def page(self, ctx: Any, *, is_whole: bool) -> str:
-        arguments: Any = [it for it in self.params if not isinstance(it, TyperOption)]
-        options: Any = [it for it in self.params if isinstance(it, TyperOption)]
-        is_whole = is_whole or not any("--help-all" in it.opts for it in options)
-        usage = " ".join([ctx.command_path, *(it.metavar for it in arguments), "[OPTIONS]"])
-        lines = [f"Usage: {usage}", "", self.help or "", ""]
-        lines += [_entry(it.metavar, it.help) for it in arguments]
-        by_topic = defaultdict(list)
-        for option in options:
-            is_first = not _topic(option) or (not is_whole and _topic(option).startswith(BASIC))
-            by_topic["" if is_first else _topic(option).removeprefix(BASIC)].append(option)
-        lines += map(_described, by_topic.pop("", []))
-        if not is_whole:
-            lines += ["", "More, explained by --help-all:"]
-        for topic, listed in by_topic.items():
-            if is_whole:
-                lines += ["", topic, *map(_described, listed)]
-            else:
-                lines.append(_entry(topic, " ".join(it.opts[0] for it in listed), column=17))
-        return "\n".join(lines)
+_COLUMN, _WIDEST, _ONE_SCREEN = 26, 100, 30
 
 
-def _show_all(context: typer.Context, is_asked: bool) -> None:
-    if is_asked:
-        print(context.command.page(context, is_whole=True))  # type: ignore[attr-defined]
-        raise typer.Exit
+def overview(commands: Iterable[Command]) -> str:
+    return "\n".join(
+        [
+            "Usage: unflip COMMAND [OPTIONS]",
+            "",
+            "Learn from event streams whose labels are partly wrong, and see how good the model is.",
+            "",
+            *(_entry(it.name, it.run.__doc__ or "", column=13) for it in commands),
+            "",
+            "unflip COMMAND --help explains a command, and unflip --version prints the version.",
+        ]
+    )
 
 
-HelpAll = Annotated[
-    bool,
-    typer.Option("--help-all", help="Explain every option.", callback=_show_all, is_eager=True),
-]
+def page(command: Command, *, is_whole: bool) -> str:
+    is_whole = is_whole or len(command.options) <= _ONE_SCREEN
+    usage = " ".join(["unflip", command.name, *(it.metavar for it in command.arguments)])
+    lines = [f"Usage: {usage} [OPTIONS]", "", command.run.__doc__ or "", ""]
+    lines += [_entry(it.metavar, it.help) for it in command.arguments]
+    by_topic = defaultdict(list)
+    for option in command.options:
+        if option.is_basic and not is_whole:
+            lines.append(_described(option))
+        else:
+            by_topic[option.topic].append(option)
+    lines += [] if is_whole else ["", "More, explained by --help-all:"]
+    for topic, options in by_topic.items():
+        if is_whole:
+            lines += ["", topic, *map(_described, options)]
+        else:
+            lines.append(_entry(topic, " ".join(mention(it.name) for it in options), column=17))
+    return "\n".join(lines)
 
 
-def _topic(option: Any) -> str:
-    return option.rich_help_panel or ""
-
-
-def _described(option: Any) -> str:
-    default = option.show_default if isinstance(option.show_default, str) else option.default
-    is_told = default is not None and default is not False
-    note = " Required." if option.required else f" Default: {default}." * is_told
-    return _entry(f"{option.opts[0]} {option.metavar or ''}", option.help + note)
+def _described(option: Option) -> str:
+    default = option.shown or (option.default and shown(option.default))
+    note = f" Default: {default}." if default else ""
+    return _entry(f"{mention(option.name)} {option.metavar or ''}", option.help + note)
 
 
 def _entry(name: str, text: str, column: int = _COLUMN) -> str:

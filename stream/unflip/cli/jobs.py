@@ -11,6 +11,7 @@ from typing import Any
 
 from unflip.checkpoint.folder import read_saved
 from unflip.cli.console import progress_bar, start_reporting
+from unflip.cli.parsing import Call
 from unflip.engine import scoring
 from unflip.engine.ledger import Ledger
 from unflip.engine.loading import model_in
@@ -18,6 +19,7 @@ from unflip.options.files import Files
 from unflip.options.kafka import Kafka
 from unflip.options.running import Destinations, Running
 from unflip.options.serving import Serving, host_and_port
+from unflip.options.settings import Settings
 from unflip.runtime.plan import Plan, check_destinations, check_topic_options
 from unflip.runtime.reading import blocks_of, reading_for
 from unflip.runtime.snapshot import Snapshot
@@ -28,22 +30,15 @@ from unflip_records.errors import InputError
 log = logging.getLogger("unflip")
 
 
-def spec_of(addresses: list[str], files: Files, kafka: Kafka, *, stays: bool = False) -> SourceSpec:
-    return SourceSpec(tuple(addresses), files.for_connector(), kafka.for_connector(), stays)
+def spec_of(call: Call) -> SourceSpec:
+    files, kafka = call.of(Files).for_connector(), call.of(Kafka).for_connector()
+    return SourceSpec(tuple(call.arguments["source"]), files, kafka, "state" in call.options)
 
 
-def plan_of(
-    addresses: list[str],
-    given: Mapping[str, Any],
-    destinations: Destinations,
-    running: Running,
-    files: Files,
-    kafka: Kafka,
-    state: Path | None = None,
-) -> Plan:
+def plan_of(call: Call) -> Plan:
     start_reporting()
-    source = spec_of(addresses, files, kafka, stays=bool(state))
-    return Plan(source, given, destinations.addresses(), running, state)
+    outputs = call.of(Destinations).addresses()
+    return Plan(spec_of(call), call.given(Settings), outputs, call.of(Running))
 
 
 def replayed(plan: Plan) -> Snapshot:

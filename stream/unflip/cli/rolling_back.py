@@ -11,12 +11,12 @@ from unflip.checkpoint.folder import read_saved
 from unflip.checkpoint.kept import Kept, kept_in
 from unflip.checkpoint.rollback import UNDONE, roll_back
 from unflip.display.terminal import figure, show, table_of
+from unflip.options.commands import Rollback
 from unflip_records.errors import InputError
 
 
-def show_rollback(
-    state: Path, to: int | None, *, skip: bool, until: int | None, as_json: bool
-) -> None:
+def show_rollback(state: Path, options: Rollback, *, as_json: bool) -> None:
+    to, skip, until = options.to, options.skip, options.until
     if not state.is_dir():
         raise InputError(f"{state} is no state folder.")
     if to is None and (skip or until is not None):

@@ -1,6 +1,7 @@
 """`unflip simulate`."""
 
-from dataclasses import dataclass
+import threading
+from itertools import chain, takewhile
 from typing import Any
 
 from unflip.noise.crowd import ClassStream, Crowd
@@ -8,6 +9,7 @@ from unflip.noise.injection import ClassInjection, Injection
 from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream, MultiLabelStream
 from unflip.options import learning, monitoring
+from unflip.options.commands import Simulation
 from unflip.options.kafka import Kafka
 from unflip.runtime import simulation
 from unflip_records.errors import InputError
@@ -29,22 +31,7 @@ def parse_injection(spec: str, seed: int) -> Any:
         raise InputError(f"--inject {spec}: {error}") from None
 
 
-@dataclass
-class Stream:
-    """Each field is the option of the same name."""
-
-    features: int
-    noise: str | None
-    positive_share: float
-    labels: int | None
-    inject: str | None
-    drift: int
-    drift_noise: str | None
-    seed: int
-    classes: int | None = None
-    labellers: int | None = None
-    votes_per_event: int | None = None
-
+class Stream(Simulation):
     @property
     def injection(self) -> Any:
         if self.noise and (self.inject or self.labels):
@@ -100,10 +87,11 @@ class Stream:
         return ClassStream(self.features, classes, crowd or source, self.drift, self.seed)
 
 
-def simulate(
-    stream: Stream, destination: str, kafka: Kafka, events: int, rate: float | None
-) -> None:
+def simulate(stream: Stream, destination: str, kafka: Kafka, stopping: threading.Event) -> None:
     opened = stream.open()
     is_garbled = isinstance(opened, MultiLabelStream) and stream.injection.dirty_share > 0
-    frames = simulation.frames(opened, events, rate, garbled=is_garbled)
-    simulation.write(frames, destination, kafka.for_connector())
+    frames = simulation.frames(opened, stream.events, stream.rate, garbled=is_garbled)
+    # A signal ends it after a whole block, so that a file is closed in good order.
+    first = next(frames)
+    rest = takewhile(lambda _: not stopping.is_set(), frames)
+    simulation.write(chain([first], rest), destination, kafka.for_connector())

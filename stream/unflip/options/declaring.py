@@ -82,7 +82,9 @@ def options_of(group: type) -> dict[str, Option]:
     found = {}
     for field in dataclasses.fields(group):
         if "option" in field.metadata:
-            home: Any = next(c for c in group.__mro__ if field.name in c.__annotations__)
+            home: Any = next(
+                c for c in group.__mro__ if field.name in vars(c).get("__annotations__", ())
+            )
             kind = get_args(field.type)[0] if isinstance(field.type, UnionType) else field.type
             found[field.name] = field.metadata["option"]._replace(
                 name=field.name,

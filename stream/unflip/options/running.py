@@ -37,6 +37,13 @@ class Results:
 class Checkpoints:
     TOPIC = "Checkpoints"
 
+    state: Path | None = option(
+        None,
+        "DIR",
+        "Where checkpoints go, and the run resumes from. Required.",
+        commands=_RUN,
+        is_basic=True,
+    )
     checkpoint_every: int | None = option(
         None, "EVENTS", "Checkpoint by count as well.", least=1, commands=_RUN
     )

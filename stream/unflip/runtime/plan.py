@@ -23,7 +23,6 @@ class Plan:
     given: Mapping[str, Any] = field(default_factory=dict)  # those of the Settings that were given
     outputs: Mapping[str, str] = field(default_factory=dict)  # the Destinations that were
     options: Running = field(default_factory=Running)
-    state: Path | None = None
 
     def __post_init__(self) -> None:
         if (
@@ -48,6 +47,10 @@ class Plan:
             check_destinations(inputs, {"state": str(self.state)})
         for name, path in files.items():
             _check_file(name, path, self.state)
+
+    @property
+    def state(self) -> Path | None:
+        return self.options.state
 
     @property
     def sources(self) -> list[SourceSpec]:
