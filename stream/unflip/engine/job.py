@@ -31,6 +31,8 @@ from unflip_records.arrays import Flags, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 
+OPENING_ROWS = 500  # that decide the task
+
 
 @dataclass(frozen=True)
 class Conditions:

@@ -3,11 +3,9 @@
 from typing import Any
 
 from unflip.engine.frames import blocks_of
-from unflip.engine.job import Job, task_for
+from unflip.engine.job import OPENING_ROWS, Job, task_for
 from unflip_records.blocks import Block
 from unflip_records.records import concatenate
-
-OPENING_ROWS = 500  # that decide the task, here as in a file
 
 
 class Opening:

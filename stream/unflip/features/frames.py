@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from unflip_records.arrays import Floats
@@ -42,7 +41,7 @@ def numeric_columns(X: Any) -> dict[str, np.ndarray]:
         columns = {str(index): column for index, column in enumerate(X.T)}
     else:
         frame = _as_frame(X)
-        if not all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values()):
+        if not all(kind.is_numeric() or kind.is_boolean() for kind in frame.schema.values()):
             return {}
         columns = {str(column.name): column.to_numpy() for column in frame.iter_columns()}
     return columns if all(column.dtype.kind in "biuf" for column in columns.values()) else {}
@@ -73,16 +72,18 @@ def _transpose(columns: Floats, rows: Floats) -> None:
             rows[row, column] = columns[column, row]
 
 
-def _as_frame(X: Any) -> nw.DataFrame[Any]:
+def _as_frame(X: Any) -> Any:
+    import narwhals.stable.v2 as nw  # which a job on files does without
+
     try:
-        frame: nw.DataFrame[Any] = nw.from_native(X, eager_only=True)
+        frame = nw.from_native(X, eager_only=True)
     except TypeError as error:
         kinds = "a pandas, Polars or pyarrow frame, an array or a sparse matrix"
         raise ValueError(f"X must be {kinds}, not {type(X).__name__}") from error
     return frame
 
 
-def _table_records(frame: nw.DataFrame[Any]) -> Records:
+def _table_records(frame: Any) -> Records:
     import pyarrow as pa
 
     from unflip_records.tables import from_table

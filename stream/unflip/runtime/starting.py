@@ -9,8 +9,7 @@ from itertools import islice
 
 from unflip.checkpoint.folder import StateFolder, read_saved
 from unflip.engine import loading
-from unflip.engine.job import Job
-from unflip.engine.opening import OPENING_ROWS
+from unflip.engine.job import OPENING_ROWS, Job
 from unflip.features.encoder import Encoder
 from unflip.options.settings import Settings
 from unflip.runtime.outputs import SinkOutputs
