@@ -60,6 +60,7 @@ def test_a_part_that_is_absent_differs_from_an_empty_one():
 @pytest.mark.parametrize("block", [1, 7, 400])
 def test_a_store_is_an_ordered_dict_with_a_limit(block, monkeypatch):
     monkeypatch.setattr(journal, "_SMALL", 100)
+    monkeypatch.setattr(journal, "_PIECE", 2000)
     rng, limit = random.Random(0), 6000
     calls = [
         (rng.randrange(1, 90), rng.randbytes(rng.randrange(200)), rng.random() < 0.7)

@@ -4,11 +4,11 @@ Rows are only appended. One that leaves is marked FREE and stays readable until 
 which slides the others down in place once enough room is wasted.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from unflip.join.growing import GrowingArray
 from unflip.join.packed import Packed, copy_bytes
 from unflip.join.parts import NONE
 from unflip.state import State
@@ -34,6 +34,8 @@ ENTRY = np.dtype(
 FREE, CHAINED, FIRST_QUEUE = range(3)  # the owner numbers its queues from FIRST_QUEUE
 ENTRY_BYTES = ENTRY.itemsize + 16  # with its share of the index at its emptiest
 SLACK = 16  # wasted room is at most this fraction of a large journal
+_PIECE = 64 << 20  # bytes
+_BYTE = np.dtype(np.uint8)
 AHEAD = 8  # entries
 _SMALL = 1 << 20  # bytes that may always be wasted
 
@@ -47,45 +49,17 @@ class Pages(NamedTuple):
     index: Indices  # open addressing; a slot may point to an entry that has left
 
 
-class Column:
-    """An array that grows in place, since a copy would double the memory for a moment."""
-
-    def __init__(self, values: NDArray[Any]) -> None:
-        self._memory = np.require(values, requirements="CWO")
-        self.used = len(values)
-
-    @property
-    def values(self) -> NDArray[Any]:
-        return self._memory[: self.used]
-
-    def extend(self, count: int) -> NDArray[Any]:
-        """The next `count` elements, to be filled."""
-        if self.used + count > len(self._memory):
-            self._resize(self.used + count + self.used // SLACK)
-        self.used += count
-        return self._memory[self.used - count : self.used]
-
-    def cut(self, used: int) -> None:
-        if 2 * self.used < len(self._memory):
-            self._resize(self.used)
-        self.used = used
-
-    def _resize(self, length: int) -> None:
-        try:
-            self._memory.resize(length)
-        except ValueError:  # somebody still holds it, as in a state; untouched room costs nothing
-            values, self._memory = self.values, np.empty(length + length // 2, self._memory.dtype)
-            self._memory[: self.used].view(np.uint8)[:] = values.view(np.uint8)
-
-
 class Journal:
     def __init__(self) -> None:
-        self._entries = Column(np.empty(0, ENTRY))
-        self._data, self._notes = Column(np.empty(0, np.uint8)), Column(np.empty(0, np.uint8))
+        self._clear()
+
+    def _clear(self) -> None:
+        self._entries = GrowingArray(ENTRY)
+        self._data, self._notes = GrowingArray(_BYTE), GrowingArray(_BYTE)
         self._index = np.empty(0, np.int32)
 
     def __len__(self) -> int:
-        return self._entries.used
+        return len(self._entries)
 
     @property
     def entries(self) -> Table:
@@ -98,27 +72,28 @@ class Journal:
     @property
     def bytes(self) -> int:
         """Those in use, whether their rows have left or not."""
-        return len(self) * ENTRY_BYTES + self._data.used + self._notes.used
+        return len(self) * ENTRY_BYTES + len(self._data) + len(self._notes)
 
     def pages(self) -> Pages:
         if len(self._index) <= 2 * len(self):
+            del self._index  # before its successor takes room
             self._index = np.full(1 << (2 * len(self)).bit_length(), NONE, np.int32)
             _fill_index(self.entries, self._index)
         return Pages(self.entries, self.data, self._notes.values, self._index)
 
     def append(self, keys: Hashes, rows: Packed) -> Table:
         """The new entries, which are FREE until the owner queues them."""
-        first, start = len(self), self._data.used
-        self._data.extend(len(rows.data))[:] = rows.data
-        entries = self._entries.extend(len(keys))
-        _describe(entries, first, start, np.ascontiguousarray(keys), rows.starts)
-        return entries
+        first, entries = len(self), np.empty(len(keys), ENTRY)
+        _describe(entries, first, len(self._data), np.ascontiguousarray(keys), rows.starts)
+        self._data.extend(rows.data)
+        self._entries.extend(entries)
+        return self.entries[first:]
 
     def write_notes(self, entries: Ints, notes: Packed) -> None:
         """Entries get their notes in the order that they came."""
-        self.entries["note"][entries] = self._notes.used + notes.starts[:-1]
+        self.entries["note"][entries] = len(self._notes) + notes.starts[:-1]
         self.entries["note_size"][entries] = notes.lengths
-        self._notes.extend(len(notes.data))[:] = notes.data
+        self._notes.extend(notes.data)
 
     def rows(self, entries: Ints) -> Packed:
         return self._spans(self._data, "start", "size", entries)
@@ -126,7 +101,7 @@ class Journal:
     def notes(self, entries: Ints) -> Packed:
         return self._spans(self._notes, "note", "note_size", entries)
 
-    def _spans(self, column: Column, start: str, size: str, entries: Ints) -> Packed:
+    def _spans(self, column: GrowingArray, start: str, size: str, entries: Ints) -> Packed:
         lengths = self.entries[size][entries].astype(np.int64)
         return Packed.of_spans(column.values, self.entries[start][entries], lengths)
 
@@ -137,25 +112,41 @@ class Journal:
     def compact(self) -> Indices:
         """Drop the FREE entries. Return, for each old place and the end, the entries before it."""
         places = np.zeros(len(self) + 1, np.int32)
-        np.cumsum(self.entries["queue"] != FREE, out=places[1:])
+        places[1:] = self.entries["queue"] != FREE
+        np.cumsum(places, out=places)
         if len(self):
             data, notes = _slide(self.entries, self.data, self._notes.values, places)
             self._entries.cut(int(places[-1]))
             self._data.cut(data)
             self._notes.cut(notes)
-            self._index = np.empty(0, np.int32)
+            if places[-1] < len(places) - 1:
+                self._index = np.empty(0, np.int32)
         return places
 
     def state(self) -> State:
-        entries = {name: self.entries[name] for name in ENTRY.names or ()}
-        return {"entries": entries, "data": self._data.values, "notes": self._notes.values}
+        """A large journal is stored in pieces."""
+        count = self.bytes // _PIECE + 1
+        columns = (
+            np.array_split(it, count) for it in (self.entries, self.data, self._notes.values)
+        )
+        first, *rest = (
+            {"entries": {it: entries[it] for it in ENTRY.names or ()}, "data": data, "notes": notes}
+            for entries, data, notes in zip(*columns, strict=True)
+        )
+        more = {"pieces": count, "rest": {str(n): piece for n, piece in enumerate(rest, 1)}}
+        return {**first, **more} if rest else first
 
     def restore(self, state: State) -> None:
-        entries = np.empty(len(state["entries"]["key"]), ENTRY)
-        for name, values in state["entries"].items():
-            entries[name] = values
-        self._entries, self._index = Column(entries), np.empty(0, np.int32)
-        self._data, self._notes = Column(state["data"]), Column(state["notes"])
+        """The further pieces are taken out of `state`, so that memory never holds all twice."""
+        self._clear()
+        for number in range(state.get("pieces", 1)):
+            piece = state["rest"].pop(str(number)) if number else state
+            entries = np.empty(len(piece["entries"]["key"]), ENTRY)
+            for name, values in piece["entries"].items():
+                entries[name] = values
+            self._entries.extend(entries)
+            self._data.extend(piece["data"])
+            self._notes.extend(piece["notes"])
 
 
 @inlined
