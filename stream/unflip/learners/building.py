@@ -52,7 +52,9 @@ def _shared(settings: Settings) -> dict[str, Any]:
 
 def _descent(settings: Settings) -> dict[str, Any]:
     changed = settings.changed()
-    own = {name: changed[name] for name in ("loss", "step", "radius", "horizon") if name in changed}
+    own = {
+        name: it for name, it in changed.items() if name in ("loss", "step", "radius", "horizon")
+    }
     if "step" in own and not own["step"].isalpha():
         with suppress(ValueError):
             return {**own, "step": float(own["step"])}

@@ -132,6 +132,9 @@ def reopen_stack(stack: Record, beliefs: Table) -> None:
 class Stack:
     """The memory of these steps. It is idle while it has no trees."""
 
+    values: Floats
+    beliefs: Table
+
     def __init__(self) -> None:
         self.take_up(np.zeros((0, 0)))
 

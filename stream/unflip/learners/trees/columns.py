@@ -57,7 +57,8 @@ class Columns:
         """The compiled call behind `matrix`, for a batch that there is room for."""
         rows = batch.dense, batch.starts, batch.slots, batch.values, batch.keys
         tables = self.of_slot, self.is_category, self._shares
-        return partial(_fill, *tables, *rows, learn, positive, matrix)
+        arguments = *tables, *rows, learn, positive, matrix
+        return partial(_fill, *arguments)
 
     def make_room(self, batch: Batch) -> None:
         """Give columns to the slots that are new in this batch."""

@@ -43,8 +43,8 @@ class Forest(NamedTuple):
 
     @classmethod
     def restored(cls, state: State) -> Self:
-        kinds = (array.dtype for array in cls.blank(0))
-        return cls(*map(np.array, map(state.get, cls._fields), kinds))
+        kinds = cls.blank(0)._asdict()
+        return cls._make(np.array(state[name], like.dtype) for name, like in kinds.items())
 
     def state(self) -> State:
         return self._asdict()

@@ -45,7 +45,8 @@ class Grower:
         tried = max(round(growth.column_share * columns), growth.fewest_columns)
         tried = min(tried, growth.most_columns, columns)
         self._work = _Work(
-            *np.empty((2, rows), np.uint32),
+            np.empty(rows, np.uint32),
+            np.empty(rows, np.uint32),
             np.empty(tried, np.uint32),
             np.empty((2 * LEAVES, 2), np.int64),
             np.empty(2 * LEAVES),
@@ -57,7 +58,7 @@ class Grower:
         """Add a tree for these derivatives of the loss, and give its part of each score."""
         work, tree, steps = self._work, self._grown, np.empty(len(gradient))
         work.tried[:] = self._random.permutation(len(self._table.columns))[: len(work.tried)]
-        draw = self._growth, self._random.integers(1 << 62)
+        draw = self._growth, int(self._random.integers(1 << 62))
         _grow(self._table, gradient, hessian, *draw, work, self.forest, tree, steps)
         self._grown += 1
         return steps
@@ -70,7 +71,7 @@ def _draw_rows(work: _Work, share: float, seed: int) -> None:
     seen = unseen = 0
     for row in range(len(rows)):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        is_seen = state >> np.uint64(32) < limit
+        is_seen = int(state >> np.uint64(32) < limit)
         rows[np.uint32(seen)] = rows[np.uint32(len(rows) - 1 - unseen)] = row
         seen, unseen = seen + is_seen, unseen + 1 - is_seen
     work.spans[ROOT, 0], work.spans[ROOT, 1] = 0, seen

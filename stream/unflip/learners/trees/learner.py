@@ -74,7 +74,8 @@ class ForestLearner(RuleLearner[Experts]):
         self.takes_single_rows = self.inputs.only_scales and batch.dense.shape[1] > 0
         counted = learn & (not labels.is_late)
         inputs = self.inputs.prepare(batch, counted)
-        outs, start, schedule = [], 0, self._schedule
+        outs: list[Floats] = []
+        start, schedule = 0, self._schedule
         while not outs or start < batch.rows:
             room = schedule.next_stop() - schedule.learned
             count, stop = int(np.count_nonzero(counted[start:])), batch.rows
