@@ -28,13 +28,20 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         }
         for addresses, position in zip(saved["sources"], saved["positions"], strict=True)
     ]
-    heaviest = _heaviest(job, top)
+    heaviest, strongest = _heaviest(job, top), _strongest(job, top)
     if as_json:
-        details = {"settings": job.settings.state(), "position": positions, "heaviest": heaviest}
+        details = {
+            "importance": strongest,
+            "settings": job.settings.state(),
+            "position": positions,
+            "heaviest": heaviest,
+        }
         print(json.dumps({**saved["summary"], **details}))
         return
     settings = " ".join(
-        f"{mention(name)} {shown(value)}" for name, value in job.settings.changed().items()
+        mention(name) + f" {shown(value)}" * (value is not True)
+        for name, value in job.settings.changed().items()
+        if name != "arguments"
     )
     show(
         sys.stdout,
@@ -44,6 +51,9 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         "",
     )
     show_summary(saved["summary"], sys.stdout)
+    if strongest:
+        shares = ([it["feature"], f"{it['importance']:.1%}"] for it in strongest)
+        show(sys.stdout, "", table_of(["strongest features", "importance"], shares))
     if heaviest:
         rows = (
             [f"{v:+.3f}" if isinstance(v, float) else v for v in row.values()] for row in heaviest
@@ -53,8 +63,21 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         show(sys.stdout, "", facts_of([("Warning", warning)]))
 
 
+def _strongest(job: Job, top: int) -> list[dict[str, Any]] | None:
+    """Each feature's share in the scores, through the trees too."""
+    shares = getattr(job.task.learner, "importance", lambda: None)()
+    if shares is None:
+        return None
+    order = np.argsort(-shares[: len(job.encoder.vocabulary)], kind="stable")[:top].tolist()
+    return [
+        {"feature": job.encoder.name(at), "importance": float(shares[at])}
+        for at in order
+        if shares[at]
+    ]
+
+
 def _heaviest(job: Job, top: int) -> list[dict[str, Any]] | None:
-    """Weights are on scaled features, so they compare. Under a kernel no feature has one."""
+    """The linear weights, on scaled features. Under a kernel no feature has one."""
     weights, labels = getattr(job.task.learner, "weights", lambda: None)(), job.task.target.names()
     if weights is None:
         return None

@@ -107,9 +107,7 @@ def _from_config(path: Path, command: Command, others: Iterable[Command]) -> dic
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"--config {path}: {getattr(error, 'strerror', error)}.") from error
-    known = {_key(it.name) for other in others for it in (*other.arguments, *other.options)}
-    own: dict[str, Any] = {_key(it.name): it for it in (*command.arguments, *command.options)}
-    values = {}
+    known, own, values = {key for it in others for key in _by_key(it)}, _by_key(command), {}
     for key, value in table.items():
         if _key(key) not in known - {"config"}:
             raise InputError(f"--config {path}: there is no option {key!r}{_near(key, known)}.")
@@ -119,6 +117,11 @@ def _from_config(path: Path, command: Command, others: Iterable[Command]) -> dic
         if it := own.get(_key(key)):
             values[it.name] = items if getattr(it, "kind", tuple) is tuple else ",".join(items)
     return values
+
+
+def _by_key(command: Command) -> dict[str, Argument | Option]:
+    named: list[Argument | Option] = [*command.arguments, *command.options]
+    return {_key(it.name): it for it in named}
 
 
 def _key(name: str) -> str:

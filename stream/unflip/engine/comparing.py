@@ -10,13 +10,13 @@ from unflip.engine import scoring
 from unflip.engine.job import Job
 from unflip.monitors.paired import PairedCounts
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import Rates
+from unflip.noise.rates import Known
 from unflip.targets.signs import BinaryLabels
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 
 
-def compare(a: Job, b: Job, blocks: Iterable[Block], rates: Rates | None) -> dict[str, Any]:
+def compare(a: Job, b: Job, blocks: Iterable[Block], rates: Known) -> dict[str, Any]:
     """Labels are read as A's job read them. Unless given, the rates come from these events.
 
     They are estimated from the mean of the two probabilities, which favours neither model.

@@ -45,7 +45,7 @@ class Decision:
         if self._threshold is None:
             return predictions
         thresholds = np.full(len(predictions.known), self._threshold)
-        rows = np.flatnonzero(is_new) if self._share and is_new is not None else ()
+        rows = np.flatnonzero(is_new if self._share and is_new is not None else [])
         while len(rows):
             taken, rows = rows[: self._left], rows[self._left :]
             self._recent = np.append(self._recent, predictions.scores[taken, 0])[-self._memory :]

@@ -37,7 +37,9 @@ def _with_arguments(model: Any, settings: Settings) -> Any:
     if not settings.arguments:
         return model
     stored, schema = json.loads(settings.arguments), settings.schema
-    arguments = {name: tuple(it) if isinstance(it, list) else it for name, it in stored.items()}
+    arguments: Any = {
+        name: tuple(it) if isinstance(it, list) else it for name, it in stored.items()
+    }
     schema = replace(schema, roles=replace(schema.roles, guess=arguments.pop("guess")))
     keys = arguments.pop("keys", None)
     model = model.clone({**arguments, "schema": schema})
@@ -81,7 +83,8 @@ def options_behind(model: Any) -> dict[str, Any]:
 def _named_fields(model: Any) -> dict[str, Any]:
     """A role's default name gives way where the model has a feature of that name."""
     roles, options = model.encoder.roles, options_of(Settings)
-    features, given = set(model.encoder.fields.feature_names()), {}
+    features = set(model.encoder.fields.feature_names())
+    given: dict[str, Any] = {}
     for role in filter(options.__contains__, ROLES):
         names, default = getattr(roles, role), options[role].default
         if names:

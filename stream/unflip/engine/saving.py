@@ -39,5 +39,5 @@ def shareable(saved: State) -> State:
 
 def saved_state(job: Job, summary: Summary) -> State:
     """What every checkpoint holds. A run adds its sources and outputs."""
-    unsourced = {"history": [], "sources": [], "positions": [], "counts": [], "outputs": {}}
+    unsourced: State = {"history": [], "sources": [], "positions": [], "counts": [], "outputs": {}}
     return {"time": time.time(), "job": job.state(), "summary": summary, **unsourced}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from unflip.options.classes import ClassOptions
 from unflip.options.deciding import DecidingOptions
-from unflip.options.declaring import checked_values, either, mention, options_of, shown
+from unflip.options.declaring import Option, checked_values, either, mention, options_of, shown
 from unflip.options.fields import FieldOptions
 from unflip.options.learning import LearningOptions
 from unflip.options.monitoring import (
@@ -41,7 +41,7 @@ class Settings(
         """From the options that were given. One that only some task or learner takes chooses it."""
         settings = cls(**checked_values(cls, given))
         for name in settings.changed():
-            if "learner" not in given and (learners := options_of(cls)[name].learners):
+            if "learner" not in given and (learners := _options()[name].learners):
                 settings = replace(settings, learner=learners[0])
         task = settings.task or settings._implied_task()
         if task:
@@ -64,7 +64,7 @@ class Settings(
                 f"Use {either(learners)}."
             )
         for name in self.changed():
-            if (tasks := options_of(type(self))[name].tasks) and task not in tasks:
+            if (tasks := _options()[name].tasks) and task not in tasks:
                 words = either([TASKS[it].words for it in tasks if it in TASKS])
                 raise InputError(f"{mention(name)} is for {words} labels, {this_job}.")
         if self.inject and (other := injection_entry(self.inject).task) != task:
@@ -79,7 +79,7 @@ class Settings(
 
     def resumed_with(self, given: Mapping[str, Any], where: str) -> Self:
         """These stored settings, which the options given now may change only where they allow."""
-        options, given = options_of(type(self)), checked_values(type(self), given)
+        options, given = _options(), checked_values(type(self), given)
         differences = [
             f"{mention(name)} was {shown(getattr(self, name))} and is now {shown(value)}"
             for name, value in given.items()
@@ -107,7 +107,7 @@ class Settings(
 
     def changed(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
-        options = options_of(type(self))
+        options = _options()
         return {name: it for name, it in vars(self).items() if it != options[name].default}
 
     @property
@@ -119,15 +119,15 @@ class Settings(
         """A role that has only its default name gives way to any other that names that field."""
         from unflip.schema import ROLES, Roles, Schema  # the help does not wait for NumPy
 
-        given = {role: getattr(self, role, None) or () for role in ROLES}
-        names = {role: (it,) if isinstance(it, str) else it for role, it in given.items()}
+        given: dict[str, Any] = {role: getattr(self, role, None) or () for role in ROLES}
+        names: dict[str, Any] = {role: (it,) if isinstance(it, str) else it for role, it in given.items()}
         yielding = ("true_label", "audit_label", "id")
         taken = {name for role in names.keys() - yielding for name in names[role]}
         names.update({role: () for role in yielding if names[role][0] in taken})
         return Schema(Roles(**names, guess=True), self.positive, self.abstain)
 
     def _implied_task(self) -> str | None:
-        options = options_of(type(self))
+        options = _options()
         wanted = [options[name].tasks for name in self.changed()]
         wanted.append([task for task in TASKS if self.learner in TASKS[task].learners])
         if self.inject:
@@ -138,7 +138,7 @@ class Settings(
 
     def _check_learner_options(self) -> None:
         for name in self.changed():
-            learners = options_of(type(self))[name].learners
+            learners = _options()[name].learners
             if learners and self.learner not in learners:
                 raise InputError(f"{mention(name)} needs {mention('learner')} {either(learners)}.")
 
@@ -149,3 +149,8 @@ class Settings(
         if name == "noise":
             return stored == value or self.rates == replace(self, noise=value).rates
         return bool(stored == value) or (name, stored, value) == ("learner", "nmld", "auto")
+
+
+def _options() -> dict[str, Option]:
+    group: type = Settings
+    return options_of(group)

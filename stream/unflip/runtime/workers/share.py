@@ -52,6 +52,7 @@ class Collected:
     """A sink in memory. Only the driver writes outputs, so a task can run twice."""
 
     parts: list[bytes] = field(default_factory=list)
+    connected: bool = True
 
     def write(self, lines: bytes) -> None:
         self.parts.append(lines)
