@@ -48,6 +48,10 @@ def take_in(
     origins = Origins.of_block(block, numbers, fields["id"])
     origins = origins._replace(context=context_of(records, fields))
     content = _content(records, encoder, labels, origins, is_labels)
+    if settings.votes and not (is_labels or len(encoder.vocabulary)):
+        # Until a record has shown features, there is no event for bare votes to be late for.
+        has_features = np.cumsum(encoder.content(records) == Content.FEATURES) > 0
+        content[labels.seen.present & ~has_features] = Content.FEATURES
     if is_labels:
         label = (settings.votes or settings.label)[0]
         needs = f"a late label needs {settings.label_id or settings.id!r} and {label!r}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from unflip.options.classes import ClassOptions
+from unflip.options.classes import ClassOptions, is_matrix_file
 from unflip.options.deciding import DecidingOptions
 from unflip.options.declaring import Option, checked_values, either, mention, options_of, shown
 from unflip.options.fields import FieldOptions
@@ -132,6 +132,8 @@ class Settings(
         wanted.append([task for task in TASKS if self.learner in TASKS[task].learners])
         if self.inject:
             wanted.append([injection_entry(self.inject).task])
+        if is_matrix_file(self.noise):
+            wanted.append(["multiclass"])
         if len(self.label) > 1 or "*" in self.label[0]:
             wanted.append(["multilabel"])
         return next((tasks[0] for tasks in wanted if tasks and "binary" not in tasks), None)

@@ -37,7 +37,8 @@ _ROW = np.dtype(
 class InferredLabels(Monitor):
     """It is updated before the other monitors, which read `latest` and `seen`."""
 
-    def __init__(self, classes: ClassNames, least_doubt: float) -> None:
+    def __init__(self, classes: ClassNames, least_doubt: float, *, is_frozen: bool) -> None:
+        self._is_frozen = is_frozen
         self._classes, self._least_doubt = classes, least_doubt
         self._curve, self._recent = FIRST_CURVE.copy(), np.zeros(0, _ROW)
         self._totals = np.zeros(2)  # events, and their confidence
@@ -51,10 +52,11 @@ class InferredLabels(Monitor):
         labels: ClassLabels = observation.labels
         votes, origins = labels.votes, observation.step.origins
         self.seen, likelihoods = labels.seen.commonest(votes.choice), observation.scored.likelihoods
-        chances = resized(observation.predictions.scores, *likelihoods.shape)
+        first, now = observation.predictions.scores, observation.scored.chances
+        chances = np.where(votes.taught[:, None] > 0, first, now) if votes.taught.any() else now
         audited = np.where(votes.audit_weight > 0, votes.verified, NO_CLASS)
         coin = uniform(0, 0, origins.events, np.ones(1, np.int64))
-        known = np.ascontiguousarray(observation.predictions.known, np.int64)
+        known = observation.scored.known
         evidence = Evidence(chances, known, likelihoods, self.seen, audited, coin)
         self.latest = latest = Inference.room_for(len(known))
         infer(self._curve, evidence, np.empty(chances.shape[1]), latest)
@@ -113,13 +115,22 @@ class InferredLabels(Monitor):
         self._bins += [np.bincount(bins, it, _BINS) for it in (None, is_right, confidence)]
 
     def audit(self, audits: Audits) -> None:
-        """Those that came on their events have calibrated already."""
-        events = audits.events[audits.true.row]
-        found, stored = self._look_up(events)
-        is_late = found & ~stored["verified"] & audits.seen.present[audits.true.row]
-        is_right = self._classes.find(audits.true.classes)[audits.true.choice] == stored["label"]
-        margins = stored["margin"][is_late].astype(np.float64)
-        learn_curve(self._curve, margins, is_right[is_late].astype(np.float64))
+        """Otherwise late audits calibrate when the model learns them, which no block shifts."""
+        if self._is_frozen:
+            true = audits.true.commonest(
+                self._classes.find(audits.true.classes)[audits.true.choice]
+            )
+            self.verify(audits.events, true, audits.seen.present)
+
+    def verify(self, events: Ints, true: Ints, is_audit: Flags) -> None:
+        """Take in the true classes of events that were inferred earlier."""
+        found, rows = self._look_up(events)
+        found &= ~rows["verified"] & (true != NO_CLASS)
+        are_right = (true == rows["label"])[found & is_audit].astype(np.float64)
+        learn_curve(self._curve, rows["margin"][found & is_audit].astype(np.float64), are_right)
+        rows["label"], rows["confidence"] = true, 1.0
+        rows["verified"] = rows["calibrated"] = True
+        self._remember(rows[found])
 
     def write(self, outputs: Outputs) -> None:
         if self._unwritten and outputs.wants("inferred"):
@@ -131,6 +142,16 @@ class InferredLabels(Monitor):
             }
             outputs.write("inferred", origins, columns)
         self._unwritten = None
+
+    def classes_to_judge(self, observation: Observation) -> tuple[Ints, Ints]:
+        """The seen class and the true one, for an event with its first votes, or NO_CLASS.
+
+        A true class that the model has not met gets a number that no prediction has.
+        """
+        true, is_first = observation.true, observation.labels.votes.taught == 0
+        places = self._classes.find(true.classes)
+        places = true.commonest(np.where(places < 0, len(self._classes), places)[true.choice])
+        return np.where(is_first, self.seen, NO_CLASS), np.where(is_first, places, NO_CLASS)
 
     def uncertainty(self, observation: Observation) -> Floats:
         """The chance that the inferred class is wrong, for an event with its first votes.

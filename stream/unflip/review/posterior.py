@@ -23,8 +23,8 @@ _WIDEST_MARGIN, _MARGIN_SCALE, _MIDDLE_MARGIN = 12.0, 3.0, 2.0
 class Evidence(NamedTuple):
     """Per row."""
 
-    chances: Floats  # [row, class], from when the event first came
-    known: Ints  # the classes that there were then
+    chances: Floats  # [row, class], from before the event's first votes were learned. 0 for a class not met
+    known: Ints  # the classes that the model has met
     likelihoods: Floats  # [row, class], of the votes
     seen: Ints  # the commonest vote, or NO_CLASS
     audited: Ints  # the class by an audit that was drawn by chance
@@ -81,7 +81,7 @@ def _fill_joint(evidence: Evidence, row: int, power: float, joint: Floats) -> fl
     """A class that the model had not met is as likely beforehand as any other on average."""
     total, known = 0.0, evidence.known[row]
     for which in range(len(joint)):
-        chance = evidence.chances[row, which] if which < known else 1.0 / (known + 1.0)
+        chance = evidence.chances[row, which] or 1.0 / (known + 1.0)
         joint[which] = (chance if power == 1.0 else chance**power) * evidence.likelihoods[
             row, which
         ]

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from unflip.options.classes import is_matrix_file
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole
-from unflip.targets.class_names import MAX_CLASSES, class_key
+from unflip.targets.class_names import class_key
 from unflip.targets.signs import SignReader, classes
 from unflip.wording import listing
 from unflip_records.blocks import Block
@@ -15,13 +14,11 @@ from unflip_records.objects import from_objects
 
 _CLASS_EVENTS, _CLASS_SHARE = 10, 0.2  # labels that are no yes or no are then no slips either
 _MOST_FRACTIONS = 30  # as half stars or grades are
-_LEAST_IDS, _ID_SHARE = 30, 0.95
+_LEAST_IDS, _ID_SHARE, _PEEKED = 30, 0.95, 500
 
 
 def claims(block: Block, fields: FieldsByRole, settings: Settings) -> bool:
     """Only a log that cannot be learned as binary. One with a few stray labels can."""
-    if is_matrix_file(settings.noise):
-        return True
     records = block.records
     found, reader = classes(records, fields["label"]), SignReader(None, settings.abstain)
     signs, unknown = reader.read(records, fields["label"], settings.label[0])
@@ -36,7 +33,8 @@ def claims(block: Block, fields: FieldsByRole, settings: Settings) -> bool:
 def _refuse_measurements(where: str, found: dict[str, int]) -> None:
     words, labels = list(dict.fromkeys(map(class_key, found))), sum(found.values())
     numbers = from_objects([{"": words}]).cells.number
-    is_all_new = len(words) >= max(_LEAST_IDS, _ID_SHARE * labels)
+    # A longer run of new values may be many classes in turn. The limit will tell.
+    is_all_new = len(words) >= max(_LEAST_IDS, _ID_SHARE * labels) and labels < _PEEKED
     fractions = np.count_nonzero(np.nan_to_num(numbers, posinf=0, neginf=0) % 1)
     if fractions > _MOST_FRACTIONS:
         cause = "It is continuous, and unflip learns classes: cut it into ranges first"
@@ -50,11 +48,3 @@ def _refuse_measurements(where: str, found: dict[str, int]) -> None:
         f"{where} has {len(words):,} values in {labels:,} events: {listing(list(found), 5)}. "
         f"{cause}. If these are classes after all, give {mention('task')} multiclass."
     )
-
-
-def refuse_too_many(where: str, words: list[str]) -> None:
-    if (count := len(set(map(class_key, words)))) > MAX_CLASSES:
-        raise InputError(
-            f"{where} has at least {count:,} values, and the limit is {MAX_CLASSES:,} classes. "
-            "If it is an id or a measurement, it cannot be the label. Otherwise join rare classes."
-        )

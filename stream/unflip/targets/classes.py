@@ -1,32 +1,33 @@
 """One class out of several as a job's target, by one label or by votes."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from unflip.columns import ByName, Words
 from unflip.learners.classes.labels import ClassLabels, predicted_class
-from unflip.noise.matrices.given import as_array, read_matrix
+from unflip.noise.matrices.given import give_file
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.options.classes import is_matrix_file
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
+from unflip.review.inferred import InferredLabels
 from unflip.schema import FieldsByRole
 from unflip.state import State
 from unflip.steps import Column, Labels, Observation, Predictions, Step
 from unflip.targets.base import Target
-from unflip.targets.class_claims import refuse_too_many
 from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
 from unflip.targets.vote_reader import VoteReader
 from unflip.targets.votes import VoteLists
 from unflip.wording import listing
-from unflip_records.arrays import Flags, Floats, Indices, Ints
+from unflip_records.arrays import Flags, Indices, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records, starts_of
+
+_FIRST_EVENTS = 20_000
 
 
 class _Numbered(NamedTuple):
@@ -41,30 +42,21 @@ class ClassTarget(Target):
         settings: Settings,
         classes: ClassNames,
         noise: MatrixModel,
-        uncertainty: Callable[[Observation], Floats],
+        inferred: InferredLabels,
     ) -> None:
-        self.uncertainty = uncertainty
+        self._inferred, self.uncertainty = inferred, inferred.uncertainty
         self._settings, self._classes, self._noise = settings, classes, noise
         self._reader, self._injection = VoteReader(settings.abstain), settings.injection
-        self._in_matrix = 0  # the classes of the matrix file, once it has been read
         self.injected = 0
         self._past_limit = 0
 
     def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         self._read_matrix()
-        name = (self._settings.votes or self._settings.label)[0]
-        refuse_too_many(f"{block.source}: {name}", self._seen(block.records, fields)[0].classes)
 
     def _read_matrix(self) -> None:
         """Once. A checkpoint holds the matrix, so the file need not outlive the first run."""
-        path = self._settings.noise
-        if is_matrix_file(path) and not self._in_matrix and not self._noise.is_given:
-            try:
-                self._noise.give(as_array(read_matrix(Path(path)), self._classes))
-            except (OSError, ValueError) as error:
-                cause = f"{error.strerror}." if isinstance(error, OSError) else error
-                raise InputError(f"{mention('noise')} {path}: {cause}") from error
-            self._in_matrix = len(self._classes)
+        if is_matrix_file(self._settings.noise) and not self._noise.source:
+            give_file(self._noise, self._settings.noise, self._classes)
 
     def _seen(self, records: Records, fields: FieldsByRole) -> tuple[VoteLists, Ints]:
         settings = self._settings
@@ -94,8 +86,16 @@ class ClassTarget(Target):
         return labels
 
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
-        problems = records.problems.values()
-        self._past_limit += sum(problem.detail == TOO_MANY_CLASSES for problem in problems)
+        """A job that meets the limit at once has the wrong label. A later one goes on."""
+        rows = [row for row, it in records.problems.items() if it.detail == TOO_MANY_CLASSES]
+        self._past_limit += len(rows)
+        if rows and first_event + min(rows) <= _FIRST_EVENTS:
+            name = (self._settings.votes or self._settings.label)[0]
+            raise InputError(
+                f"{name} has over {MAX_CLASSES:,} values in {first_event + min(rows):,} events, "
+                f"and the limit is {MAX_CLASSES:,} classes. If it is an id or a measurement, it "
+                "cannot be the label. Otherwise join rare classes."
+            )
 
     def encode(self, step: Step) -> tuple[ClassLabels, VoteLists]:
         """The true labels stay words, so that a class of theirs alone never reaches the model."""
@@ -109,6 +109,7 @@ class ClassTarget(Target):
             self.injected += len(choice)
         if worth is not None:  # a late audit, whose votes were taught when they came
             seen = seen._replace(taught=seen.counts)
+            self._inferred.verify(step.origins.events, verified, (worth > 0) & seen.present)
         worth = labels.audited.present * (np.ones(len(verified)) if worth is None else worth)
         return ClassLabels.of(seen, choice, verified, worth, step.weight), true
 
@@ -157,18 +158,18 @@ class ClassTarget(Target):
                 f"The limit of {MAX_CLASSES:,} classes is reached, and {self._past_limit:,} events "
                 "of further ones were rejected. Is the label an id or a measurement?"
             )
-        if self._in_matrix and (others := self.names()[self._in_matrix :]):
+        covered = set(self._noise.covered)
+        if covered and (others := [it for at, it in enumerate(self.names()) if at not in covered]):
             yield f"The noise matrix lacks {listing(others, 10)}, so those count as right."
         if "-1" in self.names() and self._settings.votes and not self._settings.abstain:
             yield f"-1 is read as a class. If it means no vote, give {mention('abstain')} -1."
 
     def state(self) -> State:
-        counts = {"injected": self.injected, "in_matrix": self._in_matrix}
-        return {**counts, "past_limit": self._past_limit, "classes": self._classes.state()}
+        counts = {"injected": self.injected, "past_limit": self._past_limit}
+        return {**counts, "classes": self._classes.state()}
 
     def restore(self, state: State) -> None:
-        self.injected, self._in_matrix = state["injected"], state["in_matrix"]
-        self._past_limit = state["past_limit"]
+        self.injected, self._past_limit = state["injected"], state["past_limit"]
         self._classes.restore(state["classes"])
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:

@@ -6,6 +6,8 @@ from typing import Any
 from unflip.monitors.base import Monitor
 from unflip.monitors.classes.alarms import ClassAlarms
 from unflip.monitors.classes.figures import ClassFigures, HeldOutFigures
+from unflip.monitors.forest import ModelFigures
+from unflip.monitors.periods import class_periods
 from unflip.options.settings import Settings
 from unflip.review.inferred import InferredLabels
 from unflip.targets.classes import ClassTarget
@@ -14,14 +16,17 @@ from unflip.tasks.base import Task
 
 def build(settings: Settings, model: Any) -> Task:
     learner, classes = model.learner, model.class_names
-    inferred = InferredLabels(classes, settings.suspect_threshold)
+    inferred = InferredLabels(classes, settings.suspect_threshold, is_frozen=settings.frozen)
     monitors: dict[str, Monitor] = {
         "inferred": inferred,
         "quality": ClassFigures(learner, classes, inferred, settings),
         "drift": ClassAlarms(learner.noise, inferred),
+        "model": ModelFigures(model),
     }
+    if settings.time:
+        monitors["periods"] = class_periods(inferred.classes_to_judge)
     return Task(
-        ClassTarget(settings, classes, learner.noise, inferred.uncertainty),
+        ClassTarget(settings, classes, learner.noise, inferred),
         learner,
         monitors,
         inferred.suspects,

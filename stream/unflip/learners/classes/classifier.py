@@ -40,7 +40,8 @@ class MultiClassClassifier(base.MiniBatchClassifier):
         "auto" to estimate the matrices, `{true: {seen: chance}}` for a known one, or None to take
         every label as right.
     trees
-        "auto" or "on" for boosted trees on numbers and categories, up to 32 classes, or "off".
+        Boosted trees on numbers and categories, for up to 32 classes: "on", "off", or "auto", under
+        which they sleep while they add little.
     seed
         Draws the trees' rows and columns.
     categorical
@@ -75,8 +76,6 @@ class MultiClassClassifier(base.MiniBatchClassifier):
         categorical: Sequence[str] | None = None,
         schema: Schema | None = None,
     ) -> None:
-        if trees not in ("auto", "on", "off"):
-            raise ValueError(f"unknown trees {trees!r}: choose auto, on or off.")
         self.noise, self.trees, self.seed = noise, trees, seed
         self.categorical, self.schema = categorical, schema
         roles, named = (schema or Schema()).roles, categorical or ()
@@ -84,8 +83,8 @@ class MultiClassClassifier(base.MiniBatchClassifier):
         self.encoder = Encoder(replace(roles, categorical=(*roles.categorical, *names)))
         self.class_names, matrices = ClassNames(), MatrixModel(is_exact=noise is None)
         if noise not in ("auto", None):
-            matrices.give(as_array(noise, self.class_names))
-        self.learner = ClassLearner(matrices, trees=trees != "off", seed=whole_number("seed", seed))
+            matrices.give(*as_array(noise, self.class_names))
+        self.learner = ClassLearner(matrices, trees=trees, seed=whole_number("seed", seed))
 
     @property
     def _multiclass(self) -> bool:

@@ -41,6 +41,28 @@ def contributions(learner: "ClassLearner", batch: Batch) -> tuple[Batch, Floats]
     return batch._replace(dense=dense, values=values), bases
 
 
+def importance(learner: "ClassLearner") -> Floats | None:
+    """The linear weights, a word's by how often it comes, mixed with the gains of the trees."""
+    met = np.flatnonzero(learner.linear.beliefs["variance"][1:, 0, 0])
+    if learner.classes < 2 or not len(met):
+        return None
+    slots, share = met.max() + 1, learner.stack.tree_share
+    counts = learner.words[1 : slots + 1, -1]
+    presence = np.where(counts > 0, counts / max(learner.noise.pool["events"], counts.max()), 1.0)
+    found = np.abs(learner.weights()[:slots]).mean(axis=1) * np.sqrt(presence)
+    found *= (1 - share) / max(found.sum(), 1e-300)
+    if learner.trees and learner.trees.forest.trees:
+        columns = learner.trees.columns
+        gains = np.append(learner.trees.forest.importance(columns.width), 0.0)
+        at = np.flatnonzero(columns.of_slot[:slots] >= 0)
+        column = columns.of_slot[at]
+        own = gains[column] + gains[column + 1] * columns.is_category[column]
+        own *= presence[at] / np.bincount(column, presence[at])[column]
+        found[at] += share * own / max(own.sum(), 1e-300)
+    shares: Floats = found
+    return shares
+
+
 def _by_words(learner: "ClassLearner", places: Indices, is_word: Flags) -> Floats:
     counts = learner.words[:, : learner.classes]
     is_known = is_word & (learner.words[places, -1] > 0)

@@ -64,4 +64,5 @@ def predicted_class(predictions: Predictions) -> Ints:
     """NO_CLASS where there was none yet."""
     if not predictions.predicted.shape[1]:
         return np.full(len(predictions.known), NO_CLASS)
-    return np.where(predictions.known > 0, predictions.predicted.argmax(axis=1), NO_CLASS)
+    best = predictions.predicted.argmax(axis=1)
+    return np.where(predictions.predicted[np.arange(len(best)), best], best, NO_CLASS)

@@ -11,7 +11,7 @@ from unflip.learners.classes.bayes import WordCounts
 from unflip.learners.classes.labels import ClassLabels, ScoredClasses
 from unflip.learners.classes.loop import VERIFIED_WEIGHT, Parts, Work, run_classes
 from unflip.learners.classes.stack import Stack
-from unflip.learners.classes.trees import MOST_CLASSES, ClassTrees, Fit
+from unflip.learners.classes.trees import LEAST_SHARE, MOST_CLASSES, ClassTrees, Fit
 from unflip.learners.classes.weights import Weights, places_of
 from unflip.learners.trees.binning import Singles
 from unflip.noise.matrices.events import Ballot
@@ -19,6 +19,7 @@ from unflip.noise.matrices.layout import resized, spread, summed
 from unflip.noise.matrices.memory import NO_CLASS, Votes
 from unflip.noise.matrices.model import MatrixModel
 from unflip.state import Alignment, State
+from unflip.summary.forest import ForestReport
 from unflip_records.arrays import Flags, Floats
 
 _NEVER = 1 << 62
@@ -35,16 +36,28 @@ class Rows(NamedTuple):
 
 
 class ClassLearner:
-    def __init__(self, noise: MatrixModel, *, trees: bool, seed: int) -> None:
+    def __init__(self, noise: MatrixModel, *, trees: str, seed: int) -> None:
         self.noise, self.linear, self.stack = noise, Weights(), Stack.blank()
-        self.trees = ClassTrees(seed) if trees else None  # until there are too many classes
+        self.trees: ClassTrees | None = None  # also when there are too many classes
+        self._seed = seed
+        self._prepared: tuple[int, Fit] | None = None
+        self.set_trees(trees)
         self.words = np.zeros((1, 1))  # the counts of naive Bayes
         self._scaler = Scaler()
-        self._prepared: tuple[int, Fit] | None = None
 
     @property
     def classes(self) -> int:
         return self.noise.classes
+
+    def set_trees(self, mode: str) -> None:
+        if mode not in ("auto", "on", "off"):
+            raise ValueError(f"unknown trees {mode!r}: choose auto, on or off.")
+        self._mode = mode
+        if mode != "off" and self.classes <= MOST_CLASSES:
+            self.trees = self.trees or ClassTrees(self._seed)
+        elif self.trees:
+            self.trees = self._prepared = None
+            self.stack.set_trees(are_there=False)
 
     def process(self, batch: Batch, labels: ClassLabels) -> ScoredClasses:
         """Score each row and then learn from it. Rows without labels change nothing."""
@@ -108,7 +121,7 @@ class ClassLearner:
             counts, sums = resized(self.words[:, :-1], places, room), self.words[:, -1:]
             self.words = np.hstack([counts, resized(sums, places)])
         if classes > MOST_CLASSES:
-            self.trees = None
+            self.set_trees(self._mode)
         if self.trees and self.trees.forest.trees:
             self.trees.weights.make_room(0, classes)
 
@@ -123,7 +136,8 @@ class ClassLearner:
     def _fit(self) -> Fit:
         assert self.trees is not None
         if self._prepared is None or self._prepared[0] != self.trees.due:
-            self._prepared = self.trees.due, self.trees.fit(self.noise.now())
+            is_useful = self._mode == "on" or self.stack.tree_share >= LEAST_SHARE
+            self._prepared = self.trees.due, self.trees.fit(self.noise, is_useful=is_useful)
         return self._prepared[1]
 
     def _last_before_refit(self, learns: Flags, start: int) -> int:
@@ -147,6 +161,8 @@ class ClassLearner:
         weight = votes.weight * np.where(is_verified, VERIFIED_WEIGHT, 1.0)
         self.trees.remember(rows.matrix, likelihoods, label, weight, learns)
         if fit:
+            if bool(fit.forest.trees) != bool(self.trees.forest.trees):
+                self.stack.set_trees(are_there=bool(fit.forest.trees))
             self.trees.install(fit, self.classes)
 
     def weights(self) -> Floats:
@@ -158,6 +174,15 @@ class ClassLearner:
         from unflip.learners.classes.credit import contributions
 
         return contributions(self, batch)
+
+    def importance(self) -> Floats | None:
+        """Each slot's share in the scores."""
+        from unflip.learners.classes.credit import importance
+
+        return importance(self)
+
+    def forest_report(self) -> ForestReport | None:
+        return self.trees and self.trees.report(self._mode, self.stack.tree_share)
 
     def state(self) -> State:
         linear = self.linear.state()
@@ -176,10 +201,9 @@ class ClassLearner:
         self.words, self._prepared = np.array(state["words"], order="C"), None
         self.stack = Stack._make(np.array(state["stack"][name]) for name in Stack._fields)
         self._scaler.restore(state["scaler"])
-        if self.trees and state["trees"]:
+        self.trees = state["trees"] and ClassTrees(self._seed)
+        if self.trees:
             self.trees.restore(state["trees"])
-        else:
-            self.trees = None
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         """The trees go on from the first part, whose slots and classes keep their places."""

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.learners.classes.bayes import WordCounts, count_words, score_words
-from unflip.learners.classes.softmax import Panel, learn_row, score_row
+from unflip.learners.classes.softmax import Lesson, Panel, learn_row, score_row
 from unflip.learners.classes.stack import LINEAR, PARTS, TREES, WORDS, Stack, combine, reweigh
 from unflip.noise.matrices.events import Ballot, count_votes, normalise, weigh_votes
+from unflip.noise.matrices.likelihood import FACE_POWER, humility
 from unflip.noise.matrices.memory import NO_CLASS, Memory, Votes
 from unflip_records.arrays import Floats
 from unflip_records.jit import compiled, inlined
@@ -32,12 +33,13 @@ class Work(NamedTuple):
     after: Floats  # per class: the likelihood of all the labels
     prior: Floats  # per class: its chance given the votes that were taught before
     posterior: Floats
+    face_value: Floats
     slopes: Floats  # per part
     step: Floats
 
     @classmethod
     def room_for(cls, classes: int) -> "Work":
-        by_class, by_part = np.empty((3, classes)), np.empty((2, PARTS))
+        by_class, by_part = np.empty((4, classes)), np.empty((2, PARTS))
         return cls(np.zeros((PARTS, classes)), np.zeros((2, LANES)), *by_class, *by_part)
 
 
@@ -74,8 +76,6 @@ def run_classes(
             score_row(parts.panels[part], row, work.scores[part], work.shares[part])
         score_words(parts.words, row, work.scores[WORDS], work.prior)
         combine(parts.stack, work.scores, chances[row])
-        if chances.shape[1] < 2:  # nothing to choose between, and so nothing to learn
-            continue
         weigh_votes(memory, votes, row, ballot, likelihoods[row])
 
         weight, verified = votes.weight[row], votes.verified[row]
@@ -86,13 +86,17 @@ def run_classes(
             work.after[which] = likelihoods[row, which]
             if verified != NO_CLASS:  # the votes no longer matter, old or new
                 work.after[which], ballot.before[which] = which == verified, 1.0
+            work.face_value[which] = work.after[which] ** FACE_POWER
+        normalise(work.face_value)
         weight *= 1.0 if verified == NO_CLASS else VERIFIED_WEIGHT
         _by_bayes(chances[row], ballot.before, work.prior)
         _by_bayes(chances[row], work.after, work.posterior)
 
         count_votes(memory, votes, row, ballot, work.posterior)
         _update_stack(parts.stack, work, weight)
+        humble = humility(memory.pool[0], len(work.after)) * (votes.taught[row] == 0)
+        lesson = Lesson(ballot.before, work.after, work.face_value, weight, humble)
         for part in range(LINEAR, TREES + parts.has_trees):
-            learn_row(parts.panels[part], row, ballot.before, work.after, weight)
+            learn_row(parts.panels[part], row, lesson)
         if votes.taught[row] == 0 or verified != NO_CLASS:
             count_words(parts.words, row, work.posterior, weight)

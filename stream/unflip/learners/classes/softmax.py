@@ -39,6 +39,14 @@ class Panel(NamedTuple):
     values: Floats
 
 
+class Lesson(NamedTuple):
+    before: Floats  # per class: the likelihood of the labels that were taught before
+    after: Floats  # and of all
+    face_value: Floats  # the chance of each class if the labels were taken at their word
+    weight: float
+    humility: float
+
+
 @inlined
 def _larger(a: Lanes, b: Lanes) -> Lanes:
     return 0.0 - min(0.0 - a, 0.0 - b)
@@ -115,10 +123,9 @@ def _fill_chances(panel: Panel, sureness: Lanes) -> None:
 
 
 @inlined
-def _fill_lesson(
-    panel: Panel, sureness: Lanes, before: Floats, after: Floats, weight: float
-) -> Lanes:
+def _fill_lesson(panel: Panel, sureness: Lanes, lesson: Lesson) -> Lanes:
     """Fill in the slope and curvature of log P(new votes | old votes), and return that chance."""
+    before, after, face_value, weight, humility = lesson
     old, new, variance = filled(0.0), filled(0.0), filled(0.0)
     for which in range(len(panel.sums)):
         chance = load(panel.sums[which].chance, 0)
@@ -135,7 +142,8 @@ def _fill_lesson(
         prior = load(sums.chance, 0) * before[which] * per_old
         posterior = load(sums.chance, 0) * after[which] * per_new
         information = _larger(prior * (1.0 - prior) - posterior * (1.0 - posterior), filled(0.0))
-        store(sums.slope, 0, pull * (posterior - prior))
+        target = posterior + humility * (face_value[which] - posterior)
+        store(sums.slope, 0, pull * (target - prior))
         store(sums.curvature, 0, pull * sureness * information)
     return new * per_old
 
@@ -156,12 +164,12 @@ def _update_feature(panel: Panel, place: int, value: float, drift: Lanes) -> Non
 
 
 @compiled
-def learn_row(panel: Panel, row: int, before: Floats, after: Floats, weight: float) -> None:
-    """Learn the row that was just scored, from the likelihoods of its old labels and of all."""
+def learn_row(panel: Panel, row: int, lesson: Lesson) -> None:
+    """Learn the row that was just scored."""
     length, new = _meet_row(panel, row)
     sureness = _sureness(panel, load(PRIOR_VARIANCE, 0) * new)
     _fill_chances(panel, sureness)
-    earned = load(panel.trust, 0) * _fill_lesson(panel, sureness, before, after, weight)
+    earned = load(panel.trust, 0) * _fill_lesson(panel, sureness, lesson)
     store(panel.trust, 0, earned * ((1.0 - _SWITCH) / total(earned)) + _SWITCH / LANES)
     _update_feature(panel, 0, 1.0, load(_DRIFT, 0))
     drift = load(_DRIFT, 0) * (1.0 / length)

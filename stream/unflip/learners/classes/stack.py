@@ -13,8 +13,10 @@ from unflip_records.jit import inlined
 LINEAR, TREES, WORDS = range(3)
 PARTS = 3
 PRIOR_WEIGHT = np.array([1.0, 0.0, 0.15])
-PRIOR_VARIANCE = np.array([0.02, 0.05, 0.03])
+PRIOR_VARIANCE = np.array([0.02, 0.02, 0.03])
 _DRIFT = 1e-5
+_FIRST_TREE_SHARE = 0.35
+_WITH_TREES = np.array([[0.05, -0.035], [-0.035, 0.05]])  # what one part gains, the other loses
 
 
 class Stack(NamedTuple):
@@ -24,6 +26,18 @@ class Stack(NamedTuple):
     @classmethod
     def blank(cls) -> "Stack":
         return cls(PRIOR_WEIGHT.copy(), np.diag(PRIOR_VARIANCE))
+
+    @property
+    def tree_share(self) -> float:
+        return float(self.weights[TREES] / max(self.weights.sum(), 1e-9))
+
+    def set_trees(self, *, are_there: bool) -> None:
+        """Share out the weight of the linear part and the trees afresh."""
+        share = _FIRST_TREE_SHARE * are_there
+        self.weights[:WORDS] = self.weights[:WORDS].sum() * np.array([1 - share, share])
+        self.covariance[:] = np.diag(PRIOR_VARIANCE)
+        if are_there:
+            self.covariance[:WORDS, :WORDS] = _WITH_TREES
 
 
 @inlined

@@ -13,16 +13,21 @@ from unflip.learners.trees.columns import Columns
 from unflip.learners.trees.forest import LEAVES, Forest
 from unflip.learners.trees.growing import Grower, Growth
 from unflip.learners.trees.window import Window
+from unflip.noise.matrices.likelihood import FACE_POWER
+from unflip.noise.matrices.model import MatrixModel
 from unflip.state import State
+from unflip.summary.forest import ForestReport
 from unflip_records.arrays import Flags, Floats, Ints
 
 MOST_CLASSES = 32
-LEAF_VALUE = 0.2  # of a leaf as a feature
+LEAF_VALUE = 0.25  # of a leaf as a feature
 _FIRST_FIT, _GROWTH, _LONGEST_GAP = 100, 1.4, 65_536  # learned events
-_TREES, _FEWEST_ROUNDS, _MOST_ROUNDS = 120, 5, 32  # a round adds a tree for each class
+_TREES, _FEWEST_ROUNDS, _MOST_ROUNDS = 160, 5, 32  # a round adds a tree for each class
 _REACH = 6.0  # the sum of the rounds' learning rates
 _FASTEST_RATE = 0.7
-_RIDGE = 2.0
+_RIDGE, _LEAST_HESSIAN = 2.0, 0.3
+_FIRST_NAP, _LONGEST_NAP, _TRIAL = 2000, 1 << 20, 8192  # learned events
+LEAST_SHARE = 0.15  # of the stack, below which a forest that may sleep does
 _LEAST_LIKELIHOOD = 1e-4
 # A row's notes: the likelihood of its labels under each class, and then these.
 _LABEL, _WEIGHT = MOST_CLASSES, MOST_CLASSES + 1
@@ -36,7 +41,7 @@ class Fit(NamedTuple):
 class ClassTrees:
     def __init__(self, seed: int) -> None:
         self.columns, self.forest, self.weights = Columns(), Forest.blank(0), Weights()
-        self.learned, self.due = 0, _FIRST_FIT
+        self.learned, self.due, self.refits = 0, _FIRST_FIT, 0
         self._seed, self._window = seed, Window(_WEIGHT + 1)
 
     def leaves(self, matrix: Singles) -> Batch:
@@ -62,25 +67,31 @@ class ClassTrees:
             )
             self._window.call(matrix, notes, keep)()
 
-    def fit(self, noise: Floats) -> Fit:
-        """Boost on the likelihood of the labels, given `noise[true, seen]`. Nothing changes."""
-        (matrix, notes), classes = self._window.latest(), len(noise)
+    def fit(self, noise: MatrixModel, *, is_useful: bool) -> Fit:
+        """Boost on the likelihood of the labels. Nothing changes."""
+        if self.forest.trees and not is_useful and self.learned >= _FIRST_NAP:
+            return Fit(Forest.blank(0), np.zeros(0))
+        (matrix, notes), classes = self._window.latest(), noise.classes
         order = self.columns.in_order()
         table = binned(matrix, order[order < matrix.shape[1]]) if len(matrix) else None
         if table is None or not len(table.columns) or classes < 2:
             return Fit(Forest.blank(0), np.zeros(0))
         label, weight = notes[_LABEL].astype(np.int64), notes[_WEIGHT] / notes[_WEIGHT].mean()
-        likelihood = np.where(label < 0, notes[:classes], noise[:, label]) + _LEAST_LIKELIHOOD
+        likelihood = np.where(label < 0, notes[:classes], noise.now()[:, label]) + _LEAST_LIKELIHOOD
         rounds = min(max(_TREES // classes, _FEWEST_ROUNDS), _MOST_ROUNDS)
-        growth = Growth(rate=min(_REACH / rounds, _FASTEST_RATE), ridge=_RIDGE)
+        growth = Growth(
+            rate=min(_REACH / rounds, _FASTEST_RATE), ridge=_RIDGE, least_hessian=_LEAST_HESSIAN
+        )
         random = np.random.default_rng([self._seed, self.learned])
         grower = Grower(table, rounds * classes, random, growth)
-        intercepts = np.log(_normalised(likelihood) @ weight + 1.0)
+        face_value = _normalised(likelihood**FACE_POWER)
+        intercepts = np.log(face_value @ weight + 1.0)
         intercepts -= intercepts.mean()
         scores = np.repeat(intercepts[:, None], len(matrix), axis=1)
         for _ in range(rounds):
             chances = _normalised(np.exp(scores - scores.max(axis=0)))
-            gradient = weight * (chances - _normalised(chances * likelihood))
+            posterior = _normalised(chances * likelihood)
+            gradient = weight * (chances - posterior - noise.humility * (face_value - posterior))
             hessian = weight * chances * (1 - chances)
             for which in range(classes):
                 scores[which] += grower.grow(gradient[which], hessian[which])
@@ -88,8 +99,12 @@ class ClassTrees:
 
     def install(self, fit: Fit, classes: int) -> None:
         """The experts start from the fitted values. Then every leaf learns about every class."""
+        gap = min(
+            math.ceil(self.due * (_GROWTH - 1)), _LONGEST_GAP if self.forest.trees else _TRIAL
+        )
+        self.due += gap if fit.forest.trees else min(2 * self.due, _LONGEST_NAP)
         self.forest, self.weights = fit.forest, Weights()
-        self.due = min(math.ceil(self.due * _GROWTH), self.due + _LONGEST_GAP)
+        self.refits += bool(fit.forest.trees)
         slots = np.arange(fit.forest.trees * LEAVES)
         if len(slots):
             self.weights.make_room(len(slots), classes)
@@ -98,13 +113,25 @@ class ClassTrees:
             beliefs["mean"][1 + slots, slots // LEAVES % len(fit.intercepts)] = values / LEAF_VALUE
             beliefs["mean"][0, : len(fit.intercepts)] = fit.intercepts[:, None]
 
+    def report(self, mode: str, share: float) -> ForestReport:
+        return ForestReport(
+            mode=mode,
+            awake=bool(self.forest.trees),
+            trees=self.forest.trees,
+            refits=self.refits,
+            share=share,
+            columns=self.columns.width,
+            columns_left_out=self.columns.left_out,
+        )
+
     def state(self) -> State:
         parts = {"columns": self.columns, "weights": self.weights, "window": self._window}
         states = {name: part.state() for name, part in parts.items()}
-        return {"learned": self.learned, "due": self.due, "forest": self.forest.state(), **states}
+        counts = {"learned": self.learned, "due": self.due, "refits": self.refits}
+        return {**counts, "forest": self.forest.state(), **states}
 
     def restore(self, state: State) -> None:
-        self.learned, self.due = state["learned"], state["due"]
+        self.learned, self.due, self.refits = state["learned"], state["due"], state["refits"]
         self.forest = Forest.restored(state["forest"])
         self.columns.restore(state["columns"])
         self.weights.restore(state["weights"])

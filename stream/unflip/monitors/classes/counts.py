@@ -107,6 +107,7 @@ class Counts:
         self.recent = np.zeros(len(state["recent"]["event"]), ROW)
         for name, column in state["recent"].items():
             self.recent[name] = column
+        self.recent = self.recent[-self._window :]
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         """Say where each part's classes now lie."""

@@ -14,6 +14,7 @@ from unflip_records.arrays import Floats, Ints
 AUDITED_CLASSES = 128  # up to this many, audits also give the figures by class
 _DRAWS = 400
 _WEAKEST_SIGNAL = 0.05  # the least singular value of a matrix that can be undone
+_SHARED_ERRORS = 0.05  # those that labellers make together, and the model learns, pass for hits
 _RIGHT_BY_CELL = np.array([0.3, 0.5, 0.7, 0.9])  # a guess, worth one audit
 
 
@@ -26,15 +27,15 @@ class Estimate(NamedTuple):
 UNKNOWN = Estimate(None, None, None)
 
 
-def _estimate(tally: Tally, draws: Tally, slack: float = 0.0) -> Estimate:
-    """`slack` widens the intervals for what sampling does not explain."""
+def _estimate(tally: Tally, draws: Tally, slack: tuple[float, float] = (0.0, 0.0)) -> Estimate:
+    """`slack` widens the intervals, down and up, for what sampling does not explain."""
     tally, drawn = tally.within_bounds(), draws.within_bounds().figures()
     if (metrics := tally.metrics()) is None:
         return UNKNOWN
     intervals = {name: interval(drawn[name], metrics[name]) for name in METRICS}
     for name, ends in intervals.items():
         if ends and name != "log_loss":
-            intervals[name] = [max(ends[0] - slack, 0.0), min(ends[1] + slack, 1.0)]
+            intervals[name] = [max(ends[0] - slack[0], 0.0), min(ends[1] + slack[1], 1.0)]
     return Estimate(tally, metrics, intervals)
 
 
@@ -52,7 +53,7 @@ def by_matrix(confusion: Floats, drawn: Tally, matrix: Floats, slack: float) -> 
 
     noise = np.random.default_rng(0).standard_normal((_DRAWS, *confusion.shape))
     draws = confusion + noise * np.sqrt(confusion + 1 / confusion.size)
-    return _without_loss_interval(_estimate(undone(confusion), undone(draws), slack))
+    return _without_loss_interval(_estimate(undone(confusion), undone(draws), (slack, slack)))
 
 
 def by_posterior(drawn: Tally, slack: float) -> Estimate:
@@ -61,7 +62,7 @@ def by_posterior(drawn: Tally, slack: float) -> Estimate:
     parts = drawn.hits, drawn.actual - drawn.hits, drawn.predicted - drawn.hits
     hits, missed, false = (random.poisson(it, shape).astype(np.float64) for it in parts)
     draws = drawn._replace(predicted=hits + false, actual=hits + missed, hits=hits)
-    return _without_loss_interval(_estimate(drawn, draws, slack))
+    return _without_loss_interval(_estimate(drawn, draws, (slack + _SHARED_ERRORS, slack)))
 
 
 def _without_loss_interval(estimate: Estimate) -> Estimate:

@@ -15,7 +15,7 @@ from unflip_records.arrays import Flags, Floats
 _Z = 1.96
 _LEAST_AUDITS = 10  # of one labeller's votes, from which the accuracy rests on them
 _BLIND_WORTH = 2.0  # audits
-_SHARED_ERRORS = 0.05  # agreement cannot show the mistakes that labellers make together
+_SHARED_ERRORS = 0.1  # agreement cannot show the mistakes that labellers make together
 _GUESSING = 0.1, 0.3  # the most skill that a guesser seems to have, and may have
 _LEAST_FALL = 0.05
 
@@ -68,8 +68,7 @@ def are_rules(table: Table) -> Flags:
 
 def are_worse(table: Table) -> Flags:
     """Who has raised an alarm, and has not come back since."""
-    now = np.maximum(table["recent"], 0.0)
-    is_back = (now >= table["accuracy_before"] - _LEAST_FALL) & (table["checks"] >= 50)
+    is_back = (table["recent"] >= table["accuracy_before"] - _LEAST_FALL) & (table["checks"] >= 50)
     worse: Flags = (table["alarms"] > 0) & ~is_back
     return worse
 
@@ -85,9 +84,9 @@ def _accuracy(table: Table) -> _Accuracy:
     votes = np.maximum(table["votes"], 1.0)
     blind, informed = table["credit"] / votes, table["informed"] / votes
     low, high = _wilson(blind, votes * informed**2)
-    doubt = _SHARED_ERRORS + 0.3 * (1 - informed)
+    doubt = 0.3 * (1 - informed)
     # The model learns a rule, and then agrees with it whether it is right or not.
-    low, high = np.where(are_rules(table), 0.0, low - doubt), high + doubt / 2
+    low, high = np.where(are_rules(table), 0.0, low - doubt - _SHARED_ERRORS), high + doubt
     audits = table["audit_weight"] ** 2 / np.maximum(table["audit_squares"], 1e-12)
     found = table["audit_right"] / np.maximum(table["audit_weight"], 1e-12)
     point = (audits * found + _BLIND_WORTH * blind) / (audits + _BLIND_WORTH)
@@ -101,7 +100,8 @@ def _flags(table: Table) -> np.ndarray:
     """By skill: the accuracy beyond that of guesses with the same classes, as in Cohen's kappa."""
     weight = np.maximum(table["weight"], 1e-12)
     right, lucky = table["right"] / weight, table["lucky"] / weight
-    high = _wilson(right, weight)[1]
+    worth = np.minimum(weight, weight**2 / np.maximum(table["squares"], 1e-12))  # in plain votes
+    high = _wilson(right, worth)[1]
     skill, most = ((it - lucky) / np.maximum(1 - lucky, 1e-12) for it in (right, high))
     is_inverting = (high < lucky) & (right < 0.6 * lucky)
     is_guessing = (skill < _GUESSING[0]) & (most < _GUESSING[1])

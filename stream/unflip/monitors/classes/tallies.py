@@ -8,7 +8,6 @@ from unflip.noise.matrices.memory import NO_CLASS
 from unflip_records.arrays import Floats, Ints
 
 METRICS = "accuracy", "balanced_accuracy", "macro_f1", "log_loss"
-_LEAST_CHANCE = 1e-15
 _UNIT = 2.0**-16  # losses are summed in these, so that the sums are exact in any order
 
 
@@ -73,6 +72,6 @@ def losses(chances: Floats, known: Ints, actual: Ints) -> Floats:
     """Each row's log loss, or NaN if the model did not know its class."""
     found = np.full(len(actual), np.nan)
     rows = np.flatnonzero((actual != NO_CLASS) & (actual < known))
-    chance = np.maximum(chances[rows, actual[rows]], _LEAST_CHANCE)
-    found[rows] = np.round(-np.log(chance) / _UNIT) * _UNIT
+    rows = rows[chances[rows, actual[rows]] > 0]
+    found[rows] = np.round(-np.log(chances[rows, actual[rows]]) / _UNIT) * _UNIT
     return found

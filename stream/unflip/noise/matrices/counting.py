@@ -13,7 +13,7 @@ from unflip_records.jit import inlined
 AUDIT_WORTH = 10.0  # votes: counts from the posterior partly confirm themselves, and audits do not
 # The pool's memory, in votes for each class. It grows, so that early guesses are soon forgotten.
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 50.0, 3000.0
-_MEMORY_GROWTH = 0.3
+_MEMORY_GROWTH = 0.8
 _FADE = 0.1
 _SETTLED = 1000.0
 _LABELLER_MEMORY = 4000.0
@@ -27,6 +27,7 @@ _KEPT_AFTER_ALARM = 10.0  # votes
 @inlined
 def _add_skill(skill: Record, weight: float, right: float, lucky: float) -> None:
     skill.weight += weight
+    skill.squares += weight * weight
     skill.right += weight * right
     skill.lucky += weight * lucky
 
@@ -34,6 +35,7 @@ def _add_skill(skill: Record, weight: float, right: float, lucky: float) -> None
 @inlined
 def _fade_skill(skill: Record, kept: float) -> None:
     skill.weight *= kept
+    skill.squares *= kept * kept
     skill.right *= kept
     skill.lucky *= kept
 

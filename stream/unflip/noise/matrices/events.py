@@ -49,7 +49,7 @@ def weigh_votes(memory: Memory, votes: Votes, row: int, ballot: Ballot, likeliho
         likelihood[true] = ballot.before[true] = 1.0 / classes
     for place in range(votes.starts[row + 1] - first):
         seat = ballot.seat[first + place] = find_seat(memory, votes.key[first + place])
-        if votes.choice[first + place] >= classes:  # only on a row that teaches nothing
+        if classes == 1 or votes.choice[first + place] >= classes:  # it cannot tell any apart
             continue
         weigh_vote(
             memory, seat, votes.choice[first + place], classes, ballot.columns[place, :classes]
@@ -97,6 +97,10 @@ def count_votes(memory: Memory, votes: Votes, row: int, ballot: Ballot, posterio
         if seat == STRANGER and is_new:
             seat, ballot.is_newcomer[at] = take_seat(memory, votes.key[at], classes), True
         ballot.seat[at], is_seated = seat, seat != UNNAMED and seat != STRANGER
+        if classes == 1:
+            if is_seated and is_new:
+                counting.note_vote(memory, seat, vote, classes, 1.0)
+            continue
         likeliest, informed = _judge(posterior, ballot.columns[at - first], ballot.truth[:classes])
         weight = informed * is_new
         if verified != NO_CLASS:

@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from unflip.targets.class_names import MAX_CLASSES, ClassNames
+from unflip.noise.matrices.model import MatrixModel
+from unflip.options.declaring import mention
+from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
 from unflip_records.arrays import Floats
+from unflip_records.errors import InputError
 
 _FORM = (
     'give the chance of each seen class for each true one: {"cat": {"cat": 0.8, "dog": 0.2}, ...}'
@@ -39,21 +42,35 @@ def _holds_matrix(value: Any) -> bool:
     return isinstance(value, dict) and any(isinstance(it, dict) for it in value.values())
 
 
-def as_array(rows: Any, classes: ClassNames) -> Floats:
-    """[true, seen], with the classes added to `classes`. A chance that is left out is 0."""
+def give_file(noise: MatrixModel, path: str, classes: ClassNames) -> None:
+    try:
+        noise.give(*as_array(read_matrix(Path(path)), classes), path)
+    except (OSError, ValueError) as error:
+        cause = f"{error.strerror}." if isinstance(error, OSError) else error
+        raise InputError(f"{mention('noise')} {path}: {cause}") from error
+
+
+def as_array(rows: Any, classes: ClassNames) -> tuple[Floats, list[int]]:
+    """[true, seen], and the classes that have a row, which are added to `classes`.
+
+    A chance that is left out is 0, and a class that is left out is clean.
+    """
     if not (isinstance(rows, Mapping) and all(isinstance(it, Mapping) for it in rows.values())):
         raise ValueError(f"{_FORM}.")
     if not 2 <= len(rows) <= MAX_CLASSES:
         raise ValueError(f"a matrix needs 2 to {MAX_CLASSES:,} classes, not {len(rows):,}.")
     places = [classes.admit_value(true) for true in rows]
+    if min(places) < 0:
+        raise ValueError(f"{TOO_MANY_CLASSES}.")
     if len(set(places)) < len(places):
         raise ValueError("two rows are for the same class.")
-    matrix = np.zeros((len(places), len(places)))
+    matrix = np.eye(len(classes))
+    matrix[places] = 0.0
     for place, (true, row) in zip(places, rows.items(), strict=True):
         for seen, chance in row.items():
             if not (isinstance(chance, Real) and 0 <= float(chance) <= 1):
                 raise ValueError(f"the chance that {true!r} is seen as {seen!r} is {chance!r}.")
-            if (column := classes.find_value(seen)) < 0:
+            if (column := classes.find_value(seen)) not in places:
                 raise ValueError(f"{seen!r} is a seen class, and has no row of its own.")
             matrix[place, column] += chance
         if abs(matrix[place].sum() - 1) > _SLACK:
@@ -63,5 +80,4 @@ def as_array(rows: Any, classes: ClassNames) -> Floats:
             )
     if np.linalg.matrix_rank(matrix, 1e-6) < len(matrix):
         raise ValueError("under this matrix the labels cannot tell all classes apart.")
-    normalised: Floats = matrix / matrix.sum(axis=1, keepdims=True)
-    return normalised
+    return matrix / matrix.sum(axis=1, keepdims=True), places

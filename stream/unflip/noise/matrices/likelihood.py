@@ -31,11 +31,23 @@ RULE_SAMENESS = 3.0  # from which a labeller who keeps to one class counts as a 
 _RULE_SKILL = 0.9
 _BREADTH_COST = 0.7  # the skill that a rule would lose by firing on every event
 _LEAST_CHANCE = 1e-9
+_MOST_HUMILITY, _HEAVY_NOISE = 0.2, 0.15
+FACE_POWER = 8  # of the labels' likelihood, which leaves little but the class that they name
 
 
 @inlined
 def pool_accuracy(pool: Record, classes: int) -> float:
     return shrunk_accuracy(pool, 0.7 + 0.1 / classes, _POOL_STRENGTH)
+
+
+@inlined
+def humility(pool: Record, classes: int) -> float:
+    """The part of a lesson that takes the labels at face value, while they seem nearly clean.
+
+    Otherwise a cluster that the model puts in the wrong class passes for noise, and stays there.
+    """
+    noise = 1.0 - pool_accuracy(pool, classes)
+    return 0.0 if pool.is_given else _MOST_HUMILITY * max(1.0 - noise / _HEAVY_NOISE, 0.0)
 
 
 @inlined

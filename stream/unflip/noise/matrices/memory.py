@@ -11,10 +11,11 @@ UNNAMED, STRANGER = 0, 1  # seats that stay blank: for a plain label, and for on
 FIRST_SEAT = 2
 _SHARE_PRIOR = 2.0  # events of each class
 
-# A vote counts toward these three by how much the rest of its event says about the true class.
+# A vote counts toward these by how much the rest of its event says about the true class.
 _SKILL = (
     "weight",
     "right",  # the part of `weight` that was the true class
+    "squares",  # of the weights
     "lucky",  # the part that a guess would have got right
 )
 POOL = record_type(

@@ -7,7 +7,7 @@ import numpy as np
 
 from unflip.noise.matrices.events import Ballot
 from unflip.noise.matrices.layout import resized, room_for
-from unflip.noise.matrices.likelihood import pool_accuracy, pool_chance
+from unflip.noise.matrices.likelihood import humility, pool_accuracy, pool_chance
 from unflip.noise.matrices.memory import CLASS, FIRST_SEAT, LABELLER, POOL, Memory
 from unflip.noise.matrices.merging import merged
 from unflip.noise.matrices.seats import BUCKETS, MAX_LABELLERS, WAYS
@@ -16,7 +16,8 @@ from unflip.tables import Record, Table
 from unflip_records.arrays import Floats, Indices, Ints
 
 MOST_DETAILS = 1 << 22  # numbers, in all the labellers' own matrices: 32 MB
-_CERTAIN = 1e12  # votes that a given matrix stands for
+# The votes on each class that a given matrix stands for, and one that is no longer given.
+_CERTAIN, _RELEASED = 1e12, 100.0
 
 
 class MatrixModel:
@@ -25,6 +26,8 @@ class MatrixModel:
     def __init__(self, *, is_exact: bool = False) -> None:
         self.classes = 0
         self.names = [""] * FIRST_SEAT  # by seat
+        self.covered: list[int] = []  # the classes that a given matrix has rows for
+        self.source = ""  # its file
         room = room_for(0)
         self.memory = Memory(
             np.zeros(1, POOL),
@@ -45,11 +48,25 @@ class MatrixModel:
     def is_given(self) -> bool:
         return bool(self.pool["is_given"])
 
-    def give(self, matrix: Floats) -> None:
+    @property
+    def humility(self) -> float:
+        return humility(self.memory.pool.view(np.recarray)[0], self.classes)
+
+    def give(self, matrix: Floats, covered: list[int], source: str = "") -> None:
         """Fix P(seen | true) as `matrix[true, seen]`. Later classes are taken to be clean."""
-        self.pool["is_given"] = True
+        self.pool["is_given"], self.covered, self.source = True, covered, source
         self.add_classes(len(matrix))
         self.memory.counts[: len(matrix), : len(matrix)] = _CERTAIN * matrix.T
+        self.memory.classes["weight"][: len(matrix)], self.memory.past[:] = _CERTAIN, 0.0
+
+    def release(self) -> None:
+        """Go on estimating, from the matrix that was given."""
+        pool, counts = self.pool, self.memory.counts
+        pool["is_given"], self.covered, self.source = False, [], ""
+        counts *= _RELEASED / _CERTAIN
+        self.memory.classes["weight"] = counts.sum(axis=0)
+        pool["weight"], pool["right"] = counts.sum(), counts.trace()
+        pool["squares"], pool["lucky"] = counts.sum(), _RELEASED
 
     def add_classes(self, classes: int) -> None:
         old, room = self.memory, room_for(classes)
@@ -107,10 +124,12 @@ class MatrixModel:
         arrays = {
             name: _fields(it) if it.dtype.names else it for name, it in used._asdict().items()
         }
-        return {"count": self.classes, "names": list(self.names), **arrays}
+        given = {"covered": self.covered, "source": self.source}
+        return {"count": self.classes, "names": list(self.names), **given, **arrays}
 
     def restore(self, state: State) -> None:
         self.classes, self.names = state["count"], list(state["names"])
+        self.covered, self.source = list(state["covered"]), state["source"]
         self.memory = Memory._make(
             _table(state[name], own) if own.dtype.names else np.array(state[name], order="C")
             for name, own in self.memory._asdict().items()

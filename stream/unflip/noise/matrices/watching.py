@@ -8,6 +8,7 @@ from unflip_records.jit import inlined
 _THRESHOLD = 12.0  # a steady labeller raises about one alarm in e¹² checks, or fewer
 _SUSPICION = 3.0  # above this the baseline stands still, so as not to follow a fall
 _FALL = 0.25  # of the agreement: the change that is found soonest
+_MOST_AGREEMENT = 0.95  # that is expected of anybody, so that a few slips raise no alarm
 _LEAST_CHECKS = 20.0
 _BASELINE_CHECKS = 1000.0
 _RECENT_CHECKS = 100.0  # of the whole pool
@@ -27,11 +28,9 @@ def _check_pool(pool: Record, agrees: bool) -> float:
 def has_worsened(labeller: Record, pool: Record, agrees: bool) -> bool:
     """Take in whether a vote named the class that the model and the other votes point to."""
     usual, checks = labeller.agreement, labeller.checks
-    expected = (usual - math.sqrt((usual * (1.0 - usual) + 1e-2) / (checks + 1.0))) * _check_pool(
-        pool, agrees
-    )
+    error = math.sqrt(usual * (1.0 - usual) / (checks + 1.0))
+    expected = min(max(usual - error, 0.0), _MOST_AGREEMENT) * _check_pool(pool, agrees)
     if checks >= _LEAST_CHECKS:
-        expected = max(expected, 0.0)
         ratio = 1.0 - _FALL if agrees else 1.0 + _FALL * expected / (1.0 - expected)
         labeller.cusum = max(labeller.cusum + math.log(ratio), 0.0)
     if labeller.cusum > _THRESHOLD:
