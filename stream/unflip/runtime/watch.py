@@ -20,6 +20,7 @@ log = logging.getLogger("unflip")
 _PUBLISH_SECONDS = 1.0
 _SOLVE_SECONDS = 5.0
 _MOST_OF_THE_TIME = 0.02  # that publishing may take from learning
+_MOST_OF_IDLE_TIME = 0.1
 _LONGEST_PAUSE = 15.0  # or a summary that had to be compiled would look like a stall
 _CHART_EVENTS, _CHART_GROWTH = 25, 50  # a report has a point every 25 events, or every 2%
 _CHART_SOLVES = 8  # points to each solved one
@@ -44,7 +45,7 @@ class Watch:
         self._is_live, self._is_charted = is_live, is_charted
         self._latencies, self._latency_sum = [0] * (len(LATENCY_BUCKETS) + 1), 0.0
         self._last = time.monotonic(), job.ledger.events
-        self._due = self._solve_due = 0.0
+        self._cost = self._busy_seconds = self._solve_due = 0.0
         self._solver: threading.Thread | None = None
         self._told: set[str] = set()
         self._sinks = job.outputs.sinks if isinstance(job.outputs, SinkOutputs) else {}
@@ -66,13 +67,14 @@ class Watch:
     def note_block(self, seconds: float) -> None:
         self._latencies[bisect_left(LATENCY_BUCKETS, seconds)] += 1
         self._latency_sum += seconds
+        self._busy_seconds += seconds
 
     def tick(self) -> None:
         now, last_events = time.monotonic(), self._last[1]
-        if self._is_live and now >= self._due:
+        if self._is_live and self._is_due(now):
+            began = time.thread_time()
             self.publish(solve=False)
-            affordable = (time.monotonic() - now) / _MOST_OF_THE_TIME
-            self._due = now + min(max(_PUBLISH_SECONDS, affordable), _LONGEST_PAUSE)
+            self._cost, self._busy_seconds = time.thread_time() - began, 0.0
             self._solve_in_background(now)
             self._tell(self._latest.summary)
         elif self._job.ledger.events - last_events >= (self.room(last_events) or float("inf")):
@@ -81,6 +83,13 @@ class Watch:
             ):
                 work()
             self.publish(solve=False)
+
+    def _is_due(self, now: float) -> bool:
+        """Every second, unless that would hold up a learner that has no time to spare."""
+        elapsed = now - self._last[0]
+        spare = _MOST_OF_IDLE_TIME * (elapsed - self._busy_seconds) + _MOST_OF_THE_TIME * elapsed
+        is_affordable = self._cost <= spare or elapsed >= _LONGEST_PAUSE
+        return is_affordable and (elapsed >= _PUBLISH_SECONDS or not self._cost)
 
     def publish(self, *, solve: bool) -> Snapshot:
         if solve and self._solver:

@@ -24,7 +24,7 @@ function showHeader({ status, live }) {
   const job = [status.health.source, TASKS[status.task], learner + (trees || ""), status.frozen && "frozen", status.passes > 1 && `${status.passes} passes`];
   fill("#name", status.name ?? "unflip");
   fill("#job", job.filter(Boolean).join(" · "));
-  fill("#updated", live ? `Updated ${new Date(status.time * 1000).toLocaleTimeString()}` : `Report of ${localTime(status.time)}`);
+  fill("#updated", live ? `Updated ${new Date(status.time * 1000).toLocaleTimeString([], { hourCycle: "h23" })}` : `Report of ${localTime(status.time)}`);
 }
 
 // Drawing is most of the page's work, and one more point hardly changes a long history.

@@ -11,7 +11,7 @@ const words = (key) => capitalised(key.replaceAll("_", " "));
 const asText = (value) => value ?? UNKNOWN;
 const sentences = (...parts) => parts.filter(Boolean).join(" ");
 const formatOf = (status, metric) => (status.metric_names[metric].is_share ? percent : decimal);
-const localTime = (seconds) => new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+const localTime = (seconds) => new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 const utcTime = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 
 // The summary counts a record in each pass. People count it once.
