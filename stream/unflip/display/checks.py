@@ -166,11 +166,7 @@ def dirty_labels(summary: Figures) -> Remark:
 def contradicted(summary: Figures) -> Remark:
     if part(summary, "audits").get("assumption") != "contradicted":
         return None
-    return (
-        "The audits contradict the flip rates: the errors follow the features, "
-        "or the rates are wrong.",
-        "Keep auditing. The estimates now rest on the audits alone.",
-    )
+    return "The noise is not as assumed.", "Keep auditing, since the estimates need the audits."
 
 
 @model_checks.add("note")

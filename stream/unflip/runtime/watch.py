@@ -22,7 +22,8 @@ _SOLVE_SECONDS = 5.0
 _MOST_OF_THE_TIME = 0.02  # that publishing may take from learning
 _MOST_OF_IDLE_TIME = 0.1
 _LONGEST_PAUSE = 15.0  # or a summary that had to be compiled would look like a stall
-_CHART_EVENTS, _CHART_GROWTH = 25, 50  # a report has a point every 25 events, or every 2%
+_CHART_GROWTH = 50  # a report has a point at every 2% more events
+_EARLY_EVENTS = 25, 250  # and before that at every 10% more, within these bounds
 _CHART_SOLVES = 8  # points to each solved one
 
 
@@ -62,7 +63,9 @@ class Watch:
 
     def room(self, events: int) -> int | None:
         """The most events that a block may hold and still leave a chart enough points."""
-        return max(_CHART_EVENTS, events // _CHART_GROWTH) if self._is_charted else None
+        least, most = _EARLY_EVENTS
+        early = min(max(least, events // 10), most)
+        return max(early, events // _CHART_GROWTH) if self._is_charted else None
 
     def note_block(self, seconds: float) -> None:
         self._latencies[bisect_left(LATENCY_BUCKETS, seconds)] += 1
