@@ -1,8 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from tests.learners.streams import CLASSIFIERS, NOISE, flipped, prequential, two_classes
 from unflip import AutoClassifier
+
+LINEAR = partial(AutoClassifier, trees="off")  # these classes are linear, and trials take time
 
 
 def pair(estimate):
@@ -14,7 +18,7 @@ def covers(estimate, rates):
     return [low <= rate <= high for (low, high), rate in zip(intervals, rates, strict=True)]
 
 
-def estimated(X, seen, audit=None, kind=AutoClassifier):
+def estimated(X, seen, audit=None, kind=LINEAR):
     model = kind()
     prequential(model, X, seen, audit)
     return model.rates
