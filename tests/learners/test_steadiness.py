@@ -106,3 +106,10 @@ def test_another_models_probabilities_give_intervals_that_cover(shape):
         )
         covered.append(low_pos <= 0.3 <= high_pos and low_neg <= 0.1 <= high_neg)
     assert np.mean(covered) >= 0.9
+
+
+def test_a_very_rare_class_shows_its_skill_in_the_long_run():
+    X, y = two_classes(600_000, features=2, share=0.002)
+    noise, chance = FlipModel(None), 1 / (1 + np.exp(6.2 - 3.5 * X.sum(axis=1) / np.sqrt(2)))
+    noise.watch(chance, labels_of(len(y), flipped(y, (0.2, 0.2))))
+    assert noise.now().rho_neg == pytest.approx(0.2, abs=0.01)

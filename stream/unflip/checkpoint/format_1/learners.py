@@ -43,5 +43,6 @@ def _flip_model(model: State) -> None:
         **dict.fromkeys(("alarms", "audits", "recent_audits"), (2, 2)),
     )
     # Enough skill for the rates to be reported as they were, until new labels refute it.
-    model["memory"].update(skill=np.full(1, 6.0), known=np.zeros((1, 2)))
+    model["memory"].update(skill=np.full(1, 6.0), recent_skill=np.full(1, 6.0))
+    model["memory"].update(lasting_skill=np.zeros(1), known=np.zeros((1, 2)))
     model["memory"].update(audit_squares=model["memory"]["audits"].sum(axis=2))

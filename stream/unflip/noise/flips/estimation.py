@@ -7,19 +7,18 @@ from unflip.noise.flips.curve import (
     NEG,
     PARAMETERS,
     POS,
-    association,
     bin_of,
     chances,
     refit,
     shape_error,
 )
+from unflip.noise.flips.skill import claim, lacks_proof, unproven, weigh_skill
 from unflip.tables import Record, record_type
 from unflip_records.arrays import Floats
 from unflip_records.jit import inlined
 
 KEPT, FLIPPED = 0, 1
 Z_95 = 1.96
-_ENOUGH_AUDITS = 5.0  # of a class, for its rate to need no skill
 
 TRACKER = record_type(
     "given",  # 1 if the rates are fixed
@@ -30,7 +29,9 @@ TRACKER = record_type(
     "retired",  # earlier events
     "faded",  # the logarithm of all the decay of `lasting` so far
     "audits_faded",  # the same for `audits`
-    "skill",  # of the scores, in standard errors
+    "skill",  # of the scores, in standard errors: the larger of the next two
+    "recent_skill",
+    "lasting_skill",  # since the last change. A very rare class shows its skill only slowly
     known=2,  # 1 for a rate that is given while the other is not
     rates=2,  # the current estimate, with which the learner works
     margins=2,  # half of its 95% interval
@@ -58,39 +59,8 @@ _AUDIT_ALARM = 4.0  # in standard errors
 _BLIND_ERROR = 0.05  # beside audits, the blind estimate is never trusted further than this
 _NEGLIGIBLE = 0.025  # a rate below this that cannot be told from 0 is taken as 0
 _LEAST_SIGNAL = 0.05  # of 1 - rho_pos - rho_neg
-_SKILL_MEMORY = 32.0  # stretches between refits
-_MOST_PROOF = 2.0  # standard errors from one stretch, so that no one turn of the labels is skill
-_NO_SKILL, SKILLED = 2.0, 4.0
-_SKILL_AFTER_CHANGE = 6.0  # at most, so that it is soon gone unless it is shown again
 _KEPT_WITHOUT_SKILL = 1 / 3  # the least share of each label that is then taken as true
 _FORGOTTEN = -50.0  # a logarithm of decay that leaves nothing
-
-
-@inlined
-def _test_skill(tracker: Record) -> None:
-    """Scores are compared only within a stretch: following the share of positives is no skill."""
-    proof = association(tracker.fresh)
-    if not math.isnan(proof):
-        proof = min(max(proof, -_MOST_PROOF), _MOST_PROOF)
-        tracker.skill += proof * math.sqrt(2.0 / _SKILL_MEMORY) - tracker.skill / _SKILL_MEMORY
-
-
-@inlined
-def _doubt(skill: float) -> float:
-    return min(max((SKILLED - skill) / (SKILLED - _NO_SKILL), 0.0), 1.0)
-
-
-@inlined
-def claim(rate: float, margin: float, skill: float, is_blind: bool) -> tuple[float, float]:
-    """The rate and margin to report. Labels that cannot be predicted show no noise."""
-    withheld = rate * _doubt(skill) * is_blind
-    return rate - withheld, margin + withheld
-
-
-@inlined
-def lacks_proof(known: float, audits: Floats) -> bool:
-    """Whether a class's rate rests on the scores alone."""
-    return not known and audits[KEPT] + audits[FLIPPED] < _ENOUGH_AUDITS
 
 
 @inlined
@@ -191,7 +161,7 @@ def _weigh_sources(tracker: Record, side: int) -> None:
     margin = Z_95 * error + shape_error(tracker.curve, tracker.lasting, side)
     # Without skill, a rate could explain away all of a label, and the learner give up on it.
     most = _share_of(tracker.recent, 1 - side) * (1.0 - _KEPT_WITHOUT_SKILL)
-    withheld = max(rate - most, 0.0) * _doubt(tracker.skill)
+    withheld = max(rate - most, 0.0) * unproven(tracker.skill)
     rate, margin = rate - withheld, margin + withheld
     if tracker.audits[side, KEPT] + tracker.audits[side, FLIPPED] > 0.0:
         audited, variance = _audited_rate(tracker, side)
@@ -210,12 +180,12 @@ def _renew(tracker: Record) -> None:
     changed = False
     for side in range(2):
         changed |= _rate_has_moved(tracker, side) | _audits_disagree(tracker, side)
-    _test_skill(tracker)
+    weigh_skill(tracker, changed)
     _absorb_fresh(tracker, changed)
-    if changed:
-        tracker.skill = min(tracker.skill, _SKILL_AFTER_CHANGE)
     for _ in range(6 if changed else 1):
-        refit(tracker.curve, tracker.lasting, tracker.system, tracker.known, _doubt(tracker.skill))
+        refit(
+            tracker.curve, tracker.lasting, tracker.system, tracker.known, unproven(tracker.skill)
+        )
     for side in range(2):
         _weigh_sources(tracker, side)
     fixed = tracker.known[POS] * tracker.rates[POS] + tracker.known[NEG] * tracker.rates[NEG]

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from unflip.noise.flips.curve import FIRST_CURVE
-from unflip.noise.flips.estimation import SKILLED, TRACKER, claim, lacks_proof
+from unflip.noise.flips.estimation import TRACKER
+from unflip.noise.flips.skill import SKILLED, claim, lacks_proof
 from unflip.noise.flips.watching import watch_rows
 from unflip.noise.rates import Known, OneRate, RateEstimate, Rates, known_rates
 from unflip.state import State
@@ -18,7 +19,7 @@ IDENTIFIED_MARGIN = 0.1  # rates count as identified when both are known this cl
 _AUDITS_TO_NAME = 10  # from this many audits on, the source of the rates is "audited"
 _NEARLY_NONE = 1e-4  # a curve that touched 0 would find some label impossible
 _AVERAGED = (
-    *("rates", "margins", "curve", "skill"),
+    *("rates", "margins", "curve", "skill", "recent_skill", "lasting_skill"),
     *("pending", "fresh", "recent", "recent_audits", "alarms"),
 )
 
