@@ -21,7 +21,7 @@ COVERED = ("accuracy", "precision", "recall")
 HEADER = (
     *("Set", "Audits", "Count", "True accuracy", "Error", "Width"),
     *(f"Held: {name}" for name in (*COVERED, "AUC", "window's accuracy")),
-    "Rates contradicted",
+    *("Rates contradicted", "Rate alarms"),
 )
 
 
@@ -50,6 +50,7 @@ def measured(summary: Any) -> list[float]:
         *(is_held(summary, name) for name in (*COVERED, "auc")),
         is_held(summary["window"], "accuracy"),
         summary["audits"]["assumption"] == "contradicted",
+        any(alarm["signal"] != "quality" for alarm in summary["drift"]["alarms"]),
     ]
 
 
