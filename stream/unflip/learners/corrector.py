@@ -170,5 +170,5 @@ class Corrector:
 
 def _places(slots: Indices) -> Ints:
     """Where each of a part's weights lies among the merged ones."""
-    pairs = np.append(np.arange(_FIRST_SLOT), slots + _FIRST_SLOT)
-    return (2 * pairs[:, None] + np.arange(2)).ravel()
+    pairs: Ints = np.r_[:_FIRST_SLOT, slots + _FIRST_SLOT]
+    return np.column_stack([2 * pairs, 2 * pairs + 1]).ravel()

@@ -36,7 +36,8 @@ def returned(records: Records, fields: FieldsByRole, id_name: str) -> Returned |
     sheet = records.take(rows)
     kept = [own["id"], *fields["audit_label"], *fields["correction_label"]]
     is_kept = np.isin(sheet.cells.field, kept)
-    cells = sheet.cells.select(starts_of(is_kept.astype(np.int64))[sheet.cells.starts], is_kept)
+    starts = starts_of(is_kept.astype(np.int64))[sheet.cells.starts]
+    cells = sheet.cells.select(starts, np.flatnonzero(is_kept))
     renumbered = np.zeros(len(records.fields), np.int32)
     renumbered[kept] = np.arange(len(kept))
     cells = cells._replace(field=renumbered[cells.field])

@@ -25,11 +25,11 @@ class Evidence(NamedTuple):
 
     def pooled(self, groups: Ints, count: int = 0) -> "Evidence":
         """With the cells joined that have the same number in `groups`, into at least `count`."""
-        _, designs, _, outcomes = (sums := np.array(self)).shape
         audited = np.flatnonzero(self.audits.any(axis=(0, 2)))
-        joined = np.zeros((_POWERS, designs, max(int(groups.max()) + 1, count), outcomes))
-        np.add.at(joined, (slice(None), slice(None), groups[audited]), sums[:, :, audited])
-        return Evidence(*joined)
+        by_cell = np.moveaxis(np.array([sums[:, audited] for sums in self]), 2, 0)
+        joined = np.zeros((max(int(groups.max()) + 1, count), *by_cell.shape[1:]))
+        np.add.at(joined, groups[audited], by_cell)
+        return Evidence(*np.moveaxis(joined, 0, 2))
 
     @property
     def found(self) -> Floats:

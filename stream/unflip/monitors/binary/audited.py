@@ -31,7 +31,8 @@ _PRIOR = 0.5  # audits of each outcome in a quarter (Jeffreys)
 
 def cells_of(graded: Graded, seen: Signs) -> Ints:
     quarters = 2 * np.where(seen == 0, 2, seen > 0) + graded.predicted
-    return quarters * BINS + graded.bins
+    cells: Ints = quarters * BINS + graded.bins
+    return cells
 
 
 class AuditedMetrics:
@@ -65,17 +66,18 @@ class AuditedMetrics:
 
     def drawn_positives(self) -> Floats:
         """By draw and quarter."""
-        return self._drawn @ (self._quarter_of[:, None] == np.arange(QUARTERS))
+        positives: Floats = self._drawn @ (self._quarter_of[:, None] == np.arange(QUARTERS))
+        return positives
 
     def estimate(self) -> Estimate:
         # The estimate is worked out as one more draw, in which nothing errs.
         positives = np.vstack([self._positives, self._drawn])
         normal = np.random.default_rng(1).standard_normal(positives.shape)
         normal[0] = 0.0
-        events = np.bincount(self.bins, self.sizes)
+        events = _summed_by(self.bins, self.sizes)
         even = self.sizes * (self._positives / self._stratum_sizes)[self._strata]
         log_odds = log_odds_of(self.bins)
-        effects = precision_effects(events, np.bincount(self.bins, even))
+        effects = precision_effects(events, _summed_by(self.bins, even))
         values = ranks_of(events)[self.bins], log_odds, effects[self.bins]
         is_flagged = self._quarter_of % 2 == 1
         sums = Sums(
@@ -124,7 +126,11 @@ class AuditedMetrics:
         return total
 
     def _by_stratum(self, values: Floats | Ints) -> Floats:
-        return np.bincount(self._strata, values).astype(np.float64)
+        return _summed_by(self._strata, values)
+
+
+def _summed_by(groups: Ints, values: Floats | Ints) -> Floats:
+    return np.bincount(groups, values).astype(np.float64)
 
 
 def _strata(quarters: Ints, audits: Floats) -> Ints:

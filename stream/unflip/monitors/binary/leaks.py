@@ -89,8 +89,7 @@ class LeakMonitor(Monitor):
         start = self._sums.copy()
         for part, alignment in zip(parts, alignments, strict=True):
             own = np.flatnonzero(alignment.slots[:_SLOTS] < _SLOTS)
-            where = slice(None), slice(None), alignment.slots[own]
-            np.add.at(self._sums, where, (part._sums - start)[:, :, own])
+            np.add.at(self._sums.T, alignment.slots[own], (part._sums - start).T[own])
         self._events = self._events + sum(part._events - self._events for part in parts)
 
 

@@ -70,11 +70,11 @@ class Reading:
     def thresholds(self) -> list[Threshold] | None:
         if self._audited:
             return thresholds.by_audits(self._audited)
-        return self._rates and thresholds.by_rates(self._tally, self._flips)
+        return thresholds.by_rates(self._tally, self._flips) if self._rates else None
 
     @cached_property
     def _by_audits(self) -> Estimate | None:
-        return self._audited and self._audited.estimate()
+        return self._audited.estimate() if self._audited else None
 
     @cached_property
     def _by_rates(self) -> Estimate | None:

@@ -82,7 +82,8 @@ def log_odds_of(bins: Ints) -> Floats:
 @inlined
 def _place(log_odds: Floats) -> Floats:
     """For an array in Python, and for one number in compiled code."""
-    return HALF_BINS + BINS_PER_ROOT * np.copysign(np.sqrt(np.abs(log_odds)), log_odds)
+    place: Floats = HALF_BINS + BINS_PER_ROOT * np.copysign(np.sqrt(np.abs(log_odds)), log_odds)
+    return place
 
 
 @compiled
