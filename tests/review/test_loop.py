@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.logs import changed, delayed, lines_of, write
+from tests.logs import changed, delayed, lines_of, without, write
 from tests.processes import assert_same_state, kill_repeatedly
 from tests.review.logs import SPAM, answers, blind, filled, holds, read_queue, ruled, width
 from unflip.checkpoint.folder import read_saved
@@ -157,6 +157,14 @@ def test_audits_beyond_the_memory_or_of_no_event_are_counted(cli):
     assert any("match no event" in warning for warning in summary["warnings"])
     stores = read_saved(Path("state"))["job"]["review"]["events"]["memory"]
     assert sum(store.get("bytes", 0) for store in stores.values()) <= 0.02 * 2**20
+
+
+def test_with_no_labels_at_all_audits_speak_for_every_event(cli):
+    rows = changed(ROWS, audit_label=lambda row: row["true_label"] * row["id"].endswith("0"))
+    summary = cli.replay(write("log.jsonl", [without(row, "label") for row in rows]), *SPAM)
+    assert summary["basis"] == "audits"
+    assert holds(summary)
+    assert 0.04 < width(summary) < 0.15
 
 
 def test_audits_of_one_stretch_are_warned_of(cli):

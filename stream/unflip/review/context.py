@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,8 +86,13 @@ def events_in(contexts: list[bytes]) -> list[Event | None]:
     return [next(events) if context else None for context in contexts]
 
 
-def events_of(origins: Origins) -> list[Event | None]:
-    return events_in(contexts_of(origins))
+class Contents(NamedTuple):
+    """A column of events, unpacked only if it is written."""
+
+    origins: Origins
+
+    def tolist(self) -> list[Event | None]:
+        return events_in(contexts_of(self.origins))
 
 
 def shortened(event: Event | None) -> Event | None:

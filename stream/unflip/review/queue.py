@@ -7,7 +7,7 @@ import numpy as np
 from unflip.columns import Values
 from unflip.join.ids import Ids
 from unflip.options.settings import Settings
-from unflip.review.context import events_of
+from unflip.review.context import Contents
 from unflip.review.listing import Row, listed
 from unflip.review.memory import Kept
 from unflip.steps import Column, Outputs
@@ -39,7 +39,7 @@ class QueueWriter:
             answer = {self._audit_field: Values([None] * len(rows))}
             more: dict[str, Column] = {
                 "event": origins.events,
-                "record": Values(events_of(origins)),
+                "record": Contents(origins),
             }
             outputs.write(OUTPUT, origins, {**answer, **columns, **more})
         if is_listed:

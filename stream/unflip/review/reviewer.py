@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from unflip.columns import Values
 from unflip.features.encoder import Encoder
 from unflip.join.ids import Ids
 from unflip.join.packing import Packer
@@ -18,7 +17,7 @@ from unflip.review import queue
 from unflip.review.auditing import Auditing
 from unflip.review.base import Auditable
 from unflip.review.choice import Chooser
-from unflip.review.context import events_of
+from unflip.review.context import Contents
 from unflip.review.lessons import Schedule
 from unflip.review.listing import opened, without_records
 from unflip.review.memory import Answers, EventMemory, Keeping, Kept
@@ -124,8 +123,8 @@ class Reviewer:
             return
         self._suspects.add(suspects, checked)
         if outputs.wants("suspects"):
-            origins, record = suspects.origins, Values(events_of(suspects.origins))
-            columns = {"event": origins.events, **suspects.columns, "record": record}
+            origins = suspects.origins
+            columns = {"event": origins.events, **suspects.columns, "record": Contents(origins)}
             outputs.write("suspects", origins, columns)
 
     def _draw(

@@ -31,6 +31,11 @@ def _upgrade_quality(quality: State) -> None:
     quality["recent"]["events"] = np.zeros(len(quality["recent"]["seen"]), np.int64)
     none, no_sums = np.empty(0, np.int64), np.empty((2, 0, 0))
     quality.update(
+        unlabelled={
+            "bins": none,
+            "histogram": np.empty((2, 2, 0), np.int64),
+            **dict.fromkeys(("loss_if_negative", "log_odds", "squared_log_odds"), np.zeros(2)),
+        },
         skill={},
         audits={"cells": none, "audits": no_sums, "weights": no_sums, "squares": no_sums},
         recent_audits={"events": none, "columns": {}},

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unflip.steps import Predictions
 from unflip_records.arrays import Floats, Ints
@@ -57,7 +58,7 @@ def audits_to_halve(audits: int, events: int) -> int:
     return math.ceil(4 * audits * events / max(events + 3 * audits, 1)) - audits
 
 
-def padded(array: Floats, shape: tuple[int, ...]) -> Floats:
+def padded(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     """`array`, with zeros added so that its last axes are at least as long as `shape`."""
     wanted = (0,) * (array.ndim - len(shape)) + shape
     more = [(0, max(length - own, 0)) for own, length in zip(array.shape, wanted, strict=True)]

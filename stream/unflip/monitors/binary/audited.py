@@ -6,7 +6,7 @@ its audits say how many of its events are truly positive.
 
 import numpy as np
 
-from unflip.monitors.audits.base import DRAWS, TAIL
+from unflip.monitors.audits.base import DRAWS, TAIL, padded
 from unflip.monitors.audits.cells import AuditedCells, Evidence
 from unflip.monitors.binary.formulas import (
     HIGHEST,
@@ -17,7 +17,7 @@ from unflip.monitors.binary.formulas import (
     precision_effects,
     ranks_of,
 )
-from unflip.monitors.binary.tally import BINS, Graded, Tally, log_odds_of
+from unflip.monitors.binary.tally import BINS, Graded, log_odds_of
 from unflip_records.arrays import Floats, Ints, Signs
 
 NEGATIVE, POSITIVE = range(2)
@@ -36,18 +36,15 @@ def cells_of(graded: Graded, seen: Signs) -> Ints:
 
 
 class AuditedMetrics:
-    """Of the events in a tally, and those with only an audit. There must be at least one."""
+    """Of events counted by seen label, prediction and bin, and of those with only an audit."""
 
-    def __init__(self, tally: Tally, audits: AuditedCells, guess: Floats = FIRST_GUESS) -> None:
+    def __init__(self, counts: Ints, audits: AuditedCells, guess: Floats = FIRST_GUESS) -> None:
         evidence = audits.evidence(QUARTERS * BINS, 2)
         # An audit proves that its event was there, so a cell holds at least its audits.
-        sizes = evidence.found.sum(axis=1).astype(np.int64)
-        sizes[: tally.histogram.size] = np.maximum(
-            tally.histogram.ravel(), sizes[: tally.histogram.size]
-        )
+        sizes = np.maximum(padded(counts.ravel(), (QUARTERS * BINS,)), evidence.found.sum(axis=1))
         used = np.flatnonzero(sizes)
         self.quarters, self.bins = np.divmod(used, BINS)
-        self.sizes, self.guess = sizes[used], guess
+        self.sizes, self.guess = sizes[used].astype(np.int64), guess
         self.evidence = Evidence._make(sums[:, used] for sums in evidence)
         self._strata = _strata(self.quarters, self.evidence.found.sum(axis=1))
         self._pooled = self.evidence.pooled(self._strata)

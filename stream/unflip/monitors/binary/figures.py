@@ -36,6 +36,9 @@ class BinaryFigures(Monitor):
             scores, predicted, _ = observation.predictions
             labels = observation.labels.seen, observation.true
             events = observation.step.origins.events
+            if not self._quality.has_labels:
+                rows = np.flatnonzero(observation.is_first & (np.cumsum(labels[0] != 0) == 0))
+                self._quality.count_unlabelled(predicted[rows, 0], scores[rows, 0])
             self._quality.update(predicted[:, 0], scores[:, 0], *labels, events)
 
     def audit(self, audits: Audits) -> None:

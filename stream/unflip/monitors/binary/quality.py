@@ -51,7 +51,12 @@ class QualityMonitor:
             np.empty(0, kind) for kind in (np.bool_, np.float64, np.int8, np.int8, np.int64)
         )
         self._audits, self._recent_audits = AuditedCells(), AuditWindow(window)
+        self._unlabelled = Tally.empty()  # the events before any label, all counted as negative
         self._audits_of_labels = 0  # the others are of events with no seen label
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self._by_seen.loss_if_negative.any())
 
     @property
     def labels(self) -> int:
@@ -79,6 +84,11 @@ class QualityMonitor:
         self._remember(block)
         self._events += len(block.seen)
 
+    def count_unlabelled(self, predicted: Flags, probability: Floats) -> None:
+        """Events before any seen label. If none ever comes, the audits speak for all of these."""
+        none = np.full(len(predicted), -1, np.int8)
+        add_to_tally(self._unlabelled, Graded.of(predicted, probability), none)
+
     def audit(
         self,
         predicted: Flags,
@@ -100,10 +110,10 @@ class QualityMonitor:
         """The summary's figures of quality. The window is read at `rates`."""
         labels, count = self.labels, self._audits.count
         has_audits = (self._audits_of_labels if labels else count) >= LEAST_AUDITS
-        audited = AuditedMetrics(self._by_seen, self._audits) if has_audits else None
+        audited = AuditedMetrics(self._population(), self._audits) if has_audits else None
         stream = Reading(self._by_seen, stream_rates, audited, self._skill.is_passed)
         assumption = stream.assumption()
-        to_halve = audits_to_halve(self._audits_of_labels, labels) if audited and labels else None
+        to_halve = audited and audits_to_halve(count, int(audited.sizes.sum()))
 
         by_seen, by_true, skill, inside = Tally.empty(), Tally.empty(), SkillTest(), AuditedCells()
         self._recent.add_to(by_seen, by_true, skill)
@@ -112,7 +122,7 @@ class QualityMonitor:
         # Where the window has no audits of its own, earlier ones are the best guess.
         recent = None
         if audited and by_seen.histogram.any():
-            recent = AuditedMetrics(by_seen, inside, audited.shares())
+            recent = AuditedMetrics(by_seen.histogram, inside, audited.shares())
         window = Reading(by_seen, rates, recent, skill.is_passed).figures(by_true, assumption)
         return {
             **stream.figures(self._by_true, assumption),
@@ -120,6 +130,10 @@ class QualityMonitor:
             "thresholds": stream.thresholds(),
             "audits": {"used": count, "assumption": assumption, "to_halve": to_halve},
         }
+
+    def _population(self) -> Ints:
+        seen = self._by_seen.histogram
+        return seen if seen.any() else np.concatenate([seen, self._unlabelled.histogram[:1]])
 
     def true_metrics(self) -> Metrics | None:
         return plain_metrics(self._by_true)
@@ -129,6 +143,7 @@ class QualityMonitor:
             "events": self._events,
             "by_seen": self._by_seen.state(),
             "by_true": self._by_true.state(),
+            "unlabelled": self._unlabelled.state(),
             "recent": self._recent._asdict(),
             "skill": self._skill.state(),
             "audits": self._audits.state(),
@@ -140,6 +155,7 @@ class QualityMonitor:
         self._events, self._audits_of_labels = state["events"], state["audits_of_labels"]
         self._by_seen = Tally.from_state(state["by_seen"])
         self._by_true = Tally.from_state(state["by_true"])
+        self._unlabelled = Tally.from_state(state["unlabelled"])
         recent = _Predictions._make(
             np.array(state["recent"][name]) for name in _Predictions._fields
         )
@@ -158,6 +174,7 @@ class QualityMonitor:
         )
         self._by_seen = self._by_seen.merged([part._by_seen for part in parts])
         self._by_true = self._by_true.merged([part._by_true for part in parts])
+        self._unlabelled = self._unlabelled.merged([part._unlabelled for part in parts])
         self._skill.merge([part._skill for part in parts])
         self._audits.merge([part._audits for part in parts], alignments)
         self._recent_audits.merge([part._recent_audits for part in parts], alignments)
