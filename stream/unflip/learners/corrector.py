@@ -29,16 +29,17 @@ WEIGHT = record_type(mean=LANES, certainty=LANES)  # certainty: the share of its
 SIDE = record_type("audits", trust=LANES)  # of each seen label: negative, then positive
 _INTERCEPT, _LOG_ODDS, _FIRST_SLOT = range(3)  # each has two weights, one for each seen label
 
-_FIRST_TRUST = np.array([0.7, 0.1, 0.1, 0.1])
+_FIRST_TRUST = np.array([0.55, 0.03, 0.21, 0.21])
 _USES_RATES = np.array([1.0, 1.0, 1.0, 0.0])
-_LABEL_MEAN = np.array([0.0, 0.0, 0.0, 1.5])
+_LABEL_MEAN = np.array([0.0, 0.0, 0.0, 1.0])
 _LOG_ODDS_MEAN = np.array([0.0, 0.0, 0.0, 0.5])
 _INTERCEPT_VARIANCE = np.array([0.0, 1.0, 1.0, 1.0])
 _LOG_ODDS_VARIANCE = np.array([0.0, 0.1, 0.1, 0.1])
-_FEATURE_VARIANCE = np.array([0.0, 0.0, 0.4, 0.4])
+_FEATURE_VARIANCE = np.array([0.0, 0.0, 1.2, 1.2])
+_SHARED = 0.6  # of a feature's step, that its weight under the other seen label takes too
 _FORGETTING = 2e-4  # the share of a weight's certainty that fades with each audit
 _SWITCH = 1e-4  # the chance, per audit, that another model becomes the best
-_SUREST = 4.0  # log odds. A learner that has copied a rule is sure, and wrong
+_SUREST = 2.5  # log odds. A learner that has copied a rule is sure, and wrong
 _LEAST_RATE = 1e-5
 
 Row = tuple[Floats, Ints, Indices, Floats, int]  # a batch's dense, starts, slots, values; a row
@@ -57,6 +58,13 @@ def _update(weight: Record, prior: Lanes, value: float, slope: Lanes, curvature:
     store(weight.mean, 0, load(weight.mean, 0) + prior * left * (slope * value))
     left = left / (1.0 + prior * left * curvature * (value * value))
     store(weight.certainty, 0, (1.0 - left) * (1.0 - _FORGETTING))
+
+
+@inlined
+def _update_feature(weights: Table, at: int, value: float, slope: Lanes, curvature: Lanes) -> None:
+    prior = load(_FEATURE_VARIANCE, 0)
+    _update(weights[at], prior, value, slope, curvature)
+    _update(weights[at ^ 1], prior, value, slope * _SHARED, curvature * 0.0)
 
 
 @inlined
@@ -79,11 +87,11 @@ def _learn(
     dense, starts, slots, values, row = event
     _update(weights[side], load(_INTERCEPT_VARIANCE, 0), 1.0, slope, curvature)
     _update(weights[2 * _LOG_ODDS + side], load(_LOG_ODDS_VARIANCE, 0), log_odds, slope, curvature)
-    prior, first = load(_FEATURE_VARIANCE, 0), 2 * _FIRST_SLOT + side
+    first = 2 * _FIRST_SLOT + side
     for slot in range(dense.shape[1]):
-        _update(weights[first + 2 * slot], prior, dense[row, slot], slope, curvature)
+        _update_feature(weights, first + 2 * slot, dense[row, slot], slope, curvature)
     for entry in range(starts[row], starts[row + 1]):
-        _update(weights[first + 2 * slots[entry]], prior, values[entry], slope, curvature)
+        _update_feature(weights, first + 2 * slots[entry], values[entry], slope, curvature)
 
 
 @inlined
