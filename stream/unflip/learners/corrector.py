@@ -57,7 +57,7 @@ def _update(weight: Record, prior: Lanes, value: float, slope: Lanes, curvature:
     left = 1.0 - load(weight.certainty, 0)
     store(weight.mean, 0, load(weight.mean, 0) + prior * left * (slope * value))
     left = left / (1.0 + prior * left * curvature * (value * value))
-    store(weight.certainty, 0, (1.0 - left) * (1.0 - _FORGETTING))
+    store(weight.certainty, 0, (1.0 - left) * (1.0 - _FORGETTING * (value != 0.0)))
 
 
 @inlined

@@ -32,7 +32,8 @@ class Signal:
     @classmethod
     def of_rate(cls) -> "Signal":
         # An estimate moves smoothly, which in a finer unit ADWIN would take for endless changes.
-        return cls(ChangeFinder(least_change=0.05, unit=0.1), falls_only=False, warm_up=WARM_UP)
+        # It also strays by up to 0.09 under steady noise, while the model is out of its depth.
+        return cls(ChangeFinder(least_change=0.1, unit=0.1), falls_only=False, warm_up=WARM_UP)
 
     @classmethod
     def of_quality(cls) -> "Signal":
