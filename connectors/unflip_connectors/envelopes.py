@@ -84,7 +84,7 @@ def _has(records: Records, pattern: str, unless_plain: str | None = None) -> Fla
     if unless_plain in records.fields:
         is_value = (cells.end > cells.begin) | ~np.isnan(cells.number)
         found &= ~(is_value & (cells.field == records.fields.index(unless_plain)))
-    return np.diff(starts_of(found)[cells.starts]) > 0
+    return np.diff(starts_of(found.astype(np.int64))[cells.starts]) > 0
 
 
 def _letters(records: Records, name: str) -> Bytes:

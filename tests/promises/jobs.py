@@ -28,6 +28,24 @@ def numbers(count=1500, seed=0):
     return rows
 
 
+def _late_audits():
+    rows = orders(200)
+    audits = {row["id"] + 20: {"id": row["id"], "audit_label": row["label"]} for row in rows[::4]}
+    return [record for row in rows for record in (row, audits.get(row["id"])) if record]
+
+
+def _timed():
+    records = enumerate(delayed(orders(120), 10))
+    return [{**record, "at": 1_767_225_600 + 1800 * place} for place, record in records]
+
+
+def _long_votes():
+    def votes(row):
+        return {"ann": row["city"], "bo": row["city"] if row["member"] else "Paris"}.items()
+
+    return [{**row, "who": who, "label": vote} for row in orders(100) for who, vote in votes(row)]
+
+
 # Each is stopped after `STOP` records, and its checkpoint kept.
 STORED_JOBS = {
     "auto": ("a.jsonl", delayed(orders(120), 10), "--inject", "0.3,0.1"),
@@ -37,6 +55,13 @@ STORED_JOBS = {
     "libsvm": ("a.svm", orders(200)),
     "arff": ("a.arff", orders(200)),
     "nmld": ("a.jsonl", delayed(tagged(120), 10), "--inject", "dirty:0.9"),
+    # Since format 2:
+    "forest": ("a.csv", orders(200), "--trees", "on", "--flag-share", 0.3),
+    "audits": ("a.jsonl", _late_audits(), "--audit-rate", 0.2, "--weight", "price"),
+    "timed": ("a.jsonl", _timed(), "--time", "at", "--max-wait", "2d"),
+    "classes": ("a.csv", changed(orders(200), label=lambda row: row["city"]), "--trees", "on"),
+    "votes": ("a.jsonl", _long_votes(), "--labeller", "who", "--max-wait", 20),
+    "score": ("a.csv", changed(orders(200), p=lambda row: row["id"] % 10 / 10), "--score", "p"),
 }
 
 _FLIPPED = "--inject", "0.3,0.1"

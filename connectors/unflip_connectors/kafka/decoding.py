@@ -29,7 +29,7 @@ class Decoding:
 
     def parser(self, values: list[bytes | None], keys: list[bytes | None]) -> Callable[[], Records]:
         """Fetches any new schemas now, and may raise Trouble. The result cannot fail or wait."""
-        decode = self._schemas and self._schemas.decoder_for(chain(values, keys))
+        decode = self._schemas.decoder_for(chain(values, keys)) if self._schemas else None
 
         def key_as_json(key: bytes) -> bytes | None:
             found = decode(key) if decode else None

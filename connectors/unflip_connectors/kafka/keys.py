@@ -36,7 +36,7 @@ def with_keys(
     cells = Cells.room_for(len(texts), len(texts), writable(b"".join(texts)))
     cells.field[:], cells.number[:], cells.begin[:], cells.end[:] = 0, np.nan, spans[:-1], spans[1:]
     column = read_values(
-        Records([name], cells.select(starts_of(is_keyed), np.flatnonzero(lengths)))
+        Records([name], cells.select(starts_of(is_keyed.astype(np.int64)), np.flatnonzero(lengths)))
     )
     if name in records.fields:
         own = records.cells
