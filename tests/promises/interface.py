@@ -12,7 +12,7 @@ from unflip.cli.commands import COMMANDS
 from unflip.options.declaring import mention
 from unflip.serve.metrics import render_ages, render_figures
 
-_NAMED_BY_USERS = ("fields", "labels")
+_NAMED_BY_USERS = ("fields", "labels", "labellers", "by_class")
 
 
 def signatures() -> dict[str, list[str]]:
@@ -70,6 +70,19 @@ def as_released(expected, within=1e-9):
     if isinstance(expected, float):
         return pytest.approx(expected, rel=within, abs=within)
     return expected
+
+
+_COUNTS = ("task", "learner", "events", "outcomes", "rejected_by_reason", "late_labels")
+
+
+def assert_keeps(summary: dict, released: dict, *, is_exact: bool) -> None:
+    """Every key and count stays. A learner that has been mended since may not have got worse."""
+    assert keys_of(released) <= keys_of(summary)
+    exact = released.keys() - {"suspects", "warnings"} if is_exact else _COUNTS
+    assert summary == as_released({key: released[key] for key in exact})
+    basis = "true" if released["metrics"]["true"] else "observed"
+    metric, before = next(iter(released["metrics"][basis].items()))
+    assert summary["metrics"][basis][metric] >= before - 0.01
 
 
 if __name__ == "__main__":

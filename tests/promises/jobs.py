@@ -64,6 +64,8 @@ STORED_JOBS = {
     "score": ("a.csv", changed(orders(200), p=lambda row: row["id"] % 10 / 10), "--score", "p"),
 }
 
+# The others rest on the default learner or its flip rates, which have changed since format 1.
+UNMENDED = ("unbiased", "nmld")
 _FLIPPED = "--inject", "0.3,0.1"
 _AUDITED = changed(orders(600), audit_label=lambda row: row["label"] if row["id"] % 9 else None)
 REPLAYS = {
