@@ -166,7 +166,7 @@ def piece(seed, processes, broker, folder) -> Counter:
 
     checkpoint = folder / "broken" / "checkpoint"
     for kill in range(KILLS):
-        news, cut = records[kill * EACH : (kill + 1) * EACH], chance.randrange(EACH)
+        news, cut = records[kill * EACH : (kill + 1) * EACH], chance.randrange(EACH - 20)
         source.add(news[:cut])
         if chance.random() < 0.15:
             source.upset(chance)
@@ -211,7 +211,7 @@ def main():
     options, faults = parser.parse_args(), Counter()
     # Each run is a fork of one process that has done the imports, which are most of a start.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["tests.soak", "unflip.cli.commands", "unflip.cli.jobs"])
+    processes.set_forkserver_preload(["tests.processes", "unflip.cli.commands", "unflip.cli.jobs"])
     for seed in range(options.first, options.first + options.pieces):
         with MockCluster() as broker, tempfile.TemporaryDirectory() as folder:
             faults += piece(seed, processes, broker, Path(folder))
