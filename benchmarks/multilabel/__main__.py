@@ -129,7 +129,7 @@ def list_suspects(data) -> list[np.ndarray]:
 
 def judge_suspects(data) -> tuple[float, float, float]:
     """A suspect is right if its entry was flipped or off by over 1, and its correction is true."""
-    events, labels, _, corrections, noise = list_suspects(data)
+    events, labels, _, corrections, noise, _ = list_suspects(data)
     wrong = (np.abs(data.seen - data.true) > 1) | ((data.seen > 0) != (data.true > 0))
     right = wrong[events, labels] & (corrections == (data.true[events, labels] > 0))
     strongest = np.argsort(-noise)[: len(noise) // 10]

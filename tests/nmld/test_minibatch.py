@@ -57,7 +57,7 @@ def test_label_sets_and_suspects_are_right_under_heavy_noise(noise):
     scored, finished = process(model, X, seen)
     assert f1_score(true[1000:] > 0, scored.predicted[1000:], average="micro") > 0.85
     suspects = [find_suspects(cleaned) for cleaned in [*finished, model.learner.pending()]]
-    events, labels, values, corrections, _ = map(np.concatenate, zip(*suspects, strict=True))
+    events, labels, values, corrections, *_ = map(np.concatenate, zip(*suspects, strict=True))
     np.testing.assert_array_equal(values, seen[events, labels])
     right = (values != true[events, labels]) & (corrections == (true[events, labels] > 0))
     assert right.mean() > 0.8

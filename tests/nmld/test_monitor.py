@@ -137,7 +137,7 @@ def test_merge_matches_labels_and_counts_each_event_once():
 def test_suspects_are_the_flipped_and_the_badly_garbled_entries():
     seen = np.array([[1.0, -1.0, 3.5], [-1.0, 0.2, 1.3]])
     cleaned = Cleaned(np.array([7, 9]), seen, np.array([[0.4, 0.5, 1.0], [-0.9, -0.3, 1.0]]))
-    suspects = [part.tolist() for part in find_suspects(cleaned)]
+    suspects = [part.tolist() for part in find_suspects(cleaned)[:5]]
     assert suspects == [[7, 7, 9], [1, 2, 1], [-1, 3.5, 0.2], [True, True, False], [1.5, 2.5, 0.5]]
     report = MultiLabelMonitor(window=5).report(NAMES[:3], cleaned)
     assert [label["noise"] for label in report["labels"].values()] == [0, 1, 0.5]

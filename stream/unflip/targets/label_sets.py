@@ -1,34 +1,44 @@
 """Label sets as a job's target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.columns import ByName, Chosen
+from unflip.columns import ByName, Chosen, Values
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
-from unflip.schema import FieldsByRole
+from unflip.schema import FieldsByRole, Role, folded
 from unflip.state import State
-from unflip.steps import Column, Labels, Predictions, Step
+from unflip.steps import Column, Labels, Observation, Predictions, Step
 from unflip.targets.base import Target
+from unflip.targets.multi_hot import are_bits, by_place, places_in
 from unflip.targets.tag_reader import TagReader
 from unflip.targets.tags import TOO_MANY_LABELS, TagLists, Tags, TagVocabulary
-from unflip_records.arrays import Flags, Indices, Ints
-from unflip_records.records import Problem, Records
+from unflip_records.arrays import Flags, Floats, Indices, Ints
+from unflip_records.blocks import Block
+from unflip_records.distinct import distinct
+from unflip_records.errors import InputError
+from unflip_records.records import LIST_SUFFIX, Problem, Records
 
 _FORMS = (
     "a list of names, a map from name to truth value or number, or text. "
     f"A bare number needs {mention('label_separator')}"
 )
+# Flip rates that steer the choice of audits. The estimates do not rest on them.
+_USUAL_MISSING, _USUAL_EXTRA = 0.3, 0.05
 
 
 class SetLabels(NamedTuple):
-    tags: Tags
-    labelled: Flags
-    taught: Flags  # labelled, and of some weight
+    tags: Tags  # as seen
+    labelled: Flags  # the rows that have seen labels
+    best: Tags  # verified where they were checked, and else as seen
+    verified: Flags
+    taught: Flags  # with either kind of label, and of some weight
     events: Ints
     known_before: int  # the columns that there were before the first row
+    is_late: bool = False  # the rows were learned before, and have been checked since
 
 
 class TrueSets(NamedTuple):
@@ -40,37 +50,129 @@ class TrueSets(NamedTuple):
 
 class LabelSetTarget(Target):
     def __init__(self, settings: Settings, tags: TagVocabulary) -> None:
-        self._tags = tags
+        self._tags, self._settings = tags, settings
         self._true_tags = TagVocabulary(fold_case=True)  # apart, so the learner never meets them
-        self._seen_reader = TagReader(settings.label, settings.label_separator)
-        self._true_reader = TagReader((settings.true_label,), settings.label_separator)
         self._injection = settings.injection
         self.injected = 0
 
+    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+        if not (self._tags.names or self._tags.places):
+            self._tags.places = places_in(self._lists(block.records, fields, "label", True)[0])
+
     def read(self, records: Records, fields: FieldsByRole) -> Labels:
-        seen, malformed = self._seen_reader.read(records, fields["label"])
-        records.reject(
-            malformed,
-            lambda at: Problem("bad_label", f"{records.quote(at)}; labels must be {_FORMS}"),
-        )
+        if records.weights is not None and not np.isin(records.weights, (0, 1)).all():
+            raise InputError(
+                f"this source gives its events weights. Like {mention('weight')}, they are not "
+                "for multi-label labels: take them out."
+            )
+        roles: tuple[Role, ...] = "label", "audit_label", "true_label", "correction_label"
+        labels = Labels._make(self._column(records, fields, role) for role in roles)
         usable = np.flatnonzero(records.usable())
-        for row in usable[~self._tags.fitting(seen.take(usable))].tolist():
+        for row in usable[~self._tags.fitting(labels.seen.take(usable))].tolist():
             records.problems[row] = Problem("too_large", TOO_MANY_LABELS)
-        true, malformed = self._true_reader.read(records, fields["true_label"])
-        true.present[records.rows_of(malformed)] = False
-        none = TagLists.of([None] * len(records))
-        return Labels(seen, none, true, none)
+        return labels
+
+    def _column(self, records: Records, fields: FieldsByRole, role: Role) -> TagLists:
+        """An unreadable true label counts as none: rejecting its event would shape the model."""
+        if not fields[role]:
+            return TagLists.none(len(records))
+        places = self._tags.places
+        lists, malformed = self._lists(records, fields, role, bool(places))
+        if places:
+            lists, misfits = by_place(lists, places)
+            cells = records.cells_of(fields[role])
+            malformed = np.append(malformed, cells[misfits[records.rows_of(cells)]])
+        if role == "true_label":
+            lists.present[records.rows_of(malformed)] = False
+        else:
+            forms = f"lists of {places} 0s and 1s, as the first were" if places else _FORMS
+            records.reject(
+                malformed,
+                lambda at: Problem("bad_label", f"{records.quote(at)}; labels must be {forms}"),
+            )
+        return lists
+
+    def _lists(
+        self, records: Records, fields: FieldsByRole, role: Role, takes_bits: bool
+    ) -> tuple[TagLists, Ints]:
+        settings, cells = self._settings, records.cells_of(fields[role])
+        names = settings.label if role == "label" else (getattr(settings, role),)
+        reader = TagReader(names, settings.label_separator, takes_bits=takes_bits)
+        lists, malformed = reader.read(records, fields[role])
+        kept = np.ones(len(records), np.bool_)
+        if records.tabular and role in ("audit_label", "correction_label"):
+            # An empty cell is an event that nobody checked. The empty set is written [].
+            begin, end, number = records.cells.begin, records.cells.end, records.cells.number
+            is_blank = (end[cells] == begin[cells]) & np.isnan(number[cells])
+            is_plain = np.array([LIST_SUFFIX not in name for name in records.fields])
+            kept[:] = False
+            kept[records.rows_of(cells[~(is_blank & is_plain[records.cells.field[cells]])])] = True
+        if settings.abstain is not None:
+            kept[records.rows_of(_abstaining(records, cells, settings.abstain))] = False
+        if kept.all():
+            return lists, malformed
+        return lists.only(kept), malformed[kept[records.rows_of(malformed)]]
 
     def encode(self, step: Step) -> tuple[SetLabels, TrueSets]:
-        labelled, known_before = step.labels.seen.present, len(self._tags.names)
-        rows, seen = np.flatnonzero(labelled), self._tags.encode(step.labels.seen)
-        if self._injection:
+        labels, known_before = step.labels, len(self._tags.names)
+        labelled, is_late = labels.seen.present, step.audit_weight is not None
+        rows, verified = np.flatnonzero(labelled), labels.audited.present | labels.corrected.present
+        if verified.any():
+            checked = labels.audited.united(labels.corrected.only(~labels.audited.present))
+            # New labels get their columns in the order of the rows, whichever side names them.
+            known = self._tags.encode(labels.seen.united(checked)).known
+            seen = self._tags.encode(labels.seen)._replace(known=known)
+        else:
+            seen = self._tags.encode(labels.seen)
+        if self._injection and not is_late:
             seen, true = self._corrupted(seen, rows), TrueSets(rows_of(seen, rows), None)
         else:
-            lists = step.labels.true.take(rows)
+            lists = labels.true.take(rows)
             true = TrueSets(self._true_tags.encode(lists), lists.present)
-        taught = labelled & (step.weight > 0)
-        return SetLabels(seen, labelled, taught, step.origins.events, known_before), true
+        best = seen
+        if verified.any():
+            values = np.where(verified[:, None], self._tags.encode(checked).values, seen.values)
+            best = seen._replace(values=values)
+        taught, events = (labelled | verified) & (step.weight > 0), step.origins.events
+        return SetLabels(
+            seen, labelled, best, verified, taught, events, known_before, is_late
+        ), true
+
+    def uncertainty(self, observation: Observation) -> Floats:
+        tags, chance = observation.labels.tags, observation.predictions.scores
+        if_true = chance * np.where(tags.values > 0, 1 - _USUAL_MISSING, _USUAL_MISSING)
+        if_false = (1 - chance) * np.where(tags.values > 0, _USUAL_EXTRA, 1 - _USUAL_EXTRA)
+        variances = if_true * if_false / (if_true + if_false) ** 2
+        # Rounded, so that a sum does not depend on the columns that later rows added.
+        deviation: Floats = np.sqrt(np.round(variances * 2**20).sum(axis=1) / 2**20)
+        return deviation
+
+    def labels(self, observation: Observation) -> Labels:
+        labels, (names, values, _) = observation.step.labels, observation.labels.tags
+        if not self._injection:
+            return labels
+        row, column = np.nonzero((values != -1) & labels.seen.present[:, None])
+        starts = np.searchsorted(row, np.arange(len(values) + 1))
+        seen = TagLists(names, starts, column, values[row, column], labels.seen.present)
+        return labels._replace(seen=seen, true=labels.seen)
+
+    def words(self, labels: TagLists, events: Ints) -> Column:
+        sets = [
+            [name for name, value in (row or {}).items() if value > 0] for row in labels.tolist()
+        ]
+        if places := range(self._tags.places):
+            return Values([[int(str(place) in names) for place in places] for names in sets])
+        return Values(sets)
+
+    def warnings(self) -> Iterator[str]:
+        names, label = self._tags.names, self._settings.label
+        are_columns = len(label) > 1 or "*" in label[0]
+        if len(names) > 1 and are_bits(names) and not (self._tags.places or are_columns):
+            yield (
+                f"The only labels are {' and '.join(names)}: lists are read as names, and not by "
+                "place. If they are multi-hot, start a new model on lists of equal length, or "
+                "give a map from name to truth value."
+            )
 
     def _corrupted(self, true: Tags, rows: Ints) -> Tags:
         values = true.values.copy()
@@ -80,8 +182,8 @@ class LabelSetTarget(Target):
         return true._replace(values=values)
 
     def blank(self, rows: int) -> SetLabels:
-        tags, none = self._tags.encode(TagLists.of([None] * rows)), np.zeros(rows, np.bool_)
-        return SetLabels(tags, none, none, tags.known, len(tags.names))
+        tags, none = self._tags.encode(TagLists.none(rows)), np.zeros(rows, np.bool_)
+        return SetLabels(tags, none, tags, none, none, tags.known, len(tags.names))
 
     def columns(self, predictions: Predictions, events: Ints) -> dict[str, Column]:
         names, (scores, predicted, known) = self.names(), predictions
@@ -106,6 +208,15 @@ class LabelSetTarget(Target):
         self.injected = max(part.injected for part in parts)
         self._true_tags.merge([part._true_tags for part in parts])
         return self._tags.merge([part._tags for part in parts])
+
+
+def _abstaining(records: Records, cells: Ints, abstain: str) -> Ints:
+    spellings, which = distinct(records, cells)
+    matches = np.array([folded(word) == folded(abstain) for word in spellings], np.bool_)[which]
+    with suppress(ValueError):
+        matches |= records.cells.number[cells] == float(abstain)
+    found: Ints = cells[matches]
+    return found
 
 
 def rows_of(tags: Tags, rows: Ints) -> Tags:

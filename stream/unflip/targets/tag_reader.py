@@ -52,8 +52,11 @@ def claims(block: Block, fields: FieldsByRole, settings: Settings) -> bool:
 
 
 class TagReader:
-    def __init__(self, names: tuple[str, ...], separator: str | None) -> None:
-        self._separator = separator
+    def __init__(
+        self, names: tuple[str, ...], separator: str | None, *, takes_bits: bool = False
+    ) -> None:
+        """With `takes_bits`, lists may hold true and false, or be printed as NumPy prints them."""
+        self._separator, self._takes_bits = separator, takes_bits
         self._is_columns = len(names) > 1 or "*" in names[0]
         self._name = folded(names[0])
         wildcards = [
@@ -101,7 +104,8 @@ class TagReader:
         cells = records.cells_of(fields)
         spellings, which = distinct(records, cells)
         number, is_quoted = records.cells.number[cells], records.cells.quoted[cells]
-        is_literal = _each(spellings, lambda word: word in ("null", "true", "false"))[which]
+        literals = ("null",) if self._takes_bits else ("null", "true", "false")
+        is_literal = _each(spellings, literals.__contains__)[which]
         is_bad = ~is_quoted & (
             is_literal | (np.nan_to_num(number, posinf=0.5, neginf=0.5) % 1 != 0)
         )
@@ -129,7 +133,10 @@ class TagReader:
 
     def _split(self, cell: str) -> list[str]:
         if cell.startswith("[") and cell.endswith("]"):  # a list that was saved as text
-            tags = [tag.strip().strip("'\"") for tag in cell[1:-1].split(",")]
+            inner = (
+                cell[1:-1].replace(",", " ").split() if self._takes_bits else cell[1:-1].split(",")
+            )
+            tags = [tag.strip().strip("'\"") for tag in inner]
         else:
             tags = cell.split(self._separator) if self._separator else re.split("[,;|]", cell)
         return [tag.strip() for tag in tags if tag.strip()]

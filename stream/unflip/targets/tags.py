@@ -46,11 +46,37 @@ class TagLists(NamedTuple):
         present = np.array([row is not None for row in rows], np.bool_)
         return cls(list(index), starts, np.array(name, np.int64), np.array(value, float), present)
 
+    @classmethod
+    def none(cls, rows: int) -> "TagLists":
+        starts = np.zeros(rows + 1, np.int64)
+        return cls([], starts, np.empty(0, np.int64), np.empty(0), np.zeros(rows, np.bool_))
+
     def take(self, rows: Ints) -> "TagLists":
         starts, entries = gather_ranges(self.starts, rows)
         return TagLists(
             self.names, starts, self.name[entries], self.value[entries], self.present[rows]
         )
+
+    def rows(self) -> Ints:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self.present)), np.diff(self.starts))
+
+    def united(self, other: "TagLists") -> "TagLists":
+        """In each row, these entries and then the other's."""
+        order = np.argsort(np.append(self.rows(), other.rows()), kind="stable")
+        return TagLists(
+            self.names + other.names,
+            self.starts + other.starts,
+            np.append(self.name, other.name + len(self.names))[order],
+            np.append(self.value, other.value)[order],
+            self.present | other.present,
+        )
+
+    def only(self, rows: Flags) -> "TagLists":
+        """The other rows lose their labels."""
+        lengths = np.diff(self.starts)
+        kept, starts = rows.repeat(lengths), starts_of(lengths * rows)
+        return TagLists(self.names, starts, self.name[kept], self.value[kept], self.present & rows)
 
     def negative_where(self, rows: Flags) -> "TagLists":
         return self._replace(present=self.present | rows)
@@ -68,12 +94,13 @@ class TagVocabulary:
     def __init__(self, *, fold_case: bool = False) -> None:
         self.names: list[str] = []
         self.fold_case = fold_case
+        self.places = 0  # the length of multi-hot lists, if labels come as such
         self._columns: dict[str, int] = {}
 
     def admit(self, lists: TagLists) -> Flags:
         """Give new labels their columns. Per row: False if its labels find no room."""
         admitted = np.ones(len(lists.present), np.bool_)
-        new = np.flatnonzero(self._look_up(lists.names)[lists.name] < 0)
+        new = np.flatnonzero(self.look_up(lists.names)[lists.name] < 0)
         if len(self.names) + len(lists.names) <= MAX_LABELS:  # each fits where it first appears
             new = new[np.unique(lists.name[new], return_index=True)[1]]
         for row in np.unique(np.searchsorted(lists.starts, new, side="right") - 1).tolist():
@@ -85,8 +112,7 @@ class TagVocabulary:
         """The matrix of `lists`. Labels past the limit are left out."""
         before, rows = len(self.names), len(lists.present)
         self.admit(lists)
-        row = np.repeat(np.arange(rows), np.diff(lists.starts))
-        column = self._look_up(lists.names)[lists.name]
+        row, column = lists.rows(), self.look_up(lists.names)[lists.name]
         kept = column >= 0
         values, known = np.full((rows, len(self.names)), -1.0), np.full(rows, before)
         values[row[kept], column[kept]] = lists.value[kept]
@@ -103,7 +129,7 @@ class TagVocabulary:
 
     def encode_one(self, y: Any) -> Tags:
         """A list of names, or a map from name to truth value or real number."""
-        return self._encode_whole([_checked(y)])
+        return self._encode_whole([y])
 
     def encode_frame(self, Y: Any) -> Tags:
         """A frame or array with a column for each label, or a sequence of label sets."""
@@ -117,7 +143,7 @@ class TagVocabulary:
             raise ValueError(
                 f"Y must be a frame or a sequence of label sets, not {type(Y).__name__}"
             )
-        return self._encode_whole([_checked(y) for y in rows])
+        return self._encode_whole(list(rows))
 
     def _encode_matrix(self, names: list[str], matrix: Any) -> Tags:
         try:
@@ -132,8 +158,19 @@ class TagVocabulary:
         present = np.ones(rows, np.bool_)
         return self._encode_all(TagLists(names, np.arange(rows + 1) * width, name, value, present))
 
-    def _encode_whole(self, rows: list[dict[str, float]]) -> Tags:
-        return self._encode_all(TagLists.of(rows))
+    def _encode_whole(self, rows: list[Any]) -> Tags:
+        are_first_bits = not self.names and all(map(_is_multi_hot, rows))
+        is_even = are_first_bits and len(set(map(len, rows))) == 1
+        if is_even and any(len(set(y)) < len(y) for y in rows):  # [0, 1] alone is a set of ids
+            self.places = len(rows[0])
+        return self._encode_all(TagLists.of([_checked(self._by_place(y)) for y in rows]))
+
+    def _by_place(self, y: Any) -> Any:
+        if not (self.places and isinstance(y, list | tuple | np.ndarray) and len(y)):
+            return y
+        if len(y) != self.places or not _is_multi_hot(y):
+            raise ValueError(f"labels have been lists of {self.places} 0s and 1s, and {y!r} is not")
+        return dict(enumerate(y))
 
     def _encode_all(self, lists: TagLists) -> Tags:
         if not self.fitting(lists).all():
@@ -143,7 +180,7 @@ class TagVocabulary:
     def _key(self, name: str) -> str:
         return name.casefold() if self.fold_case else name
 
-    def _look_up(self, names: list[str]) -> Indices:
+    def look_up(self, names: list[str]) -> Indices:
         return np.array([self._columns.get(self._key(name), -1) for name in names], np.int32)
 
     def _add(self, names: list[str]) -> bool:
@@ -155,17 +192,22 @@ class TagVocabulary:
         return True
 
     def state(self) -> State:
-        return {"names": self.names}
+        return {"names": self.names, "places": self.places}
 
     def restore(self, state: State) -> None:
-        self.names, self._columns = [], {}
+        self.names, self._columns, self.places = [], {}, state["places"]
         self._add(state["names"])
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         """Take in the workers' labels, and say where each worker's columns now lie."""
         if not self._add([name for part in parts for name in part.names]):
             raise ValueError(f"the workers together met more than {MAX_LABELS} labels")
-        return [self._look_up(part.names) for part in parts]
+        return [self.look_up(part.names) for part in parts]
+
+
+def _is_multi_hot(y: Any) -> bool:
+    is_list = isinstance(y, list | tuple | np.ndarray)
+    return is_list and all(isinstance(bit, Real | np.bool_) and bit in (0, 1, -1) for bit in y)
 
 
 def _checked(y: Any) -> dict[str, float]:

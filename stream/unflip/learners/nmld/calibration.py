@@ -103,8 +103,11 @@ class Calibration:
         """Of each true label. One curve serves all labels, so they rank as their scores do."""
         return -np.expm1(-_Curve.of(self._curves[:1]).hazard(scores))
 
-    def corrected(self, scores: Floats, seen: Floats) -> Floats:
-        """The mean of each true ±1 label, given its score and the value seen."""
+    def corrected(self, scores: Floats, seen: Floats, garbling: float | None = None) -> Floats:
+        """The mean of each true ±1 label, given its score and the value seen.
+
+        `garbling` is the variance of garbled values, if it is not to be judged from these.
+        """
         curve = _Curve._make(part.T for part in _Curve.of(self._curves[1:]))
         extra = np.maximum(curve.floor - _UNFORESEEN, _TINY)
         top = curve.floor + curve.height
@@ -114,7 +117,7 @@ class Calibration:
         evidence = np.where(seen > 0, np.log(kept / extra), np.log((1 - kept) / (1 - extra)))
         garbled = np.abs(seen) != 1
         if garbled.any():
-            evidence[garbled] = 2 * seen[garbled] / _garbling_variance(seen[garbled])
+            evidence[garbled] = 2 * seen[garbled] / (garbling or _garbling_variance(seen[garbled]))
         corrected: Floats = np.tanh((np.log(1 / absent - 1) + evidence) / 2)
         return corrected
 

@@ -1,5 +1,6 @@
 """Streaming NMLD as the engine drives it: score each row, and learn a mini-batch at a time."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -8,26 +9,45 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.features.scaling import Scaler
-from unflip.learners.base import Cleaned, ScoredTags
+from unflip.learners.base import Cleaned
+from unflip.learners.nmld.arrivals import Arrivals
 from unflip.learners.nmld.calibration import BINS, Calibration, tally
 from unflip.learners.nmld.cleaning import Cleaning
 from unflip.learners.nmld.kernel import merge_atoms
-from unflip.learners.nmld.linear import padded, slots_used
-from unflip.learners.nmld.merging import Past, add_aligned, merged_shape
+from unflip.learners.nmld.linear import padded
+from unflip.learners.nmld.merging import Past, add_aligned
+from unflip.learners.nmld.models import Models
 from unflip.learners.nmld.narrow import NarrowModel
 from unflip.learners.nmld.pending import Examples, PendingRows
 from unflip.learners.nmld.settings import Settings
 from unflip.learners.nmld.threads import one_blas_thread
-from unflip.learners.nmld.wide import WideModel
 from unflip.state import Alignment, State
 from unflip.targets.tags import Tags
 from unflip_records.arrays import Flags, Floats, Ints
 
 # Mini-batches start at one row and double up to `_SMALL`. From there each is this share of the rows
-# learned so far, so the model is never far behind a short stream.
+# learned so far, so the model is never far behind a short stream. A new label starts this again.
 _SMALL, _SHARE = 32, 1 / 8
 _WARM_UP = 64  # rows learned as seen: against a W that knows nothing, all positives look like noise
 _ROUNDS = 3
+_USUAL_GARBLING = 4.0  # a variance, for rows that are judged outside any mini-batch
+
+
+class Scores(NamedTuple):
+    """Per row and label."""
+
+    scores: Floats  # the chance that it is truly there
+    predicted: Flags
+    raw: Floats  # of the linear model, around ±1
+
+    @classmethod
+    def unlearned(cls, rows: int, labels: int) -> Self:
+        shape = rows, labels
+        return cls(np.zeros(shape), np.zeros(shape, np.bool_), np.full(shape, -1.0))
+
+    def put(self, start: int, part: "Scores") -> None:
+        for table, values in zip(self, part, strict=True):
+            table[start : start + len(values), : values.shape[1]] = values
 
 
 class _Losses(NamedTuple):
@@ -39,7 +59,7 @@ class _Losses(NamedTuple):
 
 
 class StreamingLearner:
-    """The `MultiLabelLearner` of `MiniBatchNMLD`. The weights change only between mini-batches."""
+    """The learner of `MiniBatchNMLD`. Only whole mini-batches and late audits move the weights."""
 
     def __init__(
         self, settings: Settings, batch_size: int, half_life: float | None, narrow_limit: int
@@ -48,73 +68,123 @@ class StreamingLearner:
         # Forgetting is pointless if the weights wait longer than the memory lasts.
         self._batch_size = min(batch_size, math.ceil(half_life / 4)) if half_life else batch_size
         self._half_life = half_life
-        self._narrow_limit = narrow_limit
-        self._scaler = Scaler()
+        self.scaler = Scaler()
         self._pending = PendingRows()
-        self._model: NarrowModel | WideModel = NarrowModel(settings)
+        self._arrivals = Arrivals()
+        self.models = Models(settings, narrow_limit)
         self._calibration = Calibration()
         self._tallies = np.zeros((0, BINS, 3))
         self._atoms = np.zeros((0, 0))
-        self._learned = 0
+        self._learned = self._last_arrival = 0
         self._losses = _Losses()
+        self._publish()
 
     def process(
-        self, batch: Batch, tags: Tags, labelled: Flags, events: Ints
-    ) -> tuple[ScoredTags, list[Cleaned]]:
-        """Score each row and then learn from it. Rows that are not `labelled` change nothing."""
-        batch = self._scaler.scale(batch, labelled)
-        probabilities = np.zeros(tags.values.shape)
-        thresholds = np.empty((batch.rows, 1))
-        finished = []
-        start = 0
+        self,
+        batch: Batch,
+        tags: Tags,
+        labelled: Flags,
+        events: Ints,
+        verified: Flags | None = None,
+        *,
+        defer: bool = False,
+    ) -> tuple[Scores, list[Cleaned]]:
+        """Score each row and then learn from it. Rows that are not `labelled` change nothing.
+
+        With `defer`, a mini-batch that the last row fills is judged, but left to `catch_up`.
+        """
+        if not labelled.any():
+            return self.score(batch, tags.values.shape[1]), []
+        self.catch_up()
+        batch = self.scaler.scale(batch, labelled)
+        verified = np.zeros(batch.rows, np.bool_) if verified is None else verified
+        scored = Scores.unlearned(*tags.values.shape)
+        finished, start = [], 0
         while start < batch.rows:
             # The rows up to the one that fills the mini-batch are scored with the same weights.
-            rows = start + np.flatnonzero(labelled[start:])[: self._room()]
-            stop = int(rows[-1]) + 1 if len(rows) == self._room() else batch.rows
-            segment = batch.between(start, stop)
-            probabilities[start:stop, : self._model.labels] = self._probabilities(segment)
-            thresholds[start:stop] = self._calibration.threshold
+            rows = start + np.flatnonzero(labelled[start:])[: self.room]
             if len(rows):
-                seen = tags.values[rows, : tags.known[rows].max()]
-                self._pending.add(Examples(batch.take(rows), seen, events[rows]))
-            if not self._room():
-                finished.append(self.flush())
+                rows = self._take(batch, tags, rows, events, verified)
+            stop = batch.rows if self.room else int(rows[-1]) + 1
+            scored.put(start, self.scored(batch.between(start, stop)))
+            if not self.room:
+                examples, scores = self._pending_with_scores()
+                finished.append(self._judged(examples, scores))
+                if stop < batch.rows or not defer:
+                    self._learn(examples, scores)
             start = stop
-        return ScoredTags(probabilities, probabilities > thresholds), finished
+        return scored, finished
 
     def learn(self, batch: Batch, tags: Tags) -> None:
         """Like `process` on labelled rows, without the cost of reporting scores and noise."""
-        batch = self._scaler.scale(batch, np.ones(batch.rows, np.bool_))
-        start = 0
+        self.catch_up()
+        batch = self.scaler.scale(batch, np.ones(batch.rows, np.bool_))
+        events = self._learned + self._pending.rows + np.arange(batch.rows)
+        start, verified = 0, np.zeros(batch.rows, np.bool_)
         while start < batch.rows:
-            stop = min(start + self._room(), batch.rows)
-            seen = tags.values[start:stop, : tags.known[stop - 1]].copy()
-            first_event = self._learned + self._pending.rows
-            events = np.arange(first_event, first_event + stop - start)
-            self._pending.add(Examples(batch.take(np.arange(start, stop)), seen, events))
-            if not self._room():
-                self._learn(*self._pending_with_scores())
-            start = stop
+            rows = np.arange(start, min(start + self.room, batch.rows))
+            start += len(self._take(batch, tags, rows, events, verified))
+            self.catch_up()
 
-    def score(self, batch: Batch, labels: int) -> ScoredTags:
+    def learn_verified(self, batch: Batch, true: Floats) -> None:
+        """Learn again, at once, from rows whose labels have been checked since."""
+        self.catch_up()
+        batch = self.scaler.scale(batch, np.zeros(batch.rows, np.bool_))
+        true = np.clip(true, -1.0, 1.0)
+        loss = _squared_loss(self.models.main.scores(batch, true.shape[1]), true)
+        self._losses = self._losses._replace(total=self._losses.total + loss)
+        with one_blas_thread():
+            self.models.learn(batch, true, 1.0)
+        self._publish()
+
+    def catch_up(self) -> None:
+        """Learn the mini-batch if it is full. Other threads may score meanwhile."""
+        if not self.room:
+            self._learn(*self._pending_with_scores())
+
+    @property
+    def room(self) -> int:
+        """The labelled rows that will fill the mini-batch, unless a new label cuts it short."""
+        return 0 if self._arrivals.is_due else self._size - self._pending.rows
+
+    def score(self, batch: Batch, labels: int) -> Scores:
         """The chance of each of `labels` labels; 0 for one not yet learned. Nothing changes."""
-        scaled = self._scaler.scale(batch, np.zeros(batch.rows, np.bool_))
-        probabilities = padded(self._probabilities(scaled), 0, labels)
-        return ScoredTags(probabilities, probabilities > self._calibration.threshold)
+        scored = self.scored(self.scaler.scale(batch, np.zeros(batch.rows, np.bool_)))
+        if scored.scores.shape[1] == labels:
+            return scored
+        wider = Scores.unlearned(batch.rows, labels)
+        wider.put(0, scored)
+        return wider
+
+    def scored(self, scaled: Batch) -> Scores:
+        """For the labels that have been learned."""
+        model, calibration = self.scoring
+        raw = model.scores(scaled, model.labels)
+        probabilities = calibration.probability(raw)
+        return Scores(probabilities, probabilities > calibration.threshold, raw)
+
+    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
+        """Each feature's part in the raw score of each row's likeliest label, and the rest."""
+        return self.scoring[0].top_parts(self.scaler.scale(batch, np.zeros(batch.rows, np.bool_)))
+
+    def judge(self, batch: Batch, seen: Floats, events: Ints) -> Cleaned:
+        """Rows that will not be learned, each judged by itself. Nothing changes."""
+        none, labels = np.zeros(batch.rows, np.bool_), len(self._tallies)
+        examples = Examples(self.scaler.scale(batch, none), seen[:, :labels], events, none)
+        scores = self.models.main.scores(examples.batch, self.models.main.labels)
+        return self._judged(examples, scores, _USUAL_GARBLING)
 
     def pending(self) -> Cleaned:
         """The unfinished mini-batch as it would be cleaned now. Nothing changes."""
-        if not self._pending.rows:
+        if not (self._pending.rows and self.room):
             return Cleaned(np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0)))
         return self._judged(*self._pending_with_scores())
 
     def flush(self) -> Cleaned:
         """Learn the waiting rows now, however few they are."""
-        if not self._pending.rows:
-            return self.pending()
-        examples, scores = self._pending_with_scores()
-        cleaned = self._judged(examples, scores)
-        self._learn(examples, scores)
+        cleaned = self.pending()
+        if self._pending.rows:
+            self._learn(*self._pending_with_scores())
         return cleaned
 
     def regret(self) -> dict[str, float | None]:
@@ -123,9 +193,9 @@ class StreamingLearner:
         `window` covers the last mini-batch. `exact` covers the stream, so it needs whole sums.
         """
         exact = None
-        if isinstance(self._model, NarrowModel) and self._half_life is None and self._learned:
+        if isinstance(self.models.main, NarrowModel) and self._half_life is None and self._learned:
             with one_blas_thread():
-                exact = self._losses.total - self._model.loss()
+                exact = self._losses.total - self.models.main.loss()
         window = self._losses.window_regret
         return {"bound": None, "certificate": None, "window": window, "exact": exact}
 
@@ -136,14 +206,15 @@ class StreamingLearner:
 
     def weights(self) -> Floats:
         """The weight of each slot (rows) for each label (columns), on scaled features."""
-        return self._model.weights[: self._model.slots]
+        return self.models.main.weights[: self.models.main.slots]
 
     def state(self) -> State:
         return {
-            "scaler": self._scaler.state(),
+            "scaler": self.scaler.state(),
             "pending": self._pending.state(),
-            "wide": isinstance(self._model, WideModel),
-            "model": self._model.state(),
+            "arrivals": self._arrivals.state(),
+            "last_arrival": self._last_arrival,
+            **self.models.state(),
             "calibration": self._calibration.state(),
             "tallies": self._tallies,
             "atoms": self._atoms,
@@ -152,13 +223,15 @@ class StreamingLearner:
         }
 
     def restore(self, state: State) -> None:
-        self._scaler.restore(state["scaler"])
+        self.scaler.restore(state["scaler"])
         self._pending.restore(state["pending"])
-        self._model = (WideModel if state["wide"] else NarrowModel)(self._settings)
-        self._model.restore(state["model"])
+        self._arrivals.restore(state["arrivals"])
+        self._last_arrival = state["last_arrival"]
+        self.models.restore(state)
         self._calibration.restore(state["calibration"])
         self._tallies, self._atoms = np.array(state["tallies"]), np.array(state["atoms"])
         self._learned, self._losses = state["learned"], _Losses(**state["losses"])
+        self._publish()
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         """Take in the parts. Waiting rows, theirs and ours, are learned first, as by `flush`."""
@@ -167,84 +240,89 @@ class StreamingLearner:
         news = [part._learned - self._learned for part in parts]
         if not any(news):
             return
-        self._scaler.merge([part._scaler for part in parts], alignments)
+        self.scaler.merge([part.scaler for part in parts], alignments)
+        self._arrivals.merge([part._arrivals for part in parts], alignments)
+        self._last_arrival = max(part._last_arrival for part in parts)
         past = Past([self._kept(rows) for rows in news], self._kept(sum(news)))
         with one_blas_thread():
-            self._merge_models([part._model for part in parts], alignments, past)
-            self._tallies = past.own_share * padded(self._tallies, self._model.labels)
+            self.models.merge([part.models for part in parts], alignments, past)
+            self._tallies = past.own_share * padded(self._tallies, self.models.main.labels)
             for part, alignment in zip(parts, alignments, strict=True):
                 add_aligned(self._tallies, part._tallies, alignment.labels)
             self._learned += sum(news)
             self._refit_calibration(steps=10)
         columns = [alignment.labels for alignment in alignments]
         atoms = merge_atoms(
-            len(self._atoms), [part._atoms for part in parts], columns, news, self._model.labels
+            len(self._atoms),
+            [part._atoms for part in parts],
+            columns,
+            news,
+            self.models.main.labels,
         )
         self._atoms = atoms[: self._settings.atoms]
         total = self._losses.total + sum(part._losses.total - self._losses.total for part in parts)
         self._losses = parts[news.index(max(news))]._losses._replace(total=total)
+        self._publish()
 
-    def _merge_models(
-        self,
-        models: Sequence[NarrowModel | WideModel],
-        alignments: Sequence[Alignment],
-        past: Past,
-    ) -> None:
-        slots, _ = merged_shape(models, alignments)
-        if isinstance(self._model, NarrowModel) and slots <= self._narrow_limit:
-            narrow = [model for model in models if isinstance(model, NarrowModel)]
-            self._model.merge(narrow, alignments, past)
-        else:
-            self._model = WideModel.continuing(self._model)
-            wide = [WideModel.continuing(model) for model in models]
-            self._model.merge(wide, alignments, past)
+    def _take(self, batch: Batch, tags: Tags, rows: Ints, events: Ints, verified: Flags) -> Ints:
+        """Put these rows in the mini-batch, or those up to a new label's arrival. Say which."""
+        seen = np.ascontiguousarray(tags.values[rows, : tags.known[rows[-1]]])
+        rows = rows[: self._arrivals.watch(seen, self._learned + self._pending.rows)]
+        seen = seen[: len(rows), : tags.known[rows[-1]]]
+        self._pending.add(Examples(batch.take(rows), seen, events[rows], verified[rows]))
+        return rows
 
-    def _room(self) -> int:
-        size = max(min(self._learned, _SMALL), int(_SHARE * self._learned), 1)
-        return min(size, self._batch_size) - self._pending.rows
+    def _publish(self) -> None:
+        """One assignment, so that another thread never scores with parts of two shapes."""
+        self.scoring = self.models.scoring_copy(), copy.copy(self._calibration)
+        age = self._learned - self._last_arrival
+        self._size = min(max(min(age, _SMALL), int(_SHARE * age), 1), self._batch_size)
 
     def _kept(self, rows: int) -> float:
         """The share of the past that is still remembered after this many rows."""
         return math.exp2(-rows / self._half_life) if self._half_life else 1.0
 
-    def _probabilities(self, batch: Batch) -> Floats:
-        return self._calibration.probability(self._model.scores(batch, self._model.labels))
-
     def _pending_with_scores(self) -> tuple[Examples, Floats]:
         examples = self._pending.joined()
-        seen = padded(examples.seen, 0, self._model.labels, fill=-1.0)
-        return examples._replace(seen=seen), self._model.scores(examples.batch, seen.shape[1])
+        seen = padded(examples.seen, 0, self.models.main.labels, fill=-1.0)
+        return examples._replace(seen=seen), self.models.main.scores(examples.batch, seen.shape[1])
 
-    def _judged(self, examples: Examples, scores: Floats) -> Cleaned:
+    def _judged(self, examples: Examples, scores: Floats, garbling: float | None = None) -> Cleaned:
         """The labels with their corrections. Nothing can be said against a label that is new."""
         cleaned = examples.seen.copy()
         if self._learned >= _WARM_UP:
-            old = np.s_[:, : self._model.labels]
-            cleaned[old] = self._calibration.corrected(scores[old], examples.seen[old])
+            old = np.s_[:, : len(self._tallies)]
+            cleaned[old] = self._calibration.corrected(scores[old], examples.seen[old], garbling)
+        cleaned[examples.verified] = np.nan  # not judged
         return Cleaned(examples.events, examples.seen, cleaned)
 
     def _learn(self, examples: Examples, scores: Floats) -> None:
         with one_blas_thread():
-            self._step(examples.batch, examples.seen, scores)
+            self._step(examples, scores)
         self._pending = PendingRows()
+        self._publish()
 
-    def _step(self, batch: Batch, seen: Floats, scores: Floats) -> None:
-        labels, kept = seen.shape[1], self._kept(batch.rows)
+    def _step(self, examples: Examples, scores: Floats) -> None:
+        batch, seen, _, verified = examples
+        labels, kept, first_row = seen.shape[1], self._kept(batch.rows), self._learned
         cleaned = self._cleaned(seen, scores)
+        cleaned[verified] = np.clip(seen[verified], -1.0, 1.0)
         self._learned += batch.rows
 
         # Later scores come from a better model, so they count for more.
-        old = np.s_[:, : self._model.labels]
+        old = np.s_[:, : self.models.main.labels]
         new_tallies = self._learned * padded(tally(scores[old], seen[old]), labels)
         self._tallies = kept * padded(self._tallies, labels) + new_tallies
         self._refit_calibration(steps=1)
 
-        if slots_used(batch) > self._narrow_limit:
-            self._model = WideModel.continuing(self._model)
-        self._model.learn(batch, cleaned + 1, kept)
+        self.models.learn(batch, cleaned, kept)
+        if self._arrivals.is_due:
+            columns, starts = self._arrivals.take()
+            self.models.admit(columns, np.maximum(starts - first_row, 0), batch, seen)
+            self._last_arrival = int(starts.max())
 
         loss = _squared_loss(scores, cleaned)
-        hindsight = _squared_loss(self._model.scores(batch, labels), cleaned)
+        hindsight = _squared_loss(self.models.main.scores(batch, labels), cleaned)
         self._losses = _Losses(self._losses.total + loss, batch.rows, loss - hindsight)
 
     def _cleaned(self, seen: Floats, scores: Floats) -> Floats:

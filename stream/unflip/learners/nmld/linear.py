@@ -52,6 +52,17 @@ class LinearModel:
         _add_scores(self.weights, batch.dense, batch.starts, batch.slots, batch.values, scores)
         return scores
 
+    def top_parts(self, batch: Batch) -> tuple[Batch, Floats]:
+        """What each feature adds to each row's highest score, and that score without them."""
+        labels = max(self.labels, 1)
+        top = self.scores(batch, labels).argmax(axis=1)
+        first = padded(self.weights[: batch.dense.shape[1]], batch.dense.shape[1], labels)
+        values, known = np.zeros(len(batch.values)), batch.slots < len(self.weights)
+        weights = self.weights[batch.slots[known], top.repeat(np.diff(batch.starts))[known]]
+        values[known] = batch.values[known] * weights
+        parts = batch._replace(dense=batch.dense * first.T[top], values=values)
+        return parts, padded(self.intercept, labels)[top] - 1
+
 
 def label_powers(targets: Floats) -> Floats:
     """Per label, the sums of its first two powers."""

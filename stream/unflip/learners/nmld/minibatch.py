@@ -11,9 +11,8 @@ from river import base
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.learners.base import ScoredTags
 from unflip.learners.nmld.frames import as_frame, like
-from unflip.learners.nmld.learner import StreamingLearner
+from unflip.learners.nmld.learner import Scores, StreamingLearner
 from unflip.learners.nmld.settings import Groups, Settings, require_count
 from unflip.schema import Schema
 from unflip.targets.tags import TagVocabulary
@@ -98,12 +97,12 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         self.encoder = Encoder(schema and schema.roles)
         self.tags = TagVocabulary(fold_case=bool(schema and schema.roles.label))
         self.learner = StreamingLearner(Settings.of(self), batch_size, half_life, narrow_limit)
-        self._keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it
+        self.keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it
 
     @property
     def labels(self) -> list[Hashable]:
         """The labels met so far, in the order of the columns that the `_many` methods return."""
-        return [self._keys.get(name, name) for name in self.tags.names]
+        return [self.keys.get(name, name) for name in self.tags.names]
 
     def learn_one(self, x: Mapping[Any, Any], y: Mapping[Any, Any] | Iterable[Any]) -> None:
         """`y` lists the labels present, or maps labels to booleans or to numbers around ±1."""
@@ -152,16 +151,17 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
     @contextmanager
     def _admitting_labels(self, keys: Iterable[Hashable]) -> Iterator[None]:
         """Remember the caller's keys for the new labels, or forget them if the call is refused."""
-        known = len(self.tags.names)
+        known, places = len(self.tags.names), self.tags.places
         try:
             yield
         except ValueError:
-            self.tags.restore({"names": self.tags.names[:known]})
+            self.tags.restore({"names": self.tags.names[:known], "places": places})
             raise
         if new := set(self.tags.names[known:]):
-            self._keys.update({str(key): key for key in keys if str(key) in new})
+            keys = range(self.tags.places) or keys
+            self.keys.update({str(key): key for key in keys if str(key) in new})
 
-    def _score(self, batch: Batch) -> ScoredTags:
+    def _score(self, batch: Batch) -> Scores:
         return self.learner.score(batch, len(self.tags.names))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from unflip.features.batch import Batch, concatenate
 from unflip.learners.nmld.linear import padded
 from unflip.state import State
-from unflip_records.arrays import Floats, Ints
+from unflip_records.arrays import Flags, Floats, Ints
 
 # A garbled label is held to this size, so that its square cannot overflow.
 LARGEST_LABEL = 1e6
@@ -21,6 +21,7 @@ class Examples(NamedTuple):
     batch: Batch
     seen: Floats
     events: Ints
+    verified: Flags  # by an audit or a correction, and so not to be cleaned
 
 
 class PendingRows:
@@ -30,7 +31,8 @@ class PendingRows:
 
     def add(self, piece: Examples) -> None:
         """Keep `piece`, whose arrays nobody else may change."""
-        self._pieces.append(piece._replace(batch=piece.batch._replace(keys=_NO_KEYS)))
+        batch = Batch(*piece.batch[: len(_FEATURE_FIELDS)], _NO_KEYS)
+        self._pieces.append(Examples(batch, *piece[1:]))
         self.rows += len(piece.events)
 
     def joined(self) -> Examples:
@@ -41,18 +43,19 @@ class PendingRows:
             concatenate([piece.batch for piece in self._pieces]),
             np.clip(seen, -LARGEST_LABEL, LARGEST_LABEL),
             np.concatenate([piece.events for piece in self._pieces]),
+            np.concatenate([piece.verified for piece in self._pieces]),
         )
 
     def state(self) -> State:
         if not self.rows:
             return {}
-        batch, seen, events = self.joined()
+        batch, seen, events, verified = self.joined()
         features = {name: getattr(batch, name) for name in _FEATURE_FIELDS}
-        return {**features, "seen": seen, "events": events}
+        return {**features, "seen": seen, "events": events, "verified": verified}
 
     def restore(self, state: State) -> None:
         self.rows, self._pieces = 0, []
         if state:
             features = {name: np.array(state[name]) for name in _FEATURE_FIELDS}
             batch = Batch(**features, keys=_NO_KEYS)
-            self.add(Examples(batch, np.array(state["seen"]), np.array(state["events"])))
+            self.add(Examples(batch, *(np.array(state[name]) for name in Examples._fields[1:])))

@@ -24,6 +24,22 @@ from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.jit import compiled
 
 _PRIOR = 2.0  # the evidence that a new feature starts with, in ridge penalties
+MOST_WEIGHTS = 1 << 26  # 512 MiB
+
+
+def most_slots(labels: int) -> int:
+    """The features that get weights. They are the first to appear, and so mostly the commonest."""
+    return MOST_WEIGHTS // max(labels, 1)
+
+
+def within(batch: Batch, slots: int) -> Batch:
+    """Without the sparse entries from this slot on."""
+    kept = batch.slots < slots
+    if kept.all():
+        return batch
+    starts = np.append(0, np.cumsum(kept))[batch.starts]
+    sparse = batch.slots[kept], batch.values[kept], batch.measured[kept]
+    return Batch(batch.dense, starts, *sparse, batch.keys)
 
 
 @compiled
@@ -65,7 +81,7 @@ def _learn_rows(
 
 
 class WideModel(LinearModel):
-    """Time per row follows its non-zeros, and memory is features × labels."""
+    """Time per row follows its non-zeros, and memory is features × labels, up to a cap."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -88,7 +104,7 @@ class WideModel(LinearModel):
     def learn(self, batch: Batch, targets: Floats, kept: float) -> None:
         """Fade the past to the share `kept`, and take in one mini-batch."""
         self._make_room(slots_used(batch), targets.shape[1])
-        starts, slots, values = as_sparse(batch)
+        starts, slots, values = as_sparse(within(batch, self.slots))
         self._evidence *= kept
         self._totals *= kept
         np.add.at(self._totals, slots, values)
@@ -125,12 +141,13 @@ class WideModel(LinearModel):
         self._targets *= past.own_share
         self.rows = past.own_share * self.rows + sum(part.rows for part in parts)
         for part, (slots, labels), kept in zip(parts, alignments, past.in_parts, strict=True):
-            slots, labels = slots[: part.slots], labels[: part.labels]
-            gain = np.maximum(part._evidence[: part.slots] - kept * self._evidence[slots], 0.0)
-            change = part.weights[: part.slots] - self.weights[np.ix_(slots, labels)]
+            own = np.flatnonzero(slots[: part.slots] < self.slots)
+            slots, labels = slots[own], labels[: part.labels]
+            gain = np.maximum(part._evidence[own] - kept * self._evidence[slots], 0.0)
+            change = part.weights[own] - self.weights[np.ix_(slots, labels)]
             add_aligned(changes, change * gain[:, None], slots, labels)
             add_aligned(gained, gain, slots)
-            add_aligned(self._totals, part._totals[: part.slots], slots)
+            add_aligned(self._totals, part._totals[own], slots)
             add_aligned(self._targets, part._targets, labels)
         self.weights += changes / np.maximum(gained, 1e-300)[:, None]
         self._evidence = past.in_whole * self._evidence + gained
@@ -139,9 +156,11 @@ class WideModel(LinearModel):
         self.intercept = (self._targets[:, 0] - explained) / self.rows
 
     def _make_room(self, slots: int, labels: int) -> None:
-        self.slots = max(self.slots, slots)
-        self.weights = padded(grown(self.weights, slots), 0, labels)
-        self._evidence = grown(self._evidence, slots)
-        self._totals = grown(self._totals, slots)
+        # A stored model may be past the cap. It keeps what it has until a label is added.
+        most = max(most_slots(labels), self.slots if labels <= self.labels else 0)
+        self.slots = min(max(self.slots, slots), most)
+        self._evidence = grown(self._evidence, self.slots)[:most]
+        self._totals = grown(self._totals, self.slots)[:most]
+        self.weights = padded(self.weights[:most], len(self._evidence), labels)
         self.intercept = padded(self.intercept, labels)
         self._targets = padded(self._targets, labels)

@@ -30,6 +30,22 @@ class _Rows(NamedTuple):
         return _Rows._make(table[max(len(table) - rows, 0) :] for table in self)
 
 
+class Totals(NamedTuple):
+    """Sums over events and labels."""
+
+    ranking: Floats
+    events: int
+    entries: int
+    hits: int
+    predicted: int
+    present: int
+
+    @classmethod
+    def of(cls, sums: Floats, counts: Ints) -> Self:
+        events, entries = int(sums[_EVENTS]), int(sums[_ENTRIES])
+        return cls(sums[:_EVENTS], events, entries, *counts.sum(axis=1).tolist())
+
+
 class Agreement:
     """The multi-label metrics over all events and over the last `window`.
 
@@ -73,9 +89,22 @@ class Agreement:
         return _metrics(self._sums, self._counts)
 
     def window_metrics(self) -> Metrics | None:
+        return _metrics(*self._window_sums())
+
+    @property
+    def window_rows(self) -> int:
+        return len(self._recent.figures)
+
+    def totals(self) -> Totals:
+        return Totals.of(self._sums, self._counts)
+
+    def window_totals(self) -> Totals:
+        return Totals.of(*self._window_sums())
+
+    def _window_sums(self) -> tuple[Floats, Ints]:
         figures, predicted, present = self._recent
         sums = np.cumsum(np.vstack([np.zeros_like(self._sums), figures]), axis=0)[-1]
-        return _metrics(sums, _count(_unpacked(predicted), _unpacked(present)))
+        return sums, _count(_unpacked(predicted), _unpacked(present))
 
     def positives(self, name: str) -> int:
         return int(self._counts[2, self._columns[name]]) if name in self._columns else 0
@@ -105,7 +134,8 @@ class Agreement:
     def restore(self, state: State) -> None:
         self._columns = {name: column for column, name in enumerate(state["names"])}
         self._sums, self._counts = np.array(state["sums"]), np.array(state["counts"])
-        self._recent = _Rows._make(np.array(state["recent"][name]) for name in _Rows._fields)
+        recent = _Rows._make(np.array(state["recent"][name]) for name in _Rows._fields)
+        self._recent = recent.last(self._window)
         self.rows = state["rows"]
 
     def merge(self, parts: Sequence[Self]) -> None:

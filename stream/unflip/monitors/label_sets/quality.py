@@ -7,26 +7,27 @@ import numpy as np
 
 from unflip.learners.base import Cleaned, ScoredTags
 from unflip.monitors.label_sets.agreement import Agreement, Metrics
+from unflip.monitors.label_sets.recent import RecentRows
 from unflip.monitors.label_sets.suspects import is_noisy
 from unflip.state import Alignment, State
 from unflip.targets.tags import Tags
-from unflip_records.arrays import Flags, Ints
+from unflip_records.arrays import Flags, Floats, Ints
 
 
 class MultiLabelMonitor:
     """The multi-label metrics over the whole stream, and over its last `window` labelled events."""
 
     def __init__(self, window: int) -> None:
-        self._window = window
-        self._observed, self._true = Agreement(window), Agreement(window)
+        self.observed, self._true = Agreement(window), Agreement(window)
         self._noise = np.zeros((0, 2), np.int64)  # per label: entries found noisy, entries judged
+        self._recent_noise = RecentRows(window, 2)  # the same per event
 
     def update(
         self, scored: ScoredTags, seen: Tags, true: Tags | None, has_true: Flags | None
     ) -> None:
         """Count labelled rows. `true` has its own columns; `has_true` of None means every row."""
         every_row = np.ones(len(seen.known), np.bool_)
-        self._observed.update(scored, seen.names, seen.known, seen, every_row)
+        self.observed.update(scored, seen.names, seen.known, seen, every_row)
         if true is None:
             self._true.skip(len(every_row))
         else:
@@ -36,19 +37,21 @@ class MultiLabelMonitor:
     def note_noise(self, cleaned: Cleaned) -> None:
         """Count the noise that was found in a finished mini-batch."""
         self._noise = self._noise_with(cleaned)
+        self._recent_noise.add(_by_event(cleaned))
 
     def report(self, names: list[str], pending: Cleaned) -> dict[str, Any]:
         """The summary's `metrics`, `intervals`, `window`, `labels` and `noise`."""
         noise = _lengthened(self._noise_with(pending), len(names))
-        recent = _by_basis(self._observed.window_metrics(), self._true.window_metrics())
+        recent_noise = self._recent_noise.joined(_by_event(pending)).sum(axis=0)
+        recent = _by_basis(self.observed.window_metrics(), self._true.window_metrics())
         return {
-            **_by_basis(self._observed.metrics(), self._true.metrics()),
-            "window": {"events": min(self._observed.rows, self._window), **recent},
+            **_by_basis(self.observed.metrics(), self._true.metrics()),
+            "window": {"events": self.observed.window_rows, **recent},
             "labels": {
                 name: {
-                    "positives": self._observed.positives(name),
+                    "positives": self.observed.positives(name),
                     "noise": _share(*noise[column]),
-                    "observed": self._observed.label_metrics(name),
+                    "observed": self.observed.label_metrics(name),
                     "true": self._true.label_metrics(name),
                 }
                 for column, name in enumerate(names)
@@ -59,35 +62,39 @@ class MultiLabelMonitor:
                 "identified": None,
                 "audits": 0,
                 "share": _share(*noise.sum(axis=0)),
+                "recent_share": _share(*recent_noise),
             },
         }
 
     def state(self) -> State:
         return {
-            "observed": self._observed.state(),
+            "observed": self.observed.state(),
             "true": self._true.state(),
             "noise": self._noise,
+            "recent_noise": self._recent_noise.state(),
         }
 
     def restore(self, state: State) -> None:
-        self._observed.restore(state["observed"])
+        self.observed.restore(state["observed"])
         self._true.restore(state["true"])
         self._noise = np.array(state["noise"])
+        self._recent_noise.restore(state["recent_noise"])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
-        self._observed.merge([part._observed for part in parts])
+        self.observed.merge([part.observed for part in parts])
         self._true.merge([part._true for part in parts])
         labels = max(int(alignment.labels.max(initial=-1)) + 1 for alignment in alignments)
         noise = (1 - len(parts)) * _lengthened(self._noise, labels)
         for part, alignment in zip(parts, alignments, strict=True):
             np.add.at(noise, alignment.labels[: len(part._noise)], part._noise)
         self._noise = noise
+        self._recent_noise.merge([part._recent_noise for part in parts])
 
     def _noise_with(self, cleaned: Cleaned) -> Ints:
-        rows, labels = cleaned.seen.shape
+        labels = cleaned.seen.shape[1]
         noise = _lengthened(self._noise, labels)
         noise[:labels, 0] += is_noisy(cleaned).sum(axis=0)
-        noise[:labels, 1] += rows
+        noise[:labels, 1] += np.count_nonzero(_judged(cleaned), axis=0)
         return noise
 
 
@@ -116,6 +123,14 @@ def evaluate(scored: ScoredTags, names: list[str], true: Tags) -> Metrics | None
 
 def _by_basis(observed: Metrics | None, true: Metrics | None) -> dict[str, Any]:
     return {"metrics": {"observed": observed, "estimated": None, "true": true}, "intervals": None}
+
+
+def _judged(cleaned: Cleaned) -> Flags:
+    return ~np.isnan(cleaned.cleaned)
+
+
+def _by_event(cleaned: Cleaned) -> Floats:
+    return np.column_stack([is_noisy(cleaned).sum(axis=1), _judged(cleaned).sum(axis=1)]) * 1.0
 
 
 def _share(noisy: int, judged: int) -> float | None:

@@ -16,15 +16,20 @@ class SuspectTags(NamedTuple):
     seen: Floats
     correction: Flags  # whether the label should be present
     noise: Floats  # the distance between seen and cleaned: 2 for a flip beyond doubt
+    doubt: Floats
 
 
 def is_noisy(cleaned: Cleaned) -> Flags:
     """The entries that change sides when cleaned, or were garbled by more than 1."""
-    flipped: Flags = (cleaned.seen > 0) != (cleaned.cleaned > 0)
-    return flipped | (np.abs(cleaned.seen - cleaned.cleaned) > 1)
+    _, seen, mean = cleaned
+    noisy: Flags = np.where(seen > 0, mean <= 0, mean > 0) | (np.abs(seen - mean) > 1)
+    return noisy
 
 
-def find_suspects(cleaned: Cleaned) -> SuspectTags:
-    rows, labels = np.nonzero(is_noisy(cleaned))
-    seen, corrected = cleaned.seen[rows, labels], cleaned.cleaned[rows, labels]
-    return SuspectTags(cleaned.events[rows], labels, seen, corrected > 0, np.abs(seen - corrected))
+def find_suspects(cleaned: Cleaned, least_doubt: float = 0.5) -> SuspectTags:
+    """Doubt is the chance that an entry is on the wrong side, or half its noise if that is more."""
+    _, seen, mean = cleaned
+    noise = np.abs(seen - mean)
+    doubt = np.clip(np.maximum(noise, 1 - np.where(seen > 0, mean, -mean)) / 2, 0.0, 1.0)
+    at = np.nonzero(doubt >= least_doubt)  # NaN, for an entry that was not judged, never is
+    return SuspectTags(cleaned.events[at[0]], at[1], seen[at], mean[at] > 0, noise[at], doubt[at])
