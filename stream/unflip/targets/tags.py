@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from unflip.state import State
@@ -133,6 +132,8 @@ class TagVocabulary:
 
     def encode_frame(self, Y: Any) -> Tags:
         """A frame or array with a column for each label, or a sequence of label sets."""
+        import narwhals.stable.v2 as nw  # every job imports this module, and few need frames
+
         table = nw.from_native(Y, eager_only=True, allow_series=True, pass_through=True)
         if isinstance(table, nw.DataFrame):
             return self._encode_matrix(list(map(str, table.columns)), table.to_numpy())

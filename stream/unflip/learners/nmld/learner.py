@@ -315,7 +315,7 @@ class StreamingLearner:
         self._tallies = kept * padded(self._tallies, labels) + new_tallies
         self._refit_calibration(steps=1)
 
-        self.models.learn(batch, cleaned, kept)
+        self.models.learn(batch, cleaned, kept, seen)
         if self._arrivals.is_due:
             columns, starts = self._arrivals.take()
             self.models.admit(columns, np.maximum(starts - first_row, 0), batch, seen)

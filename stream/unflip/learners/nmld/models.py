@@ -5,6 +5,7 @@ scores down for ever. So it is learned apart, from its arrival on, until that is
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,8 @@ from unflip_records.arrays import Floats, Ints
 
 MOST_YOUNG = 64
 _GROWN_UP = 0.9  # the share of the remembered rows at which a young model is dropped
+_YOUNG_NARROW_LIMIT = 256  # each has a features × features matrix of its own
+_YOUNG_LASSO = 1 / 8  # on few rows, a full lasso holds scores below the threshold that all share
 _ONLY_LABEL = np.zeros(1, np.int32)
 
 
@@ -27,16 +30,20 @@ class Models:
     def __init__(self, settings: Settings, narrow_limit: int) -> None:
         self._settings, self._narrow_limit = settings, narrow_limit
         self.main: NarrowModel | WideModel = NarrowModel(settings)
-        self._young: dict[int, WideModel] = {}  # by column
+        self._young: dict[int, Models] = {}  # by column. Each has that label alone
         self.passed_over = 0  # new labels that found no room
 
-    def learn(self, batch: Batch, labels: Floats, kept: float) -> None:
-        """Fade the past to the share `kept`, and take in rows whose labels are around ±1."""
+    def learn(self, batch: Batch, labels: Floats, kept: float, seen: Floats | None = None) -> None:
+        """Fade the past to the share `kept`, and take in rows whose labels are around ±1.
+
+        Young models learn from `seen`: to a model that knows little, positives look like noise.
+        """
         if slots_used(batch) > self._narrow_limit:
             self.main = WideModel.continuing(self.main)
         self.main.learn(batch, labels + 1, kept)
         for column, young in self._young.items():
-            young.learn(within(batch, self.main.slots), labels[:, [column]] + 1, kept)
+            own = np.clip((labels if seen is None else seen)[:, [column]], -1.0, 1.0)
+            young.learn(within(batch, self.main.slots), own, kept)
         self._take_young_weights()
 
     def admit(self, columns: Ints, firsts: Ints, batch: Batch, seen: Floats) -> None:
@@ -46,8 +53,8 @@ class Models:
                 self.passed_over += 1
                 continue
             rows = within(batch.between(first, batch.rows), self.main.slots)
-            young = self._young[column] = WideModel(self._settings)
-            young.learn(rows, np.clip(seen[first:, [column]], -1.0, 1.0) + 1, 1.0)
+            young = self._young[column] = self._new_young()
+            young.learn(rows, np.clip(seen[first:, [column]], -1.0, 1.0), 1.0)
         self._take_young_weights()
 
     def scoring_copy(self) -> LinearModel:
@@ -56,10 +63,16 @@ class Models:
         copy.weights, copy.intercept = self.main.weights, self.main.intercept.copy()
         return copy
 
+    def _new_young(self) -> "Models":
+        settings = replace(self._settings, lasso=_YOUNG_LASSO * self._settings.lasso)
+        return Models(settings, min(self._narrow_limit, _YOUNG_NARROW_LIMIT))
+
     def _take_young_weights(self) -> None:
         main = self.main
-        self._young = {c: it for c, it in self._young.items() if it.rows < _GROWN_UP * main.rows}
-        for column, young in self._young.items():
+        for column in [c for c, it in self._young.items() if it.main.rows >= _GROWN_UP * main.rows]:
+            del self._young[column]
+        for column, models in self._young.items():
+            young = models.main
             slots = min(young.slots, main.slots)
             main.weights[:slots, column] = young.weights[:slots, 0]
             main.weights[slots : main.slots, column] = 0.0
@@ -76,7 +89,7 @@ class Models:
     def restore(self, state: State) -> None:
         self.main = (WideModel if state["wide"] else NarrowModel)(self._settings)
         self.main.restore(state["model"])
-        self._young = {int(column): WideModel(self._settings) for column in state["young"]}
+        self._young = {int(column): self._new_young() for column in state["young"]}
         for column, young in self._young.items():
             young.restore(state["young"][str(column)])
         self.passed_over = state["passed_over"]
@@ -96,7 +109,7 @@ class Models:
     def _merge_young(
         self, parts: Sequence[Self], alignments: Sequence[Alignment], past: Past
     ) -> None:
-        copies: dict[int, list[tuple[WideModel, Alignment, float]]] = {}
+        copies: dict[int, list[tuple[Models, Alignment, float]]] = {}
         for part, (slots, labels), kept in zip(parts, alignments, past.in_parts, strict=True):
             for column, young in part._young.items():
                 copy = young, Alignment(slots, _ONLY_LABEL), kept
@@ -105,6 +118,6 @@ class Models:
         before, self._young = self._young, {}
         for column in list(copies)[:MOST_YOUNG]:
             models, places, kepts = zip(*copies[column], strict=True)
-            young = self._young[column] = before.get(column) or WideModel(self._settings)
+            young = self._young[column] = before.get(column) or self._new_young()
             young.merge(models, places, Past(list(kepts), past.in_whole))
         self._take_young_weights()

@@ -4,6 +4,7 @@ Where the features set a tag apart, that share has two plateaus. What the upper 
 missing, and the lower one is spurious. Only ranks count, since missing tags shrink the scores.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ BINS = 96
 _LOWEST_SCORE, _BIN_WIDTH = -1.6, 0.03
 _LEAST_POSITIVES = 20
 _ROUNDS = 3
+_DEVIATIONS = 5.0
 _LEAST_SEPARATION = 0.62  # from 0 for a random ranking to 1 for a step between the plateaus
 
 
@@ -56,6 +58,8 @@ def flips_in(tallied: Floats) -> Flips:
             return Flips()
     above_chance = np.interp(true, ranks, hits) - seen * true / events
     added = floor * (events - true)
-    is_apart = above_chance > _LEAST_SEPARATION * (top - floor) * true * (1 - true / events)
+    spread, share = true * (1 - true / events), seen / events
+    by_chance = _DEVIATIONS * math.sqrt(spread * share * (1 - share))
+    is_apart = above_chance > max(_LEAST_SEPARATION * (top - floor) * spread, by_chance)
     # If the two shares of errors add up to 1, a ripple in a flat ranking has passed for a step.
     return Flips((1 - top) * true, true, added, seen) if is_apart and added / seen < top else Flips()
