@@ -34,7 +34,9 @@ def test_each_tag_has_its_own_shares_of_missing_and_spurious(cli):
     true[:, 0] &= X[:, 0] > 0  # the dirtiest is also the rarest
     seen = (true & (coin > [0.69, 0.1, 0, 0, 0, 0])) | (coin < [0, 0, 0.1, 0, 0, 0])
     summary = cli.replay(log(X, seen))
-    missing, spurious = ([summary["labels"][n][key] for n in NAMES] for key in ("missing", "spurious"))
+    missing, spurious = (
+        [summary["labels"][n][key] for n in NAMES] for key in ("missing", "spurious")
+    )
     assert missing == pytest.approx([0.69, 0.1, 0, 0, 0, 0], abs=0.12)
     assert spurious == pytest.approx((seen & ~true).sum(axis=0) / seen.sum(axis=0), abs=0.08)
     assert summary["drift"]["alarms"] == []
@@ -103,7 +105,9 @@ def test_audits_give_the_true_metrics_where_the_errors_follow_a_rule(cli):
 
 
 def test_auditing_every_event_gives_the_truth_and_teaches_it(cli):
-    rows = changed(tagged(), audit_label=lambda row: row["label"], true_label=lambda row: row["label"])
+    rows = changed(
+        tagged(), audit_label=lambda row: row["label"], true_label=lambda row: row["label"]
+    )
     rows = changed(rows, label=lambda row: [tag for tag in row["label"] if tag != "red"])
     summary = cli.replay(write("log.jsonl", rows))
     true = {**summary["metrics"]["true"], "macro_f1": None}
@@ -145,7 +149,9 @@ def test_stops_change_nothing(cli, monkeypatch, is_heavy):
     true[:500, 0] = False
     rows = lines_of(log(X, true & (coin > 0.3), true))
     rows = changed(rows, audit_label=lambda row: None if row["id"] % 9 else row["true_label"])
-    whole = cli.json("run", write("log.jsonl", rows), "--state", "whole", "--predictions", "w.jsonl")
+    whole = cli.json(
+        "run", write("log.jsonl", rows), "--state", "whole", "--predictions", "w.jsonl"
+    )
     if is_heavy:  # mini-batches are then learned between lessons
         monkeypatch.setattr(building, "_HEAVY", 0)
     for stop in 1, 64, 333, 520, 1100:

@@ -10,7 +10,6 @@ from unflip.noise.rates import RateEstimate
 from unflip.state import Stateful
 from unflip.steps import Predictions
 from unflip.targets.signs import BinaryLabels as BinaryLabels
-from unflip.targets.tags import Tags
 from unflip_records.arrays import Flags, Floats, Ints
 
 
@@ -85,24 +84,3 @@ class Cleaned(NamedTuple):
     events: Ints  # the numbers that `process` was given for these rows
     seen: Floats  # (rows, labels)
     cleaned: Floats
-
-
-class MultiLabelLearner(Stateful, Protocol):
-    def process(
-        self, batch: Batch, tags: Tags, labelled: Flags, events: Ints
-    ) -> tuple[ScoredTags, list[Cleaned]]:
-        """Score each row and then learn from it. Rows that are not `labelled` change nothing."""
-
-    def pending(self) -> Cleaned:
-        """The unfinished mini-batch as it would be cleaned now. Nothing changes."""
-
-    def flush(self) -> Cleaned:
-        """Learn the unfinished mini-batch now, however small it is."""
-
-    def regret_per_event(self) -> dict[str, float | None]: ...
-
-    def regret(self) -> dict[str, float | None]:
-        """`bound`, `certificate`, `window` and `exact`, on the squared loss to cleaned labels."""
-
-    def weights(self) -> Floats:
-        """The weight of each slot (rows) for each label (columns)."""

@@ -62,4 +62,6 @@ def flips_in(tallied: Floats) -> Flips:
     by_chance = _DEVIATIONS * math.sqrt(spread * share * (1 - share))
     is_apart = above_chance > max(_LEAST_SEPARATION * (top - floor) * spread, by_chance)
     # If the two shares of errors add up to 1, a ripple in a flat ranking has passed for a step.
-    return Flips((1 - top) * true, true, added, seen) if is_apart and added / seen < top else Flips()
+    return (
+        Flips((1 - top) * true, true, added, seen) if is_apart and added / seen < top else Flips()
+    )
