@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.kafka.broker import Broker, any_broker
-from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream
+from unflip.rates import Rates
 from unflip_connectors.kafka.settings import CLIENTS
 
 FEATURES = 30

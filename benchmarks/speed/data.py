@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from pyarrow import parquet
 
-from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream
+from unflip.rates import Rates
 
 NOISE = Rates(0.3, 0.1)
 BLOCK = 250_000

@@ -165,7 +165,7 @@ def gather_ranges(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
     return new_starts, entries
 
 
-def starts_of(lengths: Ints | Sequence[int]) -> Ints:
+def starts_of(lengths: Ints | Flags | Sequence[int]) -> Ints:
     """The `starts` of a ragged array whose rows have these lengths."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     starts[1:] = np.cumsum(lengths)

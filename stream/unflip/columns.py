@@ -10,10 +10,10 @@ class Words(NamedTuple):
     """For each row, one of a few words."""
 
     words: Sequence[str | None]
-    index: Ints
+    which: Ints
 
     def tolist(self) -> list[str | None]:
-        return [self.words[at] for at in self.index.tolist()]
+        return [self.words[at] for at in self.which.tolist()]
 
 
 class ByName(NamedTuple):

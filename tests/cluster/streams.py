@@ -9,8 +9,8 @@ import polars as pl
 
 from tests.logs import as_csv, as_jsonl
 from unflip.noise.injection import Injection
-from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream, MultiLabelStream
+from unflip.rates import Rates
 
 
 def _numbered(features) -> list[dict]:

@@ -58,7 +58,7 @@ def test_a_wait_counts_in_the_logs_time(cli):
 def test_a_delay_gives_each_label_when_it_would_have_come(cli, is_apart):
     due = [{**label(row), "at": row["at"] + 3 * DAY - 1} for row in ROWS]
     expected, _ = scores(cli, write("late.jsonl", in_order(EVENTS, due)), "--time", "at")
-    log = write("a.jsonl", in_order(EVENTS, map(lambda r: {**label(r), "at": r["at"] + 9}, ROWS)))
+    log = write("a.jsonl", in_order(EVENTS, [{**label(r), "at": r["at"] + 9} for r in ROWS]))
     log = log if is_apart else write("b.csv", ROWS)
     assert scores(cli, log, "--time", "at", "--delay", "3d")[0] == expected
 

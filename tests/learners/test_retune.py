@@ -3,7 +3,7 @@ import pytest
 
 from tests.learners.streams import accuracy, flipped, prequential, two_classes
 from unflip import AutoClassifier, UnbiasedClassifier, WeightedClassifier
-from unflip.noise.rates import Rates
+from unflip.rates import Rates
 
 
 def test_new_rates_keep_the_weights_and_apply_at_once(model):

@@ -9,8 +9,8 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.learners.base import BinaryLabels, Scored
-from unflip.noise.rates import RateEstimate, Rates
 from unflip.noise.synthetic import BinaryStream
+from unflip.rates import RateEstimate, Rates
 
 NOISE = Rates(0.3, 0.1)
 

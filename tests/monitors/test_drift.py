@@ -7,7 +7,7 @@ import pytest
 from tests.monitors.runs import NOISE, made_up
 from unflip.monitors.binary.drift import DriftMonitor
 from unflip.noise.injection import Injection
-from unflip.noise.rates import Rates
+from unflip.rates import Rates
 
 
 def watch(accuracy, rates=NOISE, believed=None, seed=0):

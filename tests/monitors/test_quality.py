@@ -10,7 +10,7 @@ from tests.monitors.runs import NOISE, given
 from unflip.monitors.binary.formulas import METRICS
 from unflip.monitors.binary.quality import QualityMonitor
 from unflip.noise.injection import Injection
-from unflip.noise.rates import RateEstimate, Rates
+from unflip.rates import RateEstimate, Rates
 
 RUNS = 300
 

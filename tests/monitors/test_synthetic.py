@@ -3,8 +3,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from unflip.noise.injection import Injection
-from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream, MultiLabelStream
+from unflip.rates import Rates
 
 
 def flip_rates(events):

@@ -12,8 +12,8 @@ from unflip.learners.linear.unbiased import UnbiasedClassifier
 from unflip.monitors.binary.drift import DriftMonitor
 from unflip.monitors.binary.quality import QualityMonitor
 from unflip.monitors.regret.monitor import RegretMonitor
-from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream
+from unflip.rates import Rates
 
 EVENTS = 600
 

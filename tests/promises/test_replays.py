@@ -1,4 +1,4 @@
-"""A seeded replay of each learner gives what the first release gave, or better where it was mended."""
+"""A seeded replay of each learner gives the first release's result, or better where mended."""
 
 import json
 

@@ -41,7 +41,8 @@ def vectorised(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile a small step into the compiled loops that call it. To Python it stays Python."""
-    return cast(F, register_jitable(**_COMMON, forceinline=True)(function))
+    step: F = register_jitable(**_COMMON, forceinline=True)(function)
+    return step
 
 
 def bound(call: partial[None]) -> Callable[[], None]:

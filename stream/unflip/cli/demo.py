@@ -58,8 +58,8 @@ def _flipped_labels() -> tuple[str, Runs]:
         "plain, on clean labels": {"learner": "plain", "inject": "0,0"},
     }
     title = (
-        "1. Flipped labels. Of 1,250 web pages, 40% of the phishing ones and 10% of the others are\n"
-        f"   mislabelled. Means of {_SEEDS} seeds."
+        "1. Flipped labels. Of 1,250 web pages, 40% of the phishing ones and 10% of the others\n"
+        f"   are mislabelled. Means of {_SEEDS} seeds."
     )
     return title, _replayed(_rows(Phishing()), runs, _SEEDS)
 
@@ -73,8 +73,9 @@ def _ruled_labels() -> tuple[str, Runs]:
     ]
     runs = {"no audits": {}, "10% audited": {"simulate_audits": 0.1}}
     title = (
-        "2. Labels made by a rule, on the same pages. A model learns the rule's mistakes, so they look\n"
-        f"   like skill until audits (simulated here) reveal and mend them. Means of {_SEEDS} seeds."
+        "2. Labels made by a rule, on the same pages. A model learns the rule's mistakes, and\n"
+        "   they look like skill until audits (simulated here) reveal and mend them.\n"
+        f"   Means of {_SEEDS} seeds."
     )
     return title, _replayed(rows, runs, _SEEDS)
 
@@ -108,8 +109,8 @@ def _several_labellers() -> tuple[str, Runs]:
         "default, on the votes": {"votes": "votes", "ignore": "majority"},
     }
     title = (
-        f"4. Several labellers. 2,310 image patches in 7 classes, each with votes from {_VOTES} of\n"
-        f"   {len(_ERRORS)} simulated labellers."
+        f"4. Several labellers. 2,310 image patches in 7 classes, each with votes from\n"
+        f"   {_VOTES} of {len(_ERRORS)} simulated labellers."
     )
     return title, _replayed(rows, runs, 1)
 

@@ -16,7 +16,7 @@ def overview(commands: Iterable[Command]) -> str:
         [
             "Usage: unflip COMMAND [OPTIONS]",
             "",
-            "Learn from event streams whose labels are partly wrong, and see how good the model is.",
+            "Learn from streams whose labels are partly wrong, and see how good the model is.",
             "",
             *(_entry(it.name, it.run.__doc__ or "", column=13) for it in commands),
             "",

@@ -6,11 +6,11 @@ from typing import Any
 
 from unflip.noise.crowd import ClassStream, Crowd
 from unflip.noise.injection import ClassInjection, Injection
-from unflip.noise.rates import Rates
 from unflip.noise.synthetic import BinaryStream, MultiLabelStream
 from unflip.options import learning, monitoring
 from unflip.options.commands import Simulation
 from unflip.options.kafka import Kafka
+from unflip.rates import Rates
 from unflip.runtime import simulation
 from unflip_records.errors import InputError
 

@@ -10,7 +10,7 @@ from unflip.engine import scoring
 from unflip.engine.job import Job
 from unflip.monitors.paired import PairedCounts
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import Known
+from unflip.rates import Known
 from unflip.targets.signs import BinaryLabels
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError

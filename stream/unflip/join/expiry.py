@@ -50,7 +50,7 @@ def next_record(desk: Desk, arrivals_before: int) -> int:
 def _look_ahead(desk: Desk, record: int) -> None:
     look_ahead(desk.pages, record)
     if record + AHEAD < len(desk.pages.entries):
-        index = desk.finished.index
+        index = desk.finished.slots
         prefetch(index, first_slot(index, desk.pages.entries[record + AHEAD].key))
 
 

@@ -46,7 +46,7 @@ def check_times(block: Block, times: Floats, settings: Settings) -> None:
 
 def name_as_events(labels: Block, settings: Settings) -> None:
     """Give the id and the time of a block of labels the names that they have among the events."""
-    renamed = {}
+    renamed: dict[str, str | None] = {}
     for option, name in ("label_id", settings.id), ("label_time", settings.time):
         if own := getattr(settings, option):
             renamed = {folded(name or ""): f"{name} of the label", **renamed, folded(own): name}

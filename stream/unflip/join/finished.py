@@ -14,7 +14,7 @@ KEY_BYTES = 32  # with room to grow, and the index
 
 class Finished(NamedTuple):
     keys: Hashes  # in order; the first `used[0]` are filled, and the last `capacity` of those count
-    index: Indices  # open addressing
+    slots: Indices  # open addressing
     used: Ints
     capacity: int
 
@@ -40,21 +40,21 @@ class Finished(NamedTuple):
 
 @inlined
 def is_finished(finished: Finished, key: np.uint64) -> bool:
-    slot = first_slot(finished.index, key)
-    while finished.index[slot] != NONE:
-        place = finished.index[slot]
+    slot = first_slot(finished.slots, key)
+    while finished.slots[slot] != NONE:
+        place = finished.slots[slot]
         if finished.keys[place] == key and place >= finished.used[0] - finished.capacity:
             return True
-        slot = next_slot(finished.index, slot)
+        slot = next_slot(finished.slots, slot)
     return False
 
 
 @inlined
 def _append(finished: Finished, key: np.uint64) -> None:
-    slot, used = first_slot(finished.index, key), finished.used[0]
-    while finished.index[slot] >= max(used - finished.capacity, 0):
-        slot = next_slot(finished.index, slot)
-    finished.index[slot], finished.keys[used], finished.used[0] = used, key, used + 1
+    slot, used = first_slot(finished.slots, key), finished.used[0]
+    while finished.slots[slot] >= max(used - finished.capacity, 0):
+        slot = next_slot(finished.slots, slot)
+    finished.slots[slot], finished.keys[used], finished.used[0] = used, key, used + 1
 
 
 @inlined

@@ -46,7 +46,7 @@ class Pages(NamedTuple):
     entries: Table
     data: Bytes
     notes: Bytes
-    index: Indices  # open addressing; a slot may point to an entry that has left
+    slots: Indices  # open addressing; a slot may point to an entry that has left
 
 
 class Journal:
@@ -171,21 +171,21 @@ def enter(entries: Table, index: Indices, entry: int) -> None:
 @inlined
 def find(pages: Pages, key: np.uint64, queue: int) -> int:
     """The entry of `queue` that has this key, or NONE."""
-    slot = first_slot(pages.index, key)
-    while pages.index[slot] != NONE:
-        entry = pages.entries[pages.index[slot]]
+    slot = first_slot(pages.slots, key)
+    while pages.slots[slot] != NONE:
+        entry = pages.entries[pages.slots[slot]]
         if entry.key == key and entry.queue == queue:
             break
-        slot = next_slot(pages.index, slot)
-    return np.int64(pages.index[slot])  # type: ignore[return-value]
+        slot = next_slot(pages.slots, slot)
+    return np.int64(pages.slots[slot])  # type: ignore[return-value]
 
 
 @inlined
 def look_ahead(pages: Pages, entry: int) -> None:
     """Start fetching what `find` will need for the entries after this one."""
     if entry + 2 * AHEAD < len(pages.entries):
-        prefetch(pages.index, first_slot(pages.index, pages.entries[entry + 2 * AHEAD].key))
-        near = pages.index[first_slot(pages.index, pages.entries[entry + AHEAD].key)]
+        prefetch(pages.slots, first_slot(pages.slots, pages.entries[entry + 2 * AHEAD].key))
+        near = pages.slots[first_slot(pages.slots, pages.entries[entry + AHEAD].key)]
         prefetch(pages.entries, max(near, 0))
         prefetch(pages.entries, max(near, 0) + 1)  # an entry straddles two cache lines
 

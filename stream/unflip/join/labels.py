@@ -37,6 +37,7 @@ class LabelPacker(Protocol):
 
     def restore(self, state: State) -> None:
         """Most packers remember nothing."""
+        return
 
 
 class SignPacker(LabelPacker):

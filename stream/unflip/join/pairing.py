@@ -70,7 +70,7 @@ def _contradicts(pages: Pages, record: int, event: int) -> bool:
     for at in range(0, min(size, their_size), 8):
         own = np.int64(word_at(pages.data, ours + at)).view(np.float64)
         other = np.int64(word_at(pages.data, theirs + at)).view(np.float64)
-        margin += 2 * (own < other or own > other) - (own == own)  # type: ignore[assignment]
+        margin += 2 * (own < other or own > other) - (own == own)
     return margin > 0
 
 

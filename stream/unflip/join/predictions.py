@@ -18,7 +18,9 @@ def prediction_bytes(columns: Any) -> Any:
 
 def pack_predictions(predictions: Predictions) -> Packed:
     """Each row has only the columns that there were when it was scored."""
-    scores, predicted, known = map(np.ascontiguousarray, predictions, (float, bool, int))
+    scores, predicted, known = Predictions._make(
+        map(np.ascontiguousarray, predictions, (float, bool, int))
+    )
     starts = starts_of(prediction_bytes(known))
     packed = Packed(np.zeros(starts[-1], np.uint8), starts)
     _pack(scores.view(np.int64), predicted, known, packed)

@@ -102,7 +102,7 @@ def move(desk: Desk, event: int, head: int, stop: int, kind: int) -> None:
 def enqueue(desk: Desk, anchor: int, queue: int) -> None:
     entries, totals = desk.pages.entries, desk.queues[queue]
     if entries[anchor].key:
-        enter(entries, desk.pages.index, anchor)
+        enter(entries, desk.pages.slots, anchor)
     totals.bytes += _set_chain(entries, anchor, CHAINED)
     totals.count += 1
     totals.oldest = min(totals.oldest, anchor)

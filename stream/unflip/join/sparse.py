@@ -27,7 +27,7 @@ class Sparse(NamedTuple):
 
     def packed(self) -> Packed:
         room = Packed(np.empty(_LONGEST * len(self.numbers), np.uint8), np.zeros_like(self.starts))
-        _pack(Sparse(*map(np.ascontiguousarray, self)), room)
+        _pack(Sparse._make(map(np.ascontiguousarray, self)), room)
         return Packed(room.data[: room.starts[-1]], room.starts)
 
 

@@ -116,7 +116,7 @@ def _exchange(pages: Pages, tallies: Table, is_put: Flags, found: Ints) -> None:
             found[row] = old
         elif entries[new].key:
             entries[new].queue = _HELD
-            enter(entries, pages.index, new)
+            enter(entries, pages.slots, new)
             tally.rows += 1
             tally.bytes += ENTRY_BYTES + entries[new].size
         while tally.bytes > tally.most_bytes or tally.rows > tally.most_rows:

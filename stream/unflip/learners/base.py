@@ -6,7 +6,7 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.noise.base import NoiseModel
-from unflip.noise.rates import RateEstimate
+from unflip.rates import RateEstimate
 from unflip.state import Stateful
 from unflip.steps import Predictions
 from unflip.targets.signs import BinaryLabels as BinaryLabels

@@ -14,7 +14,7 @@ from unflip.learners.linear.outputs import DOUBT, OUTPUTS, PROBABILITY, SCORE
 from unflip.learners.linear.rule import RuleLearner
 from unflip.learners.reasons import Explanation, strongest_reasons
 from unflip.learners.settings import given_rates, threshold_of
-from unflip.noise.rates import RateEstimate
+from unflip.rates import RateEstimate
 from unflip.schema import Schema
 from unflip_records.arrays import Floats
 from unflip_records.objects import Event

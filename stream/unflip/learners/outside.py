@@ -27,7 +27,8 @@ class ScoreField:
     def __init__(self, settings: Settings) -> None:
         for name in settings.changed().keys() & _OF_FITTING:
             raise ValueError(f"{mention(name)} is for unflip's own learners, and this is not one.")
-        self.learner, self.noise, self._field = self, FlipModel(settings.known_rates), settings.score
+        self.learner, self._field = self, settings.score
+        self.noise = FlipModel(settings.known_rates)
         self.aim_at(settings)
         roles = settings.schema.roles
         # The score is the one feature, which tells an event from a late label.

@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from unflip.noise.rates import Known, known_rates
+from unflip.rates import Known, known_rates
 
 Noise = str | tuple[float | str, float | str]
 _EXTREME = 1e50  # beyond this, or its inverse, products of settings and values could overflow

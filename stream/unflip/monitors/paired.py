@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from unflip.noise.rates import RateEstimate
+from unflip.rates import RateEstimate
 from unflip_records.arrays import Flags, Floats, Signs
 
 METRICS = ("accuracy", "am", "precision", "recall", "f1")

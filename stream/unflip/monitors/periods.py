@@ -24,7 +24,7 @@ class Hits(NamedTuple):
     right: Flags  # the whole prediction
     found: Ints | Flags  # positives, or tags, that are both predicted and labelled
     predicted: Ints | Flags
-    labelled: Ints | Flags
+    labelled: Ints | Flags | Floats
 
 
 Judge = Callable[[Observation], tuple[Hits, Hits]]  # against the seen labels, and the true ones

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from unflip.noise.rates import Rates
+from unflip.rates import Rates
 from unflip_records.arrays import Flags, Floats, Hashes, Ints, Signs
 
 TAG_KINDS = ("extra", "missing", "dirty")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.noise.injection import Injection
-from unflip.noise.rates import Rates
+from unflip.rates import Rates
 from unflip_records.arrays import Floats, Signs
 
 CLEAN = Rates(0.0, 0.0)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from unflip.noise.rates import Known, Rates, known_rates
 from unflip.options.declaring import either, option
+from unflip.rates import Known, Rates, known_rates
 from unflip.registry import LEARNERS
 
 _BINARY = ("binary",)

@@ -120,7 +120,9 @@ class Settings(
         from unflip.schema import ROLES, Roles, Schema  # the help does not wait for NumPy
 
         given: dict[str, Any] = {role: getattr(self, role, None) or () for role in ROLES}
-        names: dict[str, Any] = {role: (it,) if isinstance(it, str) else it for role, it in given.items()}
+        names: dict[str, Any] = {
+            role: (it,) if isinstance(it, str) else it for role, it in given.items()
+        }
         yielding = ("true_label", "audit_label", "id")
         taken = {name for role in names.keys() - yielding for name in names[role]}
         names.update({role: () for role in yielding if names[role][0] in taken})

@@ -45,7 +45,7 @@ def without_records(rows: list[Row]) -> list[Row]:
 
 def _values(column: Column, rows: Ints) -> list[Any]:
     if isinstance(column, Words):
-        return column._replace(index=column.index[rows]).tolist()
+        return column._replace(which=column.which[rows]).tolist()
     if isinstance(column, np.ndarray):
         return list(column[rows].tolist())
     values = column.tolist()

@@ -23,7 +23,7 @@ _WIDEST_MARGIN, _MARGIN_SCALE, _MIDDLE_MARGIN = 12.0, 3.0, 2.0
 class Evidence(NamedTuple):
     """Per row."""
 
-    chances: Floats  # [row, class], from before the event's first votes were learned. 0 for a class not met
+    chances: Floats  # [row, class], before the event's first votes taught. 0 for a class not met
     known: Ints  # the classes that the model has met
     likelihoods: Floats  # [row, class], of the votes
     seen: Ints  # the commonest vote, or NO_CLASS

@@ -32,7 +32,7 @@ class Piece(NamedTuple):
     clocks: Floats  # the lane's, at each of them
 
     def between(self, start: int, stop: int | None) -> "Piece":
-        return Piece(self.block, *(column[start:stop] for column in self[1:]))
+        return Piece._make((self.block, *(column[start:stop] for column in self[1:])))
 
 
 @dataclass
@@ -190,7 +190,7 @@ class Backlog:
 
     def _unfinished(self) -> Collection[int]:
         topic: Any = self.source
-        return topic.unfinished() if self.has_partitions else (0,)  # type: ignore[no-any-return]
+        return topic.unfinished() if self.has_partitions else (0,)
 
     def _serve(self) -> None:
         while request := self._requests.get():

@@ -55,7 +55,7 @@ def _is_flat(column: Column) -> bool:
 def _series(column: Any) -> Any:
     polars = _polars()
     if isinstance(column, Words):
-        return polars.Series(list(column.words), dtype=polars.String).gather(column.index)
+        return polars.Series(list(column.words), dtype=polars.String).gather(column.which)
     if isinstance(column, ByName):
         names = column.names[: column.known[0]]
         return polars.DataFrame(dict(zip(names, column.values.T.copy(), strict=False))).to_struct()

@@ -24,6 +24,7 @@ class Target(Protocol):
 
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
         """Remember how the usable records of a block spell their labels."""
+        return
 
     def encode(self, step: Step) -> tuple[Any, Any]:
         """What the learner is given, with any injected noise, and the true labels."""

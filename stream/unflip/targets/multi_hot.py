@@ -44,8 +44,9 @@ def by_place(lists: TagLists, places: int) -> tuple[TagLists, Flags]:
 
 def _bits(lists: TagLists) -> Floats:
     """Per entry: ±1, or 0 for what is no bit."""
-    bits: Floats = np.array([_BITS.get(name.lower(), 0.0) for name in lists.names])[lists.name]
-    return bits * (lists.value == 1)
+    by_name = np.array([_BITS.get(name.lower(), 0.0) for name in lists.names])
+    bits: Floats = by_name[lists.name] * (lists.value == 1)
+    return bits
 
 
 def _fitting(lists: TagLists, bits: Floats, places: int) -> Flags:

@@ -10,7 +10,7 @@ HEAVIEST = 1e15
 
 
 def read_weights(records: Records, fields: list[int]) -> Floats:
-    """From `fields`, or else as the format gives them. A missing one is 1. """
+    """From `fields`, or else as the format gives them. A missing one is 1."""
     if not fields:
         return np.ones(len(records)) if records.weights is None else records.weights
     cells = records.cells_of(fields)

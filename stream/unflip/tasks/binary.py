@@ -61,7 +61,7 @@ def _suspects(target: BinaryTarget, least_doubt: float, observation: Observation
         "correction": ~is_positive,
         "doubt": doubt[rows],
         "class": words,
-        "correction_class": words._replace(index=words.index ^ 1),  # the words come in pairs
+        "correction_class": words._replace(which=words.which ^ 1),  # the words come in pairs
         "prediction": observation.predictions.predicted[rows, 0],
         "probability": observation.predictions.scores[rows, 0],
     }

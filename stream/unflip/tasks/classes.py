@@ -10,8 +10,8 @@ from unflip.monitors.forest import ModelFigures
 from unflip.monitors.periods import class_periods
 from unflip.options.settings import Settings
 from unflip.review.inferred import InferredLabels
-from unflip.targets.classes import ClassTarget
 from unflip.tasks.base import Task
+from unflip.tasks.class_target import ClassTarget
 
 
 def build(settings: Settings, model: Any) -> Task:

@@ -65,7 +65,7 @@ def _append(journal: Journal, packer: Packer, held: State, queue: int) -> Any:
 
 def _step(held: State, *, is_binary: bool, has_features: bool) -> Step:
     count, column = len(held["stamp"]), SignList.of if is_binary else TagLists.of
-    labels = Labels(*map(column, zip(*held["answer"], strict=True)), column([None] * count))
+    labels = Labels._make(map(column, [*zip(*held["answer"], strict=True), [None] * count]))
     batch = Batch.from_dense(np.empty((count, 0)), np.empty(0, np.uint64))
     if has_features:
         dense = held["dense"]["bytes"].view(np.float64)

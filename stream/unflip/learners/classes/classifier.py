@@ -15,8 +15,8 @@ from unflip.learners.classes.learner import ClassLearner
 from unflip.learners.classifier import _is_matrix, _row_count, _series
 from unflip.learners.reasons import Explanation, strongest_reasons
 from unflip.learners.settings import whole_number
-from unflip.monitors.classes.labellers import labeller_figures, matrix_by_name
 from unflip.noise.matrices.given import as_array
+from unflip.noise.matrices.labellers import labeller_figures, matrix_by_name
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.schema import Schema
@@ -203,6 +203,7 @@ def _per_row(name: str, values: Any, rows: int) -> list[Any]:
     import narwhals.stable.v2 as nw
 
     table = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    found: list[Any]
     if isinstance(table, nw.DataFrame):
         found = table.rows(named=True)
     elif isinstance(table, np.ndarray) and table.ndim == 2:

@@ -22,10 +22,11 @@ def contributions(learner: "ClassLearner", batch: Batch) -> tuple[Batch, Floats]
     """The base holds the intercepts, and the trees' splits on fields that the row lacks."""
     rows = learner.prepare(batch, np.zeros(batch.rows, np.bool_), ClassLabels.blank(batch.rows))
     dense, values = np.zeros(batch.dense.shape), np.zeros(len(batch.values))
-    bases, width, weights = np.zeros(batch.rows), dense.shape[1], learner.stack.weights
+    bases, width, weights = np.zeros(batch.rows), batch.dense.shape[1], learner.stack.weights
     for row in range(batch.rows if learner.classes > 1 else 0):
-        scaled, matrix = one = rows.between(row, row + 1)
-        work, slots = learner.work_on(one), np.append(np.arange(width), scaled.slots)
+        one = rows.between(row, row + 1)
+        scaled, matrix, work = one.scaled, one.matrix, learner.work_on(one)
+        slots = np.append(np.arange(width), scaled.slots).astype(np.int64)
         scores, places = weights @ work.scores, places_of(slots, learner.classes)
         best = int(scores.argmax())
         linear = learner.linear.mixed(work.shares[LINEAR], places)[:, best]

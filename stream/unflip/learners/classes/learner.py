@@ -182,7 +182,7 @@ class ClassLearner:
         return importance(self)
 
     def forest_report(self) -> ForestReport | None:
-        return self.trees and self.trees.report(self._mode, self.stack.tree_share)
+        return self.trees.report(self._mode, self.stack.tree_share) if self.trees else None
 
     def state(self) -> State:
         linear = self.linear.state()

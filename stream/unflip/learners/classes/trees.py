@@ -125,10 +125,15 @@ class ClassTrees:
         )
 
     def state(self) -> State:
-        parts = {"columns": self.columns, "weights": self.weights, "window": self._window}
-        states = {name: part.state() for name, part in parts.items()}
-        counts = {"learned": self.learned, "due": self.due, "refits": self.refits}
-        return {**counts, "forest": self.forest.state(), **states}
+        return {
+            "learned": self.learned,
+            "due": self.due,
+            "refits": self.refits,
+            "forest": self.forest.state(),
+            "columns": self.columns.state(),
+            "weights": self.weights.state(),
+            "window": self._window.state(),
+        }
 
     def restore(self, state: State) -> None:
         self.learned, self.due, self.refits = state["learned"], state["due"], state["refits"]

@@ -49,7 +49,7 @@ class Weights:
         return Panel(self.beliefs, self.trust, sums, rows.dense, rows.starts, places, rows.values)
 
     def mixed(self, shares: Floats, places: Indices | slice = slice(None)) -> Floats:
-        """[place, class]: the experts' weights, each times its share, less the mean over classes."""
+        """[place, class]: the experts' weights times their shares, less the classes' mean."""
         weights = self.beliefs["mean"][places, : self.classes] @ shares
         centred: Floats = weights - weights.sum(axis=1, keepdims=True) / max(self.classes, 1)
         return centred

@@ -26,7 +26,7 @@ from unflip.learners.linear.losses import DEFINITIONS
 from unflip.learners.linear.outputs import Rows
 from unflip.learners.linear.rule import RuleLearner, labelled_rows
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import Known, Rates
+from unflip.rates import Known, Rates
 from unflip.state import Alignment, State
 from unflip.tables import as_numbers, from_numbers
 from unflip_records.arrays import Floats, Indices

@@ -16,7 +16,7 @@ from unflip.learners.linear.losses import LOGISTIC
 from unflip.learners.linear.outputs import Rows
 from unflip.learners.linear.stacking import Stack
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import Known
+from unflip.rates import Known
 from unflip.state import State, grown
 from unflip.tables import aligned, as_numbers, from_numbers, sized
 from unflip_records.arrays import Floats, Indices

@@ -10,7 +10,7 @@ from unflip.learners.base import BinaryLabels
 from unflip.learners.linear.descent import Descent, Plan
 from unflip.learners.linear.losses import HINGE, LOGISTIC, unbiased_loss, unbiased_slope
 from unflip.learners.linear.outputs import Rows
-from unflip.noise.rates import Rates
+from unflip.rates import Rates
 from unflip_records.arrays import Floats, Ints, Signs
 from unflip_records.jit import compiled
 

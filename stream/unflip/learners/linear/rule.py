@@ -14,7 +14,7 @@ from unflip.learners.linear.inputs import Inputs
 from unflip.learners.linear.outputs import OUTPUTS, Rows
 from unflip.learners.linear.single import SingleRow
 from unflip.noise.flips.model import FlipModel
-from unflip.noise.rates import Known, RateEstimate
+from unflip.rates import Known, RateEstimate
 from unflip.state import Alignment, State
 from unflip_records.arrays import Flags, Floats, Indices
 

@@ -37,7 +37,8 @@ def _has_arrived(label: Record, row: float) -> bool:
     if hits < before or label.start < _EARLIEST:
         return False
     orders = math.lgamma(hits + before + 1.0) - math.lgamma(hits + 1.0) - math.lgamma(before + 1.0)
-    return hits * math.log(row / (row - label.start)) - orders > _SURPRISE
+    surprise: float = hits * math.log(row / (row - label.start)) - orders
+    return surprise > _SURPRISE
 
 
 @compiled

@@ -94,7 +94,7 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         self.atoms = atoms
         self.bandwidth = bandwidth
         self.schema = schema
-        self.encoder = Encoder(schema and schema.roles)
+        self.encoder = Encoder(schema.roles if schema else None)
         self.tags = TagVocabulary(fold_case=bool(schema and schema.roles.label))
         self.learner = StreamingLearner(Settings.of(self), batch_size, half_life, narrow_limit)
         self.keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it

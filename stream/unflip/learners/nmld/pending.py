@@ -31,7 +31,7 @@ class PendingRows:
 
     def add(self, piece: Examples) -> None:
         """Keep `piece`, whose arrays nobody else may change."""
-        batch = Batch(*piece.batch[: len(_FEATURE_FIELDS)], _NO_KEYS)
+        batch = Batch._make((*piece.batch[: len(_FEATURE_FIELDS)], _NO_KEYS))
         self._pieces.append(Examples(batch, *piece[1:]))
         self.rows += len(piece.events)
 

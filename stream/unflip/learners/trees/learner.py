@@ -21,7 +21,7 @@ from unflip.learners.trees.refitting import Fit, Refit
 from unflip.learners.trees.rotation import AXES, Rotation
 from unflip.learners.trees.schedule import TRIAL_ROWS, Schedule
 from unflip.learners.trees.window import Window
-from unflip.noise.rates import Known
+from unflip.rates import Known
 from unflip.state import Alignment, State
 from unflip.summary.forest import ForestReport
 from unflip_records.arrays import Floats

@@ -11,7 +11,7 @@ from unflip.learners.trees.forest import Forest
 from unflip.learners.trees.rotation import Rotation
 from unflip.learners.trees.schedule import TRIAL_ROWS, Schedule
 from unflip.learners.trees.window import ROWS, Window
-from unflip.noise.rates import Rates
+from unflip.rates import Rates
 from unflip_records.arrays import Floats
 
 _TO_WAKE = 1.0  # the log likelihood that a trial must gain

@@ -6,7 +6,7 @@ import numpy as np
 
 from unflip.monitors.binary.audited import QUARTERS, AuditedMetrics
 from unflip.monitors.binary.formulas import Estimate, ratio
-from unflip.noise.rates import RateEstimate
+from unflip.rates import RateEstimate
 
 Assumption = Literal["holds", "contradicted"] | None
 

@@ -11,9 +11,9 @@ from unflip.monitors.audits.base import Audits
 from unflip.monitors.base import Monitor
 from unflip.monitors.binary.quality import QualityMonitor
 from unflip.noise.base import NoiseModel
-from unflip.noise.rates import RateEstimate
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
+from unflip.rates import RateEstimate
 from unflip.state import Alignment, State
 from unflip.steps import Labels, Observation, Predictions
 from unflip.summary import Summary

@@ -22,7 +22,7 @@ from unflip.monitors.binary.formulas import (
     ratio,
 )
 from unflip.monitors.binary.tally import Tally
-from unflip.noise.rates import RateEstimate, Rates
+from unflip.rates import RateEstimate, Rates
 from unflip_records.arrays import Floats
 
 TAIL = 0.025  # outside each end of an interval

@@ -13,7 +13,7 @@ from unflip.monitors.binary.reading import Reading, plain_metrics
 from unflip.monitors.binary.skill import SkillTest
 from unflip.monitors.binary.tally import Graded, Tally, add_to_tally
 from unflip.monitors.window import checked_window, window_shares
-from unflip.noise.rates import RateEstimate
+from unflip.rates import RateEstimate
 from unflip.state import Alignment, State
 from unflip.summary.quality import Metrics
 from unflip_records.arrays import Flags, Floats, Ints, Signs

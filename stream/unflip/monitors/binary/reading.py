@@ -11,7 +11,7 @@ from unflip.monitors.binary.audited import AuditedMetrics
 from unflip.monitors.binary.formulas import METRICS, Estimate, named_intervals, named_metrics
 from unflip.monitors.binary.metrics import NO_FLIPS, TallyMetrics, corrected
 from unflip.monitors.binary.tally import Tally
-from unflip.noise.rates import RateEstimate, Rates
+from unflip.rates import RateEstimate, Rates
 from unflip.summary.quality import Basis, Metrics, Threshold, Trivial
 
 _AM = METRICS.index("am")

@@ -7,7 +7,7 @@ from unflip.monitors.binary.audited import POSITIVE, QUARTERS, AuditedMetrics
 from unflip.monitors.binary.formulas import from_top, ratio
 from unflip.monitors.binary.metrics import corrected
 from unflip.monitors.binary.tally import HALF_BINS, Tally, bins_of
-from unflip.noise.rates import Rates
+from unflip.rates import Rates
 from unflip.summary.quality import Threshold
 from unflip_records.arrays import Floats
 

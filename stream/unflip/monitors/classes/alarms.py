@@ -8,7 +8,7 @@ import numpy as np
 from unflip.learners.classes.labels import ClassLabels, predicted_class
 from unflip.monitors.base import Monitor
 from unflip.monitors.binary.signals import HOLD, PERIOD, Signal
-from unflip.monitors.classes.labellers import are_worse
+from unflip.noise.matrices.labellers import are_worse
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.review.inferred import InferredLabels
@@ -45,7 +45,7 @@ class ClassAlarms(Monitor):
         ends = np.arange(PERIOD - len(self._unread), len(agrees) + 1, PERIOD) + self._events
         due, self._unread = np.split(np.append(self._unread, agrees), [len(ends) * PERIOD])
         readings = due.reshape(-1, PERIOD).mean(axis=1)
-        falls = self._quality.alarms(ends.tolist(), readings, np.zeros(len(ends)))
+        falls = self._quality.alarms(ends, readings, np.zeros(len(ends)))
         self._events += len(agrees)
         self._raise(alarms + [{"learned": at, "signal": "quality"} for at in falls])
 

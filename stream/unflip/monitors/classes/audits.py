@@ -40,8 +40,8 @@ class ClassAudits:
         return Audited.estimate_for(counts.recent, _rows(columns), columns["chance"], classes)
 
     def state(self) -> State:
-        parts = {"cells": self._all.cells, "sums": self._all.sums, "window": self._window}
-        return {name: part.state() for name, part in parts.items()}
+        cells, sums = self._all.cells.state(), self._all.sums.state()
+        return {"cells": cells, "sums": sums, "window": self._window.state()}
 
     def restore(self, state: State) -> None:
         self._all.cells.restore(state["cells"])

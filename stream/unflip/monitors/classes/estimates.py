@@ -92,7 +92,7 @@ class Audited:
 
     def estimate(self, seen: Tally, sizes: Ints) -> Estimate:
         found = _estimate(
-            *(_moved(seen, it(seen.events)) for it in (self.sums.totals, self.sums.draws))
+            _moved(seen, self.sums.totals(seen.events)), _moved(seen, self.sums.draws(seen.events))
         )
         if found.metrics is None or found.intervals is None:
             return UNKNOWN

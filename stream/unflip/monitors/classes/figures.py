@@ -13,8 +13,8 @@ from unflip.monitors.classes import estimates
 from unflip.monitors.classes.audits import ClassAudits
 from unflip.monitors.classes.counts import CONFUSED_CLASSES, KINDS, Counts, confusion_of, tally_of
 from unflip.monitors.classes.estimates import UNKNOWN, Estimate
-from unflip.monitors.classes.labellers import are_rules, labeller_figures, matrix_by_name
 from unflip.monitors.classes.tallies import Tally
+from unflip.noise.matrices.labellers import are_rules, labeller_figures, matrix_by_name
 from unflip.noise.matrices.memory import FIRST_SEAT, NO_CLASS
 from unflip.noise.matrices.seats import MAX_LABELLERS
 from unflip.options.declaring import mention

@@ -130,7 +130,9 @@ def _judged(cleaned: Cleaned) -> Flags:
 
 
 def _by_event(cleaned: Cleaned) -> Floats:
-    return np.column_stack([is_noisy(cleaned).sum(axis=1), _judged(cleaned).sum(axis=1)]) * 1.0
+    return np.column_stack([is_noisy(cleaned).sum(axis=1), _judged(cleaned).sum(axis=1)]).astype(
+        float
+    )
 
 
 def _share(noisy: int, judged: int) -> float | None:

@@ -9,7 +9,7 @@ from unflip.noise.flips.curve import FIRST_CURVE
 from unflip.noise.flips.estimation import TRACKER
 from unflip.noise.flips.skill import SKILLED, claim, lacks_proof
 from unflip.noise.flips.watching import watch_rows
-from unflip.noise.rates import Known, OneRate, RateEstimate, Rates, known_rates
+from unflip.rates import Known, OneRate, RateEstimate, Rates, known_rates
 from unflip.state import State
 from unflip.tables import Record, as_numbers, from_numbers
 from unflip.targets.signs import BinaryLabels

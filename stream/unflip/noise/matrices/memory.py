@@ -1,6 +1,6 @@
 """What the compiled steps remember about the labellers, and the votes that they are given."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unflip.tables import Record, Table, record_type
 from unflip_records.arrays import Floats, Hashes, Indices, Ints
@@ -93,7 +93,7 @@ class Votes(NamedTuple):
 
     def between(self, start: int, stop: int) -> "Votes":
         """A run of rows. The arrays of votes stay whole."""
-        by_row = (column[start:stop] for column in self[3:])
+        by_row: list[Any] = [column[start:stop] for column in self[3:]]
         return Votes(self.starts[start : stop + 1], self.key, self.choice, *by_row)
 
 

@@ -50,7 +50,7 @@ def _seat_all(memory: Memory, keys: Hashes, classes: int, seats: Indices) -> Non
 
 
 def _numbers(table: Table) -> Array:
-    return table.view(np.float64).reshape(len(table), -1)
+    return table.view(np.float64).reshape(len(table), table.itemsize // 8)
 
 
 def _merge_pool(memory: Memory, ends: list[Memory], places: Sequence[Indices]) -> None:
@@ -88,7 +88,7 @@ def _merge_labellers(
         changed = np.flatnonzero(is_changed & (seats != STRANGER))
         own, seats = own[changed], seats[changed]
         voters[seats] += 1
-        _numbers(mean)[seats] += own.view(np.float64).reshape(-1, len(table.dtype))
+        _numbers(mean)[seats] += _numbers(own)
         alarms[seats] = np.maximum(alarms[seats], own["alarms"])
         only = np.append(place, NO_CLASS)[own["only_class"].astype(np.int64)]
         lowest[seats], highest[seats] = np.fmin(lowest[seats], only), np.fmax(highest[seats], only)

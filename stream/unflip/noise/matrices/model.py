@@ -32,7 +32,8 @@ class MatrixModel:
         self.memory = Memory(
             np.zeros(1, POOL),
             np.zeros(room, CLASS),
-            *np.zeros((2, room, room)),
+            np.zeros((room, room)),
+            np.zeros((room, room)),
             np.zeros(FIRST_SEAT, LABELLER),
             np.zeros((FIRST_SEAT, room + 2, room)),
             np.zeros((0, WAYS), np.uint64),

@@ -1,4 +1,4 @@
-"""One class out of several as a job's target, by one label or by votes."""
+"""One class out of several as a job's target. It binds the votes to their matrix and review."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
