@@ -46,10 +46,10 @@ def check_times(block: Block, times: Floats, settings: Settings) -> None:
 
 def name_as_events(labels: Block, settings: Settings) -> None:
     """Give the id and the time of a block of labels the names that they have among the events."""
-    renamed: dict[str, str | None] = {}
-    for option, name in ("label_id", settings.id), ("label_time", settings.time):
+    renamed: dict[str, str] = {}
+    for option, name in ("label_id", settings.id), ("label_time", settings.time or ""):
         if own := getattr(settings, option):
-            renamed = {folded(name or ""): f"{name} of the label", **renamed, folded(own): name}
+            renamed = {folded(name): f"{name} of the label", **renamed, folded(own): name}
             if labels.records.tabular and folded(own) not in map(folded, labels.records.fields):
                 raise _no_column(labels, settings, option)
     if renamed:
