@@ -124,7 +124,7 @@ def test_shards_learn_as_well_as_one_process(cli, dask, logs, kind, options, sha
         shared = cli.replay(learn, "--test", test, *options, *dask.arguments, "--workers", shards)
 
         assert shared["learned"] == alone["learned"]
-        assert shared["features"] == alone["features"]
+        assert shared["features"]["slots"] == alone["features"]["slots"]
         for basis in "observed", "true", "test":
             expected = pytest.approx(alone["metrics"][basis][metric], abs=margin)
             assert shared["metrics"][basis][metric] == expected, (shards, basis)

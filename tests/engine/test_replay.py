@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 from pathlib import Path
 
@@ -213,9 +214,14 @@ def test_simulate_writes_the_same_stream_in_every_format(cli, shape):
 
 
 def test_the_demo_shows_the_corrected_learner_ahead(cli):
-    rows = {line[:26].strip(): line[26:].split() for line in cli("demo").out.splitlines()}
-    assert float(rows["corrected, rates unknown"][2]) > float(rows["plain"][2]) + 0.05
-    assert float(rows["NMLD"][1]) > 0.7
+    rows = re.findall(r"^(\S.*?)  +\S+ +(\S+) +([\d.]+)$", cli("demo").out, re.M)
+    true = {name: float(accuracy) for name, _, accuracy in rows}
+    assert true["corrected, rates unknown"] > true["plain"] + 0.05
+    assert true["10% audited"] > true["no audits"] + 0.05
+    assert true["default, with trees"] > true["linear"] + 0.2
+    assert true["default, on the votes"] > true["plain, on the majority vote"] + 0.02
+    [estimated] = (float(it) for name, it, _ in rows if name == "10% audited")
+    assert estimated == pytest.approx(true["10% audited"], abs=0.03)
 
 
 def test_a_terminal_gets_a_progress_bar(cli):

@@ -151,9 +151,9 @@ def test_a_newer_format_is_refused(cli, monkeypatch):
 
 def test_a_contradicting_resume_is_refused_with_the_difference(cli):
     cli(*run_in("state", write("a.csv", ROWS), "--noise", "0.1,0.2", "--max-events", 300))
-    assert "--noise was 0.1,0.2 and is now 0.3,0.2" in cli.refusal(
-        *run_in("state", "a.csv", "--noise", "0.3,0.2")
-    )
+    refusal = cli.refusal(*run_in("state", "a.csv", "--learner", "unbiased"))
+    assert "--learner was auto and is now unbiased" in refusal
+    assert "--from" in refusal
     assert "b.csv" in cli.refusal(*run_in("state", write("b.csv", ROWS)))
     for other in (ROWS[::-1], ROWS[:200], ROWS[:250] + ROWS[251:]):
         assert "not the file that was read before" in cli.refusal(

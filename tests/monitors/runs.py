@@ -23,8 +23,7 @@ class Run(NamedTuple):
     def rows(self, start, stop):
         inputs, *columns = self.scored
         scored = Scored(inputs.take(np.arange(start, stop)), *(c[start:stop] for c in columns))
-        labels = BinaryLabels(*(column[start:stop] for column in self.labels))
-        return Run(scored, labels, self.true[start:stop])
+        return Run(scored, self.labels.take(slice(start, stop)), self.true[start:stop])
 
     def cut(self, *points):
         return [self.rows(*ends) for ends in pairwise([0, *points, len(self.true)])]

@@ -23,7 +23,7 @@ TERMS = RegretTerms(LOGISTIC, 5.0, True)
 
 def row_losses(loss, scores, run, true_labels=False):
     """Written with z, the unbiased count of positives."""
-    seen, audited, weight = run.labels
+    seen, audited, weight, *_ = run.labels
     z = np.where(audited, audited > 0, ((seen > 0) - NOISE.rho_neg) / (1 - sum(NOISE)))
     weight = weight * ((seen != 0) | (audited != 0))
     if true_labels:

@@ -11,6 +11,7 @@ from tests.logs import as_jsonl, orders, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+OTHER_SERVERS = "--(scheduler|schema-registry|kafka-option)"
 
 
 def blocks(page: Path, language: str) -> list[str]:
@@ -33,13 +34,13 @@ def test_the_python_runs(page, monkeypatch, tmp_path):
 def test_the_commands_run(cli, page):
     """A test broker stands in for each one named, and a live run is given an end.
 
-    Commands that need TLS or a scheduler are run by the tests of Kafka and of the cluster.
+    Commands that need TLS, a registry or a scheduler are run by the tests of those.
     """
     script = "\n".join(blocks(page, "sh")).replace("\\\n", "")
     commands = [
         line
         for line in script.splitlines()
-        if line.startswith("unflip ") and "--scheduler" not in line and "--kafka-option" not in line
+        if line.startswith("unflip ") and not re.search(OTHER_SERVERS, line)
     ]
     with MockCluster() as broker:
         for topic in set(re.findall(r"kafka://\S+/(\w+)", script)):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.features.batch import Batch, concatenate
+from unflip.features.batch import NO_SOURCES, Batch, concatenate
 from unflip.learners.nmld.linear import padded
 from unflip.state import State
 from unflip_records.arrays import Flags, Floats, Ints
@@ -31,7 +31,7 @@ class PendingRows:
 
     def add(self, piece: Examples) -> None:
         """Keep `piece`, whose arrays nobody else may change."""
-        batch = Batch._make((*piece.batch[: len(_FEATURE_FIELDS)], _NO_KEYS))
+        batch = piece.batch._replace(keys=_NO_KEYS, sources=NO_SOURCES)
         self._pieces.append(Examples(batch, *piece[1:]))
         self.rows += len(piece.events)
 
