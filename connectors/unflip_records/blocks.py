@@ -19,7 +19,7 @@ class Block:
     places: dict[str, Ints]  # per record: "line", or "row", or "partition" and "offset"
     raw: Callable[[int], str]  # a record as it came, for the rejects file
     position: Position  # where reading resumes after this block
-    undecodable: int = field(default=0, kw_only=True)  # records that had stray bytes replaced
+    undecodable: tuple[int, ...] = field(default=(), kw_only=True)  # rows with stray bytes replaced
 
     @property
     def size(self) -> int:

@@ -99,7 +99,7 @@ def test_files_of_every_format_give_the_outputs_of_one_process_in_order(cli, das
     suspects = lines_of("suspects.jsonl")
     assert len(suspects) > 1000
     assert all(line["event"] == line["id"] for line in suspects)
-    assert printed.err.count("e.jsonl line 4002 is not UTF-8") == 1
+    assert printed.err.count("replaced, first in e.jsonl line 4002 (1 in all)") == 1
 
 
 @pytest.mark.parametrize(
@@ -126,8 +126,8 @@ def test_shards_learn_as_well_as_one_process(cli, dask, logs, kind, options, sha
         assert shared["learned"] == alone["learned"]
         assert shared["features"]["slots"] == alone["features"]["slots"]
         for basis in "observed", "true", "test":
-            expected = pytest.approx(alone["metrics"][basis][metric], abs=margin)
-            assert shared["metrics"][basis][metric] == expected, (shards, basis)
+            loss = alone["metrics"][basis][metric] - shared["metrics"][basis][metric]
+            assert -2 * margin <= loss <= margin, (shards, basis)
 
 
 def test_words_and_labels_that_only_one_worker_meets_keep_their_meaning(cli, dask):

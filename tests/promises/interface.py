@@ -79,7 +79,9 @@ def assert_keeps(summary: dict, released: dict, *, is_exact: bool) -> None:
     """Every key and count stays. A learner that has been mended since may not have got worse."""
     assert keys_of(released) <= keys_of(summary)
     exact = released.keys() - {"suspects", "warnings"} if is_exact else _COUNTS
-    assert summary == as_released({key: released[key] for key in exact})
+    # A part that was null, as the alarms of label sets were, may have gained a value.
+    kept = {key: released[key] for key in exact if released[key] is not None}
+    assert summary == as_released(kept)
     basis = "true" if released["metrics"]["true"] else "observed"
     metric, before = next(iter(released["metrics"][basis].items()))
     assert summary["metrics"][basis][metric] >= before - 0.01

@@ -35,7 +35,7 @@ def values_and_count(path, **options):
     with opened(path, **options) as source:
         found = list(blocks(source, 10_000))
     rows = [row for block in found for row in contents(block.records)]
-    return [row[0][1] for row in rows], sum(block.undecodable for block in found)
+    return [row[0][1] for row in rows], sum(len(block.undecodable) for block in found)
 
 
 def test_a_late_stray_byte_is_replaced_and_counted():

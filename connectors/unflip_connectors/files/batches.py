@@ -35,7 +35,7 @@ class Rows:
     first: int
     count: int
     table: Batch = None
-    undecodable = 0
+    undecodable: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return self.count

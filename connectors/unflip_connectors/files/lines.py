@@ -21,7 +21,7 @@ class Lines:
     numbers: Ints
     encoding: str = "utf-8"
     is_overlong: bool = False  # then `data` is only the start of one record
-    undecodable: int = 0
+    undecodable: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.begins)
@@ -35,16 +35,17 @@ class Lines:
         return {"line": self.numbers}
 
     def in_utf8(self, *, is_recoded: bool) -> tuple[bytes, Ints, Ints]:
-        """The data and its spans. Stray bytes are replaced, and their records counted."""
+        """The data and its spans. Stray bytes are replaced, and their records noted."""
         data = self.data
         is_sound = is_utf8(data) if self.encoding == "utf-8" else data.isascii()
         if is_sound and not (is_recoded and _REPLACEMENT in data):
             return data, self.begins, self.ends
         given = [data[begin:end] for begin, end in zip(self.begins, self.ends, strict=True)]
         rows = [row.decode(self.encoding, "replace").encode() for row in given]
-        self.undecodable = sum(
-            _REPLACEMENT in row and (is_recoded or row != before)
-            for row, before in zip(rows, given, strict=True)
+        self.undecodable = tuple(
+            at
+            for at, row in enumerate(rows)
+            if _REPLACEMENT in row and (is_recoded or row != given[at])
         )
         starts = starts_of([len(row) + 1 for row in rows])
         return b"\n".join(rows), starts[:-1], starts[1:] - 1

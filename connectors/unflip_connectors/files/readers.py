@@ -29,7 +29,7 @@ _NOT_UNPACKED = ".snappy", ".deflate", ".lzo", ".br", ".7z", ".rar"
 class Piece(Protocol):
     """Records that are counted, but not parsed."""
 
-    undecodable: int  # known once they are
+    undecodable: tuple[int, ...]  # known once they are
 
     def __len__(self) -> int: ...
     def raw(self, row: int) -> str: ...

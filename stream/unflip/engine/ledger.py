@@ -21,7 +21,16 @@ from unflip_records.records import REASONS, TOMBSTONE
 log = logging.getLogger("unflip")
 
 OUTCOMES = ("learned", "unlabelled", "rejected", "tombstone", "label_only")
-_STORED = ("events", "untaught", "undecodable", "outcomes", "reasons", "rejects", "changes")
+_STORED = (
+    "events",
+    "untaught",
+    "undecodable",
+    "first_undecodable",
+    "outcomes",
+    "reasons",
+    "rejects",
+    "changes",
+)
 _LISTED = 20
 _SHOWN_CHARACTERS = 500
 _CHANGES = 100
@@ -37,7 +46,7 @@ class Ledger:
         self.reasons = dict.fromkeys(REASONS, 0)
         self.rejects: list[dict[str, Any]] = []
         self.changes: list[dict[str, Any]] = []
-        self.undecodable, self.passes = 0, 1
+        self.undecodable, self.first_undecodable, self.passes = 0, "", 1
         self.gaps = 0  # places where the sources may have lost records; they keep the count
         self.is_rejecting, self._next_alarm = False, 0.0
         self.advice = f"name a file for them with {mention('rejects')}"
@@ -52,7 +61,8 @@ class Ledger:
         self.outcomes["rejected"] += len(rejected)
         for row in rejected:
             self.reasons[problems[row].reason] += 1
-        self.undecodable += block.undecodable
+        if block.undecodable:
+            self._note_undecodable(len(block.undecodable), block.where(block.undecodable[0]))
         if rejected:
             self._report(block, rejected, roles, outputs)
         self._watch(len(block.records), len(rejected))
@@ -83,6 +93,10 @@ class Ledger:
             }
             outputs.write("rejects", origins.take(np.array(rows)), columns)
 
+    def _note_undecodable(self, count: int, where: str) -> None:
+        self.undecodable += count
+        self.first_undecodable = self.first_undecodable or where
+
     def note_change(self, kind: str, detail: str) -> None:
         change = {"events": self.events, "time": time.time(), "kind": kind, "detail": detail}
         self.changes = [*self.changes, change][-_CHANGES:]
@@ -112,8 +126,9 @@ class Ledger:
             )
         if self.undecodable:
             yield (
-                f"{self.undecodable:,} events had bytes that are not valid text, which were "
-                f"replaced. If the file has another encoding, name it with {mention('encoding')}."
+                f"Bytes that are not valid text were replaced, first in {self.first_undecodable} "
+                f"({self.undecodable:,} in all). If the file has another encoding, name it with "
+                f"{mention('encoding')}."
             )
 
     def _note_rejects(self, rejects: list[dict[str, Any]]) -> None:
@@ -165,5 +180,5 @@ class Ledger:
             self.outcomes = {name: n + part.outcomes[name] for name, n in self.outcomes.items()}
             self.reasons = {name: n + part.reasons[name] for name, n in self.reasons.items()}
             self._note_rejects(part.rejects)
-            self.undecodable += part.undecodable
+            self._note_undecodable(part.undecodable, part.first_undecodable)
             self._watch(part.events, part.outcomes["rejected"])

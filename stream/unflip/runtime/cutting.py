@@ -36,7 +36,8 @@ def block_of(parts: Sequence[Rows], order: Ints | None = None) -> Block:
         unit: np.concatenate([it.block.places[unit][it.rows] for it in parts])[at]
         for unit in block.places
     }
-    undecodable = sum(it.block.undecodable for it in parts if not it.rows[0])
+    is_stray = np.concatenate([np.isin(it.rows, it.block.undecodable) for it in parts])[at]
+    undecodable = tuple(np.flatnonzero(is_stray).tolist())
     records = records if order is None else records.take(order)
     position = parts[-1].block.position
     return Block(records, block.source, places, raw, position, undecodable=undecodable)

@@ -18,7 +18,7 @@ def upgraded(saved: State) -> State:
         job["target"]["spellings"], job["monitors"] = [], task
     job["review"] = {"suspects": job["ledger"].pop("suspects")}
     job["decision"] = {"share": None, "recent": []}
-    job["ledger"].update(changes=[], undecodable=0)
+    job["ledger"].update(changes=[], undecodable=0, first_undecodable="")
     for reject in job["ledger"]["rejects"]:
         reject.update(id=None, record=None)
     for area in features, label_sets, learners, monitors, join:
