@@ -2,6 +2,7 @@
 
 import random
 
+import polars as pl
 import pytest
 
 from tests.classes.logs import CLASSES, animals, long_form, voted
@@ -118,6 +119,13 @@ def test_every_form_of_votes_gives_the_same_result(cli):
     assert all(result == results[0] for result in results)
     assert len(results[0][2]) == 300
     assert labellers == [names, [f"by_{it}" for it in names], list("01234"), names]
+
+
+def test_inferred_labels_can_be_a_table(cli):
+    log = write("log.jsonl", voted(animals(200)))
+    for name in "out.jsonl", "out.csv":
+        cli.replay(log, "--votes", "votes", *NO_TREES, "--inferred", name)
+    assert pl.read_csv("out.csv").to_dicts() == lines_of("out.jsonl")
 
 
 def test_scattered_votes_give_one_inferred_label_for_each_event(cli):

@@ -134,3 +134,14 @@ def test_unflips_own_classifier_is_the_one_that_learns(tmp_path):
     engine.save(tmp_path / "model")
     assert model.decision_one(ROWS[0]) == unflip.load(tmp_path / "model").decision_one(ROWS[0]) != 0
     json.dumps(engine.summary(), allow_nan=False)
+
+
+def test_a_category_that_hardly_varies_is_not_among_the_strongest_features():
+    random = np.random.default_rng(0)
+    x, shop = random.normal(size=5000), np.where(random.random(5000) < 0.999, "main", "other")
+    engine = Engine(trees="off")
+    engine.process(
+        pd.DataFrame({"x": x, "shop": shop, "label": x + random.normal(size=5000) > 2.5})
+    )
+    strongest = engine.summary()["features"]["strongest"]
+    assert strongest[0]["feature"] == "x" and strongest[0]["importance"] > 0.9

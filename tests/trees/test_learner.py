@@ -44,7 +44,7 @@ def test_the_forest_learns_a_curve_and_so_finds_the_rates():
 def test_categories_gaps_and_late_fields_are_learned_and_named(fitted):
     model, X, y = fitted
     assert np.mean(model.predict_many(X) == y) > 0.95
-    shares = pd.Series(model.learner.importance())
+    shares = pd.Series(model.learner.importance(np.ones(len(model.encoder.vocabulary))))
     by_field = shares.groupby(model.encoder.field_name).sum()
     assert by_field.sum() == pytest.approx(1)
     assert by_field[["a", "b", "late"]].sum() > 0.5

@@ -12,6 +12,7 @@ from unflip.cli.console import start_reporting
 from unflip.display.terminal import facts_of, show, show_summary, table_of
 from unflip.engine.job import Job
 from unflip.engine.loading import model_in
+from unflip.monitors.model import ModelFigures
 from unflip.options.declaring import mention, shown
 
 _INTERNAL = ("fingerprint", "format")
@@ -28,7 +29,8 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         }
         for addresses, position in zip(saved["sources"], saved["positions"], strict=True)
     ]
-    heaviest, strongest = _heaviest(job, top), _strongest(job, top)
+    heaviest, figures = _heaviest(job, top), job.task.monitors.get("model")
+    strongest = figures.strongest(top) if isinstance(figures, ModelFigures) else None
     if as_json:
         details = {
             "importance": strongest,
@@ -61,19 +63,6 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         show(sys.stdout, "", table_of(["heaviest features", *list(heaviest[0])[1:]], rows))
     for warning in saved["summary"]["warnings"]:
         show(sys.stdout, "", facts_of([("Warning", warning)]))
-
-
-def _strongest(job: Job, top: int) -> list[dict[str, Any]] | None:
-    """Each feature's share in the scores, through the trees too."""
-    shares = getattr(job.task.learner, "importance", lambda: None)()
-    if shares is None:
-        return None
-    order = np.argsort(-shares[: len(job.encoder.vocabulary)], kind="stable")[:top].tolist()
-    return [
-        {"feature": job.encoder.name(at), "importance": float(shares[at])}
-        for at in order
-        if shares[at]
-    ]
 
 
 def _heaviest(job: Job, top: int) -> list[dict[str, Any]] | None:

@@ -110,6 +110,8 @@ def foundation(summary: Figures) -> str | None:
             more = audits.get("to_halve")
             halving = f" About {more:,} more would halve the interval." if more else ""
             return f"Estimates rest on {counted(audits['used'], 'audit')}.{halving}"
+        case "estimated rates" if summary["learned"] and not part(summary, "metrics", "estimated"):
+            return "Without audits, the true quality cannot be estimated from these labels."
         case "given rates":
             return "Estimates assume the given noise, and that errors do not follow the features."
         case "estimated rates":

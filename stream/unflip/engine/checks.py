@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Fields of a second source, or of later records, need not be among the first columns.
 _FIELD_OPTIONS = frozenset(ROLES) - {"label", "correction_label", "labeller", "votes"}
-_NAME_IT = f"Name the label with {mention('label')}."
+_NAME_IT = f"Name the label with {mention('label')}, or several labellers' with {mention('votes')}."
 
 
 def unmatched(settings: Settings, fields: Sequence[str]) -> Iterator[tuple[str, str]]:

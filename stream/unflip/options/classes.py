@@ -34,5 +34,5 @@ class ClassDestinations:
     TOPIC = "Labellers"
 
     inferred: str | None = option(
-        None, "DEST", "Each labelled event's likeliest true class, with a confidence."
+        None, "DEST", "Each labelled event's likeliest true class. A .csv is a table."
     )

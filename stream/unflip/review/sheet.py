@@ -1,4 +1,4 @@
-"""The audit queue as a table for a spreadsheet."""
+"""The audit queue and the inferred labels as tables for a spreadsheet."""
 
 import csv
 import io
@@ -18,8 +18,11 @@ _NOT_KEPT = re.compile(r"\s*[=+\-@'＝＋－＠]|[\t\r\n]|[\d.(][\d\s.,:/()eE%+-
 AS_TEXT = "'"
 
 
-def is_sheet(address: str) -> bool:
-    return address.lower().removesuffix(".gz").endswith(".csv")
+def is_sheet(output: str, address: str) -> bool:
+    """The other outputs were released as JSON lines under any name."""
+    return output in ("audit_queue", "inferred") and address.lower().removesuffix(".gz").endswith(
+        ".csv"
+    )
 
 
 class Sheet:
@@ -32,7 +35,8 @@ class Sheet:
     def lines(self, rows: list[Row]) -> bytes:
         flat = list(map(_flattened, rows))
         if not self._columns:
-            header = self._header_in_force(_as_csv([[*list(flat[0])[:_MOST_FIELDS], _REST]]))
+            names = list(flat[0])[:_MOST_FIELDS] + [_REST] * ("record" in rows[0])
+            header = self._header_in_force(_as_csv([names]))
             text = header.decode("utf-8-sig", "replace").strip("\r\n")
             self._columns = [name.removeprefix(AS_TEXT) for name in next(csv.reader([text]))]
         for row in flat:
@@ -45,8 +49,9 @@ def _flattened(row: Row) -> Row:
     """The answer, and what it is about, come first; the place comes after the event."""
     place = {name: row[name] for name in _PLACE if name in row}
     own = {name: value for name, value in row.items() if name not in (*_PLACE, "record")}
-    event = (row["record"] or {}).items()
+    event = (row.get("record") or {}).items()
     return {
+        "id": None,  # the first row may lack one
         **own,
         **{_RECORD + " ".join(name.splitlines()): value for name, value in event},
         **place,

@@ -1,8 +1,10 @@
-"""Rows as JSON lines in files and topics, and the audit queue as a table."""
+"""Rows as JSON lines in files and topics, or as tables."""
 
+import logging
 from collections.abc import Mapping
 
 from unflip.engine.scoring import as_rows
+from unflip.options.declaring import mention
 from unflip.origins import Origins
 from unflip.review.sheet import Sheet, is_sheet
 from unflip.runtime.lines import json_lines
@@ -11,6 +13,9 @@ from unflip_connectors.base import Mark, Sink
 from unflip_connectors.files.sink import FileSink
 from unflip_connectors.opening import is_topic
 
+log = logging.getLogger("unflip")
+
+_TABLES = (".csv", ".tsv", ".parquet")
 _PLACED = ("rejects", "suspects", "audit_queue")  # as are all lines for a topic
 
 
@@ -19,10 +24,15 @@ class SinkOutputs:
 
     def __init__(self, sinks: Mapping[str, Sink] = {}, addresses: Mapping[str, str] = {}) -> None:
         self.sinks, self.addresses = dict(sinks), dict(addresses)
+        for name, address in addresses.items():
+            if address.lower().endswith(_TABLES) and not is_sheet(name, address):
+                log.warning(
+                    "%s %s is written as JSON lines, despite its name.", mention(name), address
+                )
         self._sheets = {
             name: Sheet(sink.header)
             for name, sink in sinks.items()
-            if name == "audit_queue" and isinstance(sink, FileSink) and is_sheet(addresses[name])
+            if isinstance(sink, FileSink) and is_sheet(name, addresses[name])
         }
 
     @property
@@ -36,7 +46,7 @@ class SinkOutputs:
         if name not in self.sinks or not len(origins.events):
             return
         if name in self._sheets:
-            lines = self._sheets[name].lines(as_rows(origins, columns, with_places=True))
+            lines = self._sheets[name].lines(as_rows(origins, columns, with_places=name in _PLACED))
         else:
             with_places = name in _PLACED or is_topic(self.addresses[name])
             lines = json_lines(origins, columns, with_places=with_places)

@@ -1,6 +1,5 @@
 """What a command asks the engine to do."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,8 +10,6 @@ from unflip.options.declaring import mention
 from unflip.options.running import Running
 from unflip_connectors.opening import SourceSpec, identity, is_topic
 from unflip_records.errors import InputError
-
-log = logging.getLogger("unflip")
 
 
 @dataclass(frozen=True)
@@ -109,11 +106,6 @@ def check_destinations(inputs: Iterable[str], outputs: Mapping[str, str]) -> Non
         if _real(address) in taken and address != "/dev/null":
             raise InputError(f"{mention(name)} {address}: that is also {taken[_real(address)]}.")
         taken[_real(address)] = mention(name)
-        is_table = name == "audit_queue" and address.lower().endswith(".csv")
-        if address.lower().endswith((".csv", ".tsv", ".parquet")) and not is_table:
-            log.warning(
-                "%s %s is not written as a table, despite its name.", mention(name), address
-            )
 
 
 def check_topic_options(sources: list[SourceSpec]) -> None:

@@ -11,7 +11,7 @@ from unflip.monitors.binary.drift import DriftMonitor
 from unflip.monitors.binary.figures import BinaryFigures, HeldOutFigures
 from unflip.monitors.binary.leaks import LeakMonitor
 from unflip.monitors.binary.runs import LabelRuns
-from unflip.monitors.forest import ModelFigures
+from unflip.monitors.model import ModelFigures
 from unflip.monitors.periods import binary_periods
 from unflip.monitors.regret.watching import WatchedRegret
 from unflip.noise.flips.model import FlipModel

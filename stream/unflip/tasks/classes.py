@@ -6,7 +6,7 @@ from typing import Any
 from unflip.monitors.base import Monitor
 from unflip.monitors.classes.alarms import ClassAlarms
 from unflip.monitors.classes.figures import ClassFigures, HeldOutFigures
-from unflip.monitors.forest import ModelFigures
+from unflip.monitors.model import ModelFigures
 from unflip.monitors.periods import class_periods
 from unflip.options.settings import Settings
 from unflip.review.inferred import InferredLabels

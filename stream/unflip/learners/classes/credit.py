@@ -42,15 +42,15 @@ def contributions(learner: "ClassLearner", batch: Batch) -> tuple[Batch, Floats]
     return batch._replace(dense=dense, values=values), bases
 
 
-def importance(learner: "ClassLearner") -> Floats | None:
+def importance(learner: "ClassLearner", spreads: Floats) -> Floats | None:
     """The linear weights, a word's by how often it comes, mixed with the gains of the trees."""
     met = np.flatnonzero(learner.linear.beliefs["variance"][1:, 0, 0])
     if learner.classes < 2 or not len(met):
         return None
-    slots, share = met.max() + 1, learner.stack.tree_share
+    slots, share = min(met.max() + 1, len(spreads)), learner.stack.tree_share
     counts = learner.words[1 : slots + 1, -1]
     presence = np.where(counts > 0, counts / max(learner.noise.pool["events"], counts.max()), 1.0)
-    found = np.abs(learner.weights()[:slots]).mean(axis=1) * np.sqrt(presence)
+    found = np.abs(learner.weights()[:slots]).mean(axis=1) * spreads[:slots]
     found *= (1 - share) / max(found.sum(), 1e-300)
     if learner.trees and learner.trees.forest.trees:
         columns = learner.trees.columns

@@ -175,11 +175,11 @@ class ClassLearner:
 
         return contributions(self, batch)
 
-    def importance(self) -> Floats | None:
+    def importance(self, spreads: Floats) -> Floats | None:
         """Each slot's share in the scores."""
         from unflip.learners.classes.credit import importance
 
-        return importance(self)
+        return importance(self, spreads)
 
     def forest_report(self) -> ForestReport | None:
         return self.trees.report(self._mode, self.stack.tree_share) if self.trees else None

@@ -141,10 +141,12 @@ class RuleLearner(Generic[AnyRule]):
             raise ValueError("the rbf kernel mixes all fields, so none has a part of its own.")
         return self.rule.contributions(self.inputs.prepare(batch, np.zeros(batch.rows, np.bool_)))
 
-    def importance(self) -> Floats | None:
-        """Each slot's share of the model, by the size of its weight. None under a kernel."""
-        weights = self.weights()
-        return None if weights is None else np.abs(weights) / max(np.abs(weights).sum(), 1e-300)
+    def importance(self, spreads: Floats) -> Floats | None:
+        """Each slot's share of the model, by its weight times its spread. None under a kernel."""
+        if (weights := self.weights()) is None:
+            return None
+        sizes: Floats = np.abs(weights[: len(spreads)]) * spreads[: len(weights)]
+        return sizes / max(float(sizes.sum()), 1e-300)
 
     def state(self) -> State:
         return {"inputs": self.inputs.state(), "rule": self.rule.state(), "slots": self._slots}

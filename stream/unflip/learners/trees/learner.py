@@ -180,9 +180,9 @@ class ForestLearner(RuleLearner[Experts]):
         parts = parts._replace(dense=parts.dense + dense, values=parts.values + values)
         return parts, base + absent
 
-    def importance(self) -> Floats | None:
+    def importance(self, spreads: Floats) -> Floats | None:
         """The trees' gains and the linear weights, as the answer relies on each."""
-        linear = super().importance()
+        linear = super().importance(spreads)
         gains = self._rotation.narrowed(self._forest.importance(AXES + self._columns.width))
         if not gains.any():
             return linear

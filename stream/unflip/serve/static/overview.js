@@ -1,6 +1,9 @@
 // The first screen: is it working, how good is it, and what should I do? The verdict is unflip's own.
 "use strict";
 
+// Warnings that only repeat a finding.
+const SAID_BY = { not_identified: /^The data does not identify/, refuted: /^The true accuracy lies/ };
+
 function showVerdict({ level, title, findings }, warnings = []) {
   const reasons = findings.filter((finding) => finding.severity !== "note");
   select("#verdict").className = level;
@@ -9,7 +12,7 @@ function showVerdict({ level, title, findings }, warnings = []) {
   fill("#findings", ...reasons.map((reason) => element("li", "", reason.text)));
   const steps = [
     ...findings.map(({ severity, text, advice }) => (severity === "note" ? `${text} ${advice}` : advice)),
-    ...warnings,
+    ...warnings.filter((warning) => !findings.some(({ name }) => SAID_BY[name]?.test(warning))),
   ];
   applies("#advice", steps.length || level === "good");
   fill("#advice ol", ...(steps.length ? steps : ["Nothing, for now."]).map((step) => element("li", "", ...withOptions(step))));

@@ -104,6 +104,7 @@ function showTags({ labels }) {
   ];
   const reading = sentences(
     "Missing is the share of events that should have the tag and lack it. Spurious is the share of its uses that look wrong.",
+    "A dash means that the model is seldom sure enough of that tag to tell.",
     "One that stands out points to a tagger or a rule worth checking.",
     firstOf(labels, "tags"),
   );

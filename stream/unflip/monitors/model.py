@@ -1,0 +1,76 @@
+"""What a learner says of itself: its forest, and the features that it relies on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from unflip.monitors.base import Monitor
+from unflip.state import Alignment, State, grown
+from unflip.steps import Observation
+from unflip.summary.forest import Importance
+from unflip_records.arrays import Floats
+
+STRONGEST = 20
+_COUNTED_IN_FULL, _STRIDE = 1 << 14, 31  # events. Later ones are sampled, for speed
+
+
+class ModelFigures(Monitor):
+    """Counts how often each feature is there: a weight matters as far as its feature varies."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._events = model, 0
+        self._counts = np.zeros((0, 2), np.int64)  # by slot: as a word or category, as a number
+
+    def update(self, observation: Observation) -> None:
+        numbers = observation.step.origins.events
+        is_sampled = (numbers <= _COUNTED_IN_FULL) | (numbers % _STRIDE == 0)
+        rows = np.flatnonzero(is_sampled & observation.step.labels.labelled)
+        if observation.is_repeat or not len(rows):
+            return
+        batch = observation.step.batch.take(rows)
+        self._events += len(rows)
+        self._counts = grown(self._counts, len(batch.keys))
+        self._counts[: batch.dense.shape[1], 1] += len(rows)
+        np.add.at(self._counts.reshape(-1), 2 * batch.slots + batch.measured, 1)
+
+    def report(self, *, solve: bool) -> Mapping[str, Any]:
+        learner = self._model.learner
+        return {
+            "forest": learner.forest_report() if hasattr(learner, "forest_report") else None,
+            "features": {"strongest": self.strongest(STRONGEST)},
+        }
+
+    def strongest(self, count: int) -> list[Importance] | None:
+        learner, name = self._model.learner, self._model.encoder.name
+        shares = learner.importance(self._spreads()) if hasattr(learner, "importance") else None
+        if shares is None:
+            return None
+        slots = np.flatnonzero(shares)
+        slots = slots[np.argsort(-shares[slots], kind="stable")[:count]].tolist()
+        return [Importance(feature=name(slot), importance=shares.item(slot)) for slot in slots]
+
+    def _spreads(self) -> Floats:
+        """Each slot's standard deviation after scaling. An upgraded model has no counts yet."""
+        slots = len(self._model.encoder.vocabulary)
+        if not self._events:
+            return np.ones(slots)
+        as_flag, as_number = grown(self._counts, slots)[:slots].T / self._events
+        spreads: Floats = np.sqrt(as_flag * (1 - as_flag) + as_number)
+        return spreads
+
+    def state(self) -> State:
+        used = np.flatnonzero(self._counts.any(axis=1)).max(initial=-1) + 1
+        return {"events": self._events, "counts": self._counts[:used]}
+
+    def restore(self, state: State) -> None:
+        self._events, self._counts = state["events"], np.array(state["counts"], order="C")
+
+    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
+        slots = len(self._model.encoder.vocabulary)
+        counts = (1 - len(parts)) * grown(self._counts, slots)
+        for part, places in zip(parts, alignments, strict=True):
+            own = part._counts[: len(places.slots)]
+            np.add.at(counts, places.slots[: len(own)], own)
+        self._events += sum(part._events - self._events for part in parts)
+        self._counts = counts
