@@ -20,9 +20,8 @@ AS_TEXT = "'"
 
 def is_sheet(output: str, address: str) -> bool:
     """The other outputs were released as JSON lines under any name."""
-    return output in ("audit_queue", "inferred") and address.lower().removesuffix(".gz").endswith(
-        ".csv"
-    )
+    is_csv = address.lower().removesuffix(".gz").endswith(".csv")
+    return is_csv and output in ("audit_queue", "inferred")
 
 
 class Sheet:

@@ -1,10 +1,8 @@
 """Rows as JSON lines in files and topics, or as tables."""
 
-import logging
 from collections.abc import Mapping
 
 from unflip.engine.scoring import as_rows
-from unflip.options.declaring import mention
 from unflip.origins import Origins
 from unflip.review.sheet import Sheet, is_sheet
 from unflip.runtime.lines import json_lines
@@ -13,9 +11,6 @@ from unflip_connectors.base import Mark, Sink
 from unflip_connectors.files.sink import FileSink
 from unflip_connectors.opening import is_topic
 
-log = logging.getLogger("unflip")
-
-_TABLES = (".csv", ".tsv", ".parquet")
 _PLACED = ("rejects", "suspects", "audit_queue")  # as are all lines for a topic
 
 
@@ -24,11 +19,6 @@ class SinkOutputs:
 
     def __init__(self, sinks: Mapping[str, Sink] = {}, addresses: Mapping[str, str] = {}) -> None:
         self.sinks, self.addresses = dict(sinks), dict(addresses)
-        for name, address in addresses.items():
-            if address.lower().endswith(_TABLES) and not is_sheet(name, address):
-                log.warning(
-                    "%s %s is written as JSON lines, despite its name.", mention(name), address
-                )
         self._sheets = {
             name: Sheet(sink.header)
             for name, sink in sinks.items()

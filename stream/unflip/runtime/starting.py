@@ -11,7 +11,9 @@ from unflip.checkpoint.folder import StateFolder, read_saved
 from unflip.engine import loading
 from unflip.engine.job import OPENING_ROWS, Job
 from unflip.features.encoder import Encoder
+from unflip.options.declaring import mention
 from unflip.options.settings import Settings
+from unflip.review.sheet import is_sheet
 from unflip.runtime.outputs import SinkOutputs
 from unflip.runtime.plan import Plan, output_key
 from unflip.runtime.reading import look_ahead, reading_for
@@ -26,6 +28,7 @@ from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
 
+_TABLES = (".csv", ".tsv", ".parquet")
 _PEEKED_BLOCKS = 200
 
 
@@ -80,6 +83,8 @@ def open_outputs(
     with ExitStack() as stack:
         sinks = {}
         for name, address in addresses.items():
+            if address.lower().endswith(_TABLES) and not is_sheet(name, address):
+                log.warning("%s %s holds JSON lines, despite its name.", mention(name), address)
             mark = EMPTY if marks is None else marks.get(output_key(name, address))
             sink = open_sink(address, kafka, mark=mark, stopping=stopping)
             sinks[name] = stack.enter_context(closing(sink))
