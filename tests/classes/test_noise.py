@@ -10,6 +10,8 @@ from sklearn import metrics
 from tests.classes.logs import CLASSES, TEAM, animals, careful, pair_matrix, paired, voted
 from tests.logs import changed, lines_of, without, write
 from unflip.noise.injection import ClassInjection
+from unflip.noise.matrices.given import as_array, read_matrix
+from unflip.targets.class_names import ClassNames
 
 NO_TREES = "--trees", "off"
 
@@ -169,3 +171,16 @@ def test_the_table_of_labellers_is_bounded_and_keeps_a_busy_one(cli):
     table = summary["labeller_table"]
     assert table["tracked"] <= table["capacity"] < table["tracked"] + table["evicted"] == 20_001
     assert summary["labellers"]["ann"]["votes"] == 10_000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",a,b\na,0.8,0.2\nb,0,1\n",
+        "\ufeffOur errors;;\r\n\r\ntrue;a;b;\r\na;0,8;0,2;\r\n;;\r\nb;;1;\r\n",
+        "true\ta\tb\na\t80%\t20%\n \nb\t0%\t100%",
+    ],
+)
+def test_a_matrix_is_read_as_spreadsheets_save_it(tmp_path, text):
+    (path := tmp_path / "matrix.csv").write_text(text)
+    assert as_array(read_matrix(path), ClassNames())[0].tolist() == [[0.8, 0.2], [0, 1]]

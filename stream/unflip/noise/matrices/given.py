@@ -30,12 +30,35 @@ def read_matrix(path: Path) -> Any:
             if isinstance(found, dict) and _holds_matrix(found.get(key)):
                 found = found[key]
         return found
-    header, *rows = [row for row in csv.reader(text.splitlines()) if row] or [[]]
-    if any(len(row) != len(header) for row in rows):
+    return _table_in(text)
+
+
+def _table_in(text: str) -> dict[str, dict[str, float]]:
+    """A row of one cell is a title, and an empty cell a chance of 0."""
+    lines = [line for line in text.splitlines() if line.strip(" \t,;")]
+    delimiter = max("\t;,", key=lambda it: all(it in line for line in lines[-2:]))
+    rows = [list(map(str.strip, row)) for row in csv.reader(lines, delimiter=delimiter)]
+    header, *rows = [row for row in rows if any(row[1:])] or [[]]
+    if any(any(row[len(header) :]) for row in rows):
+        raise ValueError("a row has more numbers than the header has classes.")
+    return {
+        true: {
+            seen: _chance(cell, true, seen)
+            for seen, cell in zip(header[1:], cells, strict=False)
+            if cell
+        }
+        for true, *cells in rows
+    }
+
+
+def _chance(cell: str, true: str, seen: str) -> float:
+    try:
+        return float(cell.removesuffix("%").replace(",", ".")) / (100 if "%" in cell else 1)
+    except ValueError:
         raise ValueError(
-            "each row needs its true class, and a number for each class in the header."
-        )
-    return {row[0]: dict(zip(header[1:], map(float, row[1:]), strict=True)) for row in rows}
+            f"row {true!r} has {cell!r} under {seen!r}, and no chance. The true classes go in the "
+            "first column, and the seen ones in the header."
+        ) from None
 
 
 def _holds_matrix(value: Any) -> bool:
