@@ -43,6 +43,7 @@ def _pattern(name: str) -> str:
     return rf"{literal}(?=$|\.|{re.escape(LIST_SUFFIX)})"
 
 
+@lru_cache(maxsize=1024)  # asked for each column of each block
 def is_named(field: str, name: str) -> bool:
     """Whether `field` is the one that a user calls `name`, or lies within it."""
     return re.match(_pattern(name), folded(field)) is not None

@@ -1,13 +1,17 @@
 """The join's limits, its revisions, and its independence of block boundaries."""
 
+import gc
+
 import numpy as np
 import pytest
 
 from tests.join.logs import tangled
 from tests.logs import changed, delayed, event, label, lines_of, orders, tagged, without, write
+from unflip import Engine
 from unflip.engine.job import Job
 from unflip.join import journal
 from unflip.options.settings import Settings
+from unflip.origins import Origins
 from unflip_records.blocks import Block
 from unflip_records.objects import from_objects
 
@@ -117,3 +121,19 @@ def test_an_event_keeps_its_weight_and_takes_none_from_its_label(cli):
     rows = changed(ROWS, worth=lambda row: row["id"] % 4)
     late = cli.replay(write("a.jsonl", delayed(rows, 0)), "--weight", "worth")
     assert late["metrics"] == cli.replay(write("b.jsonl", rows), "--weight", "worth")["metrics"]
+
+
+def test_no_block_is_left_for_the_garbage_collector():
+    """The command line collects seldom, so a cycle would hold gigabytes of blocks."""
+    rows = delayed(orders(600), 10)
+    engine = Engine(trees="off")
+    engine.process(rows[:400])
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        engine.process(rows[400:])
+        gc.collect()
+        assert not [it for it in gc.garbage if isinstance(it, Origins)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

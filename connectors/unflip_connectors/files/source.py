@@ -1,6 +1,7 @@
 """Files, folders and archives in a row as one source. The last file can be followed."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from unflip_connectors.base import Range, SourceStatus
@@ -68,9 +69,12 @@ class FileSource:
         """Nobody watches a file's position."""
 
     def status(self) -> SourceStatus:
-        is_endless = self._options.follow or any(map(is_pipe, self._paths))
         gaps = getattr(self._file, "gaps", 0)  # only a followed file has any
-        return SourceStatus(progress=None if is_endless else self._progress, gaps=gaps)
+        return SourceStatus(progress=None if self._is_endless else self._progress, gaps=gaps)
+
+    @cached_property
+    def _is_endless(self) -> bool:
+        return self._options.follow or any(map(is_pipe, self._paths))
 
     def close(self) -> None:
         self._file.close()

@@ -69,8 +69,9 @@ def with_context(lesson: Lesson, arrived: Origins) -> Lesson:
         packed = block_context(at)
         return Packed.of_spans(packed.data, packed.starts[:-1], packed.lengths * is_found)
 
-    origins = origins._replace(places=places, context=context)
-    return lesson._replace(step=lesson.step._replace(origins=origins))
+    # Under a new name: the closures hold `origins`, and a cycle would keep every block alive.
+    restored = origins._replace(places=places, context=context)
+    return lesson._replace(step=lesson.step._replace(origins=restored))
 
 
 def contexts_of(origins: Origins) -> list[bytes]:
