@@ -62,6 +62,9 @@ def _bracketed(records: Records) -> Ints:
     if records.all_finite:
         return np.empty(0, np.int64)
     cells = records.cells
+    is_short = len(cells.text) < 16 * len(cells.number)  # so a look at each byte is quicker
+    if is_short and not (cells.text | LOWER_CASE_BIT == OPEN_OBJECT).any():
+        return np.empty(0, np.int64)
     at = np.flatnonzero(np.isnan(cells.number))
     at = at[cells.text[cells.begin[at]] | LOWER_CASE_BIT == OPEN_OBJECT]  # either bracket
     at = at[cells.end[at] - cells.begin[at] > 1]
