@@ -55,7 +55,8 @@ class KnownFeatures:
         dense, slots, values, measured = [np.nan] * self._width, [], [], []
         for name, value in x.items():
             is_number = type(value) in _NUMBERS and name not in self._categories
-            slot = self._slots.get(_identity(name, value, is_number))
+            is_plain = is_number and type(name) is str  # the usual case, without a call
+            slot = self._slots.get(name if is_plain else _identity(name, value, is_number))
             if slot is None or (is_number and not abs(value) < 1e300):
                 return None
             if slot < self._width:
@@ -80,10 +81,12 @@ class KnownFeatures:
         """Note the slots of `batch`, if each of its sparse entries is one value of `x`."""
         items = []
         for name, value in x.items():
-            kind = fields.settled_as(str(name), type(value) in _NUMBERS)
+            is_number = type(value) in _NUMBERS
+            is_known = is_number and name in self._slots
+            kind = Kind.NUMBER if is_known else fields.settled_as(str(name), is_number)
             if kind is None:
                 return
-            if kind == Kind.CATEGORY and type(value) in _NUMBERS:
+            if kind == Kind.CATEGORY and is_number:
                 self._categories.add(name)
             items.append((name, value, kind == Kind.NUMBER))
         identities = [_identity(*item) for item in items]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -128,7 +129,19 @@ class TagVocabulary:
 
     def encode_one(self, y: Any) -> Tags:
         """A list of names, or a map from name to truth value or real number."""
-        return self._encode_whole([y])
+        return self._encode_known(y) or self._encode_whole([y])
+
+    def _encode_known(self, y: Any) -> Tags | None:
+        """The quick way, for labels that have their columns, with plain truth values if any."""
+        is_map = type(y) is dict and {*map(type, y.values())} <= {bool, np.bool_}
+        if not (is_map or (type(y) in (list, set) and not self.places)):
+            return None
+        columns: list[Any] = list(map(self._columns.get, map(str, y)))
+        if None in columns or not {*map(type, y)} <= {str, int}:
+            return None
+        values = np.full((1, len(self.names)), -1.0)
+        values.put(list(compress(columns, y.values())) if is_map else columns, 1.0)
+        return Tags(list(self.names), values, np.array([len(self.names)]))
 
     def encode_frame(self, Y: Any) -> Tags:
         """A frame or array with a column for each label, or a sequence of label sets."""

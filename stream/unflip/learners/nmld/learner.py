@@ -121,6 +121,11 @@ class StreamingLearner:
         batch = self.scaler.scale(batch, np.ones(batch.rows, np.bool_))
         events = self._learned + self._pending.rows + np.arange(batch.rows)
         start, verified = 0, np.zeros(batch.rows, np.bool_)
+        if batch.rows == 1:  # nothing to cut, or to copy
+            self._arrivals.watch(tags.values, int(events[0]))
+            self._pending.add(Examples(batch, tags.values, events, verified))
+            self.catch_up()
+            return
         while start < batch.rows:
             rows = np.arange(start, min(start + self.room, batch.rows))
             start += len(self._take(batch, tags, rows, events, verified))

@@ -108,7 +108,7 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         """`y` lists the labels present, or maps labels to booleans or to numbers around ±1."""
         with self._admitting_labels(y):
             tags = self.tags.encode_one(y)
-            batch = self.encoder.encode_one(x, learn=True)
+            batch = self._encode_one(x, learn=True)
         self.learner.learn(batch, tags)
 
     def learn_many(self, X: Any, Y: Any) -> None:
@@ -129,14 +129,14 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
     def predict_proba_one(
         self, x: Mapping[Any, Any], **kwargs: Any
     ) -> dict[Hashable, dict[bool, float]]:
-        chances = self._score(self.encoder.encode_one(x, learn=False)).scores[0].tolist()
+        chances = self._score(self._encode_one(x, learn=False)).scores[0].tolist()
         return {
             label: {False: 1 - chance, True: chance}
             for label, chance in zip(self.labels, chances, strict=True)
         }
 
     def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Hashable, bool]:
-        predicted = self._score(self.encoder.encode_one(x, learn=False)).predicted[0].tolist()
+        predicted = self._score(self._encode_one(x, learn=False)).predicted[0].tolist()
         return dict(zip(self.labels, predicted, strict=True))
 
     def predict_proba_many(self, X: Any) -> Any:
@@ -160,6 +160,10 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         if new := set(self.tags.names[known:]):
             keys = range(self.tags.places) or keys
             self.keys.update({str(key): key for key in keys if str(key) in new})
+
+    def _encode_one(self, x: Mapping[Any, Any], *, learn: bool) -> Batch:
+        row = self.encoder.row  # its memory is used again, and the learner's scaling copies it
+        return row.batch if row.fill(x) else self.encoder.encode_one(x, learn=learn)
 
     def _score(self, batch: Batch) -> Scores:
         return self.learner.score(batch, len(self.tags.names))
