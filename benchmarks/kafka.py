@@ -9,12 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.speed.timing import released
 from tests.kafka.broker import Broker, any_broker
 from unflip.noise.synthetic import BinaryStream
 from unflip.rates import Rates
@@ -71,18 +73,18 @@ def run_command(broker: Broker, topic: str, client: str, folder: str) -> list[st
     return [*run, "--state", f"{folder}/state", "--listen", "off", "--json"]
 
 
-def time_process(command: list[str]) -> tuple[float, str]:
+def time_process(command: list[str], env: dict[str, str] | None = None) -> tuple[float, str]:
     began = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
     if done.returncode:
         raise SystemExit(done.stderr)
     return time.perf_counter() - began, done.stdout
 
 
-def time_unflip(broker: Broker, client: str, backlog: Backlog) -> float:
+def time_unflip(broker: Broker, client: str, backlog: Backlog, env: dict | None = None) -> float:
     with tempfile.TemporaryDirectory() as folder:
         command = run_command(broker, backlog.topic, client, folder)
-        seconds, summary = time_process([*command, "--max-events", str(backlog.events)])
+        seconds, summary = time_process([*command, "--max-events", str(backlog.events)], env)
     assert json.loads(summary)["learned"] == backlog.events
     return seconds
 
@@ -100,9 +102,13 @@ def throughput(broker: Broker, partitions: int, repeats: int) -> None:
     tiny = Backlog(broker.create_topic(), 1, 100)
     for backlog in full, tiny:
         broker.produce(backlog.topic, islice(cycle(values), backlog.events))
-    time_unflip(broker, "confluent", full)  # compiles
     works = {"bare consume loop": time_bare_loop, "`unflip run`": time_unflip}
     rows = list(product(CLIENTS, works))
+    if environment := released():
+        works["the release"] = partial(time_unflip, env=environment)
+        rows.append(("confluent", "the release"))
+    for client, work in rows[3:]:  # compiles
+        works[work](broker, client, full)
     seconds = [
         [
             [works[work](broker, client, backlog) for backlog in (full, tiny)]
@@ -123,11 +129,12 @@ def throughput(broker: Broker, partitions: int, repeats: int) -> None:
 
 
 def print_ratios(rates: np.ndarray) -> None:
-    python_bare, python_run, _, confluent_run = rates
+    python_bare, python_run, _, confluent_run, *release = rates
     print("\n| Ratio | Whole process | Less start-up |\n|---|--:|--:|")
     for name, ratio in [
         ("`unflip run` to the bare loop, kafka-python", python_run / python_bare),
         ("`unflip run`, confluent to kafka-python", confluent_run / python_run),
+        *(("`unflip run` to the release, confluent", confluent_run / it) for it in release),
     ]:
         print(f"| {name} | {ratio[0]:.2f} | {ratio[1]:.2f} |")
 
@@ -170,7 +177,7 @@ def latency(broker: Broker, events: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--partitions", type=int, default=128, help=f"of {PER_PARTITION} events")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--quiet-events", type=int, default=300)
     arguments = parser.parse_args()
     with any_broker() as broker:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed import data
+from benchmarks.speed.files import taken_apart
 from benchmarks.speed.timing import UNFLIP, in_turn, print_table, process, unflip
 
 
@@ -15,6 +16,21 @@ def distinct_names(events: int, path: Path) -> None:
     numbers = pl.DataFrame({"n": np.arange(events)})
     line = pl.format('{{"f{}":1,"user":"u{}","label":{}}}', "n", "n", pl.col("n") % 2)
     numbers.select(line).write_csv(path, include_header=False, quote_style="never")
+
+
+def stateful(folder: Path, events: int) -> dict[str, partial]:
+    """The jobs that remember most."""
+    folder.mkdir()
+    data.write(data.curved(events, 10), folder / "curved", ".csv")
+    crowd = "--classes", 5, "--labellers", 1000, "--features", 10, "--events", events
+    process(*UNFLIP, "simulate", folder / "votes.jsonl", *crowd)
+    return {
+        "The forest at work": partial(unflip, "replay", folder / "curved.csv"),
+        "The same with late labels": partial(unflip, "replay", *taken_apart(folder / "curved.csv")),
+        "Votes of 1,000 labellers": partial(
+            unflip, "replay", folder / "votes.jsonl", "--votes", "votes"
+        ),
+    }
 
 
 def run(folder: Path, scale: float, repeats: int) -> None:
@@ -41,7 +57,9 @@ def run(folder: Path, scale: float, repeats: int) -> None:
     for count in (million // 2, million, 2 * million):
         replay = "replay", folder / "names.jsonl", "--categorical", "user", "--max-events", count
         runs["A new name and category in each event", count] = partial(process, *UNFLIP, *replay)
-    found = in_turn(runs, repeats)
+    for count in (million // 2, 5 * million):
+        runs |= {(work, count): it for work, it in stateful(folder / str(count), count).items()}
+    found = in_turn(runs, 1)  # peak memory hardly varies, and the ratios are in the other parts
     rows = (
         [work, f"{count:,}", f"{it.seconds:.2f}", f"{it.mebibytes:.0f}"]
         for (work, count), it in found.items()

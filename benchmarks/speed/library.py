@@ -57,7 +57,7 @@ def run(_: Path, scale: float, repeats: int) -> None:
     }
     contenders = {name: partial(call, work) for name, work in works.items()}
     in_turn(contenders, 1)  # compiles
-    found = in_turn(contenders, 5 * repeats)  # a race of a second is at the mercy of one stall
+    found = in_turn(contenders, repeats)
     fit, pipeline = "`partial_fit`", "River, scaled"
     print_races(
         [
