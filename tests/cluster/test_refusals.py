@@ -20,6 +20,8 @@ def log(cli):
         ("replay log.csv --labels log.csv", "--labels", "on different workers"),
         ("replay log.csv --delay 5", "--delay", "one order"),
         ("replay log.csv --max-wait 5", "--max-wait", "on different workers"),
+        ("replay log.csv --labeller who", "--labeller", "--votes"),
+        ("replay kafka://127.0.0.1:1/a --time at", "--time on a topic", "time order"),
         ("replay log.csv --shuffle", "--shuffle", "one process"),
         ("replay log.csv --exact-regret", "--exact-regret", "one process"),
         ("run log.csv --state state --follow", "--follow", "rotating file"),
@@ -31,6 +33,13 @@ def test_an_option_that_needs_one_process_is_refused(cli, sharing, arguments, na
 
     assert f"{named} cannot go with --workers or --scheduler" in error
     assert reason in error
+
+
+def test_a_stored_option_is_refused_too(cli):
+    run = "run", "log.csv", "--state", "state", "--listen", "off"
+    cli(*run, "--audit-rate", 0.1, "--max-events", 1)
+
+    assert "--audit-rate cannot go with --workers" in cli.refusal(*run, "--workers", 2)
 
 
 def test_an_unreachable_scheduler_is_named(cli, monkeypatch):

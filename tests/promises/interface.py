@@ -7,7 +7,7 @@ import re
 import pytest
 
 import unflip
-from tests.serve.snapshots import binary_summary, multilabel_summary, snapshot_of
+from tests.serve.snapshots import binary_summary, classes_summary, multilabel_summary, snapshot_of
 from unflip.cli.commands import COMMANDS
 from unflip.options.declaring import mention
 from unflip.serve.metrics import render_ages, render_figures
@@ -21,7 +21,7 @@ def signatures() -> dict[str, list[str]]:
         return [str(it.replace(annotation=it.empty)) for it in found if it.name != "self"]
 
     found = {}
-    for name in unflip.__all__:
+    for name in (*unflip.__all__, "SklearnClassifier"):
         found[name] = parameters(public := getattr(unflip, name))
         for attribute, member in inspect.getmembers(public) if inspect.isclass(public) else ():
             function = getattr(member, "fget", member)
@@ -40,7 +40,7 @@ def options() -> list[str]:
 
 def metrics() -> list[str]:
     """Each series' name with the names of its labels."""
-    summaries = binary_summary(), multilabel_summary()
+    summaries = binary_summary(), classes_summary(), multilabel_summary()
     snapshots = [snapshot_of(summary, lag={"0": 1}, checkpoint_time=1.0) for summary in summaries]
     text = b"".join(render_figures(it) + render_ages(it, 2.0) for it in snapshots).decode()
     series = re.findall(r"^unflip_\w+(?:\{.*\})?", text, re.M)

@@ -77,6 +77,14 @@ class Plan:
             "--labels": (self.labels, waits),
             "--delay": (self.given.get("delay"), "workers do not share one order of events"),
             "--max-wait": (self.given.get("max_wait"), waits),
+            "--labeller": (
+                self.given.get("labeller"),
+                "an event's votes may be on different workers. Put them in one record, for --votes",
+            ),
+            "--time on a topic": (
+                self.given.get("time") and self.source.is_topic,
+                "workers cannot merge partitions in time order",
+            ),
             "--audit-queue": (self.outputs.get("audit_queue"), answers),
             "--audit-rate": (self.given.get("audit_rate"), answers),
             "--simulate-audits": (self.given.get("simulate_audits"), answers),

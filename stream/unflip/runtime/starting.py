@@ -94,7 +94,10 @@ def open_outputs(
 def _completed(plan: Plan, settings: Settings) -> Plan:
     outputs = {"rejects": str(plan.state / "rejects.jsonl")} if plan.state else {}
     source = reading_for(plan.source, settings)
-    return replace(plan, source=source, outputs={**outputs, **plan.outputs})
+    # A plan checks what it is given, and these may have come with a checkpoint or a model.
+    stored = {name: getattr(settings, name) for name in ("labeller", "time", "audit_rate")}
+    given, outputs = {**stored, **plan.given}, {**outputs, **plan.outputs}
+    return replace(plan, source=source, given=given, outputs=outputs)
 
 
 def _new_job(plan: Plan, settings: Settings) -> Job:
