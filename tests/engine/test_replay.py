@@ -1,5 +1,6 @@
 """`replay`, `predict`, `inspect`, `simulate` and `demo`."""
 
+import contextlib
 import json
 import os
 import pty
@@ -227,15 +228,17 @@ def test_the_demo_shows_the_corrected_learner_ahead(cli):
 def test_a_terminal_gets_a_progress_bar(cli):
     screen, terminal = pty.openpty()
     command = [*COMMAND, "replay", str(write("a.csv", ROWS)), "--json"]
-    done = subprocess.run(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=terminal,
-        env={**os.environ, "TERM": "xterm"},
-        check=True,
-    )
-    assert b"2,000 events" in os.read(screen, 1 << 16)
-    assert json.loads(done.stdout)["events"] == 2000
+    environment, shown = {**os.environ, "TERM": "xterm"}, b""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=terminal, env=environment
+    ) as done:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # how a terminal ends on Linux
+            while part := os.read(screen, 1 << 16):
+                shown += part
+        printed = done.stdout.read()
+    assert b"2,000 events" in shown
+    assert json.loads(printed)["events"] == 2000
 
 
 @pytest.mark.parametrize(
