@@ -231,12 +231,12 @@ def test_a_terminal_gets_a_progress_bar(cli):
     environment, shown = {**os.environ, "TERM": "xterm"}, b""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=terminal, env=environment
-    ) as done:
+    ) as job:
         os.close(terminal)
         with contextlib.suppress(OSError):  # how a terminal ends on Linux
             while part := os.read(screen, 1 << 16):
                 shown += part
-        printed = done.stdout.read()
+        printed = job.stdout.read()
     assert b"2,000 events" in shown
     assert json.loads(printed)["events"] == 2000
 
