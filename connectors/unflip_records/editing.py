@@ -39,7 +39,9 @@ def without(records: Records, dropped: Ints) -> Records:
     cells = cells.select(np.searchsorted(kept, cells.starts), kept)
     renumbered = (np.cumsum(is_listed) - 1).astype(np.int32)
     fields = [name for name, stays in zip(records.fields, is_listed, strict=True) if stays]
-    return replace(records, fields=fields, cells=cells._replace(field=renumbered[cells.field]))
+    return replace(
+        records, fields=fields, cells=cells._replace(field=renumbered[cells.field]), is_grid=False
+    )
 
 
 def with_numbers(

@@ -64,6 +64,7 @@ class Records:
     problems: dict[int, Problem] = field(default_factory=dict)
     tabular: bool = False  # the fields are a table's columns, whatever the rows hold
     all_finite: bool = False  # every cell is known to be a finite number
+    is_grid: bool = False  # every record is known to have one cell of each field, in order
     declared: dict[str, Declared] = field(default_factory=dict)  # by the source, for some fields
     weights: Floats | None = None  # per record, finite and not negative, if the format has them
 
@@ -78,14 +79,8 @@ class Records:
 
     def cells_of(self, fields: Sequence[int]) -> Ints:
         """The cells of the given fields, in order."""
-        width = len(self.fields)
-        if len(fields) == 1 and self.tabular and len(self.cells.field) == width * len(self):
-            at = np.arange(fields[0], len(self.cells.field), width)  # saves a look at every cell
-            if (
-                LIST_SUFFIX not in self.fields[fields[0]]
-                and (self.cells.field[at] == fields[0]).all()
-            ):
-                return at
+        if len(fields) == 1 and self.is_grid:  # saves a look at every cell
+            return np.arange(fields[0], len(self.cells.field), len(self.fields))
         if len(fields) < 2:
             return np.flatnonzero(self.cells.field == fields[0] if fields else [])
         wanted = np.zeros(len(self.fields), np.bool_)

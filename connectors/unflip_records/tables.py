@@ -37,6 +37,7 @@ def from_table(table: pa.RecordBatch) -> Records:
     listed = [column for column in columns if column.rows is not None]
     cells = _cells(flat, listed, table.num_rows)
     records = Records([column.name for column in flat + listed], cells, tabular=True)
+    records.is_grid = not listed
     records.declared = {column.name: "category" for column in columns if column.is_category}
     return read_values(records)
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from unflip.features.batch import Batch
 from unflip.origins import Origins
 from unflip_records.arrays import Flags, Floats, Ints
@@ -58,7 +60,16 @@ class Step(NamedTuple):
         """The given rows, which are in order."""
         if len(rows) == self.batch.rows:
             return self
-        columns = self.batch.take(rows), self.labels.take(rows), self.origins.take(rows)
+        return self._of_rows(self.batch.take(rows), rows)
+
+    def between(self, start: int, stop: int) -> "Step":
+        """A run of rows, whose features are not copied."""
+        if stop - start == self.batch.rows:
+            return self
+        return self._of_rows(self.batch.between(start, stop), np.arange(start, stop))
+
+    def _of_rows(self, batch: Batch, rows: Ints) -> "Step":
+        columns = batch, self.labels.take(rows), self.origins.take(rows)
         optional = (None if it is None else it[rows] for it in (self.time, self.audit_weight))
         return Step(*columns, self.weight[rows], *optional)
 

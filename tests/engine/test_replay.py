@@ -229,9 +229,7 @@ def test_a_terminal_gets_a_progress_bar(cli):
     screen, terminal = pty.openpty()
     command = [*COMMAND, "replay", str(write("a.csv", ROWS)), "--json"]
     environment, shown = {**os.environ, "TERM": "xterm"}, b""
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=terminal, env=environment
-    ) as job:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=environment) as job:
         os.close(terminal)
         with contextlib.suppress(OSError):  # how a terminal ends on Linux
             while part := os.read(screen, 1 << 16):

@@ -30,6 +30,7 @@ def parse_rows(
     _scan_rows(begins, ends, ord(delimiter), mark_bytes, outer_names, cells, unusual)
     records = read_values(Records(columns, cells.filled(), tabular=True), marks.encode())
     if not unusual.any():
+        records.is_grid = True
         return records
     at = np.flatnonzero(unusual)
     events = (load_row(data[begins[row] : ends[row]], delimiter, columns) for row in at)

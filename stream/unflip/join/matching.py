@@ -89,9 +89,9 @@ class Join:
             self._tally["clock"] = self._clocks([step], [rows]).max(initial=self._tally["clock"])
         self._tally["arrivals"] += len(rows)
         while first < len(rows):
-            part = rows[first : first + room()]
-            first += len(part)
-            yield Lesson(step.take(part), np.ones(len(part), np.bool_), self._buffer.measure)
+            start, first = first, min(first + room(), len(rows))
+            is_first = np.ones(first - start, np.bool_)
+            yield Lesson(step.between(start, first), is_first, self._buffer.measure)
 
     def pass_time(self, seconds: float, room: Room, *, is_idle: bool = False) -> Iterator[Lesson]:
         """Seconds of running, so that downtime makes nothing expire. Unused with a log's time."""

@@ -12,7 +12,8 @@ from unflip.summary.forest import Importance
 from unflip_records.arrays import Floats
 
 STRONGEST = 20
-_COUNTED_IN_FULL, _STRIDE = 1 << 14, 31  # events. Later ones are sampled, for speed
+_COUNTED_IN_FULL = 1 << 14  # events. For speed, only a run in every period of later ones counts
+_RUN, _PERIOD = 16, 1024
 
 
 class ModelFigures(Monitor):
@@ -24,7 +25,7 @@ class ModelFigures(Monitor):
 
     def update(self, observation: Observation) -> None:
         numbers = observation.step.origins.events
-        is_sampled = (numbers <= _COUNTED_IN_FULL) | (numbers % _STRIDE == 0)
+        is_sampled = (numbers <= _COUNTED_IN_FULL) | (numbers & _PERIOD - 1 < _RUN)
         rows = np.flatnonzero(is_sampled & observation.step.labels.labelled)
         if observation.is_repeat or not len(rows):
             return
