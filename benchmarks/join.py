@@ -1,12 +1,10 @@
 """The join's speed and memory: `python -m benchmarks.join [speed|memory]`.
 
-Times are CPU seconds of whole processes, so that they hold on a busy machine.
+Times are those of whole processes. The trees are off, so that their refits do not hide the join.
 """
 
 import argparse
 import json
-import resource
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -35,11 +33,8 @@ def write_logs(folder: Path, events: int) -> None:
     labels.write_csv(folder / "timed_labels.csv")
 
 
-def cpu_seconds(*arguments) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([*UNFLIP, *map(str, arguments)], check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def seconds_of(*arguments) -> float:
+    return process(*UNFLIP, "replay", *arguments, "--trees", "off").seconds
 
 
 def speed(folder: Path, events: int, repeats: int) -> None:
@@ -54,14 +49,14 @@ def speed(folder: Path, events: int, repeats: int) -> None:
         "`--labels --predictions`": (*apart, "--predictions", folder / "predictions.jsonl"),
     }
     for arguments in jobs.values():  # compiles
-        cpu_seconds("replay", *arguments, "--max-events", 30_000)
-    rounds = [[cpu_seconds("replay", *it) for it in jobs.values()] for _ in range(repeats)]
+        seconds_of(*arguments, "--max-events", 30_000)
+    rounds = [[seconds_of(*it) for it in jobs.values()] for _ in range(repeats)]
     seconds = list(map(median, zip(*rounds, strict=True)))
     rows = [
         (name, f"{took:.2f}", f"{events / took:,.0f}", f"{took / seconds[0]:.2f}")
         for name, took in zip(jobs, seconds, strict=True)
     ]
-    print_table(["Replay", "CPU seconds", "Events a second", "× the labelled log"], rows)
+    print_table(["Replay", "Seconds", "Events a second", "× the labelled log"], rows)
 
 
 def memory(folder: Path, events: int) -> None:
@@ -109,12 +104,12 @@ def print_checkpoint_time(state: Path, copy: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["speed", "memory"])
-    parser.add_argument("--events", type=int, help="600,000 for speed, and 5,000,000 for memory")
+    parser.add_argument("--events", type=int, help="2 million for speed, and 5 for memory")
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if given.part != "memory":
-            speed(Path(folder), given.events or 600_000, given.repeats)
+            speed(Path(folder), given.events or 2_000_000, given.repeats)
         if given.part != "speed":
             memory(Path(folder), given.events or 5_000_000)
 

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.binary.data import flipped
 from benchmarks.binary.running import print_table
@@ -15,11 +16,12 @@ REPEATS = 3
 
 def _timed(trees: str, X: np.ndarray, seen: np.ndarray) -> tuple[float, int]:
     model, start = AutoClassifier(trees=trees), time.process_time()
-    model.learn_many(X, seen)
+    with threadpool_limits(1):  # as on the command line. Idle threads would spin, and count
+        model.learn_many(X, seen)
     return len(X) / (time.process_time() - start), model.learner.forest_report()["refits"]
 
 
-def forest_speed(_: Path | None = None, events: int = 1_000_000) -> None:
+def forest_speed(_: Path | None = None, events: int = 3_000_000) -> None:
     random = np.random.default_rng(0)
     X = random.standard_normal((events, FEATURES))
     linear = flipped(X.sum(axis=1) > random.standard_normal(events), (0.3, 0.1), 0)

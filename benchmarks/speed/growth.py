@@ -28,7 +28,7 @@ def stateful(folder: Path, events: int) -> dict[str, partial]:
         "The forest at work": partial(unflip, "replay", folder / "curved.csv"),
         "The same with late labels": partial(unflip, "replay", *taken_apart(folder / "curved.csv")),
         "Votes of 1,000 labellers": partial(
-            unflip, "replay", folder / "votes.jsonl", "--votes", "votes"
+            unflip, "replay", folder / "votes.jsonl", "--labeller", "labeller"
         ),
     }
 
