@@ -176,9 +176,9 @@ def latency(broker: Broker, events: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--partitions", type=int, default=128, help=f"of {PER_PARTITION} events")
+    parser.add_argument("--partitions", type=int, default=64, help=f"of {PER_PARTITION} events")
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--quiet-events", type=int, default=300)
+    parser.add_argument("--quiet-events", type=int, default=200)
     arguments = parser.parse_args()
     with any_broker() as broker:
         throughput(broker, arguments.partitions, arguments.repeats)
