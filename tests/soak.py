@@ -164,11 +164,12 @@ def piece(seed, processes, broker, folder) -> Counter:
         run.start()
         return run
 
+    # Until there is one, each start is a first start, which leaves rotated files unread.
     checkpoint = folder / "broken" / "checkpoint"
     for kill in range(KILLS):
         news, cut = records[kill * EACH : (kill + 1) * EACH], chance.randrange(EACH - 20)
         source.add(news[:cut])
-        if chance.random() < 0.15:
+        if chance.random() < 0.15 and checkpoint.exists():
             source.upset(chance)
         source.add(news[cut:-20])
         if checkpoint.exists() and chance.random() < 0.1:
@@ -180,7 +181,7 @@ def piece(seed, processes, broker, folder) -> Counter:
         deadline = time.monotonic() + (PATIENCE if chance.random() < 0.9 else chance.random())
         while written_at(checkpoint) == before and run.is_alive() and time.monotonic() < deadline:
             time.sleep(0.002)
-        if chance.random() < 0.15:
+        if chance.random() < 0.15 and checkpoint.exists():
             source.upset(chance)
         source.add(news[-20:])
         time.sleep(chance.expovariate(1 / 0.02))

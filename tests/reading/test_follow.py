@@ -52,6 +52,14 @@ def test_a_half_written_line_waits_for_its_end(log):
             assert drained(source) == rows
 
 
+def test_a_first_start_says_that_it_leaves_rotated_files_unread(log, caplog):
+    log.with_suffix(".csv.1").write_text("x,label\n1,0\n")
+    log.write_text("x,label\n2,0\n")
+    with following(log) as source:
+        assert drained(source) == ["2,0"]
+    assert caplog.text.count("events.csv.1 and older files") == 1
+
+
 def test_a_rotated_file_is_finished_before_its_successor(log):
     log.write_text("x,label\n1,0\n")
     with following(log) as source:

@@ -37,7 +37,8 @@ Followed = TextFile[Tail]
 
 
 class FollowedFile:
-    def __init__(self, path: str, options: FileOptions) -> None:
+    def __init__(self, path: str, options: FileOptions, *, is_alone: bool) -> None:
+        """`is_alone`: no other file is named before it, as its rotated ones could be."""
         self.name = self._path = path
         self.gaps = 0  # places where events may be missing
         self._options, self._siblings = options, Siblings(path, options.encoding)
@@ -50,6 +51,7 @@ class FollowedFile:
         found = self._siblings.listed()
         self._seen = [it.identity for it in found if it.identity]
         self._is_misnamed = not (found or Path(path).exists())
+        self._passed_over = [it.path for it in unseen(found, ()) if it.pattern and is_alone]
 
     def position(self) -> Position:
         rotation = {
@@ -64,6 +66,7 @@ class FollowedFile:
     def seek(self, position: Position, stop: Position | None) -> bool:
         self.close()
         self._file = self._former = None
+        self._passed_over = []
         self._is_misnamed, at_start, self._seen = False, self._seen, []
         if rotation := position.get("rotation"):
             self._seen, self._pattern = rotation["seen"], rotation["pattern"]
@@ -81,6 +84,10 @@ class FollowedFile:
     def take(self, limit: int) -> Lines:
         if self._is_misnamed:
             raise InputError(f"{self._path}: no such file.")
+        if self._passed_over:
+            words = "A new run begins with %s. To read %s and older files, name them before it."
+            log.warning(words, self._path, self._passed_over[-1])
+            self._passed_over = []
         while True:
             if self._former and (lines := self._former.take(limit)):
                 return self._given(self._former, lines)

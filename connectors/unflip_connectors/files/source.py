@@ -86,7 +86,7 @@ class FileSource:
                 self._check_can_follow(path)
             from unflip_connectors.files.following import FollowedFile
 
-            return FollowedFile(path, options)
+            return FollowedFile(path, options, is_alone=not self._index)
         return self._open_whole(path)
 
     def _open_whole(self, path: str) -> File:
