@@ -1,5 +1,6 @@
-"""Signals that arrive while another is being handled."""
+"""Stopping on a signal, also one that arrives while another is being handled."""
 
+import json
 import subprocess
 import sys
 
@@ -38,3 +39,13 @@ def test_a_signal_inside_the_handler_does_not_hang_the_stop(first, second):
     command = [sys.executable, "-c", ECHO_AT_EVERY_LINE, first, second]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == 0, done.stderr
+
+
+def test_simulate_ends_on_a_whole_line_when_it_is_terminated():
+    command = [sys.executable, "-m", "unflip", "simulate", "-", "--events", "0", "--rate", "2000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        first = process.stdout.readline()
+        process.terminate()
+        lines, errors = (first + process.stdout.read()).splitlines(), process.stderr.read()
+    assert (process.returncode, b"Traceback" in errors) == (0, False)
+    assert all("label" in json.loads(line) for line in lines)
