@@ -17,6 +17,7 @@ from unflip.monitors.label_sets.suspects import find_suspects
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origin, Origins
+from unflip.review.context import contexts_of
 from unflip.review.suspects import Suspects
 from unflip.state import Alignment, State
 from unflip.steps import Labels, Observation, Predictions
@@ -47,8 +48,7 @@ class LabelSetFigures(Monitor):
             return
         taught = origins.take(np.flatnonzero(labels.taught))
         self._uncleaned += taught.tolist(with_places=True)
-        rows = np.arange(len(taught.events))
-        self._contexts += taught.context(rows).tolist() if taught.context else [b""] * len(rows)
+        self._contexts += contexts_of(taught)
         self._found = self._close(finished)
 
     def suspects(self, observation: Observation) -> Suspects | None:
