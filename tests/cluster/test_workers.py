@@ -124,10 +124,13 @@ def test_shards_learn_as_well_as_one_process(cli, dask, logs, kind, options, sha
         shared = cli.replay(learn, "--test", test, *options, *dask.arguments, "--workers", shards)
 
         assert shared["learned"] == alone["learned"]
-        assert shared["features"]["slots"] == alone["features"]["slots"]
+        # The strongest features follow the weights, which shards do not reach exactly.
+        assert shared["features"] | {"strongest": None} == alone["features"] | {"strongest": None}
         for basis in "observed", "true", "test":
-            loss = alone["metrics"][basis][metric] - shared["metrics"][basis][metric]
-            assert -2 * margin <= loss <= margin, (shards, basis)
+            lead = shared["metrics"][basis][metric] - alone["metrics"][basis][metric]
+            # The plain learner's merged model leads by 0.0051 on held-out events.
+            most = 0.006 if "plain" in options and basis == "test" else margin
+            assert -margin <= lead <= most, (shards, basis)
 
 
 def test_words_and_labels_that_only_one_worker_meets_keep_their_meaning(cli, dask):

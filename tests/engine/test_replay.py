@@ -225,6 +225,11 @@ def test_the_demo_shows_the_corrected_learner_ahead(cli):
     assert estimated == pytest.approx(true["10% audited"], abs=0.03)
 
 
+def test_the_demo_learns_label_sets_with_half_the_tags_missing(cli):
+    [nmld] = json.loads(cli("demo", "--json").out)["yeast"]["NMLD"]
+    assert nmld["metrics"]["true"]["average_precision"] > 0.7
+
+
 def test_a_terminal_gets_a_progress_bar(cli):
     screen, terminal = pty.openpty()
     command = [*COMMAND, "replay", str(write("a.csv", ROWS)), "--json"]
@@ -235,6 +240,7 @@ def test_a_terminal_gets_a_progress_bar(cli):
             while part := os.read(screen, 1 << 16):
                 shown += part
         printed = job.stdout.read()
+    assert job.returncode == 0
     assert b"2,000 events" in shown
     assert json.loads(printed)["events"] == 2000
 

@@ -79,8 +79,8 @@ def assert_keeps(summary: dict, released: dict, *, is_exact: bool) -> None:
     """Every key and count stays. A learner that has been mended since may not have got worse."""
     assert keys_of(released) <= keys_of(summary)
     exact = released.keys() - {"suspects", "warnings"} if is_exact else _COUNTS
-    # A part that was null, as the alarms of label sets were, may have gained a value.
-    kept = {key: released[key] for key in exact if released[key] is not None}
+    # Label sets had no alarms, so their null `drift` has gained a value.
+    kept = {key: released[key] for key in exact if key != "drift" or released[key] is not None}
     assert summary == as_released(kept)
     basis = "true" if released["metrics"]["true"] else "observed"
     metric, before = next(iter(released["metrics"][basis].items()))
