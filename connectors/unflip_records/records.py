@@ -52,6 +52,7 @@ class Problem(NamedTuple):
 REASONS = ("malformed", "encoding", "cell_count", "too_large", "not_finite", "bad_label")
 TOMBSTONE = Problem("tombstone", "the message has no value")  # skipped, and not a rejection
 LIST_SUFFIX = "[]"
+PADDING = 64  # bytes after the last text of `Cells`, since scanners load many at once
 Declared = Literal["category", "number"]
 
 
@@ -168,8 +169,8 @@ def starts_of(lengths: Ints | Flags | Sequence[int]) -> Ints:
 
 
 def writable(data: bytes) -> Bytes:
-    """A copy of `data` for a scanner, which may look at the NUL byte put after it."""
-    text = np.empty(len(data) + 1, np.uint8)
-    text[:-1] = np.frombuffer(data, np.uint8)
-    text[-1] = 0
+    """A copy of `data` for a scanner, which may look at the NUL bytes put after it."""
+    text = np.empty(len(data) + PADDING, np.uint8)
+    text[:-PADDING] = np.frombuffer(data, np.uint8)
+    text[-PADDING:] = 0
     return text

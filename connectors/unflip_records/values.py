@@ -127,7 +127,7 @@ def _may_be_decorated(text: Bytes, begin: int, end: int, mark: int) -> bool:
 @compiled
 def _read_texts(cells: Cells, marks: Bytes) -> None:
     text = cells.text
-    for cell in range(len(cells.number)):
+    for cell in range(np.uint64(len(cells.number))):
         if cells.number[cell] == cells.number[cell]:
             continue
         begin, end = trimmed(text, cells.begin[cell] + 0, cells.end[cell] + 0)

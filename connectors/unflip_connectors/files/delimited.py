@@ -5,16 +5,19 @@ import csv
 import numpy as np
 
 from unflip_connectors.files.dialect import read_row
-from unflip_records.arrays import Bytes, Flags, Ints
+from unflip_records.arrays import Bytes, Flags, Hashes, Ints
 from unflip_records.characters import LINE_FEED, QUOTE, RETURN, SPACE, byte_at
-from unflip_records.decimals import scan_decimal
+from unflip_records.decimals import short_decimal
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import SPAN_BYTES, lowest_bit, lowest_bits, places_of, word_at
 from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
 from unflip_records.objects import Event, from_objects
 from unflip_records.records import Cells, Problem, Records, writable
 from unflip_records.values import read_values, trimmed
 
 _UNUSUAL = -1
+_NO_MARK = ord("0")
+_WORDS_AT_ONCE = 512
 Outline = tuple[int, int]  # of a column's name: its length in bytes, and its first byte
 
 
@@ -25,10 +28,11 @@ def parse_rows(
     rows = len(begins)
     room = min(rows * len(columns), len(data) + rows + len(columns))
     cells, unusual = Cells.room_for(rows, room, writable(data)), np.empty(rows, np.bool_)
-    mark_bytes = np.frombuffer(marks.encode(), np.uint8)
     outer_names = _outline(columns[0]), _outline(columns[-1])
-    _scan_rows(begins, ends, ord(delimiter), mark_bytes, outer_names, cells, unusual)
-    records = read_values(Records(columns, cells.filled(), tabular=True), marks.encode())
+    _scan_rows(begins, ends, ord(delimiter), len(columns), outer_names, cells, unusual)
+    cells, mark = cells.filled(), ord(marks[0]) if len(set(marks)) == 1 else _NO_MARK
+    _read_short_numbers(cells, mark, np.empty(_WORDS_AT_ONCE, np.uint64))
+    records = read_values(Records(columns, cells, tabular=True), marks.encode())
     if not unusual.any():
         records.is_grid = True
         return records
@@ -80,30 +84,53 @@ def _quoted_cell(text: Bytes, at: int, stop: int) -> tuple[int, int]:
 
 
 @inlined
-def _scan_row(cells: Cells, first: int, at: int, stop: int, delimiter: int, marks: Bytes) -> bool:
+def _put(cells: Cells, first: int, column: int, begin: int, end: int) -> None:
+    cell = np.uint64(first + column)
+    cells.field[cell], cells.begin[cell], cells.end[cell] = column, begin, end
+
+
+@inlined
+def _split_row(cells: Cells, first: int, at: int, stop: int, delimiter: int, width: int) -> bool:
+    """A row with no quote or line break, whose cells need no look of their own."""
+    text, column, begin = cells.text, 0, at
+    while at < stop:
+        inside = lowest_bits(stop - at)
+        breaks = places_of(text, at, LINE_FEED) | places_of(text, at, RETURN)
+        if (breaks | places_of(text, at, QUOTE)) & inside:
+            return False
+        found = places_of(text, at, delimiter) & inside
+        while found:
+            if column == width - 1:
+                return False
+            end = at + lowest_bit(found)
+            _put(cells, first, column, begin, end)
+            column, begin, found = column + 1, end + 1, found & found - np.uint64(1)
+        at += SPAN_BYTES
+    _put(cells, first, column, begin, stop)
+    return column == width - 1
+
+
+@inlined
+def _scan_row(cells: Cells, first: int, at: int, stop: int, delimiter: int, width: int) -> bool:
     text = cells.text
-    for column in range(len(marks)):
+    for column in range(width):
         if at > stop:
             return False
         while at < stop and byte_at(text, at) == SPACE:
             at += 1
         begin = at
         if at < stop and byte_at(text, at) == QUOTE:
-            begin, number = at + 1, np.nan
+            begin = at + 1
             end, at = _quoted_cell(text, begin, stop)
             if at == _UNUSUAL or (at < stop and byte_at(text, at) != delimiter):
                 return False
         else:
-            mark = byte_at(marks, column)
-            number, at = scan_decimal(text, at, stop, mark if mark != delimiter else -1)
             while at < stop and byte_at(text, at) != delimiter:
                 if byte_at(text, at) in (LINE_FEED, RETURN):
                     return False
-                number, at = np.nan, at + 1
+                at += 1
             end = at
-        cell = np.uint64(first + column)
-        cells.field[cell], cells.number[cell] = column, number
-        cells.begin[cell], cells.end[cell] = begin, end
+        _put(cells, first, column, begin, end)
         at += 1
     return at > stop
 
@@ -119,7 +146,7 @@ def _scan_rows(
     begins: Ints,
     ends: Ints,
     delimiter: int,
-    marks: Bytes,
+    width: int,
     outer_names: tuple[Outline, Outline],
     cells: Cells,
     unusual: Flags,
@@ -127,9 +154,22 @@ def _scan_rows(
     """Files that were joined end to end repeat their header. A row that may be one is unusual."""
     for row in range(len(begins)):
         first, fits = cells.starts[row], ends[row] - begins[row] <= MAX_RECORD_BYTES
-        is_plain = fits and _scan_row(cells, first, begins[row], ends[row], delimiter, marks)
+        span = first, begins[row], ends[row], delimiter, width
+        is_plain = fits and (_split_row(cells, *span) or _scan_row(cells, *span))
         unusual[row] = not is_plain or (
             _may_be_name(cells, first, outer_names[0])
-            and _may_be_name(cells, first + len(marks) - 1, outer_names[1])
+            and _may_be_name(cells, first + width - 1, outer_names[1])
         )
-        cells.starts[row + 1] = first + len(marks) * is_plain
+        cells.starts[row + 1] = first + width * is_plain
+
+
+@compiled
+def _read_short_numbers(cells: Cells, mark: int, words: Hashes) -> None:
+    """Give every other cell NaN. The words are gathered first, or the rest would not vectorise."""
+    for first in range(0, len(cells.number), len(words)):
+        numbers, begins, ends = cells.number[first:], cells.begin[first:], cells.end[first:]
+        count = min(len(words), len(numbers))
+        for at in range(count):
+            words[at] = word_at(cells.text, begins[at])
+        for at in range(count):
+            numbers[at] = short_decimal(words[at], ends[at] - begins[at], mark)

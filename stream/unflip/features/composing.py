@@ -7,7 +7,7 @@ import numpy as np
 from unflip_records.arrays import Bytes, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled
-from unflip_records.records import Cells
+from unflip_records.records import Cells, writable
 
 FIRST_UNSTABLE = 0xCC  # in UTF-8. No text of lower bytes changes in Unicode's form C
 _SEPARATOR = 0xFF  # never part of UTF-8
@@ -36,7 +36,7 @@ def composed(cells: Cells) -> Cells:
     given = str(joined[:size].data, "utf-8", "surrogateescape")
     if (normal := unicodedata.normalize("NFC", given)) == given:
         return cells
-    text = np.frombuffer(normal.encode(errors="surrogateescape"), np.uint8)
+    text = writable(normal.encode(errors="surrogateescape"))
     ends = len(cells.text) + np.flatnonzero(text == _SEPARATOR)
     begin, end = cells.begin.copy(), cells.end.copy()
     begin[found[:count]], end[found[:count]] = np.append(len(cells.text), ends[:-1] + 1), ends

@@ -16,6 +16,7 @@ from unflip.features.fields import BlockFields, FieldTable
 from unflip.features.naming import describe_slots
 from unflip.features.slot_loop import ORIGIN, Lookup, find_slots
 from unflip.features.vocabulary import CAPACITY, Vocabulary
+from unflip.features.words import Words
 from unflip_records.arrays import Flags, Indices
 from unflip_records.records import Problem, Records
 
@@ -73,12 +74,9 @@ def with_slots(
     sparse = np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_)
     batch = Batch(readings.dense, np.zeros_like(readings.starts), *sparse, vocabulary.keys)
     entry_of, origins = np.empty(CAPACITY, np.int32), np.empty(min(room, CAPACITY), ORIGIN)
-    find_slots(
-        cells,
-        readings,
-        Lookup(vocabulary.slots, letters, entry_of, origins, known, learn),
-        batch,
-    )
+    spans = Words(np.empty(room, np.uint64), np.empty(2 * room, np.int32))
+    work = Lookup(vocabulary.slots, letters, entry_of, origins, spans, known, learn)
+    find_slots(cells, readings, work, batch)
     if new := len(vocabulary) - known:
         vocabulary.name_new_slots(*describe_slots(records, fields, readings, origins[:new]))
     used = slice(batch.starts[-1])

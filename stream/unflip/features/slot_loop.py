@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from unflip.features.batch import Batch
 from unflip.features.cell_loop import AS_NUMBER, AS_WORDS, IF_KNOWN, IF_ROOM, Readings
-from unflip.features.hashing import Key, extended, finished
+from unflip.features.hashing import Key
 from unflip.features.vocabulary import CAPACITY, UNKNOWN, Slots, find_slot, look_ahead, new_slot
-from unflip.features.words import next_word
+from unflip.features.words import Words, split_words
 from unflip_records.arrays import Indices
 from unflip_records.jit import compiled, inlined
 from unflip_records.records import Cells
@@ -24,6 +24,7 @@ class Lookup(NamedTuple):
     letters: Indices  # see words.alphabet
     entry_of: Indices  # per slot: its latest entry. Whatever it holds at first does no harm
     origins: NDArray[np.void]  # of ORIGIN: where each new slot came from, to name it
+    words: Words  # room for those of any one text
     first_new: int
     learn: bool
 
@@ -69,21 +70,17 @@ def _enter(batch: Batch, entry_of: Indices, first: int, entry: int, slot: int) -
 def _enter_words(
     cells: Cells, work: Lookup, batch: Batch, item: np.void, index: int, first: int, entry: int
 ) -> int:
-    at, end = cells.begin[item["cell"]] + 0, cells.end[item["cell"]] + 0
-    field, width = item["key"], batch.dense.shape[1]
-    lone_key, lone_begin, lone_end = field, 0, -1
-    while True:
-        key, begin, at, is_lone = next_word(field, cells.text, at, end, work.letters)
-        if at == begin:
-            return entry
-        slot = _slot(work, key, width, AS_WORDS + 0, (index, begin, at))
+    """All the words' places in the table are fetched at once, before any is needed."""
+    span = cells.begin[item["cell"]] + 0, cells.end[item["cell"]] + 0
+    count = split_words(item["key"], cells.text, *span, work.letters, work.words)
+    keys, edges = work.words
+    for word in range(count):
+        look_ahead(work.slots, keys[word])
+    for word in range(count):
+        origin = index, edges[2 * word] + 0, edges[2 * word + 1] + 0
+        slot = _slot(work, keys[word], batch.dense.shape[1], AS_WORDS + 0, origin)
         entry = _enter(batch, work.entry_of, first, entry, slot)
-        if is_lone:
-            if begin == lone_end:
-                pair = finished(extended(lone_key, 0) ^ key)
-                slot = _slot(work, pair, width, AS_WORDS + 0, (index, lone_begin, at))
-                entry = _enter(batch, work.entry_of, first, entry, slot)
-            lone_key, lone_begin, lone_end = key, begin, at
+    return entry
 
 
 @compiled

@@ -6,13 +6,23 @@ scripts written without spaces count alone, and in pairs with the one before.
 
 import unicodedata
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from unflip.features.hashing import WORD, Key, extended, finished
-from unflip_records.arrays import Bytes, Indices
-from unflip_records.characters import byte_at
+from unflip_records.arrays import Bytes, Hashes, Indices
+from unflip_records.characters import LOWER_CASE_BIT, NINE, ZERO, byte_at
 from unflip_records.jit import inlined
+from unflip_records.jit.bits import (
+    SPAN_BYTES,
+    WORD_BYTES,
+    either,
+    lowest_bit,
+    lowest_bits,
+    places_in,
+    word_at,
+)
 
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao
@@ -25,6 +35,14 @@ _UNSPACED = (
 _FIRST_EMOJI = 0x1F000  # from here on every character counts alone
 _WORDS_IN_TEXT = 3
 _UNSPACED_IN_TEXT = 6
+_NOT_ASCII = -1
+_A, _Z, _CAPITAL_A, _CAPITAL_Z = b"azAZ"
+_LOWER_CASE = np.uint64(int.from_bytes([LOWER_CASE_BIT] * WORD_BYTES))
+
+
+class Words(NamedTuple):
+    keys: Hashes
+    edges: Indices  # word i is text[edges[2 * i] : edges[2 * i + 1]]
 
 
 @cache
@@ -60,36 +78,71 @@ def _character(text: Bytes, at: int, end: int, letters: Indices) -> tuple[int, i
 
 
 @inlined
-def next_word(
-    field: Key, text: Bytes, at: int, end: int, letters: Indices
-) -> tuple[Key, int, int, bool]:
-    """The key, beginning and end of the next word, and whether it is a lone character.
+def _find_edges(text: Bytes, at: int, end: int, edges: Indices) -> int:
+    """Count the words of ASCII text, by a bit for each byte. Other text gives `_NOT_ASCII`."""
+    count, in_word = 0, np.uint64(0)
+    while at <= end:
+        inside = lowest_bits(end - at)
+        if places_in(text, at, 0x80, 0xFF) & inside:
+            return _NOT_ASCII
+        letters = places_in(text, at, _A, _Z) | places_in(text, at, _CAPITAL_A, _CAPITAL_Z)
+        letters = (letters | places_in(text, at, ZERO, NINE)) & inside
+        changes = letters ^ (letters << np.uint64(1) | in_word)
+        while changes:
+            edges[np.uint64(count)] = at + lowest_bit(changes)
+            count, changes = count + 1, changes & changes - np.uint64(1)
+        at, in_word = at + SPAN_BYTES, letters >> np.uint64(SPAN_BYTES - 1)
+    return count // 2
 
-    At the end of the text the word is empty.
-    """
-    key, begin = extended(field, WORD), at
+
+@inlined
+def _ascii_key(key: Key, text: Bytes, begin: int, end: int) -> Key:
+    """No processor can foresee a word's length, so every word takes the first eight steps."""
+    word = word_at(text, begin) | _LOWER_CASE  # digits have that bit already
+    for place in range(WORD_BYTES):
+        letter = word >> np.uint64(8 * place) & np.uint64(0xFF)
+        key = either(place < end - begin, extended(key, letter), key)
+    for at in range(begin + WORD_BYTES, end):
+        key = extended(key, byte_at(text, at) | LOWER_CASE_BIT)
+    return finished(key)
+
+
+@inlined
+def _put(words: Words, count: int, key: Key, begin: int, end: int) -> int:
+    words.keys[count], words.edges[2 * count], words.edges[2 * count + 1] = key, begin, end
+    return count + 1
+
+
+@inlined
+def _split_any(blank: Key, text: Bytes, at: int, end: int, letters: Indices, words: Words) -> int:
+    key, begin, count = blank, at, 0
+    lone_key, lone_begin, lone_end = blank, 0, -1
     while at < end:
-        byte = byte_at(text, at)
-        if byte < 0x80:  # the usual case, in which nothing counts alone
-            if letters[np.uint64(byte)]:
-                key = extended(key, letters[np.uint64(byte)])
-            elif at > begin:
-                break
-            else:
-                begin += 1
-            at += 1
-            continue
         letter, after = _character(text, at, end, letters)
         if letter <= 0 and at > begin:
-            break
+            count = _put(words, count, finished(key), begin, at)
+        key, begin = (extended(key, letter), begin) if letter > 0 else (blank, after)
         if letter < 0:
-            return finished(extended(key, -letter)), begin, after, True
-        if letter == 0:
-            begin = after
-        else:
-            key = extended(key, letter)
+            lone = finished(extended(blank, -letter))
+            count = _put(words, count, lone, at, after)
+            if at == lone_end:
+                pair = finished(extended(lone_key, 0) ^ lone)
+                count = _put(words, count, pair, lone_begin, after)
+            lone_key, lone_begin, lone_end = lone, at, after
         at = after
-    return finished(key), begin, at, False
+    return _put(words, count, finished(key), begin, at) if at > begin else count
+
+
+@inlined
+def split_words(field: Key, text: Bytes, at: int, end: int, letters: Indices, words: Words) -> int:
+    """Fill `words` with those of one text, and count them."""
+    blank, edges = extended(field, WORD), words.edges
+    count = _find_edges(text, at, end, edges)
+    if count == _NOT_ASCII:
+        return _split_any(blank, text, at, end, letters, words)
+    for word in range(count):
+        words.keys[word] = _ascii_key(blank, text, edges[2 * word] + 0, edges[2 * word + 1] + 0)
+    return count
 
 
 @inlined
