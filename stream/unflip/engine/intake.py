@@ -3,6 +3,7 @@
 import numpy as np
 
 from unflip.engine import checks
+from unflip.features.batch import Batch
 from unflip.features.cell_loop import Content
 from unflip.features.encoder import Encoder
 from unflip.join.buffer import Arrivals
@@ -11,6 +12,7 @@ from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
 from unflip.review.context import context_of
+from unflip.review.reviewer import Returns
 from unflip.steps import Labels, Step
 from unflip.targets.weights import read_weights
 from unflip.tasks.base import Task
@@ -20,49 +22,64 @@ from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
 
 
-def take_in(
-    block: Block,
-    task: Task,
-    encoder: Encoder,
-    settings: Settings,
-    numbers: Ints,
-    is_labels: bool,
-    needs_label: bool,
-) -> Arrivals:
-    """The usable rows, each with its `Content`. Every other record is given a problem."""
-    records = block.records
-    fields = encoder.roles.fields_of(records.fields)
-    is_verified = fields["audit_label"] or fields["correction_label"]
-    if needs_label and not (is_verified and (is_labels or not fields[None])):
-        checks.check_label_column(block, settings)
-    if is_labels and records.tabular and not fields["id"]:
-        raise InputError(
-            f"{block.source}: no column {settings.id!r} to join by. Name it with {mention('id')}, "
-            f"or with {mention('label_id')} if the events call it otherwise."
-        )
-    times = read_times(records, encoder.roles) if settings.time else None
-    if times is not None and not is_labels and 1 in numbers[:1]:
-        check_times(block, times, settings)
-    labels = task.target.read(records, fields)
-    weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
-    origins = Origins.of_block(block, numbers, fields["id"])
-    origins = origins._replace(context=context_of(records, fields))
-    content = _content(records, encoder, labels, origins, is_labels)
-    if settings.votes and not (is_labels or len(encoder.vocabulary)):
-        # Until a record has shown features, there is no event for bare votes to be late for.
-        has_features = np.cumsum(encoder.content(records) == Content.FEATURES) > 0
-        content[labels.seen.present & ~has_features] = Content.FEATURES
-    if is_labels:
-        label = (settings.votes or settings.label)[0]
-        needs = f"a late label needs {settings.label_id or settings.id!r} and {label!r}"
-        for row in np.flatnonzero(content).tolist():
-            records.problems.setdefault(row, Problem("bad_label", needs))
-    batch = encoder.encode(records, learn=not settings.frozen, wanted=content != Content.NONE)
-    if not is_labels:
-        batch = task.inputs(records, batch, origins.events)
-    task.target.note(records, fields, int(numbers[0]) if len(numbers) else 0)
-    rows = np.flatnonzero(records.usable())
-    return Arrivals(Step(batch, labels, origins, weight, times).take(rows), content[rows])
+class Intake:
+    """A block whose labels have been read. Then comes `encode`, and last `arrivals`."""
+
+    def __init__(
+        self,
+        block: Block,
+        task: Task,
+        encoder: Encoder,
+        settings: Settings,
+        numbers: Ints,
+        is_labels: bool,
+        needs_label: bool,
+        returns: Returns | None,
+    ) -> None:
+        self.block, self.returns = block, returns
+        self._task, self._encoder, self._is_labels = task, encoder, is_labels
+        self._learns, records = not settings.frozen, block.records
+        self._fields = fields = encoder.roles.fields_of(records.fields)
+        is_verified = fields["audit_label"] or fields["correction_label"]
+        if needs_label and not (is_verified and (is_labels or not fields[None])):
+            checks.check_label_column(block, settings)
+        if is_labels and records.tabular and not fields["id"]:
+            raise InputError(
+                f"{block.source}: no column {settings.id!r} to join by. Name it with "
+                f"{mention('id')}, or with {mention('label_id')} if the events call it otherwise."
+            )
+        times = read_times(records, encoder.roles) if settings.time else None
+        if times is not None and not is_labels and 1 in numbers[:1]:
+            check_times(block, times, settings)
+        labels = task.target.read(records, fields)
+        weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
+        origins = Origins.of_block(block, numbers, fields["id"])
+        origins = origins._replace(context=context_of(records, fields))
+        self._rest = labels, origins, weight, times
+        self._content = content = _content(records, encoder, labels, origins, is_labels)
+        if settings.votes and not (is_labels or len(encoder.vocabulary)):
+            # Until a record has shown features, there is no event for bare votes to be late for.
+            has_features = np.cumsum(encoder.content(records) == Content.FEATURES) > 0
+            content[labels.seen.present & ~has_features] = Content.FEATURES
+        if is_labels:
+            label = (settings.votes or settings.label)[0]
+            needs = f"a late label needs {settings.label_id or settings.id!r} and {label!r}"
+            for row in np.flatnonzero(content).tolist():
+                records.problems.setdefault(row, Problem("bad_label", needs))
+
+    def encode(self) -> Batch:
+        """This changes only the encoder, so the learner can work beside it."""
+        wanted = self._content != Content.NONE
+        return self._encoder.encode(self.block.records, learn=self._learns, wanted=wanted)
+
+    def arrivals(self, batch: Batch) -> Arrivals:
+        """The usable rows, each with its `Content`. Every other record has been given a problem."""
+        records, numbers = self.block.records, self._rest[1].events
+        if not self._is_labels:
+            batch = self._task.inputs(records, batch, numbers)
+        self._task.target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
+        rows = np.flatnonzero(records.usable())
+        return Arrivals(Step(batch, *self._rest).take(rows), self._content[rows])
 
 
 def _content(

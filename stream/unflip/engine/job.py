@@ -2,19 +2,22 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from unflip.engine import checks
-from unflip.engine.intake import take_in
+from unflip.engine.intake import Intake
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import assemble
 from unflip.engine.reporting import summary_of
 from unflip.engine.teaching import Teacher
+from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.join.buffer import Arrivals
+from unflip.join.buffer import Arrivals, Room
 from unflip.join.matching import Join
 from unflip.monitors.base import HeldOut
 from unflip.options.declaring import mention
@@ -58,17 +61,19 @@ class NoOutputs:
 
 
 class Job:
-    """One thread feeds it. Others may score with it while they hold `lock`."""
+    """One thread feeds it. Others may score while they hold `lock`, and then `encoder_lock`."""
 
     def __init__(
         self, settings: Settings, conditions: Conditions = Conditions(), model: Any = None
     ) -> None:
         """`model` stands in for the estimator that the settings would build."""
         self.conditions, self.lock = conditions, threading.RLock()
+        self.encoder_lock = threading.Lock()
         self.outputs: Outputs = NoOutputs()
         self.ledger = Ledger()
         self.held_out: HeldOut | None = None
         self.first_event = 1  # of the ledger's count; a worker's share starts later
+        self.is_served = False  # other threads predict with it
         self._is_sized_up = False
         self._begin(settings, model)
 
@@ -111,22 +116,34 @@ class Job:
 
     def process_merged(self, events: Block | None, labels: Block | None, is_label: Flags) -> None:
         """`is_label` says, for each record in turn, which of the two blocks it is the next of."""
-        first = self.first_event + self.ledger.events
-        sources = [
-            self._take_in(block, first + np.flatnonzero(is_label == is_labels), is_labels)
-            for block, is_labels in ((events, False), (labels, True))
-            if block is not None
-        ]
-        if self.conditions.is_shared_out:
-            self._teach(self.join.at_once(sources[0].step, self.teacher.room))
-            return
-        before = self.join.labels_taken
-        lessons = self.join.route(sources, self.teacher.room)
-        self._teach(with_context(lesson, sources[0].step.origins) for lesson in lessons)
-        self.ledger.outcomes["label_only"] += self.join.labels_taken - before
+        first, sources = self.first_event + self.ledger.events, []
+        for block, is_labels in (events, False), (labels, True):
+            if block is not None:
+                intake = self._open(block, first + np.flatnonzero(is_label == is_labels), is_labels)
+                sources.append(self._close(intake, self._encode(intake)))
+        self._route(sources)
 
-    def _take_in(self, block: Block, numbers: Ints, is_labels: bool) -> Arrivals:
-        unanswered = self.teacher.reviewer.read_back(block)
+    def process_all(self, blocks: Iterable[Block]) -> None:
+        """`process` each block, while another thread encodes the next.
+
+        That is as if the two were one block, so it changes no result.
+        """
+        arrived: list[Arrivals] = []
+        with ThreadPoolExecutor(1, "unflip-encoder") as helper:
+            try:
+                for block in blocks:
+                    numbers = self.first_event + self.ledger.events + np.arange(block.size)
+                    intake = self._open(block, numbers, False)
+                    batch = helper.submit(self._encode, intake)
+                    if arrived:
+                        self._route([arrived.pop()])
+                    arrived.append(self._close(intake, batch.result()))
+            finally:  # a fault in one block does not undo the one before
+                if arrived:
+                    self._route(arrived)
+
+    def _open(self, block: Block, numbers: Ints, is_labels: bool) -> Intake:
+        returns = self.teacher.reviewer.read_back(block)
         self.unpack(block)
         conditions = self.conditions
         has_own_labels = not (conditions.has_label_source or conditions.may_lack_labels)
@@ -138,28 +155,48 @@ class Job:
             if not self._is_sized_up:
                 self.size_up(block)
         with self.lock:
-            parts = self.task, self.encoder, self.settings
-            step, content = take_in(block, *parts, numbers, is_labels, is_labels or has_own_labels)
-        if conditions.is_shared_out and not content.all():
-            where = block.where(int(step.origins.events[content.argmin()] - numbers[0]))
+            parts, needs_label = (self.task, self.encoder, self.settings), is_labels or has_own_labels
+            return Intake(block, *parts, numbers, is_labels, needs_label, returns)
+
+    def _encode(self, intake: Intake) -> Batch:
+        with self.encoder_lock:
+            return intake.encode()
+
+    def _close(self, intake: Intake, batch: Batch) -> Arrivals:
+        block = intake.block
+        with self.lock:
+            step, content = intake.arrivals(batch)
+        if self.conditions.is_shared_out and not content.all():
+            row = step.origins.events[content.argmin()] - self.first_event - self.ledger.events
             raise InputError(
-                f"{where} is a late label. Its event may be on another worker, so run this job "
-                f"without {mention('workers')} and {mention('scheduler')}."
+                f"{block.where(int(row))} is a late label. Its event may be on another worker, so "
+                f"run this job without {mention('workers')} and {mention('scheduler')}."
             )
         self.ledger.count(block, self.encoder.roles, self.outputs)
-        self.ledger.outcomes["tombstone"] -= unanswered  # rows of the audit queue, left blank
-        self.ledger.outcomes["label_only"] += unanswered
+        if intake.returns:
+            self.teacher.reviewer.chances, unanswered = intake.returns
+            self.ledger.outcomes["tombstone"] -= unanswered  # rows of the audit queue, left blank
+            self.ledger.outcomes["label_only"] += unanswered
         return Arrivals(step, content)
+
+    def _route(self, sources: list[Arrivals]) -> None:
+        if self.conditions.is_shared_out:
+            self._teach(self.join.at_once(sources[0].step, self._room))
+            return
+        before = self.join.labels_taken
+        lessons = self.join.route(sources, self._room)
+        self._teach(with_context(lesson, sources[0].step.origins) for lesson in lessons)
+        self.ledger.outcomes["label_only"] += self.join.labels_taken - before
 
     def unpack(self, block: Block) -> None:
         block.records = self.encoder.unpack(block.records)
 
     def pass_time(self, seconds: float, *, is_idle: bool = False) -> None:
-        self._teach(self.join.pass_time(seconds, self.teacher.room, is_idle=is_idle))
+        self._teach(self.join.pass_time(seconds, self._room, is_idle=is_idle))
 
     def finish_pass(self) -> None:
         """The log has ended, so nothing more is worth waiting for."""
-        self._teach(self.join.finish(self.teacher.room))
+        self._teach(self.join.finish(self._room))
         self.flush()
 
     def flush(self) -> None:
@@ -172,6 +209,10 @@ class Job:
         self.join.forget_ids()
         self.encoder.fields.forget_values()
         self.outputs = NoOutputs()
+
+    @property
+    def _room(self) -> Room:
+        return partial(self.teacher.room, is_served=self.is_served)
 
     def _teach(self, lessons: Iterable[Lesson]) -> None:
         for lesson in lessons:

@@ -47,12 +47,13 @@ def predict_events(job: Job, events: Sequence[dict[str, Any]], explain: int = 0)
     if not job.lock.acquire(timeout=_BUSY_SECONDS):
         raise TimeoutError("the model is busy.")
     try:
-        job.unpack(block)
-        batch, problems = inputs_of(job, block), block.records.problems
-        if problems:
-            raise ValueError(f"event {min(problems) + 1}: {problems[min(problems)].detail}.")
-        rows = as_rows(_origins(job, block), job.teacher.predict(batch, explain))
-        return Answer(rows, *_acquaintance(job, block), job.ledger.outcomes["learned"])
+        with job.encoder_lock:
+            job.unpack(block)
+            batch, problems = inputs_of(job, block), block.records.problems
+            if problems:
+                raise ValueError(f"event {min(problems) + 1}: {problems[min(problems)].detail}.")
+            rows = as_rows(_origins(job, block), job.teacher.predict(batch, explain))
+            return Answer(rows, *_acquaintance(job, block), job.ledger.outcomes["learned"])
     finally:
         job.lock.release()
 

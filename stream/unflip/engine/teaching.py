@@ -38,16 +38,16 @@ class Teacher:
         )
         self.is_repeat = False
 
-    def room(self, answers: Ints = _NO_ROWS) -> int:
+    def room(self, answers: Ints = _NO_ROWS, *, is_served: bool) -> int:
         """The most rows that the next lesson may hold, if audits come after so many rows each.
 
-        A refit that is due happens here.
+        If others wait to predict, a refit that is due happens here, outside the lock.
         """
         learner, settings = self._task.learner, self._settings
         if settings.explain and not settings.frozen:
             return 1  # the reasons must come from the weights that scored the row
         room = self.reviewer.room(self._task.block_rows, answers)
-        if hasattr(learner, "prepare_refit") and not settings.frozen:
+        if is_served and hasattr(learner, "prepare_refit") and not settings.frozen:
             if not learner.rows_before_refit():  # type: ignore[attr-defined]
                 learner.prepare_refit()
             room = min(room, learner.rows_before_refit() or room)  # type: ignore[attr-defined]

@@ -89,11 +89,12 @@ class Vocabulary:
 
     @property
     def keys(self) -> Hashes:
-        return self.slots.keys[: len(self)]
+        """Only slots that have their name and source, while another thread may be adding more."""
+        return self.slots.keys[: len(self.names)]
 
     @property
     def sources(self) -> NDArray[np.void]:
-        return self._sources[: len(self)]
+        return self._sources[: len(self.names)]
 
     @property
     def shared(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +35,13 @@ _MEBIBYTE = 1 << 20
 _NO_EVENTS = np.empty(0, np.int64)
 
 
+class Returns(NamedTuple):
+    """What a block holds of the audit queue."""
+
+    chances: dict[int, float]
+    unanswered: int
+
+
 class Reviewer:
     def __init__(self, settings: Settings, task: Task, encoder: Encoder, keeping: Keeping) -> None:
         self._settings, self._task, self._keeping = settings, task, keeping
@@ -50,19 +57,19 @@ class Reviewer:
         self._chooser, self._suspects = Chooser(settings.seed), WorstSuspects()
         self._schedule, self._encoder = Schedule(), encoder
         self._labelled = self._last_event = 0
-        self._chances: dict[int, float] = {}  # as the block at hand gives them, by key
+        self.chances: dict[int, float] = {}  # as the block at hand gives them, by key
 
-    def read_back(self, block: Block) -> int:
-        """Cut rows of the queue down to their answers. Skip, and count, those that have none."""
+    def read_back(self, block: Block) -> Returns | None:
+        """Cut rows of the queue down to their answers. Skip those that have none."""
         roles = self._encoder.roles
         found = returned(block.records, roles.fields_of(block.records.fields), self._settings.id)
         if found is None:
-            return 0
-        block.records, self._chances = found.records, found.chances
+            return None
+        block.records = found.records
         labels = self._task.target.read(block.records, roles.fields_of(block.records.fields))
         blank = np.flatnonzero(found.is_row & ~labels.labelled & block.records.usable())
         block.records.problems.update(dict.fromkeys(blank.tolist(), TOMBSTONE))
-        return len(blank)
+        return Returns(found.chances, len(blank))
 
     def room(self, most: int, answers: Ints) -> int:
         """The rows that the next lesson may hold, so that it ends where late lessons are due."""
@@ -74,7 +81,7 @@ class Reviewer:
         if not (len(rows) and strays.origins.ids):
             return
         keys, (_, audited, _, corrected) = strays.origins.ids(rows).keys, strays.labels.take(rows)
-        chance = np.array([self._chances.get(key, np.nan) for key in keys.tolist()])
+        chance = np.array([self.chances.get(key, np.nan) for key in keys.tolist()])
         self._auditing.match(Answers(keys, audited, corrected, chance, strays.origins.events[rows]))
         if are_newest:
             self._schedule.note_answers()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from functools import partial
 
@@ -24,6 +24,7 @@ from unflip_records.errors import InputError
 log = logging.getLogger("unflip")
 
 _WAIT_SECONDS = 0.2
+_RUN_SECONDS = 0.3  # after which the session may publish, save or stop
 _LEAST_PER_LANE = 256  # records that a partition may have at hand before it is paused
 
 
@@ -76,28 +77,47 @@ class Feed:
         is_spent = all(backlog.is_spent for backlog in self._backlogs)
         return is_spent or not self._room(sum(self.counts))
 
-    def advance(self) -> float | None:
-        """Give the job the next records, if some come soon. Return the seconds that it took."""
-        began = time.monotonic()
-        order = self._next()
-        if not len(order.sources):
-            pending = [backlog.pending for backlog in self._backlogs if backlog.pending]
-            wait(pending, _WAIT_SECONDS, FIRST_COMPLETED)
-            order = self._next()
-        arrived = time.monotonic()
-        if len(order.sources):
-            self._hand_over(order)
+    def advance(self) -> list[float]:
+        """Give the job the next records, if some come soon. Return the seconds of each block.
+
+        It has learned all of them by the time that this returns.
+        """
+        began, room = time.monotonic(), self._room(sum(self.counts))
+        order = self._soon(room)
+        times = [time.monotonic()]
+        if len(order.sources) and (self._is_live or len(self._backlogs) > 1):
+            events, labels = self._take(order)
+            self._job.process_merged(events, labels, order.sources == LABELS)
+        elif len(order.sources):
+            self._job.process_all(self._run_of_blocks(order, room, times))
         if not self._is_replay:
             is_idle = not len(order.sources) and all(it.is_quiet for it in self._backlogs)
             self._job.pass_time(time.monotonic() - began, is_idle=is_idle and self._is_live)
-        return time.monotonic() - arrived if len(order.sources) else None
+        return np.diff([*times, time.monotonic()]).tolist() if len(order.sources) else []
+
+    def _run_of_blocks(self, order: Order, room: int, times: list[float]) -> Iterator[Block]:
+        """Of a finite source, whose next block is worth waiting for. Notes their `times`."""
+        while block := self._take(order)[EVENTS]:
+            yield block
+            room -= block.size
+            if not room or time.monotonic() - times[0] > _RUN_SECONDS:
+                return
+            if len((order := self._soon(room)).sources):
+                times.append(time.monotonic())
 
     def close(self) -> None:
         for backlog in self._backlogs:
             backlog.stop()
 
-    def _next(self) -> Order:
-        backlogs, room = self._backlogs, self._room(sum(self.counts))
+    def _soon(self, room: int) -> Order:
+        if len((order := self._next(room)).sources):
+            return order
+        pending = [backlog.pending for backlog in self._backlogs if backlog.pending]
+        wait(pending, _WAIT_SECONDS, FIRST_COMPLETED)
+        return self._next(room)
+
+    def _next(self, room: int) -> Order:
+        backlogs, room = self._backlogs, min(room, self._job.task.block_rows)
         for backlog in backlogs:
             backlog.collect()
         self._request()
@@ -114,16 +134,16 @@ class Feed:
             elif len(self._backlogs) > 1 and not self._is_live:
                 backlog.request(rows, rows + 1)
             else:  # no further than the job will go, since a pipe cannot be read again
-                backlog.request(self._room(sum(self.counts)), 1)
+                backlog.request(min(self._room(sum(self.counts)), rows), 1)
 
-    def _hand_over(self, order: Order) -> None:
+    def _take(self, order: Order) -> list[Block | None]:
         blocks: list[Block | None] = [None, None]
         for index, backlog in enumerate(self._backlogs):
             if len(lanes := order.lanes[order.sources == index]):
                 blocks[index] = backlog.take(lanes)
                 self.counts[index] += len(lanes)
         self._request()
-        self._job.process_merged(blocks[EVENTS], blocks[LABELS], order.sources == LABELS)
+        return blocks
 
     def _prepare(self, index: int, block: Block) -> Floats | None:
         settings = self._job.settings

@@ -1,5 +1,6 @@
 """The one loop behind `replay`, `run` and `demo`."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -43,8 +44,8 @@ class Supply(Protocol):
     @property
     def has_ended(self) -> bool: ...
 
-    def advance(self) -> float | None:
-        """Work or wait for a moment. Return the seconds spent on the model, if any."""
+    def advance(self) -> list[float]:
+        """Work or wait for a moment. Return the seconds that the model spent on each block."""
 
     def close(self) -> None: ...
 
@@ -70,7 +71,7 @@ class Session:
         self._marks: dict[str, Mark | None] = saved.get("outputs", {})
         self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
         self._keep = saved.get("keep") if plan.options.keep is None else plan.options.keep
-        self._saving_seconds = 0.0
+        self._saving_seconds, job.is_served = 0.0, bool(folder)
         history = History(saved.get("history"))
         self._watch = Watch(
             job,
@@ -132,12 +133,12 @@ class Session:
         return Feed(job, *reading, is_replay=not self._folder)
 
     def _advance(self, supply: Supply) -> None:
-        seconds = supply.advance()
+        blocks = supply.advance()
         self._counts, self._positions = list(supply.counts), list(supply.positions)
         if isinstance(supply, Feed):
             self._feed = supply.state()
         self._job.ledger.gaps = sum(source.status().gaps for source in self._sources)
-        if seconds is not None:
+        for seconds in blocks:
             self._watch.note_block(seconds)
         self._watch.tick()
         if self._is_checkpoint_due():
@@ -150,8 +151,8 @@ class Session:
         return min([*limits, every - events % every] if every else limits, default=None)
 
     def _room(self, events: int) -> int:
-        """The most records that may follow the first `events` in one block."""
-        limits = self._job.task.block_rows, self._watch.room(events), self._room_to_stop(events)
+        """The most records that may follow the first `events` before the session must look."""
+        limits = sys.maxsize, self._watch.room(events), self._room_to_stop(events)
         return min(limit for limit in limits if limit is not None)
 
     def _has_unmarked_output(self) -> bool:

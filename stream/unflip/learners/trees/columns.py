@@ -68,7 +68,7 @@ class Columns:
         self._slots, self._shares = slots, grown(self._shares, slots + 1)
         self.of_slot = grown(self.of_slot, slots)
         self.of_slot[known:slots] = NO_COLUMN
-        sources = batch.sources[known:]
+        sources = batch.sources[known:slots]
         if not len(batch.sources):  # no encoder made these rows, so all count as numbers
             sources = np.zeros(slots - known, SOURCE)
             sources["kind"] = NUMBER_SLOT

@@ -71,7 +71,7 @@ class Rounds:
     def has_ended(self) -> bool:
         return not self._round and (self._is_exhausted or self._room(self.counts[0]) == 0)
 
-    def advance(self) -> float | None:
+    def advance(self) -> list[float]:
         """Get on with the work for a moment. Return the seconds spent on the model, if any."""
         if self.counts[0] < WARM_UP or self._job.encoder.columns is None:
             return self._warm_up()
@@ -83,7 +83,7 @@ class Rounds:
             time.sleep(_WAIT_SECONDS)
         finished = self._round if self._round and self._round.results.done() else None
         self._look_at_workers()  # before the merge: one that has just joined may have done a share
-        return self._finish(finished) if finished else None
+        return [self._finish(finished)] if finished else []
 
     def close(self) -> None:
         """A round that was not merged is forgotten, and is read again on resume."""
@@ -93,17 +93,17 @@ class Rounds:
     def _look_at_workers(self) -> None:
         self._threads = self._cluster.threads(list(self._brief.names))
 
-    def _warm_up(self) -> float | None:
+    def _warm_up(self) -> list[float]:
         events = self.counts[0]
         limits = WARM_UP - events % WARM_UP, self._job.task.block_rows, self._room(events)
         block = self._source.read(min(filter(None, limits)))
         self._is_exhausted = block is None
         if block is None or not len(block.records):
-            return None
+            return []
         began = time.monotonic()
         self._job.process(block)
         self.counts, self.positions = [events + len(block.records)], [block.position]
-        return time.monotonic() - began
+        return [time.monotonic() - began]
 
     def _begin_round(self) -> None:
         if not self._threads:
