@@ -46,5 +46,5 @@ def test_ties_waste_no_bins_and_constant_columns_are_dropped():
     X = np.column_stack([np.ones(2000), mostly_zero, np.full(2000, np.nan), present])
     found = binned(X.astype(np.float32))
     assert found.columns.tolist() == [1, 3]
-    assert len(np.unique(found.bins[:, 0])) > 50
-    assert set(found.bins[:, 1]) == {0, MISSING}
+    assert len(np.unique(found.bins[0])) > 50
+    assert set(found.bins[1]) == {0, MISSING}

@@ -1,6 +1,5 @@
 """From numbers to bins, so that a split is a choice among a few edges."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,18 +7,20 @@ from numpy.typing import NDArray
 
 from unflip_records.arrays import Bytes, Ints
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.vectors import WORD, bits_below, count_bits
 
 Singles = NDArray[np.float32]
 
-BINS = 64
+BINS = WORD
 MISSING = BINS - 1  # the bin of NaN. Numbers have the others
+_STRIP = 128  # rows that stay in the cache while their columns are binned
 _SAMPLE = 2048  # rows from which the edges are chosen
 
 
 class Binned(NamedTuple):
     """The columns of a matrix that hold more than one value."""
 
-    bins: Bytes  # (rows, columns)
+    bins: Bytes  # (columns, rows)
     edges: Singles  # (columns, BINS): a value's bin is the number of edges below it
     columns: Ints  # where each lies in the matrix
 
@@ -31,7 +32,7 @@ def binned(matrix: Singles, columns: Ints | None = None) -> Binned:
     edges = np.empty((len(columns), BINS), np.float32)
     _fill_edges(sample, edges)
     varies = np.isfinite(edges[:, 0]) | (np.isnan(sample[:, -1]) != np.isnan(sample[:, 0]))
-    bins = np.empty((len(matrix), varies.sum()), np.uint8)
+    bins = np.empty((varies.sum(), len(matrix)), np.uint8)
     result = Binned(bins, edges[varies], columns[varies])
     _fill_bins(matrix, *result)
     return result
@@ -66,9 +67,10 @@ def _fill_edges(sample: Singles, edges: Singles) -> None:
 
 @compiled
 def _fill_bins(matrix: Singles, bins: Bytes, edges: Singles, columns: Ints) -> None:
-    for row in range(len(matrix)):
+    for first in range(0, len(matrix), _STRIP):
+        rows = matrix[first : first + _STRIP]
         for column in range(len(columns)):
-            value, below = matrix[row, columns[column]], 0
-            for step in (32, 16, 8, 4, 2, 1):  # a binary search with no branch
-                below += step * (edges[column, np.uint8(below + step - 1)] < value)
-            bins[row, column] = MISSING if math.isnan(value) else below
+            own, found = np.uint64(columns[column]), bins[column, first:]
+            for row in range(len(rows)):
+                below = bits_below(edges, column * BINS, rows[row, own])
+                found[row] = min(count_bits(below), MISSING)

@@ -1,10 +1,10 @@
 """Boosting on the likelihood of noisy binary labels, by Fisher scoring."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.learners.linear.losses import sigmoid
 from unflip.learners.trees.binning import Singles, binned
 from unflip.learners.trees.forest import LEAVES, Forest
 from unflip.learners.trees.growing import Grower, Growth
@@ -65,7 +65,9 @@ def _fill_derivatives(
 ) -> None:
     """The loss's gradient, and its Hessian's mean over both labels, which is never negative."""
     for row in range(len(scores)):
-        positive = sigmoid(min(max(scores[row], -_SUREST), _SUREST))
+        gradient[row] = math.exp(-min(max(scores[row], -_SUREST), _SUREST))
+    for row in range(len(scores)):  # without a call in it, this loop vectorises
+        positive = 1.0 / (1.0 + gradient[row])
         chance = floor[row] + rise[row] * positive
         steepness = rise[row] * positive * (1.0 - positive)
         pull = weight[row] * steepness / (chance * (1.0 - chance))

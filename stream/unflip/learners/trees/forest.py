@@ -1,19 +1,15 @@
 """Fitted trees: where they send a row, and which of its columns they owe their score to."""
 
-import math
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from unflip.learners.trees.binning import Singles
+from unflip.learners.trees.routing import DEPTH, LEAVES, ROOT, routing
 from unflip.state import State
 from unflip_records.arrays import Bytes, Flags, Floats, Indices
-from unflip_records.jit import compiled, inlined
-
-DEPTH = 6
-LEAVES = 1 << DEPTH
-ROOT = 1
+from unflip_records.jit import compiled
 
 
 class Forest(NamedTuple):
@@ -60,7 +56,7 @@ class Forest(NamedTuple):
         return leaves
 
     def call(self, matrix: Singles, leaves: Bytes) -> partial[None]:
-        return partial(_find_leaves, *self[:3], matrix, leaves)
+        return routing(*self[:3], matrix, leaves)
 
     def scores(self, leaves: Bytes) -> Floats:
         """What each tree adds to each row's score."""
@@ -83,29 +79,6 @@ class Forest(NamedTuple):
         parts = np.zeros((len(leaves), columns))
         _credit_splits(self.column, means, leaves, parts)
         return parts, float(means[:, ROOT].sum())
-
-
-@inlined
-def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
-    return (value > threshold) | (math.isnan(value) & missing_right)
-
-
-@compiled
-def _find_leaves(
-    column: Indices, threshold: Singles, missing_right: Flags, matrix: Singles, leaves: Bytes
-) -> None:
-    """All trees take a step in turn, so that the processor need not wait for any one of them."""
-    for row in range(len(matrix)):
-        for tree in range(len(column)):
-            leaves[row, tree] = ROOT
-        for _ in range(DEPTH):
-            for tree in range(len(column)):
-                node = leaves[row, tree]
-                value = matrix[row, np.uint32(column[tree, node])]
-                right = _goes_right(value, threshold[tree, node], missing_right[tree, node])
-                leaves[row, tree] = 2 * node + right
-        for tree in range(len(column)):
-            leaves[row, tree] -= LEAVES
 
 
 @compiled

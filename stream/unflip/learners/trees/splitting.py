@@ -8,10 +8,19 @@ from numpy.typing import NDArray
 from unflip.learners.trees.binning import BINS, MISSING
 from unflip_records.arrays import Bytes, Floats
 from unflip_records.jit import inlined
+from unflip_records.jit.vectors import add_pair, count_bits
 
 Unsigned = NDArray[np.uint32]  # as indices they need no test for a negative value
-GRADIENT, HESSIAN = 0, 1
+HISTOGRAM = 2 * BINS  # floats: the gradient and the Hessian of each bin in turn
+ABREAST = 3  # columns that are counted together
 _MARGIN = 1e-9  # keeps rounding from choosing among splits that are the same
+
+
+class Node(NamedTuple):
+    gradient: float
+    hessian: float
+    ridge: float
+    least: float  # the Hessian that each side of a split must have
 
 
 class Split(NamedTuple):
@@ -27,49 +36,82 @@ class Split(NamedTuple):
 def count_rows(
     sums: Floats, bins: Bytes, tried: Unsigned, rows: Unsigned, gradient: Floats, hessian: Floats
 ) -> None:
-    """Fill `sums[column tried, bin, GRADIENT or HESSIAN]`."""
-    for place in range(len(tried)):
-        for bin_ in range(BINS):
-            sums[place, bin_, GRADIENT] = sums[place, bin_, HESSIAN] = 0.0
-    for row in rows:
-        slope, curvature = gradient[row], hessian[row]
-        for place in range(len(tried)):
-            bin_ = bins[row, tried[place]]
-            sums[place, bin_, GRADIENT] += slope
-            sums[place, bin_, HESSIAN] += curvature
+    """Fill `sums` with a histogram for each column tried, `ABREAST` of them in each pass."""
+    for at in range(len(sums)):
+        sums[at] = 0.0
+    for place in range(0, len(tried), ABREAST):
+        first, second, third = bins[tried[place]], bins[tried[place + 1]], bins[tried[place + 2]]
+        own = sums[place * HISTOGRAM :]
+        for row in rows:
+            slope, curvature = gradient[row], hessian[row]
+            add_pair(own, 2 * first[row], slope, curvature)
+            add_pair(own, 2 * second[row] + HISTOGRAM, slope, curvature)
+            add_pair(own, 2 * third[row] + 2 * HISTOGRAM, slope, curvature)
 
 
 @inlined
-def subtract(rest: Floats, whole: Floats, part: Floats) -> None:
-    for place in range(len(rest)):
-        for bin_ in range(BINS):
-            for kind in range(2):
-                rest[place, bin_, kind] = whole[place, bin_, kind] - part[place, bin_, kind]
+def subtract(whole: Floats, part: Floats) -> None:
+    for at in range(len(whole)):
+        whole[at] -= part[at]
 
 
 @inlined
-def best_split(sums: Floats, gradient: float, hessian: float, ridge: float, least: float) -> Split:
-    """The split that lowers the loss most, with a Hessian of at least `least` on each side."""
+def _accumulate(histogram: Floats, missing_right: bool, lefts: Floats) -> None:
+    """The gradient and the Hessian that go left if the split is after each bin."""
+    gradient = 0.0 if missing_right else histogram[2 * MISSING]
+    hessian = 0.0 if missing_right else histogram[2 * MISSING + 1]
+    for bin_ in range(MISSING):
+        gradient, hessian = gradient + histogram[2 * bin_], hessian + histogram[2 * bin_ + 1]
+        lefts[bin_], lefts[BINS + bin_] = gradient, hessian
+
+
+@inlined
+def _fit(node: Node, left_gradient: float, left_hessian: float) -> tuple[float, float]:
+    """The sum over both sides of gradient² / Hessian, as a fraction."""
+    right_gradient = node.gradient - left_gradient
+    left, right = left_hessian + node.ridge, node.hessian - left_hessian + node.ridge
+    fit = left_gradient * left_gradient * right + right_gradient * right_gradient * left
+    return fit, left * right
+
+
+@inlined
+def _contenders(node: Node, lefts: Floats, to_beat: float) -> int:
+    """A bit for each bin after which a split is allowed, and fits better than `to_beat`."""
+    better, too_far = 0, 0
+    for bin_ in range(BINS):  # no branch and no odd length, so that it vectorises
+        left_hessian = lefts[BINS + bin_]
+        fit, scale = _fit(node, lefts[bin_], left_hessian)
+        better |= ((fit > to_beat * scale) & (left_hessian >= node.least)) << bin_
+        too_far |= (node.hessian - left_hessian < node.least) << bin_
+    return better & _below_lowest(too_far | 1 << MISSING)
+
+
+@inlined
+def _below_lowest(bits: int) -> int:
+    return ~bits & (bits - 1)
+
+
+@inlined
+def best_split(node: Node, sums: Floats, columns: int, lefts: Floats) -> Split:
+    """The split that lowers the loss most. `lefts` is room for one histogram."""
     best = Split(0.0, 0, 0, False, 0.0, 0.0)
-    unsplit = gradient * gradient / (hessian + ridge)
+    unsplit = node.gradient * node.gradient / (node.hessian + node.ridge)
     to_beat = unsplit + _MARGIN
-    for place in range(len(sums)):
-        has_missing = sums[place, MISSING, HESSIAN] > 1e-9
+    for place in range(columns):
+        histogram = sums[place * HISTOGRAM :]
+        has_missing = histogram[2 * MISSING + 1] > 1e-9
         for side in range(1 + has_missing):
-            left_gradient = 0.0 if side else sums[place, MISSING, GRADIENT]
-            left_hessian = 0.0 if side else sums[place, MISSING, HESSIAN]
-            for bin_ in range(MISSING):
-                left_gradient += sums[place, bin_, GRADIENT]
-                left_hessian += sums[place, bin_, HESSIAN]
-                right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
-                if right_hessian < least:
-                    break
-                left, right = left_hessian + ridge, right_hessian + ridge
-                fit = left_gradient * left_gradient * right + right_gradient * right_gradient * left
-                if fit > to_beat * (left * right) and left_hessian >= least:
-                    fit /= left * right
+            _accumulate(histogram, side == 1, lefts)
+            contenders = _contenders(node, lefts, to_beat)
+            while contenders:
+                bin_ = count_bits(_below_lowest(contenders))
+                contenders &= contenders - 1
+                gradient, hessian = lefts[bin_], lefts[BINS + bin_]
+                fit, scale = _fit(node, gradient, hessian)
+                if fit > to_beat * scale:
+                    fit /= scale
                     to_beat = fit + _MARGIN
                     # Where none was missing, a missing value follows the larger side.
-                    to_right = side == 1 if has_missing else right_hessian > left_hessian
-                    best = Split(fit - unsplit, place, bin_, to_right, left_gradient, left_hessian)
+                    to_right = side == 1 if has_missing else node.hessian - hessian > hessian
+                    best = Split(fit - unsplit, place, bin_, to_right, gradient, hessian)
     return best
