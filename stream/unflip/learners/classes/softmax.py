@@ -11,7 +11,7 @@ import numpy as np
 
 from unflip.tables import Record, Table, record_type
 from unflip_records.arrays import Floats, Indices, Ints
-from unflip_records.jit import compiled, inlined
+from unflip_records.jit import inlined
 from unflip_records.jit.lanes import LANES, Lanes, filled, load, store, total
 
 BELIEF = record_type(mean=LANES, variance=LANES)  # a variance of 0 marks a feature never learned
@@ -53,12 +53,39 @@ def _larger(a: Lanes, b: Lanes) -> Lanes:
 
 
 @inlined
-def _add_feature(panel: Panel, place: int, value: float) -> None:
-    beliefs = panel.beliefs[place]
+def _count_features(panel: Panel, row: int) -> int:
+    return int(1 + panel.dense.shape[1] + panel.starts[row + 1] - panel.starts[row])
+
+
+@inlined
+def _feature(panel: Panel, row: int, at: int) -> tuple[np.uint32, float]:
+    """A place and its value: the intercept's, the dense slots', the entries', and then zeros."""
+    if at <= panel.dense.shape[1]:
+        return np.uint32(at), panel.dense[row, at - 1] if at else 1.0
+    entry = panel.starts[row] + at - 1 - panel.dense.shape[1]
+    if entry < panel.starts[row + 1]:
+        return np.uint32(panel.places[entry]), panel.values[entry]
+    return np.uint32(0), 0.0
+
+
+@inlined
+def _added(sums: tuple[Lanes, Lanes], belief: Record, value: float) -> tuple[Lanes, Lanes]:
+    score, variance = sums
+    return score + load(belief.mean, 0) * value, variance + load(belief.variance, 0) * value**2
+
+
+@inlined
+def _add_four_features(panel: Panel, row: int, first: int) -> None:
+    """One at a time, most of the work would be to fetch the sums and put them back."""
+    a, b = _feature(panel, row, first), _feature(panel, row, first + 1)
+    c, d = _feature(panel, row, first + 2), _feature(panel, row, first + 3)
     for which in range(len(panel.sums)):
-        sums, belief = panel.sums[which], beliefs[which]
-        store(sums.score, 0, load(sums.score, 0) + load(belief.mean, 0) * value)
-        store(sums.variance, 0, load(sums.variance, 0) + load(belief.variance, 0) * (value * value))
+        own = panel.sums[which]
+        sums = load(own.score, 0), load(own.variance, 0)
+        for place, value in a, b, c, d:
+            sums = _added(sums, panel.beliefs[place, which], value)
+        store(own.score, 0, sums[0])
+        store(own.variance, 0, sums[1])
 
 
 @inlined
@@ -71,17 +98,14 @@ def _sureness(panel: Panel, more_variance: Lanes) -> Lanes:
     return 1.0 / math.sqrt(1.0 + _FLATTENING * mean)
 
 
-@compiled
+@inlined
 def score_row(panel: Panel, row: int, scores: Floats, shares: Floats) -> None:
     """Fill in each class's score, and each expert's factor in them."""
     for sums in panel.sums:
         store(sums.score, 0, filled(0.0))
         store(sums.variance, 0, filled(0.0))
-    _add_feature(panel, 0, 1.0)
-    for slot in range(panel.dense.shape[1]):
-        _add_feature(panel, slot + 1, panel.dense[row, slot])
-    for entry in range(panel.starts[row], panel.starts[row + 1]):
-        _add_feature(panel, panel.places[entry], panel.values[entry])
+    for first in range(0, _count_features(panel, row), 4):
+        _add_four_features(panel, row, first)
     store(shares, 0, load(panel.trust, 0) * _sureness(panel, filled(0.0)))
     for which in range(len(scores)):
         scores[which] = total(load(shares, 0) * load(panel.sums[which].score, 0))
@@ -102,12 +126,10 @@ def _meet(panel: Panel, place: int, value: float) -> float:
 def _meet_row(panel: Panel, row: int) -> tuple[float, float]:
     """The row's squared length, and the part of it that is new."""
     length, new = 1.0, 0.0
-    for slot in range(panel.dense.shape[1]):
-        length += panel.dense[row, slot] ** 2
-        new += _meet(panel, slot + 1, panel.dense[row, slot])
-    for entry in range(panel.starts[row], panel.starts[row + 1]):
-        length += panel.values[entry] ** 2
-        new += _meet(panel, panel.places[entry], panel.values[entry])
+    for at in range(1, _count_features(panel, row)):
+        place, value = _feature(panel, row, at)
+        length += value**2
+        new += _meet(panel, place, value)
     return length, new
 
 
@@ -163,7 +185,7 @@ def _update_feature(panel: Panel, place: int, value: float, drift: Lanes) -> Non
         _update_belief(beliefs[which], panel.sums[which], value, drift)
 
 
-@compiled
+@inlined
 def learn_row(panel: Panel, row: int, lesson: Lesson) -> None:
     """Learn the row that was just scored."""
     length, new = _meet_row(panel, row)
@@ -171,9 +193,6 @@ def learn_row(panel: Panel, row: int, lesson: Lesson) -> None:
     _fill_chances(panel, sureness)
     earned = load(panel.trust, 0) * _fill_lesson(panel, sureness, lesson)
     store(panel.trust, 0, earned * ((1.0 - _SWITCH) / total(earned)) + _SWITCH / LANES)
-    _update_feature(panel, 0, 1.0, load(_DRIFT, 0))
-    drift = load(_DRIFT, 0) * (1.0 / length)
-    for slot in range(panel.dense.shape[1]):
-        _update_feature(panel, slot + 1, panel.dense[row, slot], drift)
-    for entry in range(panel.starts[row], panel.starts[row + 1]):
-        _update_feature(panel, panel.places[entry], panel.values[entry], drift)
+    for at in range(_count_features(panel, row)):
+        place, value = _feature(panel, row, at)
+        _update_feature(panel, place, value, load(_DRIFT, 0) * (1.0 / length if at else 1.0))

@@ -7,9 +7,9 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.learners.classes.softmax import BELIEF, INTERCEPT_VARIANCE, PRIOR_VARIANCE, SUMS, Panel
-from unflip.noise.matrices.layout import resized, room_for, spread
+from unflip.noise.matrices.layout import room_for, spread
 from unflip.state import State
-from unflip.tables import Table
+from unflip.tables import Table, aligned
 from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.jit.lanes import LANES
 
@@ -25,10 +25,17 @@ def most_slots(classes: int) -> int:
     return MOST_BELIEFS // room_for(classes)
 
 
+def _blank(places: int, room: int) -> Table:
+    """Each belief fills one cache line. Memory is not touched until it is used."""
+    memory = np.zeros((places * room + 1) * BELIEF.itemsize, np.uint8)
+    start = -memory.ctypes.data % BELIEF.itemsize
+    return np.ndarray((places, room), BELIEF, memory, start)
+
+
 class Weights:
     def __init__(self) -> None:
         self.classes = 0
-        self.beliefs: Table = np.zeros((1, room_for(0)), BELIEF)
+        self.beliefs: Table = _blank(1, room_for(0))
         self.trust = np.full(LANES, 1 / LANES)
 
     def make_room(self, slots: int, classes: int) -> None:
@@ -37,7 +44,8 @@ class Weights:
             wanted = max(places - 1, 1 << max(slots - 1, 0).bit_length())
             places = 1 + min(wanted, most_slots(classes))
             if (places, room_for(classes)) != self.beliefs.shape:
-                self.beliefs = resized(self.beliefs, places, room_for(classes))
+                kept, self.beliefs = self.beliefs[:places], _blank(places, room_for(classes))
+                self.beliefs[: len(kept), :room] = kept[:, : room_for(classes)]
         if classes > self.classes:
             variance = self.beliefs["variance"]
             variance[variance[:, 0, 0] > 0, self.classes : classes] = PRIOR_VARIANCE
@@ -45,7 +53,7 @@ class Weights:
             self.classes = classes
 
     def panel(self, rows: Batch) -> Panel:
-        sums, places = np.empty(self.classes, SUMS), places_of(rows.slots, self.classes)
+        sums, places = aligned(np.empty(self.classes, SUMS)), places_of(rows.slots, self.classes)
         return Panel(self.beliefs, self.trust, sums, rows.dense, rows.starts, places, rows.values)
 
     def mixed(self, shares: Floats, places: Indices | slice = slice(None)) -> Floats:
@@ -61,7 +69,7 @@ class Weights:
 
     def restore(self, state: State) -> None:
         places, self.classes, _ = state["mean"].shape
-        self.beliefs = np.zeros((places, room_for(self.classes)), BELIEF)
+        self.beliefs = _blank(places, room_for(self.classes))
         for field in "mean", "variance":
             self.beliefs[field][:, : self.classes] = state[field]
         self.trust = np.array(state["trust"])

@@ -14,6 +14,7 @@ import numpy as np
 from unflip.learners.linear.beliefs import (
     BELIEF,
     Label,
+    Sums,
     add_feature,
     lane_factors,
     lesson,
@@ -55,17 +56,25 @@ Reading = tuple[float, Parts, Lanes, Lanes]
 
 
 @inlined
+def _add_trees(
+    sums: Sums, beliefs: Table, values: Floats, leaves: Bytes, first: int, stop: int
+) -> tuple[Sums, float]:
+    """Also gives the sum of these trees' fitted values."""
+    fitted = 0.0
+    for tree in range(np.uint32(first), np.uint32(stop)):
+        sums = add_feature(sums, beliefs[np.uint32(tree * values.shape[1] + leaves[tree])], 1.0)
+        fitted += values[tree, leaves[tree]]
+    return sums, fitted
+
+
+@inlined
 def read_forest(
     stack: Record, beliefs: Table, values: Floats, leaves: Bytes, linear: float
 ) -> Reading:
     """The stack's log odds, its parts, and the leaf experts' scores and variances."""
-    sums, early, late = (filled(0.0), filled(0.0), 0.0, 0.0), 0.0, 0.0
-    for tree in range(len(leaves)):
-        sums = add_feature(sums, beliefs[np.uint32(tree * values.shape[1] + leaves[tree])], 1.0)
-        if tree < len(leaves) * _EARLY_SHARE:
-            early += values[tree, leaves[tree]]
-        else:
-            late += values[tree, leaves[tree]]
+    first_late = math.ceil(len(leaves) * _EARLY_SHARE)
+    sums, early = _add_trees((filled(0.0), filled(0.0), 0.0, 0.0), beliefs, values, leaves, 0, first_late)
+    sums, late = _add_trees(sums, beliefs, values, leaves, first_late, len(leaves))
     score, variance = sums[0], sums[1]
     learned = total(load(stack.trust, 0) * sureness(variance) * score)
     parts, stacked = (linear, early, late, learned, 1.0), 0.0

@@ -22,7 +22,7 @@ class _Tile(NamedTuple):
     """Room for `WORD` rows. A set of them is the bits of one integer."""
 
     values: Singles  # column by column
-    missing: Ints  # per column: the rows that lack it
+    missing: Ints  # two per column: no rows, and those that lack it. A look-up saves a branch
     reaching: Ints  # per node
     leaves: Bytes  # per row, in one tree
 
@@ -36,7 +36,7 @@ def routing(
         return partial(_walk, *arguments)
     tile = _Tile(
         aligned(np.zeros(matrix.shape[1] * WORD, np.float32)),
-        np.empty(matrix.shape[1], np.int64),
+        np.zeros(2 * matrix.shape[1], np.int64),
         np.empty(2 * LEAVES, np.int64),
         np.empty(WORD, np.uint8),
     )
@@ -75,7 +75,7 @@ def _sweep_tree(
         for node in range(1 << level, 2 << level):
             at = np.uint32(column[node])
             right = bits_above(tile.values, at * WORD, threshold[node])
-            right = reaching[node] & (right | tile.missing[at] * missing_right[node])
+            right = reaching[node] & (right | tile.missing[2 * at + missing_right[node]])
             reaching[2 * node], reaching[2 * node + 1] = reaching[node] ^ right, right
             turning |= right
         push_bits(leaves, 0, turning)
@@ -94,10 +94,10 @@ def _sweep(
     for first in range(0, len(matrix), WORD):
         rows, found = matrix[first : first + WORD], leaves[first : first + WORD]
         for row in range(len(rows)):
-            for at in range(len(tile.missing)):
+            for at in range(matrix.shape[1]):
                 tile.values[at * WORD + row] = rows[row, at]
-        for at in range(len(tile.missing)):
-            tile.missing[at] = bits_missing(tile.values, at * WORD)
+        for at in range(matrix.shape[1]):
+            tile.missing[2 * at + 1] = bits_missing(tile.values, at * WORD)
         for tree in range(len(column)):
             _sweep_tree(column[tree], threshold[tree], missing_right[tree], tile, tile.leaves)
             for row in range(len(found)):

@@ -10,7 +10,7 @@ from unflip.noise.matrices.likelihood import is_varied, weigh_vote
 from unflip.noise.matrices.memory import NO_CLASS, STRANGER, UNNAMED, Memory, Votes
 from unflip.noise.matrices.seats import find_seat, take_seat
 from unflip_records.arrays import Flags, Floats, Indices
-from unflip_records.jit import compiled, inlined
+from unflip_records.jit import inlined
 
 _FIRST_PEERS = 16  # of an event's votes, against which a one-class labeller is held
 
@@ -41,7 +41,7 @@ def normalise(values: Floats) -> None:
         values[at] *= 1.0 / total
 
 
-@compiled
+@inlined
 def weigh_votes(memory: Memory, votes: Votes, row: int, ballot: Ballot, likelihood: Floats) -> None:
     """Fill `likelihood` in proportion to the chance of the row's votes under each true class."""
     first, classes = votes.starts[row], len(likelihood)
@@ -87,7 +87,7 @@ def _hold_against_peers(
             counting.note_support(memory, ballot.seat[at], vote, other_vote, classes)
 
 
-@compiled
+@inlined
 def count_votes(memory: Memory, votes: Votes, row: int, ballot: Ballot, posterior: Floats) -> None:
     """Learn from the votes that were just weighed. `posterior` is certain for a verified class."""
     first, classes, verified = votes.starts[row], len(posterior), votes.verified[row]
