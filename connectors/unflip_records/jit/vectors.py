@@ -78,7 +78,9 @@ def push_bits(_: Any, array: Any, start: Any, bits: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         address, run = _run(context, builder, array, values, WORD)
-        ones = builder.zext(builder.bitcast(values[2], ir.VectorType(ir.IntType(1), WORD)), run.type)
+        ones = builder.zext(
+            builder.bitcast(values[2], ir.VectorType(ir.IntType(1), WORD)), run.type
+        )
         builder.store(builder.add(builder.add(run, run), ones), address, align=1)
 
     return types.none(array, types.intp, types.int64), emit

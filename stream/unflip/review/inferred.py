@@ -10,7 +10,7 @@ from unflip.learners.classes.labels import ClassLabels
 from unflip.monitors.audits.base import LEAST_AUDITS, Audits
 from unflip.monitors.base import Monitor
 from unflip.noise.injection import uniform
-from unflip.noise.matrices.layout import resized, summed
+from unflip.noise.matrices.layout import chosen, resized, summed
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.origins import Origins
 from unflip.review.posterior import CURVE, FIRST_CURVE, Evidence, Inference, infer, learn_curve
@@ -62,11 +62,15 @@ class InferredLabels(Monitor):
         infer(self._curve, evidence, np.empty(chances.shape[1]), latest)
         rows = self._rows(origins.events, votes.verified)
         self._recall(rows, labels)
-        self._remember(rows[labels.has_news])
+        self._remember(chosen(rows, labels.has_news))
         is_last = ~labels.seen.open & (labels.seen.present | (votes.verified != NO_CLASS))
-        last = np.flatnonzero(is_last & (rows["label"] != NO_CLASS))
-        self._count(rows[last], observation.true.take(last))
-        self._unwritten = origins.take(last), rows[last]
+        is_last &= rows["label"] != NO_CLASS
+        true = observation.true
+        if not is_last.all():
+            last = np.flatnonzero(is_last)
+            rows, true, origins = rows.take(last), true.take(last), origins.take(last)
+        self._count(rows, true)
+        self._unwritten = origins, rows
 
     def _rows(self, events: Ints, verified: Ints) -> np.ndarray:
         rows, latest = np.zeros(len(events), _ROW), self.latest
@@ -94,23 +98,27 @@ class InferredLabels(Monitor):
         return is_verified
 
     def _look_up(self, events: Ints) -> tuple[Flags, np.ndarray]:
-        self._make_room(events)
-        stored = self._recent[events % _REMEMBERED]
+        places = self._places(events)
+        stored = self._recent.take(places)
         return stored["event"] == events, stored
 
     def _remember(self, rows: np.ndarray) -> None:
-        self._make_room(rows["event"])
-        self._recent[rows["event"] % _REMEMBERED] = rows
+        places = self._places(rows["event"])
+        self._recent.put(places, rows)
 
-    def _make_room(self, events: Ints) -> None:
-        if (wanted := int((events % _REMEMBERED).max(initial=-1)) + 1) > len(self._recent):
+    def _places(self, events: Ints) -> Ints:
+        """Where they lie in `_recent`, which grows to hold them."""
+        places = events & (_REMEMBERED - 1)
+        if (wanted := int(places.max(initial=-1)) + 1) > len(self._recent):
             self._recent = resized(self._recent, min(2 * wanted, _REMEMBERED))
+        return places
 
     def _count(self, rows: np.ndarray, true: VoteLists) -> None:
         confidence = np.round(rows["confidence"] / _UNIT) * _UNIT
         self._totals += len(rows), confidence.sum()
-        is_right = self._classes.find(true.classes)[true.choice] == rows["label"][true.row]
-        confidence = confidence[true.row]
+        row = true.row
+        is_right = self._classes.find(true.classes)[true.choice] == rows["label"][row]
+        confidence = confidence[row]
         bins = np.minimum(confidence * _BINS, _BINS - 1).astype(np.int64)
         self._bins += [np.bincount(bins, it, _BINS) for it in (None, is_right, confidence)]
 

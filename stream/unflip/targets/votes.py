@@ -63,19 +63,28 @@ class VoteLists(NamedTuple):
 
     @property
     def counts(self) -> Ints:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @property
     def present(self) -> Flags:
         return np.greater(self.counts, 0)
 
     @property
+    def are_single(self) -> bool:
+        """Whether each row has one vote, as in a plain log."""
+        return len(self.choice) == len(self.taught) and bool(self.counts.all())
+
+    @property
     def row(self) -> Ints:
         """Per vote: its row."""
+        if self.are_single:
+            return np.arange(len(self.taught))
         return np.repeat(np.arange(len(self.taught)), self.counts)
 
     def commonest(self, choice: Ints) -> Ints:
         """Per row: the commonest of its votes' `choice`, the earliest on a tie, or -1."""
+        if self.are_single:
+            return choice.astype(np.int64)
         found, row = np.full(len(self.taught), -1), self.row
         order = np.arange(len(row))
         if self.counts.max(initial=0) > 1:

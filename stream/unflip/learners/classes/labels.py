@@ -9,6 +9,7 @@ from unflip.noise.matrices.seats import keys_of
 from unflip.steps import Predictions
 from unflip.targets.votes import VoteLists
 from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.jit import compiled
 
 
 class ClassLabels(NamedTuple):
@@ -38,10 +39,8 @@ class ClassLabels(NamedTuple):
 
     def highest(self) -> Ints:
         """Per row: the highest class that it names, or NO_CLASS."""
-        votes = self.votes
-        highest, voted = votes.verified.copy(), np.flatnonzero(np.diff(votes.starts))
-        by_row = np.maximum.reduceat(votes.choice, votes.starts[voted])
-        highest[voted] = np.maximum(highest[voted], by_row)
+        highest = self.votes.verified.copy()
+        _raise_to_votes(self.votes.starts, self.votes.choice, highest)
         return highest
 
 
@@ -54,15 +53,39 @@ class ScoredClasses(NamedTuple):
     @property
     def predictions(self) -> Predictions:
         predicted = np.zeros(self.chances.shape, np.bool_)
-        rows = np.flatnonzero(self.known)
-        if len(rows):
-            predicted[rows, self.chances.argmax(axis=1)[rows]] = True
+        _mark_likeliest(self.chances, self.known, predicted)
         return Predictions(self.chances, predicted, self.known)
 
 
 def predicted_class(predictions: Predictions) -> Ints:
     """NO_CLASS where there was none yet."""
-    if not predictions.predicted.shape[1]:
-        return np.full(len(predictions.known), NO_CLASS)
-    best = predictions.predicted.argmax(axis=1)
-    return np.where(predictions.predicted[np.arange(len(best)), best], best, NO_CLASS)
+    found = np.empty(len(predictions.known), np.int64)
+    _find_marks(predictions.predicted, found)
+    return found
+
+
+@compiled
+def _raise_to_votes(starts: Ints, choice: Ints, highest: Ints) -> None:
+    for row in range(len(highest)):
+        for at in range(starts[row], starts[row + 1]):
+            highest[row] = max(highest[row], choice[at])
+
+
+@compiled
+def _mark_likeliest(chances: Floats, known: Ints, marks: Flags) -> None:
+    for row in range(len(chances)):
+        if known[row]:
+            best, highest = 0, chances[row, 0]
+            for which in range(1, chances.shape[1]):
+                best = max(best, which * (chances[row, which] > highest))
+                highest = max(highest, chances[row, which])
+            marks[row, best] = True
+
+
+@compiled
+def _find_marks(marks: Flags, found: Ints) -> None:
+    for row in range(len(marks)):
+        marked = NO_CLASS
+        for which in range(marks.shape[1] - 1, -1, -1):
+            marked = which if marks[row, which] else marked
+        found[row] = marked

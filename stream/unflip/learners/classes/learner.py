@@ -9,14 +9,14 @@ from unflip.features.batch import Batch
 from unflip.features.scaling import Scaler
 from unflip.learners.classes.bayes import WordCounts
 from unflip.learners.classes.labels import ClassLabels, ScoredClasses
-from unflip.learners.classes.loop import VERIFIED_WEIGHT, Parts, Work, run_classes
+from unflip.learners.classes.loop import Parts, Work, run_classes
 from unflip.learners.classes.stack import Stack
 from unflip.learners.classes.trees import LEAST_SHARE, MOST_CLASSES, ClassTrees, Fit
 from unflip.learners.classes.weights import Weights, places_of
 from unflip.learners.trees.binning import Singles
 from unflip.noise.matrices.events import Ballot
 from unflip.noise.matrices.layout import resized, spread, summed
-from unflip.noise.matrices.memory import NO_CLASS, Votes
+from unflip.noise.matrices.memory import Votes
 from unflip.noise.matrices.model import MatrixModel
 from unflip.state import Alignment, State
 from unflip.summary.forest import ForestReport
@@ -151,15 +151,7 @@ class ClassLearner:
     ) -> None:
         if not (self.trees and learns.any()):
             return
-        is_verified = votes.verified != NO_CLASS
-        plain = np.flatnonzero((np.diff(votes.starts) == 1) & ~is_verified)
-        plain = plain[votes.key[votes.starts[plain]] == 0]
-        label = np.full(len(learns), NO_CLASS)
-        label[plain] = votes.choice[votes.starts[plain]]
-        is_class = votes.verified[:, None] == np.arange(self.classes)
-        likelihoods = np.where(is_verified[:, None], is_class, likelihoods)
-        weight = votes.weight * np.where(is_verified, VERIFIED_WEIGHT, 1.0)
-        self.trees.remember(rows.matrix, likelihoods, label, weight, learns)
+        self.trees.remember(rows.matrix, votes, likelihoods, learns)
         if fit:
             if bool(fit.forest.trees) != bool(self.trees.forest.trees):
                 self.stack.set_trees(are_there=bool(fit.forest.trees))

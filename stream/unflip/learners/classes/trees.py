@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.features.batch import Batch
+from unflip.learners.classes.loop import VERIFIED_WEIGHT
 from unflip.learners.classes.softmax import PRIOR_VARIANCE
 from unflip.learners.classes.weights import Weights
 from unflip.learners.trees.binning import Singles, binned
@@ -14,10 +15,12 @@ from unflip.learners.trees.forest import LEAVES, Forest
 from unflip.learners.trees.growing import Grower, Growth
 from unflip.learners.trees.window import Window
 from unflip.noise.matrices.likelihood import FACE_POWER
+from unflip.noise.matrices.memory import NO_CLASS, Votes
 from unflip.noise.matrices.model import MatrixModel
 from unflip.state import State
 from unflip.summary.forest import ForestReport
-from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.arrays import Flags, Floats
+from unflip_records.jit import compiled
 
 MOST_CLASSES = 32
 LEAF_VALUE = 0.25  # of a leaf as a feature
@@ -53,19 +56,12 @@ class ClassTrees:
             np.empty((rows, 0)), np.arange(rows + 1) * trees, *sparse, np.zeros(0, np.uint64)
         )
 
-    def remember(
-        self, matrix: Singles, likelihoods: Floats, label: Ints, weight: Floats, keep: Flags
-    ) -> None:
-        """A plain `label` is weighed afresh at each fit, by the matrix as it is then."""
-        self.learned += int(keep.sum())
+    def remember(self, matrix: Singles, votes: Votes, likelihoods: Floats, keep: Flags) -> None:
+        self.learned += int(np.count_nonzero(keep))
         if matrix.shape[1]:
-            notes = np.zeros((_WEIGHT + 1, len(matrix)))
-            notes[: likelihoods.shape[1]], notes[_LABEL], notes[_WEIGHT] = (
-                likelihoods.T,
-                label,
-                weight,
-            )
-            self._window.call(matrix, notes, keep)()
+            notes = np.zeros((len(matrix), _WEIGHT + 1), np.float32)
+            _fill_notes(votes, likelihoods, notes)
+            self._window.call(matrix, notes.T, keep)()
 
     def fit(self, noise: MatrixModel, *, is_useful: bool) -> Fit:
         """Boost on the likelihood of the labels. Nothing changes."""
@@ -105,11 +101,11 @@ class ClassTrees:
         self.due += gap if fit.forest.trees else min(2 * self.due, _LONGEST_NAP)
         self.forest, self.weights = fit.forest, Weights()
         self.refits += bool(fit.forest.trees)
-        slots = np.arange(fit.forest.trees * LEAVES)
-        if len(slots):
-            self.weights.make_room(len(slots), classes)
+        if trees := fit.forest.trees:
+            self.weights.make_room(trees * LEAVES, classes)
             beliefs, values = self.weights.beliefs, fit.forest.value[:, LEAVES:].reshape(-1, 1)
-            beliefs["variance"][1 + slots, :classes] = PRIOR_VARIANCE
+            slots = np.arange(trees * LEAVES)
+            beliefs["variance"][1 : 1 + len(slots), :classes] = PRIOR_VARIANCE
             beliefs["mean"][1 + slots, slots // LEAVES % len(fit.intercepts)] = values / LEAF_VALUE
             beliefs["mean"][0, : len(fit.intercepts)] = fit.intercepts[:, None]
 
@@ -141,6 +137,23 @@ class ClassTrees:
         self.columns.restore(state["columns"])
         self.weights.restore(state["weights"])
         self._window.restore(state["window"])
+
+
+@compiled
+def _fill_notes(votes: Votes, likelihoods: Floats, notes: Singles) -> None:
+    """A plain label is weighed afresh at each fit, by the matrix as it is then."""
+    for row in range(len(notes)):
+        first, verified = votes.starts[row], votes.verified[row]
+        notes[row, _LABEL], notes[row, _WEIGHT] = NO_CLASS, votes.weight[row]
+        if verified != NO_CLASS:
+            for which in range(likelihoods.shape[1]):
+                notes[row, which] = which == verified
+            notes[row, _WEIGHT] = votes.weight[row] * VERIFIED_WEIGHT
+            continue
+        for which in range(likelihoods.shape[1]):
+            notes[row, which] = likelihoods[row, which]
+        if votes.starts[row + 1] == first + 1 and votes.key[first] == 0:
+            notes[row, _LABEL] = votes.choice[first]
 
 
 def _normalised(table: Floats) -> Floats:

@@ -18,7 +18,9 @@ MOST_BELIEFS = 1 << 22  # pairs of a feature and a class: 256 MB
 
 def places_of(slots: Indices | Ints, classes: int) -> Indices:
     """Past the room that so many classes leave, features share places."""
-    return (1 + slots % most_slots(classes)).astype(np.int32)
+    if slots.max(initial=0) >= most_slots(classes):
+        slots = slots % most_slots(classes)
+    return (1 + slots).astype(np.int32, copy=False)
 
 
 def most_slots(classes: int) -> int:

@@ -73,7 +73,9 @@ def read_forest(
 ) -> Reading:
     """The stack's log odds, its parts, and the leaf experts' scores and variances."""
     first_late = math.ceil(len(leaves) * _EARLY_SHARE)
-    sums, early = _add_trees((filled(0.0), filled(0.0), 0.0, 0.0), beliefs, values, leaves, 0, first_late)
+    sums, early = _add_trees(
+        (filled(0.0), filled(0.0), 0.0, 0.0), beliefs, values, leaves, 0, first_late
+    )
     sums, late = _add_trees(sums, beliefs, values, leaves, first_late, len(leaves))
     score, variance = sums[0], sums[1]
     learned = total(load(stack.trust, 0) * sureness(variance) * score)

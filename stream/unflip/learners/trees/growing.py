@@ -8,7 +8,15 @@ import numpy as np
 from unflip.learners.trees.binning import MISSING, Binned
 from unflip.learners.trees.forest import Forest
 from unflip.learners.trees.routing import DEPTH, LEAVES, ROOT
-from unflip.learners.trees.splitting import (ABREAST, HISTOGRAM, Node, Unsigned, best_split, count_rows, subtract)
+from unflip.learners.trees.splitting import (
+    ABREAST,
+    HISTOGRAM,
+    Node,
+    Unsigned,
+    best_split,
+    count_rows,
+    subtract,
+)
 from unflip.tables import aligned
 from unflip_records.arrays import Bytes, Floats, Ints
 from unflip_records.jit import bound, compiled, inlined
@@ -147,7 +155,9 @@ def _grow(
     for row in work.rows[_span(work, ROOT)]:
         totals = totals[0] + gradient[row], totals[1] + hessian[row]
     gradients[ROOT], hessians[ROOT] = totals
-    count_rows(work.sums[0], table.bins, work.tried, work.rows[_span(work, ROOT)], gradient, hessian)
+    count_rows(
+        work.sums[0], table.bins, work.tried, work.rows[_span(work, ROOT)], gradient, hessian
+    )
 
     for node, level in _DEPTH_FIRST:
         left, right = 2 * node, 2 * node + 1

@@ -25,7 +25,7 @@ class Window:
     def __len__(self) -> int:
         return min(int(self._written[0]), ROWS)
 
-    def call(self, matrix: Singles, notes: Floats, keep: Flags) -> partial[None]:
+    def call(self, matrix: Singles, notes: Floats | Singles, keep: Flags) -> partial[None]:
         """The compiled call that adds the rows in `keep`. `notes` has a column for each row."""
         if len(self._ring) < ROWS or self._notes + matrix.shape[1] > self._ring.shape[1]:
             self._refill(self._rows(), max(self._notes + matrix.shape[1], self._ring.shape[1]))
@@ -42,7 +42,7 @@ class Window:
 
     def _rows(self, count: int = ROWS) -> Singles:
         written = int(self._written[0])
-        return self._ring[np.arange(written - min(count, len(self)), written) % ROWS]
+        return self._ring.take(np.arange(written - min(count, len(self)), written) % ROWS, axis=0)
 
     def _refill(self, rows: Singles, width: int) -> None:
         self._ring = np.empty((ROWS, width), np.float32)
@@ -82,7 +82,9 @@ class Window:
 
 
 @compiled
-def _append(ring: Singles, written: Ints, matrix: Singles, notes: Floats, keep: Flags) -> None:
+def _append(
+    ring: Singles, written: Ints, matrix: Singles, notes: Floats | Singles, keep: Flags
+) -> None:
     for row in range(len(matrix)):
         if keep[row]:
             at = written[0] % ROWS

@@ -7,7 +7,7 @@ import numpy as np
 
 from unflip.learners.classes.labels import predicted_class
 from unflip.monitors.classes.tallies import Tally, losses
-from unflip.noise.matrices.layout import resized, spread, summed
+from unflip.noise.matrices.layout import chosen, resized, spread, summed
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.state import State
 from unflip.steps import Predictions
@@ -30,7 +30,7 @@ _SURE = 0.8
 
 def tally_of(rows: np.ndarray, kind: str, classes: int) -> Tally:
     predicted, actual = (rows[name].astype(np.int64) for name in ("predicted", kind))
-    return Tally.of(predicted, actual, rows[f"{kind}_loss"], classes)
+    return Tally.of(predicted, actual, rows[f"{kind}_loss"].copy(), classes)
 
 
 def confusion_of(rows: np.ndarray) -> Floats:
@@ -71,25 +71,27 @@ class Counts:
         spelled, predicted = true.commonest(true.choice), predicted_class(predictions)
         in_model = np.append(self._model_classes.find(true.classes), NO_CLASS)[spelled]
         spelled = np.where(spelled < 0, NO_CLASS, spelled + len(names))
-        named = np.column_stack([predicted, seen, drawn, spelled])
-        is_named = named != NO_CLASS
-        named[is_named] = self.classes.admit([*names, *true.classes], named[is_named])
-        for field, column in zip(_CLASS_FIELDS, named.T, strict=True):
+        named, words = np.array([predicted, seen, drawn, spelled]), [*names, *true.classes]
+        if (self.classes.find(words) < 0).any():
+            self.classes.admit(words, named.T[named.T != NO_CLASS])  # row by row
+        places = np.append(self.classes.find(words), NO_CLASS).astype(np.int16)
+        for field, column in zip(_CLASS_FIELDS, places.take(named), strict=True):
             rows[field] = column
-        for kind, column in zip(KINDS, (seen, drawn, in_model), strict=True):
-            rows[f"{kind}_loss"] = losses(predictions.scores, predictions.known, column)
-        rows["event"] = events
-        rows["is_sure"] = losses(predictions.scores, predictions.known, predicted) < -np.log(_SURE)
+        named[-1] = in_model
+        own_loss, *by_kind = losses(predictions.scores, predictions.known, named)
+        for kind, column in zip(KINDS, by_kind, strict=True):
+            rows[f"{kind}_loss"] = column
+        rows["event"], rows["is_sure"] = events, own_loss < -np.log(_SURE)
         return rows
 
     def add(self, rows: np.ndarray) -> None:
         count = len(self.classes)
         self._tallies = resized(self._tallies, len(KINDS), 5, count)
         self._tallies += [tally_of(rows, kind, count) for kind in KINDS]
-        labelled = rows[rows["seen"] != NO_CLASS]
+        labelled = chosen(rows, rows["seen"] != NO_CLASS)
         self.confusion += confusion_of(labelled)
         self.cells += np.bincount(cells_of(labelled), None, len(self.cells))
-        self.recent = np.append(self.recent, labelled[-self._window :])[-self._window :]
+        self.recent = _latest(self.recent, labelled, self._window)
 
     def state(self) -> State:
         return {
@@ -124,6 +126,12 @@ class Counts:
         recent = np.concatenate([renumbered(part.recent, place) for part, place in pairs])
         self.recent = recent[np.unique(recent["event"], return_index=True)[1][-self._window :]]
         return places
+
+
+def _latest(old: np.ndarray, new: np.ndarray, count: int) -> np.ndarray:
+    """As plain bytes, since NumPy would join records field by field."""
+    parts = old[max(len(old) + len(new) - count, 0) :], new[-count:]
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(ROW)
 
 
 def renumbered(rows: np.ndarray, places: Indices) -> np.ndarray:

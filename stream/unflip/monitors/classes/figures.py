@@ -15,6 +15,7 @@ from unflip.monitors.classes.counts import CONFUSED_CLASSES, KINDS, Counts, conf
 from unflip.monitors.classes.estimates import UNKNOWN, Estimate
 from unflip.monitors.classes.tallies import Tally
 from unflip.noise.matrices.labellers import are_rules, labeller_figures, matrix_by_name
+from unflip.noise.matrices.layout import chosen
 from unflip.noise.matrices.memory import FIRST_SEAT, NO_CLASS
 from unflip.noise.matrices.seats import MAX_LABELLERS
 from unflip.options.declaring import mention
@@ -51,7 +52,7 @@ class ClassFigures(Monitor):
         seen, events = self._inferred.seen, observation.step.origins.events
         drawn = np.where(seen == NO_CLASS, NO_CLASS, self._inferred.latest.drawn)
         rows = self._counts.rows(events, observation.predictions, seen, drawn, observation.true)
-        self._counts.add(rows[observation.labels.votes.taught == 0])
+        self._counts.add(chosen(rows, observation.labels.votes.taught == 0))
 
     def audit(self, audits: Audits) -> None:
         """The estimates are of the labelled events, so an audit of another says nothing."""

@@ -1,11 +1,13 @@
 """Predictions against one kind of label, and the metrics that follow."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip_records.arrays import Floats, Ints
+from unflip_records.jit import compiled
 
 METRICS = "accuracy", "balanced_accuracy", "macro_f1", "log_loss"
 _UNIT = 2.0**-16  # losses are summed in these, so that the sums are exact in any order
@@ -23,12 +25,9 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, predicted: Ints, actual: Ints, loss: Floats, classes: int) -> "Tally":
         """Rows whose `actual` is NO_CLASS are left out."""
-        rows = np.flatnonzero(actual != NO_CLASS)
-        predicted, actual, loss = predicted[rows], actual[rows], loss[rows]
-        sums = None, predicted == actual, np.nan_to_num(loss), ~np.isnan(loss)
-        by_class = [np.bincount(predicted + 1, None, classes + 1)[1:]]
-        by_class += [np.bincount(actual, it, classes) for it in sums]
-        return cls._make(np.array(by_class, np.float64))
+        counts = np.zeros((len(cls._fields), classes))
+        _count(predicted, actual, loss, counts)
+        return cls._make(counts)
 
     @property
     def events(self) -> int:
@@ -68,10 +67,36 @@ class Tally(NamedTuple):
         }
 
 
+@compiled
+def _count(predicted: Ints, actual: Ints, loss: Floats, counts: Floats) -> None:
+    tally = Tally(counts[0], counts[1], counts[2], counts[3], counts[4])
+    for row in range(len(actual)):
+        which = actual[row]
+        if which == NO_CLASS:
+            continue
+        tally.actual[which] += 1.0
+        tally.hits[which] += predicted[row] == which
+        if predicted[row] != NO_CLASS:
+            tally.predicted[predicted[row]] += 1.0
+        if not math.isnan(loss[row]):
+            tally.loss[which] += loss[row]
+            tally.scored[which] += 1.0
+
+
 def losses(chances: Floats, known: Ints, actual: Ints) -> Floats:
-    """Each row's log loss, or NaN if the model did not know its class."""
-    found = np.full(len(actual), np.nan)
-    rows = np.flatnonzero((actual != NO_CLASS) & (actual < known))
-    rows = rows[chances[rows, actual[rows]] > 0]
-    found[rows] = np.round(-np.log(chances[rows, actual[rows]]) / _UNIT) * _UNIT
-    return found
+    """For each list of classes in `actual`: each row's log loss, or NaN if its class was unknown."""
+    found = np.empty(actual.shape)
+    _pick_chances(chances, known, actual, found)
+    rounded: Floats = np.rint(np.log(found) / -_UNIT) * _UNIT
+    return rounded
+
+
+@compiled
+def _pick_chances(chances: Floats, known: Ints, actual: Ints, found: Floats) -> None:
+    for row in range(len(known)):
+        for kind in range(len(actual)):
+            which = actual[kind, row]
+            is_known = NO_CLASS < which < min(known[row], chances.shape[1])
+            found[kind, row] = (
+                chances[row, which] if is_known and chances[row, which] > 0 else math.nan
+            )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip_records.arrays import Indices
+from unflip_records.arrays import Flags, Indices
 
 Array = NDArray[Any]
 
@@ -21,6 +21,11 @@ def resized(table: Array, *shape: int) -> Array:
     shared = tuple(slice(min(pair)) for pair in zip(shape, table.shape, strict=False))
     copy[shared] = table[shared]
     return copy
+
+
+def chosen(table: Array, rows: Flags) -> Array:
+    """`table[rows]`, which is slow for records. It is no copy if they are all chosen."""
+    return table if rows.all() else table.compress(rows)
 
 
 def spread(table: Array, places: Indices, size: int, *axes: int) -> Array:
