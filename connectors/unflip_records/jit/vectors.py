@@ -43,6 +43,22 @@ def add_pair(_: Any, array: Any, start: Any, first: Any, second: Any) -> Any:
     return types.none(array, types.intp, array.dtype, array.dtype), emit
 
 
+def multiple_adder(count: int) -> Callable[..., Any]:
+    """A step that adds `factor` times the first `count` floats of `source` to those of `target`."""
+
+    def definition(_: Any, target: Any, source: Any, factor: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+            start = context.get_constant(types.intp, 0)
+            address, sums = _run(context, builder, target, (values[0], start), count)
+            _, run = _run(context, builder, source, (values[1], start), count)
+            products = builder.fmul(_vector(builder, [values[2]] * count), run)
+            builder.store(builder.fadd(sums, products), address, align=1)
+
+        return types.none(target, source, source.dtype), emit
+
+    return _built_in(definition)
+
+
 def _comparison(compare: Callable[..., Any], sign: str) -> Callable[..., Any]:
     def definition(_: Any, array: Any, start: Any, limit: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:

@@ -10,6 +10,7 @@ from unflip.learners.trees.binning import Singles
 from unflip.state import State
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled
+from unflip_records.jit.vectors import multiple_adder
 
 AXES = 16
 _MOST_COLUMNS = 64
@@ -17,6 +18,7 @@ _SAMPLE = 2048  # rows
 _TAIL = 0.01  # of a column's values at each end, which are moved in to the others
 _ROUND = 1.5  # an axis whose variance is within this factor of a column's shows nothing new
 _FLAT = 1e-6  # nor does one with less variance than this
+_add_to_axes = multiple_adder(AXES)
 
 
 class Rotation(NamedTuple):
@@ -30,16 +32,18 @@ class Rotation(NamedTuple):
     @classmethod
     def fitted(cls, matrix: Singles, columns: Ints) -> Self:
         columns = columns[:_MOST_COLUMNS]
-        sample = matrix[:: -(-len(matrix) // _SAMPLE), columns].astype(np.float64)
+        sample = matrix[:: -(-len(matrix) // _SAMPLE), columns]
         present = (~np.isnan(sample)).sum(axis=0)
         ranks = np.outer([_TAIL, 1 - _TAIL], np.maximum(present - 1, 0)).round().astype(int)
-        low, high = np.take_along_axis(np.sort(sample, axis=0), ranks, axis=0)
+        low, high = np.take_along_axis(np.sort(sample, axis=0), ranks, axis=0).astype(np.float64)
         usable = (high > low) & (high - low > 1e-30) & (high - low < 1e30)
         if usable.sum() < 2:
             return cls.blank()
-        sample, low, high = sample[:, usable], low[usable], high[usable]
+        sample, low, high = sample[:, usable].astype(np.float64), low[usable], high[usable]
         mean = np.nanmean(sample := np.clip(sample, low, high), axis=0)
-        spread = (sample := np.nan_to_num(sample - mean)).std(axis=0)
+        sample -= mean
+        sample[np.isnan(sample)] = 0.0
+        spread = sample.std(axis=0)
         sample /= spread
         variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
         oddness = np.abs(np.log(np.maximum(variances, _FLAT))) * (variances > _FLAT)
@@ -95,7 +99,6 @@ def _widen(
             value = matrix[row, columns[at]]
             if not math.isnan(value):
                 value = min(max(value, limits[at, 0]), limits[at, 2]) - limits[at, 1]
-                for axis in range(AXES):
-                    wide[row, axis] += value * loadings[at, axis]
+                _add_to_axes(wide[row], loadings[at], value)
         for column in range(matrix.shape[1]):
             wide[row, AXES + column] = matrix[row, column]
