@@ -3,8 +3,10 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 from unflip.learners.trees.binning import MISSING, binned
-from unflip.learners.trees.forest import LEAVES
+from unflip.learners.trees.forest import Forest
 from unflip.learners.trees.growing import Grower, Growth
+from unflip.learners.trees.rotation import Rotation
+from unflip.learners.trees.routing import LEAVES
 
 EXACT = Growth(rate=1.0, ridge=1e-12, least_hessian=20.0, row_share=1.0, column_share=1.0)
 
@@ -37,6 +39,52 @@ def test_contributions_add_up_and_name_the_columns_that_matter():
     assert parts.sum(axis=1) + base == pytest.approx(score)
     for sizes in np.abs(parts).mean(axis=0), forest.importance(5):
         assert sizes[:3].min() > 3 * sizes[3:].max()
+
+
+@pytest.mark.parametrize("rows", [1, 12, 13, 64, 150])
+def test_rows_reach_the_leaves_of_a_plain_walk(rows):
+    random, forest = np.random.default_rng(rows), Forest.blank(5)
+    numbers = [-np.inf, -1.0, -0.0, 0.0, 0.5, 2.0, np.inf]
+    X = random.choice([*numbers, np.nan], (rows, 7)).astype(np.float32)
+    forest.column[:] = random.integers(0, 7, forest.column.shape)
+    forest.threshold[:] = random.choice(numbers, forest.column.shape)
+    forest.missing_right[:] = random.random(forest.column.shape) < 0.5
+    nodes = np.ones((rows, 5), int)
+    while nodes.max() < LEAVES:
+        at = np.arange(5), nodes
+        values = np.take_along_axis(X, forest.column[at], axis=1)
+        is_above = values > forest.threshold[at]
+        nodes = 2 * nodes + np.where(np.isnan(values), forest.missing_right[at], is_above)
+    assert (forest.leaves(X) == nodes - LEAVES).all()
+
+
+@pytest.mark.parametrize("columns", [1, 3, 4])
+def test_rows_that_a_tree_saw_and_did_not_get_the_value_of_their_leaf(columns):
+    X, y = table(700, gaps=0.3)
+    X = X[:, :columns].copy()
+    grower = Grower(binned(X), 4, np.random.default_rng(0), Growth(row_share=0.5))
+    steps = np.column_stack([grower.grow(-y, np.full(len(y), 0.1)) for _ in range(4)])
+    assert (steps == grower.forest.scores(grower.forest.leaves(X))).all()
+    assert grower.forest.support[:, LEAVES:][grower.forest.support[:, LEAVES:] > 0].min() >= 1.0
+
+
+def test_a_bin_is_the_number_of_edges_below_the_value():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 3)).round(2).astype(np.float32)
+    X[random.integers(0, 300, 9), np.arange(9) // 3] = [np.nan, np.inf, -np.inf] * 3
+    found = binned(X)
+    for bins, edges, values in zip(found.bins, found.edges, X.T, strict=True):
+        assert (bins == np.where(np.isnan(values), MISSING, np.searchsorted(edges, values))).all()
+
+
+def test_the_axes_are_the_clipped_rows_times_the_loadings():
+    X, _ = table(200, gaps=0.2)
+    X[:, 1] += X[:, 0]
+    rotation = Rotation.fitted(X, np.arange(5))
+    low, mean, high = rotation.limits.T
+    expected = np.nan_to_num(np.clip(X, low, high) - mean) @ rotation.loadings
+    assert expected.any()
+    np.testing.assert_allclose(rotation.widened(X), np.hstack([expected, X]), atol=1e-5)
 
 
 def test_ties_waste_no_bins_and_constant_columns_are_dropped():

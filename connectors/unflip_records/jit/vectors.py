@@ -1,16 +1,26 @@
 """Steps on neighbouring elements of a C-ordered array, which Numba would take one by one.
 
-Each counts through the array as if it were flat, and checks no bounds. Python cannot call them.
+A step counts through the array as if it were flat, and checks no bounds. Python cannot call one.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
 
 WORD = 64  # bits, each of which answers for one element. The lowest is for the first
+_CACHE_LINE = 64  # bytes
+
+
+def aligned_zeros(shape: tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector straddles two. For Python to call."""
+    memory = np.zeros(math.prod(shape) * np.dtype(kind).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, kind, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 def _built_in(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ from unflip.learners.classes.stack import LINEAR, TREES, WORDS
 from unflip.learners.classes.trees import LEAF_VALUE, ClassTrees
 from unflip.learners.classes.weights import places_of
 from unflip.learners.trees.binning import Singles
-from unflip.learners.trees.forest import LEAVES
+from unflip.learners.trees.routing import LEAVES
 from unflip_records.arrays import Flags, Floats, Indices, Ints
 
 if TYPE_CHECKING:

@@ -112,7 +112,7 @@ def score_row(panel: Panel, row: int, scores: Floats, shares: Floats) -> None:
 
 
 @inlined
-def _meet(panel: Panel, place: int, value: float) -> float:
+def _meet(panel: Panel, place: np.uint32, value: float) -> float:
     """Give a new feature its prior, and say what that adds to the row's squared length."""
     beliefs = panel.beliefs[place]
     if value == 0.0 or beliefs[0].variance[0] != 0.0:
@@ -179,7 +179,7 @@ def _update_belief(belief: Record, sums: Record, value: float, drift: Lanes) -> 
 
 
 @inlined
-def _update_feature(panel: Panel, place: int, value: float, drift: Lanes) -> None:
+def _update_feature(panel: Panel, place: np.uint32, value: float, drift: Lanes) -> None:
     beliefs, drift = panel.beliefs[place], drift * (value * value)
     for which in range(len(panel.sums)):
         _update_belief(beliefs[which], panel.sums[which], value, drift)

@@ -11,8 +11,9 @@ from unflip.learners.classes.softmax import PRIOR_VARIANCE
 from unflip.learners.classes.weights import Weights
 from unflip.learners.trees.binning import Singles, binned
 from unflip.learners.trees.columns import Columns
-from unflip.learners.trees.forest import LEAVES, Forest
+from unflip.learners.trees.forest import Forest
 from unflip.learners.trees.growing import Grower, Growth
+from unflip.learners.trees.routing import LEAVES
 from unflip.learners.trees.window import Window
 from unflip.noise.matrices.likelihood import FACE_POWER
 from unflip.noise.matrices.memory import NO_CLASS, Votes

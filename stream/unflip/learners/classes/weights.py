@@ -9,9 +9,10 @@ from unflip.features.batch import Batch
 from unflip.learners.classes.softmax import BELIEF, INTERCEPT_VARIANCE, PRIOR_VARIANCE, SUMS, Panel
 from unflip.noise.matrices.layout import room_for, spread
 from unflip.state import State
-from unflip.tables import Table, aligned
+from unflip.tables import Table
 from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.jit.lanes import LANES
+from unflip_records.jit.vectors import aligned_zeros
 
 MOST_BELIEFS = 1 << 22  # pairs of a feature and a class: 256 MB
 
@@ -27,17 +28,10 @@ def most_slots(classes: int) -> int:
     return MOST_BELIEFS // room_for(classes)
 
 
-def _blank(places: int, room: int) -> Table:
-    """Each belief fills one cache line. Memory is not touched until it is used."""
-    memory = np.zeros((places * room + 1) * BELIEF.itemsize, np.uint8)
-    start = -memory.ctypes.data % BELIEF.itemsize
-    return np.ndarray((places, room), BELIEF, memory, start)
-
-
 class Weights:
     def __init__(self) -> None:
         self.classes = 0
-        self.beliefs: Table = _blank(1, room_for(0))
+        self.beliefs: Table = aligned_zeros((1, room_for(0)), BELIEF)
         self.trust = np.full(LANES, 1 / LANES)
 
     def make_room(self, slots: int, classes: int) -> None:
@@ -46,8 +40,9 @@ class Weights:
             wanted = max(places - 1, 1 << max(slots - 1, 0).bit_length())
             places = 1 + min(wanted, most_slots(classes))
             if (places, room_for(classes)) != self.beliefs.shape:
-                kept, self.beliefs = self.beliefs[:places], _blank(places, room_for(classes))
-                self.beliefs[: len(kept), :room] = kept[:, : room_for(classes)]
+                kept = self.beliefs[:places, : room_for(classes)]
+                self.beliefs = aligned_zeros((places, room_for(classes)), BELIEF)
+                self.beliefs[: len(kept), :room] = kept
         if classes > self.classes:
             variance = self.beliefs["variance"]
             variance[variance[:, 0, 0] > 0, self.classes : classes] = PRIOR_VARIANCE
@@ -55,7 +50,7 @@ class Weights:
             self.classes = classes
 
     def panel(self, rows: Batch) -> Panel:
-        sums, places = aligned(np.empty(self.classes, SUMS)), places_of(rows.slots, self.classes)
+        sums, places = aligned_zeros((self.classes,), SUMS), places_of(rows.slots, self.classes)
         return Panel(self.beliefs, self.trust, sums, rows.dense, rows.starts, places, rows.values)
 
     def mixed(self, shares: Floats, places: Indices | slice = slice(None)) -> Floats:
@@ -71,7 +66,7 @@ class Weights:
 
     def restore(self, state: State) -> None:
         places, self.classes, _ = state["mean"].shape
-        self.beliefs = _blank(places, room_for(self.classes))
+        self.beliefs = aligned_zeros((places, room_for(self.classes)), BELIEF)
         for field in "mean", "variance":
             self.beliefs[field][:, : self.classes] = state[field]
         self.trust = np.array(state["trust"])

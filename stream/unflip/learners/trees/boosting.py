@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unflip.learners.trees.binning import Singles, binned
-from unflip.learners.trees.forest import LEAVES, Forest
+from unflip.learners.trees.forest import Forest
 from unflip.learners.trees.growing import Grower, Growth
 from unflip.learners.trees.rotation import AXES, Rotation
+from unflip.learners.trees.routing import LEAVES
 from unflip.rates import Rates
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled

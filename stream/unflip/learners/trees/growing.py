@@ -17,9 +17,9 @@ from unflip.learners.trees.splitting import (
     count_rows,
     subtract,
 )
-from unflip.tables import aligned
 from unflip_records.arrays import Bytes, Floats, Ints
 from unflip_records.jit import bound, compiled, inlined
+from unflip_records.jit.vectors import aligned_zeros
 
 # Each node and its level. In this order, one set of histograms for each level is enough.
 _DEPTH_FIRST = np.array(
@@ -47,7 +47,7 @@ class _Work(NamedTuple):
     gradients: Floats  # per node
     sums: Floats  # a node's histograms, in as many rows as there are levels
     sums_of: Unsigned  # per node: its row in `sums`
-    lefts: Floats
+    lefts: Floats  # room for `best_split`
     cut_column: Unsigned  # per node: the binned column
     right_bins: Ints  # per node: a bit for each bin that goes right
 
@@ -72,9 +72,9 @@ class Grower:
             tried,
             np.empty((2 * LEAVES, 2), np.int64),
             np.empty(2 * LEAVES),
-            aligned(np.zeros(DEPTH * counted * HISTOGRAM)).reshape(DEPTH, -1),
+            aligned_zeros((DEPTH, counted * HISTOGRAM), np.float64),
             np.zeros(2 * LEAVES, np.uint32),
-            aligned(np.zeros(HISTOGRAM)),
+            aligned_zeros((HISTOGRAM,), np.float64),
             np.empty(LEAVES, np.uint32),
             np.empty(LEAVES, np.int64),
         )
@@ -85,8 +85,9 @@ class Grower:
         order = self._random.permutation(len(self._table.columns))
         work.tried[: work.columns] = order[: work.columns]
         draw = self._growth, int(self._random.integers(1 << 62))
-        derivatives = (np.ascontiguousarray(it, np.float64) for it in (gradient, hessian))
-        bound(partial(_grow, self._table, *derivatives, *draw, work, self.forest, tree, steps))()
+        gradient, hessian = (np.ascontiguousarray(it, np.float64) for it in (gradient, hessian))
+        call = partial(_grow, self._table, gradient, hessian, *draw, work, self.forest, tree, steps)
+        bound(call)()
         self._grown += 1
         return steps
 
@@ -99,7 +100,7 @@ def _draw_rows(work: _Work, share: float, seed: int) -> None:
     for row in range(len(rows)):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         rows[np.uint64(seen)] = rows[np.uint64(len(rows) - 1 - row + seen)] = row
-        seen += state >> np.uint64(32) < limit
+        seen += int(state >> np.uint64(32) < limit)
     work.spans[ROOT, 0], work.spans[ROOT, 1] = 0, seen
 
 
@@ -174,7 +175,8 @@ def _grow(
         if split.gain == 0.0:
             continue
         column = work.cut_column[node] = work.tried[split.place]
-        work.right_bins[node] = (-2 << split.last_left) ^ ((not split.missing_right) << MISSING)
+        later_bins = -2 << split.last_left  # of which `MISSING` is the last
+        work.right_bins[node] = later_bins ^ ((not split.missing_right) << MISSING)
         forest.column[tree, node] = table.columns[column]
         forest.threshold[tree, node] = table.edges[column, split.last_left]
         forest.missing_right[tree, node], forest.gain[tree, node] = split.missing_right, split.gain

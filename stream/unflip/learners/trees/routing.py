@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.learners.trees.binning import Singles
-from unflip.tables import aligned
 from unflip_records.arrays import Bytes, Flags, Indices, Ints
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.vectors import WORD, bits_above, bits_missing, push_bits
+from unflip_records.jit.vectors import WORD, aligned_zeros, bits_above, bits_missing, push_bits
 
 DEPTH = 6
 LEAVES = 1 << DEPTH
@@ -35,7 +34,7 @@ def routing(
     if len(matrix) <= _FEW_ROWS:
         return partial(_walk, *arguments)
     tile = _Tile(
-        aligned(np.zeros(matrix.shape[1] * WORD, np.float32)),
+        aligned_zeros((matrix.shape[1] * WORD,), np.float32),
         np.zeros(2 * matrix.shape[1], np.int64),
         np.empty(2 * LEAVES, np.int64),
         np.empty(WORD, np.uint8),

@@ -84,7 +84,7 @@ def _count(predicted: Ints, actual: Ints, loss: Floats, counts: Floats) -> None:
 
 
 def losses(chances: Floats, known: Ints, actual: Ints) -> Floats:
-    """For each list of classes in `actual`: each row's log loss, or NaN if its class was unknown."""
+    """For each list in `actual`: each row's log loss, or NaN if the class is unknown."""
     found = np.empty(actual.shape)
     _pick_chances(chances, known, actual, found)
     rounded: Floats = np.rint(np.log(found) / -_UNIT) * _UNIT
