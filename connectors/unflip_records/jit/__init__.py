@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
-from numba import njit, typeof, types
-from numba.core import cgutils, event
+from numba import typeof, types
+from numba.core import cgutils, config, event
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, register_jitable
 
-from unflip_records.jit.cache import SourceCache
+from unflip_records.jit.cache import SourceCache, fingerprint
+from unflip_records.jit.compilers import LoopCompiler, StepCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,13 +22,31 @@ _COMMON: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
 _REORDERED = {"reassoc", "contract", "nsz"}
 _MACHINE_CODE: dict[Callable[..., Any], Callable[..., Any]] = {}
+_NEW_STEPS: list[Callable[..., Any]] = []  # that Numba is told of when it next compiles
+
+
+class _Loop(CPUDispatcher):
+    """Leaves all that it can to its first call, since a job calls few of the loops it imports."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=options, pipeline_class=LoopCompiler)
+        self._source_stamp = fingerprint(function.__module__)  # the files may change later
+
+    def compile(self, sig: Any) -> Any:
+        if not isinstance(self._cache, SourceCache):
+            with suppress(RuntimeError):  # Neither the install nor the user's cache is writable.
+                self._cache = SourceCache(self.py_func, self._source_stamp)
+        return super().compile(sig)
+
+    def _compilation_chain_init_hook(self) -> None:
+        """Only the compiler needs Numba's extensions, and it looks for them itself."""
 
 
 def _compile(function: F, **options: Any) -> F:
-    dispatcher: Any = njit(**_COMMON, nogil=True, **options)(function)
-    with suppress(RuntimeError):  # Neither the install nor the user's cache folder can be written.
-        dispatcher._cache = SourceCache(function)
-    return cast(F, dispatcher)
+    if config.DISABLE_JIT:
+        return function
+    options |= {**_COMMON, "nopython": True, "nogil": True}
+    return cast(F, _Loop(function, options))
 
 
 def compiled(function: F) -> F:
@@ -41,8 +61,27 @@ def vectorised(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile a small step into the compiled loops that call it. To Python it stays Python."""
-    step: F = register_jitable(**_COMMON, forceinline=True)(function)
-    return step
+    _NEW_STEPS.append(function)
+    return function
+
+
+class _OnCompile(event.Listener):
+    def __init__(self, act: Callable[[], None]) -> None:
+        self._act = act
+
+    def on_start(self, _: object) -> None:
+        self._act()
+
+    def on_end(self, _: object) -> None:
+        """Nothing is left to do."""
+
+
+def _register_steps() -> None:
+    while _NEW_STEPS:
+        register_jitable(**_COMMON, forceinline=True, pipeline_class=StepCompiler)(_NEW_STEPS.pop())
+
+
+event.register("numba:compile", _OnCompile(_register_steps))
 
 
 def bound(call: partial[None]) -> Callable[[], None]:
@@ -55,19 +94,7 @@ def bound(call: partial[None]) -> Callable[[], None]:
 
 def on_first_compile(notify: Callable[[], None]) -> None:
     """Call `notify` once, if this process finds a loop that is not in the cache."""
-
-    class Listener(event.Listener):
-        is_told = False
-
-        def on_start(self, _: object) -> None:
-            if not self.is_told:
-                self.is_told = True
-                notify()
-
-        def on_end(self, _: object) -> None:
-            """One notice covers all that follows."""
-
-    event.register("numba:compile", Listener())
+    event.register("numba:compile", _OnCompile(lru_cache(notify)))
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
