@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from unflip.cli.tuning import tune_process
+from unflip.cli.tuning import leaving_at_once, tune_process
 from unflip.wording import printable
 from unflip_records.errors import InputError, RunError
 
@@ -25,3 +25,9 @@ def main() -> None:
         sys.exit(_PIPE_CLOSED)
     finally:
         gc.freeze()  # spares a last, slow collection
+
+
+def program() -> None:
+    """`main`, in a process that does nothing else."""
+    with leaving_at_once():
+        main()

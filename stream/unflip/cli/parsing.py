@@ -1,7 +1,6 @@
 """From a command line and a config file to checked options."""
 
 import argparse
-import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -103,6 +102,8 @@ def _checked(option: Option, value: Any) -> Any:
 
 def _from_config(path: Path, command: Command, others: Iterable[Command]) -> dict[str, Any]:
     """The file's values as they would be typed."""
+    import tomllib
+
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
