@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unflip_records import limits
-from unflip_records.arrays import Ints
-from unflip_records.characters import COMMA
-from unflip_records.json_scanner import ITEM, TOP, Paths, scan_objects
+from unflip_records.arrays import Flags, Ints
+from unflip_records.json_scanner import ITEM, TOP, Paths, count_commas, scan_objects
 from unflip_records.objects import Event, from_objects
 from unflip_records.records import (
     LIST_SUFFIX,
@@ -20,6 +19,8 @@ from unflip_records.records import (
     writable,
 )
 from unflip_records.values import read_values
+
+_USUAL_PATHS = 1 << 16  # A table for more is slow to clear, so it is made only if this fills.
 
 
 def parse_messages(values: Sequence[bytes]) -> Records:
@@ -36,19 +37,35 @@ def parse_messages(values: Sequence[bytes]) -> Records:
 
 def parse_spans(data: bytes, begins: Ints, ends: Ints) -> Records:
     """One record for each span of `data`."""
-    text = writable(data)
-    scanned_ends = np.where(ends - begins > limits.MAX_RECORD_BYTES, begins, ends)
-    room = min(int(np.count_nonzero(text == COMMA)) + len(begins), limits.MAX_VALUES * len(begins))
-    cells, paths = Cells.room_for(len(begins), room, text), Paths.room_for(room + 64)
-    unusual = np.empty(len(begins), np.bool_)
-    scan_objects(begins, scanned_ends, cells, paths, np.empty(limits.MAX_DEPTH, np.int64), unusual)
-    records = read_values(Records(_names(paths, text.data), cells.filled()))
+    cells, paths, unusual = _scan(data, begins, ends, _USUAL_PATHS)
+    if paths.size[0] == _USUAL_PATHS:
+        cells, paths, unusual = _scan(data, begins, ends, len(data))
+    records = read_values(Records(_names(paths, cells.text.data), cells.filled()))
     if unusual.any():
         rows = np.flatnonzero(unusual)
         return records.replaced(rows, from_objects(load(data[begins[r] : ends[r]]) for r in rows))
     if len(set(records.fields)) < len(records.fields):  # both "a.b" and "a": {"b": ...}
         return concatenate([records])
+    records.is_grid = _is_grid(records)
     return records
+
+
+def _scan(data: bytes, begins: Ints, ends: Ints, most_paths: int) -> tuple[Cells, Paths, Flags]:
+    """With a flag for each span that the scanner did not accept."""
+    text, rows = writable(data), len(begins)
+    ends = np.where(ends - begins > limits.MAX_RECORD_BYTES, begins, ends)
+    room = min(count_commas(text) + rows, limits.MAX_VALUES * rows)
+    cells, paths = Cells.room_for(rows, room, text), Paths.room_for(min(room + 64, most_paths))
+    unusual = np.empty(rows, np.bool_)
+    scan_objects(begins, ends, cells, paths, np.empty(limits.MAX_DEPTH, np.int64), unusual)
+    return cells, paths, unusual
+
+
+def _is_grid(records: Records) -> bool:
+    cells, width = records.cells, len(records.fields)
+    if not width or (np.diff(cells.starts) != width).any():
+        return False
+    return bool((cells.field.reshape(-1, width) == np.arange(width, dtype=np.int32)).all())
 
 
 def load(raw: bytes) -> Event | Problem:

@@ -170,7 +170,10 @@ class KafkaSource:
             "offset": np.concatenate([none, *(messages.offsets for messages in polls)]),
         }
         parse = self._decoding.parser(values, keys)
-        return MessageBlock(values, parse, str(self._topic), places, cursor.position())
+        block = MessageBlock(values, parse, str(self._topic), places, cursor.position())
+        if self._topic.client == "confluent":  # It leaves the reading thread time to spare.
+            block.records = parse()
+        return block
 
     def _notice_changes(self, *, losses: bool) -> None:
         cursor, bounds = self._cursor, self._watcher.bounds

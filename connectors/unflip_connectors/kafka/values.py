@@ -25,7 +25,7 @@ _BINARY = Problem(
 
 
 class MessageBlock(Block):
-    """Parsed by whoever first looks at its records. The client keeps the reading thread busy."""
+    """Parsed by whoever first looks at its records. kafka-python keeps the reader busy."""
 
     def __init__(
         self,
