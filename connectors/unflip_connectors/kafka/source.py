@@ -20,7 +20,7 @@ from unflip_connectors.kafka.losses import Loss, describe, find_losses, past
 from unflip_connectors.kafka.outage import Outage
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.kafka.shares import deal
-from unflip_connectors.kafka.topic import Topic
+from unflip_connectors.kafka.topic import Topic, persist
 from unflip_connectors.kafka.values import MessageBlock
 from unflip_connectors.kafka.watcher import Watcher
 from unflip_records.blocks import Block, Position
@@ -46,6 +46,8 @@ class KafkaSource:
             on_failure.callback(self._watcher.close)
             self._consumer = open_consumer(topic)
             on_failure.callback(self._consumer.close)
+            if topic.client == "confluent":  # or its first fetch may wait a second for the leaders
+                persist(self._consumer.partitions, topic.start_timeout)
             bounds = self._watcher.bounds
             self._first = first_offsets(settings, self._consumer, bounds, topic.start_timeout)
             on_failure.pop_all()
