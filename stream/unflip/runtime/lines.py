@@ -1,12 +1,8 @@
-"""Columns as JSON lines. Polars spells the numbers, so that no Python runs for each row."""
+"""Columns as JSON lines. Each is spelled whole, so that no Python runs for each row."""
 
-import io
 import json
-import signal
-import threading
-from collections.abc import Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +12,25 @@ from unflip.join.ids import Ids
 from unflip.join.packed import Packed
 from unflip.origins import Origins
 from unflip.steps import Column
+from unflip_records.arrays import Bytes, Floats, Ints
+from unflip_records.jit import compiled
+from unflip_records.jit.words import copy_bytes
+from unflip_records.numerals import LONGEST_NUMERAL, put_float, put_integer
+from unflip_records.records import starts_of
 
-_MARKS = b'{"id":"",'  # around an id. A number leaves out the quotes
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Piece(NamedTuple):
+    """A stretch of every line."""
+
+    texts: Packed
+    which: Ints  # of them, for each line
+
+    @classmethod
+    def of(cls, texts: Sequence[str], which: Any) -> "Piece":
+        packed = Packed.of([text.encode(errors="replace") for text in texts])
+        return cls(packed, np.ascontiguousarray(which, np.int64))
 
 
 def json_lines(origins: Origins, columns: Mapping[str, Column], *, with_places: bool) -> bytes:
@@ -26,14 +39,16 @@ def json_lines(origins: Origins, columns: Mapping[str, Column], *, with_places: 
     if places is None or not all(map(_is_flat, columns.values())):
         objects = as_rows(origins, columns, with_places=with_places)
         return "".join(to_json(row) + "\n" for row in objects).encode()
-    buffer = io.BytesIO()
-    table = {key: _series(column) for key, column in {**places, **columns}.items()}
-    _polars().DataFrame(table).write_ndjson(buffer)
-    return _with_ids(buffer.getvalue(), origins.ids(rows)) if origins.ids else buffer.getvalue()
-
-
-def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    opening = _opening(origins.ids(rows), rows) if origins.ids else [Piece.of(["{"], 0 * rows)]
+    pieces = [*opening, *_members("", {**places, **columns}, rows), Piece.of(["}\n"], 0 * rows)]
+    lengths = np.zeros(len(rows), np.int64)
+    for texts, which in pieces:
+        lengths += texts.lengths[which]
+    ends = starts_of(lengths)
+    lines = np.empty(ends[-1], np.uint8)
+    for texts, which in pieces:
+        _append(texts.data, texts.starts[:-1], texts.lengths, which, lines, ends)
+    return lines.tobytes()
 
 
 def _place_columns(origins: Origins) -> dict[str, Column] | None:
@@ -52,28 +67,47 @@ def _is_flat(column: Column) -> bool:
     return isinstance(column, np.ndarray | Words)
 
 
-def _series(column: Any) -> Any:
-    polars = _polars()
+def _opening(ids: Ids, rows: Ints) -> list[Piece]:
+    """The brace, and the id if there is one."""
+    form = np.where(ids.present, 2 - ids.is_number.view(np.int8), 0)
+    before, after = Piece.of(["{", '{"id":', '{"id":"'], form), Piece.of(["", ",", '",'], form)
+    return [before, Piece(_escaped(ids.text), rows), after]
+
+
+def _members(lead: str, columns: Mapping[str, Any], rows: Ints) -> Iterator[Piece]:
+    """The keys and values of an object, with `lead` before them."""
+    for key, column in columns.items():
+        lead += to_json(key) + ":"
+        if isinstance(column, ByName):
+            named = zip(column.names[: column.known[0]], column.values.T, strict=False)
+            yield from _members(lead + "{", dict(named), rows)
+            yield Piece.of(["}"], 0 * rows)
+        else:
+            yield _values(lead, column, rows)
+        lead = ","
+
+
+def _values(lead: str, column: Any, rows: Ints) -> Piece:
     if isinstance(column, Words):
-        return polars.Series(list(column.words), dtype=polars.String).gather(column.which)
-    if isinstance(column, ByName):
-        names = column.names[: column.known[0]]
-        return polars.DataFrame(dict(zip(names, column.values.T.copy(), strict=False))).to_struct()
-    return column.tolist() if column.dtype == object else np.ascontiguousarray(column)
+        words, which = column
+    elif column.dtype == np.bool_:
+        words, which = (False, True), column
+    elif column.dtype.kind in "fi":
+        return Piece(_numerals(lead, column), rows)
+    else:
+        words, which = column.tolist(), rows
+    return Piece.of([lead + to_json(word) for word in words], which)
 
 
-def _with_ids(lines: bytes, ids: Ids) -> bytes:
-    """Each line with its id as the first key, if it has one."""
-    text = _escaped(ids.text)
-    data = np.frombuffer(bytearray().join([_MARKS, text.data.data, lines]), np.uint8)
-    body = len(data) - len(lines)
-    ends = body + 1 + np.flatnonzero(data[body:] == ord("\n"))
-    starts = np.append(body, ends[:-1]) + 1  # past each line's brace
-    quote, has_id = ~ids.is_number, ids.present
-    begins = 0 * ends, len(_MARKS) + text.starts[:-1], len(_MARKS) - 1 - quote, starts
-    lengths = np.where(has_id, 6 + quote, 1), text.lengths, has_id * (1 + quote), ends - starts
-    spans = (np.column_stack(parts).ravel() for parts in (begins, lengths))
-    return Packed.of_spans(data, *spans).data.tobytes()
+def _numerals(lead: str, numbers: Floats | Ints) -> Packed:
+    before = np.frombuffer(lead.encode(errors="replace"), np.uint8)
+    data = np.empty(len(numbers) * (len(before) + LONGEST_NUMERAL), np.uint8)
+    starts = np.zeros(len(numbers) + 1, np.int64)
+    if numbers.dtype.kind == "f":
+        _spell_floats(before, np.ascontiguousarray(numbers, np.float64), data, starts)
+    else:
+        _spell_integers(before, np.ascontiguousarray(numbers, np.int64), data, starts)
+    return Packed(data[: starts[-1]], starts)
 
 
 def _escaped(text: Packed) -> Packed:
@@ -83,11 +117,24 @@ def _escaped(text: Packed) -> Packed:
     return Packed.of([to_json(it.decode(errors="replace"))[1:-1].encode() for it in text.tolist()])
 
 
-@cache
-def _polars() -> Any:
-    """Importing Polars hooks SIGINT, which would then interrupt a write and skip the checkpoint."""
-    import polars
+@compiled
+def _spell_floats(lead: Bytes, numbers: Floats, data: Bytes, starts: Ints) -> None:
+    for row in range(len(numbers)):
+        copy_bytes(lead, 0, len(lead), data, starts[row])
+        starts[row + 1] = put_float(data, starts[row] + len(lead), numbers[row])
 
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
-    return polars
+
+@compiled
+def _spell_integers(lead: Bytes, numbers: Ints, data: Bytes, starts: Ints) -> None:
+    for row in range(len(numbers)):
+        copy_bytes(lead, 0, len(lead), data, starts[row])
+        starts[row + 1] = put_integer(data, starts[row] + len(lead), numbers[row])
+
+
+@compiled
+def _append(
+    texts: Bytes, begins: Ints, lengths: Ints, which: Ints, lines: Bytes, ends: Ints
+) -> None:
+    for row, text in enumerate(which):
+        copy_bytes(texts, begins[text], lengths[text], lines, ends[row])
+        ends[row] += lengths[text]
