@@ -128,11 +128,13 @@ class Feed:
 
     def _request(self) -> None:
         rows = self._job.task.block_rows
-        for backlog in self._backlogs:
+        for backlog, count in zip(self._backlogs, self.counts, strict=True):
             if backlog.has_partitions:
                 backlog.request(rows, max(2 * rows // len(backlog.all_lanes()), _LEAST_PER_LANE))
             elif len(self._backlogs) > 1 and not self._is_live:
-                backlog.request(rows, rows + 1)
+                # Blocks that end at the same counts are taken whole, and fill a round together.
+                half = max(rows // 2, 1)
+                backlog.request(half - (count + backlog.size) % half, rows + 1)
             else:  # no further than the job will go, since a pipe cannot be read again
                 backlog.request(min(self._room(sum(self.counts)), rows), 1)
 
