@@ -11,10 +11,9 @@ from unflip.join.finished import Finished
 from unflip.join.gathering import gather
 from unflip.join.journal import Journal, find_all
 from unflip.join.moves import step_of, strays_of
-from unflip.join.packed import Packed, copy_spans
 from unflip.join.packing import Packer
 from unflip.join.pairing import pair
-from unflip.join.parts import NONE
+from unflip.join.parts import NONE, interleaved
 from unflip.join.predictions import pack_predictions, prediction_bytes, unpack_predictions
 from unflip.join.queues import (
     CONTENT_SHIFT,
@@ -34,7 +33,6 @@ from unflip.state import State
 from unflip.steps import Lesson, Predictions, Step
 from unflip.tables import Table
 from unflip_records.arrays import Flags, Floats, Hashes, Ints, Signs
-from unflip_records.records import starts_of
 
 
 class Room(Protocol):
@@ -43,7 +41,7 @@ class Room(Protocol):
 
 
 _PASSING = ("next", "moves", "is_idle", "is_ending")  # of the tally: not stored
-_MOVES, _WIDE_MOVES = 1 << 14, 1 << 11  # at a time
+_MOVES, _WIDE_MOVES = 1 << 16, 1 << 11  # at a time
 
 
 class Arrivals(NamedTuple):
@@ -87,8 +85,8 @@ class Buffer:
                 keys[at] = step.origins.ids(np.arange(len(at))).keys
             bits = (column.present.view(np.int8) << n for n, column in enumerate(step.labels))
             marks[at] = sum(bits, content << CONTENT_SHIFT)
-        rows = [self.packer.pack(step, content != Content.NONE) for step, content in sources]
-        entries = self.journal.append(keys, _interleaved(rows, places))
+        parts = [self.packer.parts(step, content != Content.NONE) for step, content in sources]
+        entries = self.journal.append(keys, interleaved(parts, places))
         entries["marks"], entries["clock"] = marks, clocks
 
     def lessons(self, room: Room) -> Iterator[Lesson]:
@@ -186,16 +184,3 @@ class Buffer:
             for field, values in state[name].items():
                 table[field] = values
         self.tally["next"], self._scored = len(self.journal), int(self.tally["arrivals"])
-
-
-def _interleaved(sources: Sequence[Packed], places: Sequence[Ints]) -> Packed:
-    if len(sources) == 1:
-        return sources[0]
-    lengths = np.empty(sum(map(len, places)), np.int64)
-    for rows, at in zip(sources, places, strict=True):
-        lengths[at] = rows.lengths
-    starts = starts_of(lengths)
-    merged = Packed(np.empty(starts[-1], np.uint8), starts)
-    for rows, at in zip(sources, places, strict=True):
-        copy_spans(rows.data, rows.starts, rows.lengths, merged.data, starts[at])
-    return merged

@@ -1,7 +1,7 @@
 """What leaves the join because its time is up, or because there is no room."""
 
 from unflip.join.finished import finish
-from unflip.join.journal import AHEAD, first_slot, look_ahead
+from unflip.join.journal import look_ahead
 from unflip.join.parts import NONE
 from unflip.join.queues import (
     DELAYED,
@@ -19,7 +19,7 @@ from unflip.join.queues import (
     oldest,
 )
 from unflip.tables import Record
-from unflip_records.jit import inlined, prefetch
+from unflip_records.jit import inlined
 
 KEPT_SHARE = 8  # events that are only kept for revisions take at most this fraction of the bytes
 
@@ -40,18 +40,11 @@ def next_record(desk: Desk, arrivals_before: int) -> int:
             tally.clock = entries[tally.next].clock
         else:
             entries[tally.next].arrived, entries[tally.next].clock = tally.arrivals + 1, tally.clock
-            _look_ahead(desk, tally.next)
+            look_ahead(entries, desk.pages.slots, tally.next)
+            look_ahead(entries, desk.finished.slots, tally.next)
             tally.next += 1
             return tally.next - 1  # type: ignore[no-any-return]
     return NONE
-
-
-@inlined
-def _look_ahead(desk: Desk, record: int) -> None:
-    look_ahead(desk.pages, record)
-    if record + AHEAD < len(desk.pages.entries):
-        index = desk.finished.slots
-        prefetch(index, first_slot(index, desk.pages.entries[record + AHEAD].key))
 
 
 @inlined

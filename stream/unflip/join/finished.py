@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.journal import first_slot, next_slot
-from unflip.join.parts import NONE
+from unflip.join.index import (
+    AHEAD,
+    candidate,
+    empty_index,
+    fetch_slot,
+    first_slot,
+    insert,
+    is_taken,
+    next_slot,
+)
 from unflip_records.arrays import Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
 
@@ -14,7 +22,7 @@ KEY_BYTES = 32  # with room to grow, and the index
 
 class Finished(NamedTuple):
     keys: Hashes  # in order; the first `used[0]` are filled, and the last `capacity` of those count
-    slots: Indices  # open addressing
+    slots: Indices
     used: Ints
     capacity: int
 
@@ -32,38 +40,32 @@ class Finished(NamedTuple):
         latest = self.latest()
         keys = np.empty(len(latest) + len(latest) // 4 + 8 * more, np.uint64)
         keys[: len(latest)] = latest
-        index = np.full(1 << (2 * len(keys)).bit_length(), NONE, np.int32)
-        roomy = Finished(keys, index, np.zeros(1, np.int64), self.capacity)
-        _enter_first(roomy, len(latest))
-        return roomy
+        index = empty_index(len(keys))
+        _fill_index(latest, index)
+        return Finished(keys, index, np.array([len(latest)]), self.capacity)
 
 
 @inlined
 def is_finished(finished: Finished, key: np.uint64) -> bool:
-    slot = first_slot(finished.slots, key)
-    while finished.slots[slot] != NONE:
-        place = finished.slots[slot]
-        if finished.keys[place] == key and place >= finished.used[0] - finished.capacity:
+    slot, first = first_slot(finished.slots, key), max(finished.used[0] - finished.capacity, 0)
+    while is_taken(finished.slots, slot):
+        place = candidate(finished.slots, slot, key)
+        if place >= first and finished.keys[place] == key:
             return True
         slot = next_slot(finished.slots, slot)
     return False
 
 
 @inlined
-def _append(finished: Finished, key: np.uint64) -> None:
-    slot, used = first_slot(finished.slots, key), finished.used[0]
-    while finished.slots[slot] >= max(used - finished.capacity, 0):
-        slot = next_slot(finished.slots, slot)
-    finished.slots[slot], finished.keys[used], finished.used[0] = used, key, used + 1
-
-
-@inlined
 def finish(finished: Finished, key: np.uint64) -> None:
     if key and not is_finished(finished, key):
-        _append(finished, key)
+        used = finished.used[0]
+        insert(finished.slots, key, used)
+        finished.keys[used], finished.used[0] = key, used + 1
 
 
 @compiled
-def _enter_first(finished: Finished, count: int) -> None:
-    for place in range(count):
-        _append(finished, finished.keys[place])
+def _fill_index(keys: Hashes, index: Indices) -> None:
+    for place in range(len(keys)):
+        fetch_slot(index, keys[min(place + AHEAD, len(keys) - 1)])
+        insert(index, keys[place], place)

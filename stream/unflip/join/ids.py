@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.packed import Packed, copy_bytes
+from unflip.join.packed import Packed
 from unflip_records.arrays import Bytes, Flags, Hashes, Ints
-from unflip_records.characters import MINUS, POINT, ZERO, byte_at, is_digit
-from unflip_records.jit import compiled, inlined
+from unflip_records.characters import POINT, ZERO, byte_at, is_digit
+from unflip_records.jit import compiled, inlined, prefetch
+from unflip_records.jit.words import copy_bytes
+from unflip_records.numerals import put_integer
 from unflip_records.objects import EXACT_INTEGERS
 from unflip_records.records import Cells, Records
 from unflip_records.values import is_missing
 
 Id = str | int | None
 _LONGEST_NUMBER = 39  # digits, as in a 128-bit integer
+_AHEAD = 16  # rows
 _LONGEST_EXACT = 17  # bytes of an integer that a float holds exactly, with its sign
 
 
@@ -76,28 +79,19 @@ def read_ids(records: Records, fields: list[int], rows: Ints | None = None) -> I
 
 
 @inlined
-def _width(whole: int) -> int:
-    width, rest = 1 + (whole < 0), abs(whole)
-    while rest >= 10:
-        width, rest = width + 1, rest // 10
-    return width
-
-
-@inlined
-def _put_digits(data: Bytes, at: int, whole: int, width: int) -> None:
-    rest = abs(whole)
-    for place in range(at + width - 1, at - 1, -1):
-        data[place], rest = ZERO + rest % 10, rest // 10
-    if whole < 0:
-        data[at] = MINUS
-
-
-@inlined
 def _is_long_number(text: Bytes, begin: int, end: int) -> bool:
     is_number = end - begin <= _LONGEST_NUMBER and byte_at(text, begin) != ZERO
     while is_number and begin < end:
         is_number, begin = is_digit(byte_at(text, begin)), begin + 1
     return is_number
+
+
+@inlined
+def _look_ahead(cells: Cells, cell_of: Ints, row: int) -> None:
+    """A record's id lies a record's length from the last, so no two share a line of the cache."""
+    cell = cell_of[min(row + _AHEAD, len(cell_of) - 1)]
+    prefetch(cells.number, cell)
+    prefetch(cells.quoted, cell)
 
 
 @compiled
@@ -107,15 +101,15 @@ def _spell(
     for row in range(len(cell_of)):
         cell, at = cell_of[row], starts[row]
         starts[row + 1] = at
+        _look_ahead(cells, cell_of, row)
         if cell < 0:
             continue
         number, begin, end = cells.number[cell], cells.begin[cell] + 0, cells.end[cell] + 0
         length, is_quoted = end - begin, cells.quoted[cell]
         if not is_quoted and abs(number) < EXACT_INTEGERS and int(number) == number:
-            width = _width(int(number))
+            width = put_integer(data, at, int(number)) - at
             has_point_zero = length == width + 2 and byte_at(cells.text, end - 2) == POINT
             if length in (0, width) or has_point_zero:
-                _put_digits(data, at, int(number), width)
                 starts[row + 1], is_number[row] = at + width, True
                 continue
         if not length:

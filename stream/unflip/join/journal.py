@@ -9,12 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.join.growing import GrowingArray
-from unflip.join.packed import Packed, copy_bytes
+from unflip.join.index import (
+    AHEAD,
+    candidate,
+    empty_index,
+    fetch_slot,
+    fill,
+    first_slot,
+    insert,
+    is_taken,
+    next_slot,
+)
+from unflip.join.packed import Packed
 from unflip.join.parts import NONE
 from unflip.state import State
 from unflip.tables import Table
 from unflip_records.arrays import Bytes, Hashes, Indices, Ints
-from unflip_records.jit import compiled, inlined, prefetch
+from unflip_records.jit import compiled, inlined
+from unflip_records.jit.words import copy_bytes
 
 ENTRY = np.dtype(
     [
@@ -36,7 +48,6 @@ ENTRY_BYTES = ENTRY.itemsize + 16  # with its share of the index at its emptiest
 SLACK = 16  # wasted room is at most this fraction of a large journal
 _PIECE = 64 << 20  # bytes
 _BYTE = np.dtype(np.uint8)
-AHEAD = 8  # entries
 _SMALL = 1 << 20  # bytes that may always be wasted
 
 
@@ -46,7 +57,7 @@ class Pages(NamedTuple):
     entries: Table
     data: Bytes
     notes: Bytes
-    slots: Indices  # open addressing; a slot may point to an entry that has left
+    slots: Indices  # a slot may point to an entry that has left
 
 
 class Journal:
@@ -77,7 +88,7 @@ class Journal:
     def pages(self) -> Pages:
         if len(self._index) <= 2 * len(self):
             del self._index  # before its successor takes room
-            self._index = np.full(1 << (2 * len(self)).bit_length(), NONE, np.int32)
+            self._index = empty_index(len(self))
             _fill_index(self.entries, self._index)
         return Pages(self.entries, self.data, self._notes.values, self._index)
 
@@ -91,8 +102,7 @@ class Journal:
 
     def write_notes(self, entries: Ints, notes: Packed) -> None:
         """Entries get their notes in the order that they came."""
-        self.entries["note"][entries] = len(self._notes) + notes.starts[:-1]
-        self.entries["note_size"][entries] = notes.lengths
+        _place_notes(self.entries, entries, len(self._notes), notes.starts)
         self._notes.extend(notes.data)
 
     def rows(self, entries: Ints) -> Packed:
@@ -150,44 +160,36 @@ class Journal:
 
 
 @inlined
-def first_slot(index: Indices, key: np.uint64) -> int:
-    return np.int64(key & np.uint64(len(index) - 1))  # type: ignore[return-value]
-
-
-@inlined
-def next_slot(index: Indices, slot: int) -> int:
-    return slot + 1 & len(index) - 1
-
-
-@inlined
 def enter(entries: Table, index: Indices, entry: int) -> None:
-    """Let a queued entry be found by its key."""
-    slot = first_slot(index, entries[entry].key)
-    while index[slot] != NONE and entries[index[slot]].queue >= FIRST_QUEUE:
+    """Let a queued entry be found by its key, in place of one with that key that has left."""
+    key = entries[entry].key
+    slot = first_slot(index, key)
+    while is_taken(index, slot):
+        other = candidate(index, slot, key)
+        if other != NONE and entries[other].queue < FIRST_QUEUE:
+            break
         slot = next_slot(index, slot)
-    index[slot] = entry
+    fill(index, slot, key, entry)
 
 
 @inlined
 def find(pages: Pages, key: np.uint64, queue: int) -> int:
     """The entry of `queue` that has this key, or NONE."""
-    slot = first_slot(pages.slots, key)
-    while pages.slots[slot] != NONE:
-        entry = pages.entries[pages.slots[slot]]
-        if entry.key == key and entry.queue == queue:
-            break
-        slot = next_slot(pages.slots, slot)
-    return np.int64(pages.slots[slot])  # type: ignore[return-value]
+    entries, index = pages.entries, pages.slots
+    slot = first_slot(index, key)
+    while is_taken(index, slot):
+        entry = candidate(index, slot, key)
+        if entry != NONE and entries[entry].key == key and entries[entry].queue == queue:
+            return entry
+        slot = next_slot(index, slot)
+    return NONE
 
 
 @inlined
-def look_ahead(pages: Pages, entry: int) -> None:
-    """Start fetching what `find` will need for the entries after this one."""
-    if entry + 2 * AHEAD < len(pages.entries):
-        prefetch(pages.slots, first_slot(pages.slots, pages.entries[entry + 2 * AHEAD].key))
-        near = pages.slots[first_slot(pages.slots, pages.entries[entry + AHEAD].key)]
-        prefetch(pages.entries, max(near, 0))
-        prefetch(pages.entries, max(near, 0) + 1)  # an entry straddles two cache lines
+def look_ahead(entries: Table, index: Indices, entry: int) -> None:
+    """Start fetching the slot of an entry that comes soon after this one."""
+    if entry + AHEAD < len(entries):
+        fetch_slot(index, entries[entry + AHEAD].key)
 
 
 @compiled
@@ -204,6 +206,13 @@ def _describe(entries: Table, first: int, start: int, keys: Hashes, starts: Ints
 
 
 @compiled
+def _place_notes(entries: Table, noted: Ints, start: int, starts: Ints) -> None:
+    for row in range(len(noted)):
+        entry = entries[noted[row]]
+        entry.note, entry.note_size = start + starts[row], starts[row + 1] - starts[row]
+
+
+@compiled
 def find_all(pages: Pages, keys: Hashes, queue: int, found: Ints) -> None:
     for row in range(len(keys)):
         found[row] = find(pages, keys[row], queue)
@@ -212,11 +221,9 @@ def find_all(pages: Pages, keys: Hashes, queue: int, found: Ints) -> None:
 @compiled
 def _fill_index(entries: Table, index: Indices) -> None:
     for entry in range(len(entries)):
+        look_ahead(entries, index, entry)
         if entries[entry].queue >= FIRST_QUEUE and entries[entry].key:
-            slot = first_slot(index, entries[entry].key)
-            while index[slot] != NONE:
-                slot = next_slot(index, slot)
-            index[slot] = entry
+            insert(index, entries[entry].key, entry)
 
 
 @compiled

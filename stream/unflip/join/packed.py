@@ -10,6 +10,7 @@ from unflip.features.hashing import finished
 from unflip_records.arrays import Bytes, Hashes, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.words import copy_bytes
 from unflip_records.records import starts_of
 
 _MORE = 0x80  # in a varint: another byte follows
@@ -65,13 +66,6 @@ class Packed(NamedTuple):
         hashes = np.empty(self.rows, np.uint64)
         _hash_rows(self.data, self.starts, hashes)
         return hashes
-
-
-@inlined
-def copy_bytes(source: Bytes, begin: int, length: int, target: Bytes, at: int) -> None:
-    """Forwards, so a span may also move down within one array."""
-    for offset in range(length):
-        target[np.uint64(at + offset)] = source[np.uint64(begin + offset)]
 
 
 @compiled

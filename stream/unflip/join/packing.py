@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +10,14 @@ from unflip.features.encoder import Encoder
 from unflip.join import layout
 from unflip.join.ids import Ids
 from unflip.join.labels import PACKERS
-from unflip.join.packed import Packed, copy_spans
-from unflip.join.parts import Part, Rows, joined
+from unflip.join.packed import Packed
+from unflip.join.parts import Part, Rows, interleaved
 from unflip.join.places import MOST_UNITS, Form, Places
 from unflip.join.sparse import Sparse
 from unflip.origins import Origins
 from unflip.state import State
 from unflip.steps import Labels, Step
-from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.arrays import Flags, Ints
 
 
 class Packer:
@@ -29,6 +28,9 @@ class Packer:
         self._width = 0  # of the dense features
 
     def pack(self, step: Step, featured: Flags | None = None) -> Packed:
+        return interleaved([self.parts(step, featured)], [np.arange(step.batch.rows)])
+
+    def parts(self, step: Step, featured: Flags | None = None) -> dict[int, Part]:
         """The rows that are not `featured` lose their features."""
         rows = np.arange(step.batch.rows)
         parts = {**self._label_parts(step.labels), **self._origin_parts(step.origins, rows)}
@@ -38,7 +40,7 @@ class Packer:
         featured = np.ones(len(rows), np.bool_) if featured is None else featured
         if featured.any():
             parts.update(self._feature_parts(step.batch, featured))
-        return joined([parts.get(index) for index in range(layout.SPARSE + 1)])
+        return parts
 
     def _label_parts(self, labels: Labels) -> dict[int, Part]:
         parts = {
@@ -85,26 +87,21 @@ class Packer:
         return Labels(*(self.labels.unpack(rows.part(index)) for index, rows in enumerate(sources)))
 
     def step(self, rows: Rows, labels: Labels) -> Step:
-        times = rows.part(layout.TIME)
-        time = _numbers(times, np.nan) if times.present.any() else None
-        weight = _numbers(rows.part(layout.WEIGHT), 1.0)
+        time = (
+            rows.numbers(layout.TIME, np.full(1, np.nan))[:, 0] if rows.has(layout.TIME) else None
+        )
+        weight = rows.numbers(layout.WEIGHT, np.ones(1))[:, 0]
         return Step(self._batch(rows), labels, self.origins(rows), weight, time)
 
     def _batch(self, rows: Rows) -> Batch:
-        count, packed = len(rows.begins), rows.part(layout.DENSE).packed
-        if len(packed.data) == 8 * count * self._width:
-            dense = packed.as_array(np.float64).reshape(count, self._width)
-        else:  # some have no features
-            dense = np.full((count, self._width), np.nan)
-            places, target = np.arange(count) * 8 * self._width, dense.reshape(-1).view(np.uint8)
-            copy_spans(packed.data, packed.starts, packed.lengths, target, places)
+        dense = rows.numbers(layout.DENSE, np.full(self._width, np.nan))
         starts, numbers, values = Sparse.unpacked(rows.part(layout.SPARSE).packed)
         slots, measured = (numbers >> 1).astype(np.int32), (numbers & 1).astype(np.bool_)
         encoder = self._encoder
         return Batch(dense, starts, slots, values, measured, encoder.keys, encoder.sources)
 
     def origins(self, rows: Rows) -> Origins:
-        numbers = rows.part(layout.NUMBER).packed.as_array(np.int64)
+        numbers = rows.numbers(layout.NUMBER, np.zeros(1, np.int64))[:, 0]
         text, place, context = map(rows.part, (layout.ID, layout.PLACE, layout.CONTEXT))
 
         def ids(at: Ints) -> Ids:
@@ -129,9 +126,3 @@ class Packer:
     def restore(self, state: State) -> None:
         self._width, self._forms = state["width"], list(map(tuple, state["forms"]))
         self.labels.restore(state["labels"])
-
-
-def _numbers(part: Part, otherwise: Any) -> Floats:
-    numbers = np.full(len(part.present), otherwise, np.float64)
-    numbers[part.present] = part.packed.as_array(np.float64)
-    return numbers

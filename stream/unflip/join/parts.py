@@ -3,15 +3,17 @@
 A part begins with its length. One that a row lacks takes no room, and differs from an empty one.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from unflip.join.packed import Packed, copy_bytes, copy_spans, put_varint, varint_at
+from unflip.join.packed import Packed, copy_spans, put_varint, varint_at
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.words import copy_bytes
 from unflip_records.records import starts_of
 
 NONE = -1  # in place of a row, or of a place
@@ -34,8 +36,12 @@ class Rows:
     def of(cls, packed: Packed) -> "Rows":
         return cls(packed.data, packed.starts[:-1])
 
+    def has(self, index: int) -> bool:
+        """Whether any row has this part."""
+        return bool(self._mask >> index & 1)
+
     def part(self, index: int) -> Part:
-        if not self._mask >> index & 1:
+        if not self.has(index):
             nothing = Packed(np.empty(0, np.uint8), np.zeros(len(self.begins) + 1, np.int64))
             return Part(nothing, np.zeros(len(self.begins), np.bool_))
         begins, starts = np.empty(len(self.begins), np.int64), np.empty(len(self.begins) + 1, int)
@@ -43,6 +49,16 @@ class Rows:
         packed = Packed(np.empty(starts[-1], np.uint8), starts)
         copy_spans(self.data, begins, packed.lengths, packed.data, starts)
         return Part(packed, begins != NONE)
+
+    def numbers(self, index: int, otherwise: NDArray[Any]) -> NDArray[Any]:
+        """A matrix of the parts that were arrays. `otherwise` gives a row all that it lacks."""
+        table = np.empty((len(self.begins), len(otherwise)), otherwise.dtype)
+        if self.has(index):
+            flat = table.reshape(-1).view(np.uint8)
+            _copy_parts(self.data, self.begins, index, otherwise.view(np.uint8), flat)
+        else:
+            table[:] = otherwise
+        return table
 
 
 def joined(parts: Sequence[Packed | Part | None]) -> Packed:
@@ -52,15 +68,25 @@ def joined(parts: Sequence[Packed | Part | None]) -> Packed:
         for index, part in enumerate(parts)
         if part is not None
     }
-    lengths = np.full(next(iter(given.values())).packed.rows, _MASK_BYTES)
-    given = {index: part for index, part in given.items() if part.present.any()}
-    for packed, present in given.values():
-        _add_lengths(packed.starts, present, lengths)
+    return interleaved([given], [np.arange(next(iter(given.values())).packed.rows)])
+
+
+def interleaved(sources: Sequence[Mapping[int, Part]], places: Sequence[Ints]) -> Packed:
+    """Like `joined`, for parts by their index. `places` says where each source's rows go."""
+    given = [
+        (index, part, at)
+        for parts, at in zip(sources, places, strict=True)
+        for index, part in sorted(parts.items())
+        if part.present.any()
+    ]
+    lengths = np.full(sum(map(len, places)), _MASK_BYTES)
+    for _, (packed, present), at in given:
+        _add_lengths(packed.starts, present, at, lengths)
     starts = starts_of(lengths)
     rows, ends = Packed(np.empty(starts[-1], np.uint8), starts), starts[:-1] + _MASK_BYTES
     rows.data[ends - 2] = rows.data[ends - 1] = 0
-    for index, (packed, present) in given.items():
-        _put_parts(packed, present, index, rows, ends)
+    for index, (packed, present), at in given:
+        _put_parts(packed, present, at, index, rows, ends)
     return rows
 
 
@@ -110,21 +136,34 @@ def _find_parts(data: Bytes, rows: Ints, index: int, begins: Ints, starts: Ints)
 
 
 @compiled
-def _add_lengths(starts: Ints, present: Flags, lengths: Ints) -> None:
-    for row in range(len(present)):
-        if present[row]:
-            rest = starts[row + 1] - starts[row]
-            lengths[row] += 1 + rest
-            while rest := rest >> 7:
-                lengths[row] += 1
+def _copy_parts(data: Bytes, rows: Ints, index: int, otherwise: Bytes, table: Bytes) -> None:
+    width = len(otherwise)
+    for row in range(len(rows)):
+        begin, length = span_of(data, rows[row], index)
+        copy_bytes(data, begin, min(length, width), table, row * width)
+        if length < width:
+            copy_bytes(otherwise, length, width - length, table, row * width + length)
 
 
 @compiled
-def _put_parts(part: Packed, present: Flags, index: int, rows: Packed, ends: Ints) -> None:
+def _add_lengths(starts: Ints, present: Flags, places: Ints, lengths: Ints) -> None:
     for row in range(len(present)):
         if present[row]:
-            rows.data[rows.starts[row] + index // 8] |= 1 << index % 8
-            length = part.starts[row + 1] - part.starts[row]
-            at = put_varint(rows.data, ends[row], length)
+            rest = starts[row + 1] - starts[row]
+            length = 1 + rest
+            while rest := rest >> 7:
+                length += 1
+            lengths[places[row]] += length
+
+
+@compiled
+def _put_parts(
+    part: Packed, present: Flags, places: Ints, index: int, rows: Packed, ends: Ints
+) -> None:
+    for row in range(len(present)):
+        if present[row]:
+            place, length = places[row], part.starts[row + 1] - part.starts[row]
+            rows.data[rows.starts[place] + index // 8] |= 1 << index % 8
+            at = put_varint(rows.data, ends[place], length)
             copy_bytes(part.data, part.starts[row], length, rows.data, at)
-            ends[row] = at + length
+            ends[place] = at + length

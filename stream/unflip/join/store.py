@@ -108,7 +108,7 @@ def _exchange(pages: Pages, tallies: Table, is_put: Flags, found: Ints) -> None:
     entries, tally = pages.entries, tallies[0]
     for row in range(len(is_put)):
         new = len(entries) - len(is_put) + row
-        look_ahead(pages, new)
+        look_ahead(entries, pages.slots, new)
         old = find(pages, entries[new].key, _HELD)
         if old != NONE:
             _remove(entries[old], tally)
