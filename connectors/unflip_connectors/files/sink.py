@@ -6,6 +6,7 @@ import logging
 import os
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from unflip_connectors.base import Mark
 from unflip_connectors.files.compression import STDIN, is_pipe
@@ -15,6 +16,7 @@ from unflip_records.limits import MAX_RECORD_BYTES
 log = logging.getLogger("unflip")
 
 _MARKED_BYTES = 1024
+_LONG_WRITE = 1 << 16  # bytes that are worth handing to another thread
 EMPTY: Mark = [0, 0]
 
 
@@ -22,6 +24,7 @@ class FileSink:
     """Cuts the file back to `mark`, which drops what a crash left behind. With none it appends.
 
     A file that is to be emptied stays as it is until there is something to put in its place.
+    A long write to a file is left to another thread. If it fails, the next call says so.
     """
 
     connected = True  # a file has no outages to wait out
@@ -37,12 +40,14 @@ class FileSink:
             raise InputError(f"{self._name}: cannot be written: {error.strerror}.") from error
         self._mark = mark if self._is_file else None
         self._header: bytes | None = None
+        self._writer = ThreadPoolExecutor(1, "unflip-writer")
+        self._writing: Future[None] | None = None
         if mark != EMPTY:
             self._cut_back()
 
     def header(self, line: bytes) -> bytes:
         """Begin a table with `line`, unless the file has begun. Return the header in force."""
-        self._cut_back()
+        self._catch_up()
         if self._header is None and self._is_file and os.fstat(self._descriptor).st_size:
             with (
                 self._reporting(),
@@ -55,7 +60,13 @@ class FileSink:
         return self._header
 
     def write(self, lines: bytes) -> None:
-        self._cut_back()
+        self._catch_up()
+        if self._is_file and len(lines) >= _LONG_WRITE:
+            self._writing = self._writer.submit(self._append, lines)
+        else:
+            self._append(lines)
+
+    def _append(self, lines: bytes) -> None:
         # Each write is a whole gzip member, so a gzipped file can be cut back too.
         left = memoryview(gzip.compress(lines, 1, mtime=0) if self._is_gzipped else lines)
         with self._reporting():
@@ -65,13 +76,24 @@ class FileSink:
     def sync(self) -> Mark | None:
         if not self._is_file:
             return None
-        self._cut_back()
+        self._catch_up()
         with self._reporting():
             os.fsync(self._descriptor)
             return self._mark_at(os.fstat(self._descriptor).st_size)
 
     def close(self) -> None:
+        self._writer.shutdown()
         os.close(self._descriptor)
+        self._finish_writing()
+
+    def _catch_up(self) -> None:
+        self._finish_writing()
+        self._cut_back()
+
+    def _finish_writing(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def _cut_back(self) -> None:
         mark, self._mark = self._mark, None
