@@ -30,7 +30,7 @@ def _leading_words(power: int) -> tuple[int, int]:
     """The first 128 bits of a power of ten, rounded up."""
     shift = 127 - _log2_of_ten_to(power)
     above, below = 10 ** max(power, 0) << max(shift, 0), 10 ** max(-power, 0) << max(-shift, 0)
-    return divmod(-(-above // below), 1 << 64)
+    return divmod(int(-(-above // below)), 1 << 64)
 
 
 _POWERS = np.array([*map(_leading_words, range(_LEAST_POWER, _MOST_POWER + 1))], np.uint64)

@@ -1,7 +1,7 @@
 """Steps on bytes and machine words that Numba cannot spell. Python cannot call anything here."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
@@ -36,5 +36,5 @@ def _high_product(_: Any, a: Any, b: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), emit
 
 
-copy_bytes: Callable[[Any, Any, Any, Any, Any], None] = intrinsic(_copy_bytes)
-high_product: Callable[[Any, Any], Any] = intrinsic(_high_product)
+copy_bytes = cast(Callable[[Any, Any, Any, Any, Any], None], intrinsic(_copy_bytes))
+high_product = cast(Callable[[Any, Any], Any], intrinsic(_high_product))

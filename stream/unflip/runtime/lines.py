@@ -88,6 +88,7 @@ def _members(lead: str, columns: Mapping[str, Any], rows: Ints) -> Iterator[Piec
 
 
 def _values(lead: str, column: Any, rows: Ints) -> Piece:
+    words: Sequence[Any]
     if isinstance(column, Words):
         words, which = column
     elif column.dtype == np.bool_:
