@@ -9,7 +9,7 @@ import pytest
 from unflip.join import journal
 from unflip.join.ids import Ids, number_keys, read_ids
 from unflip.join.packed import Packed
-from unflip.join.parts import Part, Rows, joined
+from unflip.join.parts import Part, Rows, interleaved, joined
 from unflip.join.store import Store
 from unflip_records.json_lines import parse_messages
 from unflip_records.objects import from_objects
@@ -84,3 +84,25 @@ def test_a_store_is_an_ordered_dict_with_a_limit(block, monkeypatch):
             store.restore(state)
     assert (taken, store.evicted, len(store)) == (expected, evicted, len(plain))
     assert store.get(Ids.of(list(plain)).keys)[1].tolist() == list(plain.values())
+
+
+def test_keys_that_share_their_slot_and_its_tag_are_told_apart():
+    keys = np.arange(1, 41, dtype=np.uint64) << np.uint64(20)
+    rows, store = [b"%d" % number for number in range(40)], Store(1 << 20)
+    store.put(keys[:30], Packed.of(rows[:30]))
+    assert store.take(keys[:10])[1].tolist() == rows[:10]
+    store.put(keys[25:], Packed.of(rows[25:]))
+    found, held = store.get(keys)
+    assert (found.tolist(), held.tolist()) == ([False] * 10 + [True] * 30, rows[10:])
+
+
+def test_parts_of_several_sources_interleave_and_short_arrays_are_filled_up():
+    wide, narrow = np.arange(6.0).reshape(2, 3), np.array([[7.0], [8.0]])
+    sources = [
+        {4: Part(Packed.of_array(wide), np.array([True, True]))},
+        {4: Part(Packed.of_array(narrow), np.array([True, False]))},
+    ]
+    rows = Rows.of(interleaved(sources, [np.array([0, 2]), np.array([1, 3])]))
+    otherwise = np.array([-1.0, -2.0, -3.0])
+    assert rows.numbers(4, otherwise).tolist() == [[0, 1, 2], [7, -2, -3], [3, 4, 5], [-1, -2, -3]]
+    assert rows.numbers(5, otherwise).tolist() == [[-1, -2, -3]] * 4

@@ -14,7 +14,7 @@ from unflip.join.moves import step_of, strays_of
 from unflip.join.packing import Packer
 from unflip.join.pairing import pair
 from unflip.join.parts import NONE, interleaved
-from unflip.join.predictions import pack_predictions, prediction_bytes, unpack_predictions
+from unflip.join.predictions import pack_predictions, prediction_bytes, unpack_into
 from unflip.join.queues import (
     CONTENT_SHIFT,
     EARLY,
@@ -137,20 +137,24 @@ class Buffer:
         """Note each event's first prediction, and return that in place of any later one."""
         new, late = np.flatnonzero(is_first), np.flatnonzero(~is_first)
         if len(new):
-            self.journal.write_notes(events[new], pack_predictions(self.measure(now.take(new))))
+            self._measure(now.known[new])
+            self.journal.write_notes(events[new], pack_predictions(now, new))
         if not len(late):
             return now
         first = Predictions(now.scores.copy(), now.predicted.copy(), now.known)
-        noted = unpack_predictions(self.journal.notes(events[late]), now.scores.shape[1])
-        first.scores[late], first.predicted[late] = noted.scores, noted.predicted
+        unpack_into(first, late, *self.journal.notes(events[late]))
         return first
 
     def measure(self, first: Predictions) -> Predictions:
-        """Take the size of predictions at fixed counts of events, whatever the blocks are."""
-        self._scored += len(first.known)
-        if (since := self._scored % self.rules.pause_every) < len(first.known):
-            self.tally["note_bytes"] = prediction_bytes(first.known[-1 - since])
+        """Settles a lesson of events that do not wait."""
+        self._measure(first.known)
         return first
+
+    def _measure(self, known: Ints) -> None:
+        """Take the size of predictions at fixed counts of events, whatever the blocks are."""
+        self._scored += len(known)
+        if (since := self._scored % self.rules.pause_every) < len(known):
+            self.tally["note_bytes"] = prediction_bytes(known[-1 - since])
 
     def forget(self) -> None:
         self.journal, self.queues[:] = Journal(), 0

@@ -8,7 +8,7 @@ import numpy as np
 from unflip.join.packed import Packed
 from unflip_records.arrays import Bytes, Flags, Hashes, Ints
 from unflip_records.characters import POINT, ZERO, byte_at, is_digit
-from unflip_records.jit import compiled, inlined, prefetch
+from unflip_records.jit import compiled, inlined
 from unflip_records.jit.words import copy_bytes
 from unflip_records.numerals import put_integer
 from unflip_records.objects import EXACT_INTEGERS
@@ -17,7 +17,6 @@ from unflip_records.values import is_missing
 
 Id = str | int | None
 _LONGEST_NUMBER = 39  # digits, as in a 128-bit integer
-_AHEAD = 16  # rows
 _LONGEST_EXACT = 17  # bytes of an integer that a float holds exactly, with its sign
 
 
@@ -86,14 +85,6 @@ def _is_long_number(text: Bytes, begin: int, end: int) -> bool:
     return is_number
 
 
-@inlined
-def _look_ahead(cells: Cells, cell_of: Ints, row: int) -> None:
-    """A record's id lies a record's length from the last, so no two share a line of the cache."""
-    cell = cell_of[min(row + _AHEAD, len(cell_of) - 1)]
-    prefetch(cells.number, cell)
-    prefetch(cells.quoted, cell)
-
-
 @compiled
 def _spell(
     cells: Cells, cell_of: Ints, data: Bytes, starts: Ints, is_number: Flags, is_float: Flags
@@ -101,7 +92,6 @@ def _spell(
     for row in range(len(cell_of)):
         cell, at = cell_of[row], starts[row]
         starts[row + 1] = at
-        _look_ahead(cells, cell_of, row)
         if cell < 0:
             continue
         number, begin, end = cells.number[cell], cells.begin[cell] + 0, cells.end[cell] + 0

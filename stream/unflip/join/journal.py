@@ -106,14 +106,14 @@ class Journal:
         self._notes.extend(notes.data)
 
     def rows(self, entries: Ints) -> Packed:
-        return self._spans(self._data, "start", "size", entries)
+        lengths = self.entries["size"][entries].astype(np.int64)
+        return Packed.of_spans(self.data, self.entries["start"][entries], lengths)
 
-    def notes(self, entries: Ints) -> Packed:
-        return self._spans(self._notes, "note", "note_size", entries)
-
-    def _spans(self, column: GrowingArray, start: str, size: str, entries: Ints) -> Packed:
-        lengths = self.entries[size][entries].astype(np.int64)
-        return Packed.of_spans(column.values, self.entries[start][entries], lengths)
+    def notes(self, entries: Ints) -> tuple[Bytes, Ints, Ints]:
+        """A view of all notes, and the begins and lengths of those of `entries`."""
+        begins, lengths = np.empty((2, len(entries)), np.int64)
+        _find_notes(self.entries, entries, begins, lengths)
+        return self._notes.values, begins, lengths
 
     def is_wasteful(self, held_bytes: int) -> bool:
         allowed = max(_SMALL, held_bytes // SLACK, min(held_bytes // 2, 64 * _SMALL))
@@ -210,6 +210,12 @@ def _place_notes(entries: Table, noted: Ints, start: int, starts: Ints) -> None:
     for row in range(len(noted)):
         entry = entries[noted[row]]
         entry.note, entry.note_size = start + starts[row], starts[row + 1] - starts[row]
+
+
+@compiled
+def _find_notes(entries: Table, noted: Ints, begins: Ints, lengths: Ints) -> None:
+    for row in range(len(noted)):
+        begins[row], lengths[row] = entries[noted[row]].note, entries[noted[row]].note_size
 
 
 @compiled
