@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.growing import GrowingArray
+from unflip.join.growing import GrowingArray, release_freed_memory
 from unflip.join.index import (
     AHEAD,
     candidate,
@@ -151,6 +151,8 @@ class Journal:
         self._clear()
         for number in range(state.get("pieces", 1)):
             piece = state["rest"].pop(str(number)) if number else state
+            if number:
+                release_freed_memory()
             entries = np.empty(len(piece["entries"]["key"]), ENTRY)
             for name, values in piece["entries"].items():
                 entries[name] = values
