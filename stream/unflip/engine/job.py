@@ -155,7 +155,10 @@ class Job:
             if not self._is_sized_up:
                 self.size_up(block)
         with self.lock:
-            parts, needs_label = (self.task, self.encoder, self.settings), is_labels or has_own_labels
+            parts, needs_label = (
+                (self.task, self.encoder, self.settings),
+                is_labels or has_own_labels,
+            )
             return Intake(block, *parts, numbers, is_labels, needs_label, returns)
 
     def _encode(self, intake: Intake) -> Batch:
