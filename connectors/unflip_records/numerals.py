@@ -7,7 +7,7 @@ import numpy as np
 from unflip_records.arrays import Bytes
 from unflip_records.characters import LOWER_E, MINUS, PLUS, POINT, ZERO
 from unflip_records.jit import inlined
-from unflip_records.jit.words import copy_bytes, high_product
+from unflip_records.jit.bits import copy_bytes, high_product
 
 LONGEST_NUMERAL = 24  # bytes, as in -1.2345678901234567e-100
 

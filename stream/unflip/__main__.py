@@ -1,6 +1,6 @@
 """`python -m unflip`."""
 
-from unflip.cli import main
+from unflip.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

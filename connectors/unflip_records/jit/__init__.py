@@ -5,11 +5,10 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, TypeVar, cast
 
-from llvmlite import ir
-from numba import typeof, types
-from numba.core import cgutils, config, event
+from numba import typeof
+from numba.core import config, event
 from numba.core.registry import CPUDispatcher
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 from unflip_records.jit.cache import SourceCache, fingerprint
 from unflip_records.jit.compilers import LoopCompiler, StepCompiler
@@ -28,6 +27,8 @@ _NEW_STEPS: list[Callable[..., Any]] = []  # that Numba is told of when it next 
 class _Loop(CPUDispatcher):
     """Leaves all that it can to its first call, since a job calls few of the loops it imports."""
 
+    _cache: Any
+
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         super().__init__(function, targetoptions=options, pipeline_class=LoopCompiler)
         self._source_stamp = fingerprint(function.__module__)  # the files may change later
@@ -43,7 +44,7 @@ class _Loop(CPUDispatcher):
 
 
 def _compile(function: F, **options: Any) -> F:
-    if config.DISABLE_JIT:
+    if config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
     options |= {**_COMMON, "nopython": True, "nogil": True}
     return cast(F, _Loop(function, options))
@@ -95,19 +96,3 @@ def bound(call: partial[None]) -> Callable[[], None]:
 def on_first_compile(notify: Callable[[], None]) -> None:
     """Call `notify` once, if this process finds a loop that is not in the cache."""
     event.register("numba:compile", _OnCompile(lru_cache(notify)))
-
-
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def instructions(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]  # to read, to keep, as data
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, arguments)
-
-    return types.void(array, types.intp), instructions
-
-
-# In compiled code: start fetching `array[index]` into the processor's cache.
-prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))

@@ -13,15 +13,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
+
+from unflip_records.jit.intrinsics import INDEX, address, built_in, call, run_at, spread
 
 LANES = 4
 Lanes = Any  # to the type checker; Numba knows them as `_LANES`
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INDEX = ir.IntType(32)
 
 
 class _LanesType(types.Type):
@@ -32,77 +32,58 @@ _LANES = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _built_in(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba calls `definition` with a context and the arguments' types, to get the instructions."""
-    return intrinsic(definition)
-
-
 def _spread(builder: Any, value: Any) -> Any:
     """`value` itself if it is a vector, and otherwise a copy of it in each lane."""
-    if value.type == _VECTOR:
-        return value
-    vector = ir.Constant(ir.VectorType(value.type, LANES), None)
-    for lane in range(LANES):
-        vector = builder.insert_element(vector, value, _INDEX(lane))
-    return vector
+    return value if value.type == _VECTOR else spread(builder, value, LANES)
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
-
-
-@_built_in
+@built_in
 def load(_: Any, array: Any, start: Any) -> Any:
     """The floats from `start` on, counting through a C-ordered array. Bounds are not checked."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=8, typ=_VECTOR)
+        return run_at(context, builder, array, values, LANES)[1]
 
     return _LANES(array, types.intp), emit
 
 
-@_built_in
+@built_in
 def load_first(_: Any, array: Any, start: Any, count: Any) -> Any:
     """Like `load`, but lanes from `count` on are 0, and their memory is not touched."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         limit = _spread(builder, values[2])
         wanted = builder.icmp_signed("<", ir.Constant(limit.type, list(range(LANES))), limit)
-        address = _address(context, builder, array, *values[:2])
+        where = address(context, builder, array, values[0], values[1], _VECTOR)
         name = f"llvm.masked.load.v{LANES}f64.p0"
-        return _call(builder, name, address, _INDEX(8), wanted, _VECTOR(None))
+        return call(builder, name, _VECTOR, where, INDEX(8), wanted, _VECTOR(None))
 
     return _LANES(array, types.intp, types.intp), emit
 
 
-@_built_in
+@built_in
 def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     """The inverse of `load`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
+        where = address(context, builder, array, values[0], values[1], _VECTOR)
+        builder.store(values[2], where, align=8)
 
     return types.none(array, types.intp, _LANES), emit
 
 
-@_built_in
+@built_in
 def filled(_: Any, value: Any) -> Any:
     """The same float in each lane."""
     return _LANES(types.float64), lambda _c, builder, _s, values: _spread(builder, values[0])
 
 
-@_built_in
+@built_in
 def total(_: Any, lanes: Any) -> Any:
     """The sum of the lanes."""
 
     def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
-        a, b, c, d = (builder.extract_element(values[0], _INDEX(lane)) for lane in range(LANES))
+        a, b, c, d = (builder.extract_element(values[0], INDEX(lane)) for lane in range(LANES))
         return builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
 
     return types.float64(_LANES), emit
@@ -129,6 +110,6 @@ _teach(operator.add, 2, ir.IRBuilder.fadd)
 _teach(operator.sub, 2, ir.IRBuilder.fsub)
 _teach(operator.mul, 2, ir.IRBuilder.fmul)
 _teach(operator.truediv, 2, ir.IRBuilder.fdiv)
-_teach(math.sqrt, 1, lambda builder, a: _call(builder, f"llvm.sqrt.v{LANES}f64", a))
-_teach(math.exp, 1, lambda builder, a: _call(builder, f"llvm.exp.v{LANES}f64", a))
+_teach(math.sqrt, 1, lambda builder, a: call(builder, f"llvm.sqrt.v{LANES}f64", _VECTOR, a))
+_teach(math.exp, 1, lambda builder, a: call(builder, f"llvm.exp.v{LANES}f64", _VECTOR, a))
 _teach(min, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

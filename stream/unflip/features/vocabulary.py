@@ -10,7 +10,8 @@ from unflip.features.batch import SOURCE, sources_of
 from unflip.features.hashing import Key
 from unflip.state import State
 from unflip_records.arrays import Hashes, Indices, Ints
-from unflip_records.jit import compiled, inlined, prefetch
+from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import prefetch
 
 CAPACITY = 1 << 18  # past this, new features share the slots of old ones
 UNKNOWN = -1

@@ -9,7 +9,7 @@ from unflip.join.packed import Packed
 from unflip_records.arrays import Bytes, Flags, Hashes, Ints
 from unflip_records.characters import POINT, ZERO, byte_at, is_digit
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.words import copy_bytes
+from unflip_records.jit.bits import copy_bytes
 from unflip_records.numerals import put_integer
 from unflip_records.objects import EXACT_INTEGERS
 from unflip_records.records import Cells, Records

@@ -8,7 +8,8 @@ import numpy as np
 
 from unflip.join.parts import NONE
 from unflip_records.arrays import Indices
-from unflip_records.jit import inlined, prefetch
+from unflip_records.jit import inlined
+from unflip_records.jit.bits import prefetch
 
 AHEAD = 16  # keys, from the one at hand to the one whose slot is fetched
 

@@ -26,7 +26,7 @@ from unflip.state import State
 from unflip.tables import Table
 from unflip_records.arrays import Bytes, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.words import copy_bytes
+from unflip_records.jit.bits import copy_bytes
 
 ENTRY = np.dtype(
     [

@@ -10,7 +10,7 @@ from unflip.features.hashing import finished
 from unflip_records.arrays import Bytes, Hashes, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.words import copy_bytes
+from unflip_records.jit.bits import copy_bytes
 from unflip_records.records import starts_of
 
 _MORE = 0x80  # in a varint: another byte follows

@@ -13,7 +13,7 @@ from unflip.join.packed import Packed, copy_spans, put_varint, varint_at
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.words import copy_bytes
+from unflip_records.jit.bits import copy_bytes
 from unflip_records.records import starts_of
 
 NONE = -1  # in place of a row, or of a place

@@ -14,7 +14,7 @@ from unflip.origins import Origins
 from unflip.steps import Column
 from unflip_records.arrays import Bytes, Floats, Ints
 from unflip_records.jit import compiled
-from unflip_records.jit.words import copy_bytes
+from unflip_records.jit.bits import copy_bytes
 from unflip_records.numerals import LONGEST_NUMERAL, put_float, put_integer
 from unflip_records.records import starts_of
 

@@ -42,7 +42,8 @@ from unflip.noise.flips.bayes import doubt, label_chances
 from unflip.noise.flips.estimation import count_audit, discard_fresh, observe
 from unflip.tables import Record, Table, record_type
 from unflip_records.arrays import Floats
-from unflip_records.jit import compiled, inlined, prefetch
+from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import prefetch
 from unflip_records.jit.lanes import LANES, Lanes, filled, load, total
 
 PANEL = record_type(

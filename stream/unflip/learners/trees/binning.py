@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from unflip_records.arrays import Bytes, Ints
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.vectors import WORD, bits_below, count_bits
+from unflip_records.jit.bits import count_bits
+from unflip_records.jit.vectors import WORD, bits_below
 
 Singles = NDArray[np.float32]
 

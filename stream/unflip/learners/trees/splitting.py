@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from unflip.learners.trees.binning import BINS, MISSING
 from unflip_records.arrays import Bytes, Floats
 from unflip_records.jit import inlined
-from unflip_records.jit.vectors import add_pair, count_bits
+from unflip_records.jit.bits import count_bits
+from unflip_records.jit.vectors import add_pair
 
 Unsigned = NDArray[np.uint32]  # as indices they need no test for a negative value
 HISTOGRAM = 2 * BINS  # floats: the gradient and the Hessian of each bin in turn

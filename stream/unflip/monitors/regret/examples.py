@@ -8,7 +8,8 @@ from unflip.features.batch import Batch, concatenate
 from unflip.learners.linear.losses import unbiased_loss, unbiased_slope
 from unflip.state import State
 from unflip_records.arrays import Floats, Indices, Ints, Signs
-from unflip_records.jit import compiled, prefetch, vectorised
+from unflip_records.jit import compiled, vectorised
+from unflip_records.jit.bits import prefetch
 
 _AHEAD = 48  # entries: far enough for a fetch from memory to arrive
 
