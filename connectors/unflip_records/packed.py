@@ -8,7 +8,7 @@ import numpy as np
 
 from unflip_records import limits
 from unflip_records.arrays import Floats, Ints
-from unflip_records.characters import CLOSE_OBJECT, LOWER_CASE_BIT, OPEN_OBJECT
+from unflip_records.characters import CLOSE_OBJECT, LOWER_CASE_BIT, OPEN_OBJECT, find_byte
 from unflip_records.editing import extended, owners, with_numbers, without
 from unflip_records.json_lines import parse_messages
 from unflip_records.records import Records, starts_of
@@ -63,7 +63,7 @@ def _bracketed(records: Records) -> Ints:
         return np.empty(0, np.int64)
     cells = records.cells
     is_short = len(cells.text) < 16 * len(cells.number)  # so a look at each byte is quicker
-    if is_short and not (cells.text | LOWER_CASE_BIT == OPEN_OBJECT).any():
+    if is_short and not any(len(find_byte(cells.text, it)) for it in b"{["):
         return np.empty(0, np.int64)
     at = np.flatnonzero(np.isnan(cells.number))
     at = at[cells.text[cells.begin[at]] | LOWER_CASE_BIT == OPEN_OBJECT]  # either bracket

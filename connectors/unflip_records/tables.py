@@ -11,6 +11,8 @@ from unflip_records.objects import EXACT_INTEGERS, from_objects
 from unflip_records.records import LIST_SUFFIX, Cells, Records, starts_of, writable
 from unflip_records.values import read_values
 
+_STAGGER = 8  # floats. Rows that lie a power of two apart would evict each other from the cache
+
 
 class _Column(NamedTuple):
     name: str
@@ -124,6 +126,14 @@ def _uuids(name: str, array: pa.Array, rows: Ints | None) -> _Column:
     return _Column(name, rows, None, spans, text.tobytes(), quoted=True)
 
 
+def _stacked(columns: list[_Column], rows: int) -> Floats:
+    """The numbers, a column to a row. Turning these is far quicker than spreading each column."""
+    stacked = np.empty((len(columns), rows + _STAGGER))[:, :rows]
+    for numbers, column in zip(stacked, columns, strict=True):
+        numbers[:] = np.nan if column.numbers is None else column.numbers
+    return stacked
+
+
 def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:
     """Lay the columns out record by record: first the flat values, then the lists' items."""
     owners = [column.rows for column in listed if column.rows is not None]
@@ -140,6 +150,7 @@ def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:
     else:
         places += [slice(index, None, len(flat)) for index in range(len(flat))]
         field.reshape(rows, len(flat))[:] = np.arange(len(flat), dtype=np.int32)
+        cells.number.reshape(rows, len(flat))[:] = _stacked(flat, rows).T
     free = starts[:-1] + len(flat)
     for owner, count in zip(owners, counts, strict=True):
         places.append((free - starts_of(count)[:-1])[owner] + np.arange(len(owner)))
@@ -149,7 +160,7 @@ def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:
     for index, (column, place) in enumerate(zip(columns, places, strict=True)):
         if listed:
             field[place] = index
-        cells.number[place] = np.nan if column.numbers is None else column.numbers
+            cells.number[place] = np.nan if column.numbers is None else column.numbers
         if column.spans is not None:
             cells.begin[place] = column.spans[:-1] + offset
             cells.end[place], quoted[place] = column.spans[1:] + offset, column.quoted

@@ -19,6 +19,7 @@ from unflip_records.characters import (
     SPACE,
     TAB,
     byte_at,
+    find_byte,
 )
 from unflip_records.jit import compiled, inlined
 
@@ -38,7 +39,7 @@ class Spans(NamedTuple):
 def split_lines(data: bytes, newline: int, delimiter: int, width: int, final: bool) -> Spans:
     """Lines, or with a `width` the rows of a table, whose quoted cells may hold line breaks."""
     text = np.frombuffer(data, np.uint8)
-    breaks = np.flatnonzero(text == newline)
+    breaks = find_byte(text, newline)
     if final:
         breaks = np.append(breaks, len(text))
     spans = np.empty((3, len(breaks)), np.int64)
@@ -54,7 +55,7 @@ def split_json_values(data: bytes, final: bool) -> Spans:
     text = np.frombuffer(data, np.uint8)
     spans = np.empty((2, data.count(b"{") + data.count(b",") + data.count(b"\n") + 1), np.int64)
     count, used = _split_json_values(text, final, spans)
-    breaks = np.flatnonzero(text[:used] == LINE_FEED)
+    breaks = find_byte(text[:used], LINE_FEED)
     begins, ends = spans[:, :count]
     return Spans(begins, ends, np.searchsorted(breaks, begins), used, len(breaks))
 

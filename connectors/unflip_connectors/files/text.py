@@ -22,7 +22,7 @@ from unflip_records.records import Records
 
 log = logging.getLogger("unflip")
 
-_READ_BYTES = 2 << 20
+_READ_BYTES = 4 << 20
 _SAMPLE_SECONDS = 0.3  # that a pipe may take to fill the sample from which the format is found
 _MAX_SKIPPED_BYTES = 256 << 20  # of one overlong line, before the file is given up
 _TAIL_BYTES = 1024  # before a position, which with the first bytes identify its file

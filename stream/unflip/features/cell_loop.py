@@ -99,6 +99,26 @@ def _short_cut(field: np.void) -> int:
     return _NO_SHORT_CUT
 
 
+def read_grid(cells: Cells, fields: NDArray[np.void], width: int, *, learn: bool) -> Floats | None:
+    """The dense part of a grid of finite numbers, if that is all that `read_cells` would find."""
+    short_cuts = np.empty(len(fields), np.int8)
+    _list_short_cuts(fields, short_cuts)
+    used = np.flatnonzero(short_cuts != _LEFT_OUT)
+    used = used[np.argsort(fields["column"][used])]
+    is_whole = np.array_equal(fields["column"][used], np.arange(width))
+    if not is_whole or (short_cuts[used] != _TO_NUMBER).any():
+        return None
+    grid = cells.number.reshape(-1, len(fields))
+    fields["numbers"][used] += learn * len(grid)
+    return grid.take(used, axis=1)
+
+
+@compiled
+def _list_short_cuts(fields: NDArray[np.void], short_cuts: Signs) -> None:
+    for index in range(len(fields)):
+        short_cuts[index] = _short_cut(fields[index])
+
+
 @inlined
 def _read_number(
     cells: Cells, work: Workspace, out: Readings, row: int, cell: int, count: int

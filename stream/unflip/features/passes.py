@@ -11,6 +11,7 @@ from unflip.features.cell_loop import (
     Readings,
     Workspace,
     read_cells,
+    read_grid,
 )
 from unflip.features.fields import BlockFields, FieldTable
 from unflip.features.naming import describe_slots
@@ -20,6 +21,7 @@ from unflip.features.words import Words
 from unflip_records.arrays import Flags, Indices
 from unflip_records.records import Problem, Records
 
+_MANY_ROWS = 2048  # from which it pays to look for a plain grid
 _SHARED_TEXT = 16 << 20  # a longer text may be mostly that of other blocks
 
 
@@ -35,6 +37,10 @@ def read_block(
 ) -> tuple[Readings, int]:
     """The readings, and the most features that their words can add."""
     cells, rows = fields.cells, len(records)
+    starts = np.zeros(rows + 1, np.int64)
+    is_plain = records.is_grid and records.all_finite and rows >= _MANY_ROWS and usable.all()
+    if is_plain and (dense := read_grid(cells, fields.rows, width, learn=learn)) is not None:
+        return Readings(dense, starts, np.empty(0, READING)), 0
     work = Workspace(
         fields=fields.rows,
         short_cuts=np.zeros(len(fields.rows), np.int8),
@@ -47,7 +53,7 @@ def read_block(
         learn=learn,
         guess=table.roles.guess,
     )
-    dense, starts = np.full((rows, width), np.nan), np.zeros(rows + 1, np.int64)
+    dense = np.full((rows, width), np.nan)
     items = np.empty(READINGS_PER_CELL * len(cells.number), READING)
     read_cells(cells, usable, work, Readings(dense, starts, items))
     for row in np.flatnonzero(work.infinite != NO_CELL).tolist():
