@@ -11,7 +11,7 @@ from unflip_records.objects import EXACT_INTEGERS, from_objects
 from unflip_records.records import LIST_SUFFIX, Cells, Records, starts_of, writable
 from unflip_records.values import read_values
 
-_STAGGER = 8  # floats. Rows that lie a power of two apart would evict each other from the cache
+_TILE_ROWS = 2056  # columns that lay a power of two apart would evict each other from the cache
 
 
 class _Column(NamedTuple):
@@ -126,12 +126,15 @@ def _uuids(name: str, array: pa.Array, rows: Ints | None) -> _Column:
     return _Column(name, rows, None, spans, text.tobytes(), quoted=True)
 
 
-def _stacked(columns: list[_Column], rows: int) -> Floats:
-    """The numbers, a column to a row. Turning these is far quicker than spreading each column."""
-    stacked = np.empty((len(columns), rows + _STAGGER))[:, :rows]
-    for numbers, column in zip(stacked, columns, strict=True):
-        numbers[:] = np.nan if column.numbers is None else column.numbers
-    return stacked
+def _fill_grid(columns: list[_Column], grid: Floats) -> None:
+    """A tile at a time, which stays in the processor's cache while it is turned."""
+    tile = np.empty((len(columns), min(len(grid), _TILE_ROWS)))
+    for first in range(0, len(grid), _TILE_ROWS):
+        rows = slice(first, first + _TILE_ROWS)
+        turned = tile[:, : len(grid[rows])]
+        for numbers, column in zip(turned, columns, strict=True):
+            numbers[:] = np.nan if column.numbers is None else column.numbers[rows]
+        grid[rows] = turned.T
 
 
 def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:
@@ -150,7 +153,7 @@ def _cells(flat: list[_Column], listed: list[_Column], rows: int) -> Cells:
     else:
         places += [slice(index, None, len(flat)) for index in range(len(flat))]
         field.reshape(rows, len(flat))[:] = np.arange(len(flat), dtype=np.int32)
-        cells.number.reshape(rows, len(flat))[:] = _stacked(flat, rows).T
+        _fill_grid(flat, cells.number.reshape(rows, len(flat)))
     free = starts[:-1] + len(flat)
     for owner, count in zip(owners, counts, strict=True):
         places.append((free - starts_of(count)[:-1])[owner] + np.arange(len(owner)))

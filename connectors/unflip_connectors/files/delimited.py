@@ -29,10 +29,12 @@ def parse_rows(
     room = min(rows * len(columns), len(data) + rows + len(columns))
     cells, unusual = Cells.room_for(rows, room, writable(data)), np.empty(rows, np.bool_)
     outer_names = _outline(columns[0]), _outline(columns[-1])
-    _scan_rows(begins, ends, ord(delimiter), len(columns), outer_names, cells, unusual)
-    cells, mark = cells.filled(), ord(marks[0]) if len(set(marks)) == 1 else _NO_MARK
-    _read_short_numbers(cells, mark, np.empty(_WORDS_AT_ONCE, np.uint64))
-    records = read_values(Records(columns, cells, tabular=True), marks.encode())
+    mark = ord(marks[0]) if len(set(marks)) == 1 else _NO_MARK
+    form = ord(delimiter), mark, len(columns), outer_names
+    unread = _scan_rows(begins, ends, *form, cells, np.empty(_WORDS_AT_ONCE, np.uint64), unusual)
+    records = Records(columns, cells.filled(), tabular=True, all_finite=not unread)
+    if unread:
+        records = read_values(records, marks.encode())
     if not unusual.any():
         records.is_grid = True
         return records
@@ -141,17 +143,36 @@ def _may_be_name(cells: Cells, cell: int, name: Outline) -> bool:
     return end - begin == name[0] and byte_at(cells.text, begin) == name[1]
 
 
+@inlined
+def _read_short_numbers(cells: Cells, first: int, stop: int, mark: int, words: Hashes) -> int:
+    """Give every other cell NaN, and count those. Only with the words gathered does it vectorise."""
+    numbers, begins, ends = cells.number[first:stop], cells.begin[first:], cells.end[first:]
+    unread = 0
+    for at in range(len(numbers)):
+        words[at] = word_at(cells.text, begins[at])
+    for at in range(len(numbers)):
+        numbers[at] = short_decimal(words[at], ends[at] - begins[at], mark)
+        unread += numbers[at] != numbers[at]
+    return unread
+
+
 @compiled
 def _scan_rows(
     begins: Ints,
     ends: Ints,
     delimiter: int,
+    mark: int,
     width: int,
     outer_names: tuple[Outline, Outline],
     cells: Cells,
+    words: Hashes,
     unusual: Flags,
-) -> None:
-    """Files that were joined end to end repeat their header. A row that may be one is unusual."""
+) -> int:
+    """Return how many cells are no short number.
+
+    Files that were joined end to end repeat their header. A row that may be one is unusual.
+    """
+    done = unread = 0
     for row in range(len(begins)):
         first, fits = cells.starts[row], ends[row] - begins[row] <= MAX_RECORD_BYTES
         span = first, begins[row], ends[row], delimiter, width
@@ -160,16 +181,9 @@ def _scan_rows(
             _may_be_name(cells, first, outer_names[0])
             and _may_be_name(cells, first + width - 1, outer_names[1])
         )
-        cells.starts[row + 1] = first + width * is_plain
-
-
-@compiled
-def _read_short_numbers(cells: Cells, mark: int, words: Hashes) -> None:
-    """Give every other cell NaN. The words are gathered first, or the rest would not vectorise."""
-    for first in range(0, len(cells.number), len(words)):
-        numbers, begins, ends = cells.number[first:], cells.begin[first:], cells.end[first:]
-        count = min(len(words), len(numbers))
-        for at in range(count):
-            words[at] = word_at(cells.text, begins[at])
-        for at in range(count):
-            numbers[at] = short_decimal(words[at], ends[at] - begins[at], mark)
+        cells.starts[row + 1] = filled = first + width * is_plain
+        while filled - done >= (len(words) if row + 1 < len(begins) else 1):  # while in the cache
+            stop = min(done + len(words), filled)
+            unread += _read_short_numbers(cells, done, stop, mark, words)
+            done = stop
+    return unread

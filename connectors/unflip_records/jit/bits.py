@@ -12,6 +12,7 @@ from unflip_records.jit.intrinsics import INDEX, address, built_in, call, run_at
 
 WORD_BYTES, SPAN_BYTES = 8, 64
 
+_LINE_FLOATS, _PAGE_FLOATS = 8, 512
 _BYTE, _WORD, _DOUBLE_WORD = ir.IntType(8), ir.IntType(64), ir.IntType(128)
 
 
@@ -112,3 +113,11 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), where, *manner)
 
     return types.void(array, types.intp), emit
+
+
+@inlined
+def prefetch_row(matrix: Any, row: int) -> None:
+    """For a walk down a C-ordered matrix of floats: fetch what lies a page after this row."""
+    width = matrix.shape[1]
+    for at in range(row * width, (row + 1) * width, _LINE_FLOATS):
+        prefetch(matrix, at + _PAGE_FLOATS)

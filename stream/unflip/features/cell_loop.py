@@ -27,8 +27,9 @@ from unflip.features.kinds import (
     reads_as_number,
 )
 from unflip.features.words import is_prose
-from unflip_records.arrays import Flags, Floats, Indices, Ints, Signs
+from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints, Signs
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import prefetch_row
 from unflip_records.records import Cells
 from unflip_records.values import is_missing
 
@@ -110,7 +111,18 @@ def read_grid(cells: Cells, fields: NDArray[np.void], width: int, *, learn: bool
         return None
     grid = cells.number.reshape(-1, len(fields))
     fields["numbers"][used] += learn * len(grid)
-    return grid.take(used, axis=1)
+    dense = np.empty((len(grid), width))
+    _copy_columns(grid, used.astype(np.uint64), dense)
+    return dense
+
+
+@compiled
+def _copy_columns(grid: Floats, columns: Hashes, dense: Floats) -> None:
+    for row in range(len(grid)):
+        prefetch_row(grid, row)
+        prefetch_row(dense, row)
+        for place, column in enumerate(columns):
+            dense[row, np.uint64(place)] = grid[row, column]
 
 
 @compiled

@@ -14,6 +14,7 @@ from unflip.state import Alignment, State, grown
 from unflip.tables import Record, Table, aligned, as_numbers, from_numbers, record_type, sized
 from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import prefetch_row
 
 # An ordinary value needs only the first eight, which fill one cache line.
 FEATURE = record_type(
@@ -106,6 +107,8 @@ def _scale_dense(table: Table, clock: Ints, learn: Flags, dense: Floats, out: Fl
     events = clock[0]
     for row in range(len(dense)):
         learning = learn[row]
+        prefetch_row(dense, row)
+        prefetch_row(out, row)
         for slot in range(dense.shape[1]):
             out[row, slot] = _standardise(table[slot], dense[row, slot], events, learning)
         events += learning

@@ -9,7 +9,7 @@ from unflip.learners.linear.losses import unbiased_loss, unbiased_slope
 from unflip.state import State
 from unflip_records.arrays import Floats, Indices, Ints, Signs
 from unflip_records.jit import compiled, vectorised
-from unflip_records.jit.bits import prefetch
+from unflip_records.jit.bits import prefetch, prefetch_row
 
 _AHEAD = 48  # entries: far enough for a fetch from memory to arrive
 
@@ -148,6 +148,7 @@ def _add_rows(
 ) -> None:
     for row in range(len(dense)):
         factor = factors[row]
+        prefetch_row(dense, row)
         for slot in range(dense.shape[1]):
             total[slot] += factor * dense[row, slot]
         for entry in range(starts[row], starts[row + 1]):
