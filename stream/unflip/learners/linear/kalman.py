@@ -43,7 +43,7 @@ from unflip.noise.flips.estimation import count_audit, discard_fresh, observe
 from unflip.tables import Record, Table, record_type
 from unflip_records.arrays import Floats
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.bits import prefetch, prefetch_row
+from unflip_records.jit.bits import prefetch
 from unflip_records.jit.lanes import LANES, Lanes, filled, load, total
 
 PANEL = record_type(
@@ -83,7 +83,6 @@ class Memory(NamedTuple):
 @inlined
 def _score(beliefs: Table, rows: Rows, row: int) -> Sums:
     dense, starts, slots = rows.dense, rows.starts, rows.slots
-    prefetch_row(dense, row)
     for entry in range(starts[row + 1], starts[min(row + 2, len(dense))]):  # the next row's
         prefetch(beliefs, slots[entry] + 1)
     sums = add_feature((filled(0.0), filled(0.0), 0.0, 0.0), beliefs[0], 1.0)
