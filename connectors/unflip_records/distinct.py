@@ -2,10 +2,14 @@
 
 import numpy as np
 
-from unflip_records.arrays import Ints
+from unflip_records.arrays import Bytes, Indices, Ints
 from unflip_records.records import Records
 
 _WIDEST_COMPARED = 128  # bytes; longer texts are rare, and each counts as its own value
+_WORD = 8  # bytes
+_MASKS = np.array([(1 << 8 * length) - 1 for length in range(_WORD + 1)], np.uint64).view(np.int64)
+# A text this short fits, with its length, in the bits of a NaN, where no number can equal it.
+_SHORT, _NAN_BITS = 6, np.float64(np.nan).view(np.int64)
 
 
 def distinct(records: Records, cells: Ints) -> tuple[list[str], Ints]:
@@ -14,18 +18,27 @@ def distinct(records: Records, cells: Ints) -> tuple[list[str], Ints]:
         return [], cells
     block = records.cells
     begins = block.begin[cells]
-    lengths = block.end[cells] - begins
+    lengths = (block.end[cells] - begins).astype(np.int64)
     width = min(int(lengths.max()), _WIDEST_COMPARED)
-    padded = np.zeros((len(cells), -(-width // 8) * 8), np.uint8)
-    for offset in range(width):
-        padded[:, offset] = block.text.take(begins + offset, mode="clip") * (lengths > offset)
-    rest = np.where(
-        lengths == 0, block.number[cells], np.where(lengths > width, -1 - cells, lengths)
-    )
-    columns = np.vstack([padded.view(np.int64).T, rest.view(np.int64)])
+    words = [_words(block.text, begins + at, lengths - at) for at in range(0, width, _WORD)]
+    if width <= _SHORT:
+        rest = sum(words, _NAN_BITS | lengths << 8 * _SHORT)
+        words = []
+    else:
+        rest = np.where(lengths > width, -1.0 - cells, lengths).view(np.int64)
+    if not lengths.all():
+        rest = np.where(lengths == 0, block.number[cells].view(np.int64), rest)
 
-    order = np.lexsort(columns)
-    is_first = np.concatenate([[True], np.diff(columns[:, order]).any(axis=0)])
+    columns = np.array([*words, rest])
+    order = np.lexsort(columns) if words else np.argsort(rest)
+    is_first = np.concatenate([[True], np.diff(columns.take(order, axis=1)).any(axis=0)])
     which = np.empty(len(cells), np.int64)
     which[order] = np.cumsum(is_first) - 1
     return [records.spelling(cell) for cell in cells[order[is_first]].tolist()], which
+
+
+def _words(text: Bytes, begins: Indices, lengths: Ints) -> Ints:
+    """The first bytes of each span as one integer."""
+    at_each_byte = np.ndarray((len(text) - _WORD + 1,), np.int64, text, strides=(1,))
+    words: Ints = at_each_byte[np.minimum(begins, len(at_each_byte) - 1)]
+    return words & _MASKS[lengths.clip(0, _WORD)]

@@ -39,7 +39,9 @@ def show_comparison(
             words = TASKS[job.settings.kind].words
             raise InputError(f"{path} is {words}, and compare takes binary models. Use --test.")
     with closing(reading_for(source, a.settings).open()) as events:
-        report = compare(a, b, blocks_of(events, a.task.block_rows), Settings.of(given).known_rates)
+        report = compare(
+            a, b, blocks_of(events, a.task.block_rows()), Settings.of(given).known_rates
+        )
     if as_json:
         print(json.dumps({"a": str(first), "b": str(second), **report}))
         return

@@ -81,7 +81,7 @@ def predict(
         closing(reading_for(source, job.settings).open()) as events,
         open_outputs(addresses, source.kafka) as outputs,
     ):
-        scoring.predict_blocks(job, blocks_of(events, job.task.block_rows), outputs, ledger)
+        scoring.predict_blocks(job, blocks_of(events, job.task.block_rows()), outputs, ledger)
         outputs.sync()
     if rejected := ledger.outcomes["rejected"]:
         if rejected == ledger.events:

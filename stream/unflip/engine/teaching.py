@@ -46,7 +46,7 @@ class Teacher:
         learner, settings = self._task.learner, self._settings
         if settings.explain and not settings.frozen:
             return 1  # the reasons must come from the weights that scored the row
-        room = self.reviewer.room(self._task.block_rows, answers)
+        room = self.reviewer.room(self._task.block_rows(), answers)
         if is_served and hasattr(learner, "prepare_refit") and not settings.frozen:
             if not learner.rows_before_refit():  # type: ignore[attr-defined]
                 learner.prepare_refit()

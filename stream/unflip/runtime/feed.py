@@ -117,7 +117,7 @@ class Feed:
         return self._next(room)
 
     def _next(self, room: int) -> Order:
-        backlogs, room = self._backlogs, min(room, self._job.task.block_rows)
+        backlogs, room = self._backlogs, min(room, self._job.task.block_rows())
         for backlog in backlogs:
             backlog.collect()
         self._request()
@@ -127,7 +127,7 @@ class Feed:
         return merge(backlogs, self.counts, room, self._job.join.room_for_labels)
 
     def _request(self) -> None:
-        rows = self._job.task.block_rows
+        rows = self._job.task.block_rows()
         for backlog, count in zip(self._backlogs, self.counts, strict=True):
             if backlog.has_partitions:
                 backlog.request(rows, max(2 * rows // len(backlog.all_lanes()), _LEAST_PER_LANE))

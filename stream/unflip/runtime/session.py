@@ -204,7 +204,7 @@ class Session:
         self.outputs.sync()
         if plan.test:
             with closing(plan.test.open()) as source:
-                scoring.test_on(job, blocks_of(source, job.task.block_rows), plan.test.name)
+                scoring.test_on(job, blocks_of(source, job.task.block_rows()), plan.test.name)
         with job.lock:
             snapshot = self._watch.publish(solve=True)
         if self._folder and job.ledger.events:

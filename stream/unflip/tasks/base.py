@@ -19,7 +19,7 @@ class Task(NamedTuple):
     monitors: dict[str, Monitor]  # by their key in a checkpoint
     suspects: Callable[[Observation], Suspects | None]  # called after the monitors' update
     held_out: Callable[[], HeldOut]
-    block_rows: int  # the most that one step should hold
+    block_rows: Callable[[], int]  # the most that one step should hold now
     flush: Callable[[], Suspects | None] = lambda: None  # learns an unfinished mini-batch now
     # For a learner that reads more than features: from records, their batch and their numbers.
     inputs: Callable[[Records, Batch, Ints], Batch] = lambda records, batch, events: batch

@@ -47,7 +47,7 @@ def build(settings: Settings, model: Any) -> Task:
         monitors,
         partial(_suspects, target, settings.suspect_threshold),
         HeldOutFigures,
-        block_rows=16_384 if settings.kernel == "linear" else 1024,  # kernel rows are wide
+        block_rows=lambda: 16_384 if settings.kernel == "linear" else 1024,  # kernel rows are wide
     )
 
 

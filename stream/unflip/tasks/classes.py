@@ -13,6 +13,8 @@ from unflip.review.inferred import InferredLabels
 from unflip.tasks.base import Task
 from unflip.tasks.class_target import ClassTarget
 
+_FEW_CLASSES = 32  # a step holds several numbers for each row and class
+
 
 def build(settings: Settings, model: Any) -> Task:
     learner, classes = model.learner, model.class_names
@@ -31,5 +33,5 @@ def build(settings: Settings, model: Any) -> Task:
         monitors,
         inferred.suspects,
         partial(HeldOutFigures, classes),
-        block_rows=4096,
+        block_rows=lambda: 16_384 if 0 < len(classes) <= _FEW_CLASSES else 4096,
     )

@@ -32,6 +32,6 @@ def build(settings: Settings, model: Any) -> Task:
         monitors,
         figures.suspects,
         partial(HeldOutFigures, model.tags),
-        block_rows=1024,
+        block_rows=lambda: 1024,
         flush=figures.flush,
     )

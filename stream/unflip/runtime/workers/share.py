@@ -84,7 +84,7 @@ def learn_share(share: Share) -> Result:
     job.outputs = SinkOutputs(sinks, brief.outputs)
     with _collected_warnings() as warnings, _borrowed_source(brief) as source:
         source.seek(share.range.start, share.range.stop)
-        while (block := source.read(job.task.block_rows)) is not None:
+        while (block := source.read(job.task.block_rows())) is not None:
             _stop_if_abandoned()
             if block.size:
                 block.source = _as_given(block.source, brief.names)
