@@ -41,4 +41,5 @@ def _words(text: Bytes, begins: Indices, lengths: Ints) -> Ints:
     """The first bytes of each span as one integer."""
     at_each_byte = np.ndarray((len(text) - _WORD + 1,), np.int64, text, strides=(1,))
     words: Ints = at_each_byte[np.minimum(begins, len(at_each_byte) - 1)]
-    return words & _MASKS[lengths.clip(0, _WORD)]
+    words &= _MASKS[lengths.clip(0, _WORD)]
+    return words

@@ -145,7 +145,7 @@ def _may_be_name(cells: Cells, cell: int, name: Outline) -> bool:
 
 @inlined
 def _read_short_numbers(cells: Cells, first: int, stop: int, mark: int, words: Hashes) -> int:
-    """Give every other cell NaN, and count those. Only with the words gathered does it vectorise."""
+    """Give the other cells NaN, and count them. It vectorises only if the words are gathered."""
     numbers, begins, ends = cells.number[first:stop], cells.begin[first:], cells.end[first:]
     unread = 0
     for at in range(len(numbers)):

@@ -12,12 +12,13 @@ from unflip.join.ids import Ids
 from unflip.join.packed import Packed
 from unflip.origins import Origins
 from unflip.steps import Column
-from unflip_records.arrays import Bytes, Floats, Ints
+from unflip_records.arrays import Bytes, Flags, Floats, Ints
 from unflip_records.jit import compiled
 from unflip_records.jit.bits import copy_bytes
 from unflip_records.numerals import LONGEST_NUMERAL, put_float, put_integer
 from unflip_records.records import starts_of
 
+_SPELLED = np.ndarray, Words, ByName  # other columns go through Python
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -32,11 +33,17 @@ class Piece(NamedTuple):
         packed = Packed.of([text.encode(errors="replace") for text in texts])
         return cls(packed, np.ascontiguousarray(which, np.int64))
 
+    def only(self, is_wanted: Flags) -> "Piece":
+        """Empty in the other lines."""
+        data, starts = self.texts
+        texts = Packed(data, np.append(starts, starts[-1]))
+        return Piece(texts, np.where(is_wanted, self.which, self.texts.rows))
+
 
 def json_lines(origins: Origins, columns: Mapping[str, Column], *, with_places: bool) -> bytes:
     rows = np.arange(len(origins.events))
     places = _place_columns(origins) if with_places else {}
-    if places is None or not all(map(_is_flat, columns.values())):
+    if places is None or not all(isinstance(it, _SPELLED) for it in columns.values()):
         objects = as_rows(origins, columns, with_places=with_places)
         return "".join(to_json(row) + "\n" for row in objects).encode()
     opening = _opening(origins.ids(rows), rows) if origins.ids else [Piece.of(["{"], 0 * rows)]
@@ -61,12 +68,6 @@ def _place_columns(origins: Origins) -> dict[str, Column] | None:
     return {"source": Words(form[:1], 0 * places.form), **numbers}
 
 
-def _is_flat(column: Column) -> bool:
-    if isinstance(column, ByName):
-        return bool(column.known[0] and (column.known == column.known[0]).all())
-    return isinstance(column, np.ndarray | Words)
-
-
 def _opening(ids: Ids, rows: Ints) -> list[Piece]:
     """The brace, and the id if there is one."""
     form = np.where(ids.present, 2 - ids.is_number.view(np.int8), 0)
@@ -79,8 +80,10 @@ def _members(lead: str, columns: Mapping[str, Any], rows: Ints) -> Iterator[Piec
     for key, column in columns.items():
         lead += to_json(key) + ":"
         if isinstance(column, ByName):
-            named = zip(column.names[: column.known[0]], column.values.T, strict=False)
-            yield from _members(lead + "{", dict(named), rows)
+            yield Piece.of([lead + "{"], 0 * rows)
+            named = zip(column.names[: column.known.max(initial=0)], column.values.T, strict=False)
+            for place, piece in enumerate(_members("", dict(named), rows)):
+                yield piece.only(place < column.known)
             yield Piece.of(["}"], 0 * rows)
         else:
             yield _values(lead, column, rows)
