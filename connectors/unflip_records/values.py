@@ -25,6 +25,7 @@ from unflip_records.records import Cells, Records
 MISSING_SPELLINGS = frozenset(
     ["", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "#n/a", "<na>", "?", "\\n", "-"]
 )
+_GLANCE = 256  # cells, in which most blocks that have a word show one
 LONGEST_MISSING = max(map(len, MISSING_SPELLINGS))
 
 
@@ -124,27 +125,33 @@ def _may_be_decorated(text: Bytes, begin: int, end: int, mark: int) -> bool:
     return 1 < end - begin < 64 and (points < 2 or mark == COMMA)
 
 
+@inlined
+def _number_in(text: Bytes, begin: int, end: int, mark: int) -> float:
+    number, stop = scan_decimal(text, begin, end, mark)
+    if stop >= end:
+        return number
+    word = _word(text, max(begin, end - 8), end) if end - begin <= 9 else 0
+    if word in (_TRUE, _FALSE):
+        return 1.0 if word == _TRUE else 0.0
+    if word in (_INF, _MINUS_INF, _PLUS_INF, _INFINITY):
+        return ASK_PYTHON
+    return ASK_PYTHON if _may_be_decorated(text, begin, end, mark) else np.nan
+
+
 @compiled
-def _read_texts(cells: Cells, marks: Bytes) -> None:
-    text = cells.text
+def _read_texts(cells: Cells, marks: Bytes) -> tuple[bool, bool]:
+    """Say whether any cell is left without a number, and whether any is left to Python."""
+    wordy = asked = False
     for cell in range(np.uint64(len(cells.number))):
-        if cells.number[cell] == cells.number[cell]:
-            continue
-        begin, end = trimmed(text, cells.begin[cell] + 0, cells.end[cell] + 0)
-        cells.begin[cell], cells.end[cell] = begin, end
-        if begin < end and not _MAY_START_VALUE[byte_at(text, begin)]:
-            continue
-        mark = byte_at(marks, cells.field[cell])
-        number, stop = scan_decimal(text, begin, end, mark)
-        if stop < end:
-            word = _word(text, max(begin, end - 8), end) if end - begin <= 9 else 0
-            if word in (_TRUE, _FALSE):
-                number = 1.0 if word == _TRUE else 0.0
-            elif word in (_INF, _MINUS_INF, _PLUS_INF, _INFINITY):
-                number = ASK_PYTHON
-            else:
-                number = ASK_PYTHON if _may_be_decorated(text, begin, end, mark) else np.nan
-        cells.number[cell] = number
+        number = cells.number[cell]
+        if number != number:
+            begin, end = trimmed(cells.text, cells.begin[cell] + 0, cells.end[cell] + 0)
+            cells.begin[cell], cells.end[cell] = begin, end
+            if begin == end or _MAY_START_VALUE[byte_at(cells.text, begin)]:
+                mark = byte_at(marks, cells.field[cell])
+                cells.number[cell] = number = _number_in(cells.text, begin, end, mark)
+        wordy, asked = wordy | (number != number), asked | (abs(number) == np.inf)
+    return wordy, asked
 
 
 def read_values(records: Records, marks: bytes | None = None) -> Records:
@@ -154,10 +161,11 @@ def read_values(records: Records, marks: bytes | None = None) -> Records:
     """
     cells = records.cells
     marks = marks or b"." * len(records.fields)
-    records.all_finite = bool(np.isfinite(cells.number).all())
-    if records.all_finite:
+    if np.isfinite(cells.number[:_GLANCE]).all() and np.isfinite(cells.number).all():
+        records.all_finite = True  # and the loop need not be compiled
         return records
-    _read_texts(cells, np.frombuffer(marks, np.uint8))
-    for cell in np.flatnonzero(np.isinf(cells.number)).tolist():
+    wordy, asked = _read_texts(cells, np.frombuffer(marks, np.uint8))
+    records.all_finite = not (wordy or asked)
+    for cell in np.flatnonzero(np.isinf(cells.number)).tolist() if asked else ():
         cells.number[cell] = spelled_number(records.spelling(cell), chr(marks[cells.field[cell]]))
     return records

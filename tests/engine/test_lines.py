@@ -42,7 +42,7 @@ def test_lines_are_those_of_the_json_module():
     columns = {
         "odd": np.array([True, False] * 2),
         'a "word"': Words(words, which),
-        "scores": ByName(["x", "\n", "unknown"], scores, np.full(4, 2)),
+        "scores": ByName(["x", "\n", "unknown"], scores, np.array([0, 1, 2, 2])),
         "any": np.array(["a", None, 1, [2]], object),
     }
     expected = [
@@ -51,7 +51,7 @@ def test_lines_are_those_of_the_json_module():
             **places[row],
             "odd": row % 2 == 0,
             'a "word"': words[which[row]],
-            "scores": {"x": scores[row, 0], "\n": scores[row, 1]},
+            "scores": dict(zip("x\n"[:row], scores[row], strict=False)),
             "any": columns["any"][row],
         }
         for row in range(4)

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 import uuid
 
 import numpy as np
@@ -86,6 +87,18 @@ def test_each_field_is_reported_and_ids_are_left_out(cli):
         "category",
         "ignored",
     ]
+
+
+def test_ascii_text_has_the_words_that_it_has_beside_other_letters():
+    """The two are split by different loops, of which one looks at 64 bytes at once."""
+    chance, encoder = random.Random(0), Encoder()
+    encoder.encode_one({"t": "a text of many words, to be read as prose, é"}, learn=True)
+    for length in [*range(50, 140), 700]:
+        text = "".join(chance.choices("aaaBBBz09Z@[`{/: ", k=length))
+        plain, other = (encoder.encode_one({"t": it}, learn=True) for it in (text, text + " é"))
+        found = [encoder.name(slot) for slot in plain.slots if encoder.name(slot)[1] == ":"]
+        assert found == [f"t:{it}" for it in dict.fromkeys(re.findall("[a-z0-9]+", text.lower()))]
+        assert set(other.slots) >= {it for it in plain.slots if encoder.name(it) in found}
 
 
 def test_a_word_among_numbers_is_pointed_out(cli):

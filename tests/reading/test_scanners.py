@@ -19,6 +19,8 @@ from unflip.options.settings import Settings
 from unflip.runtime.reading import blocks_of
 from unflip_connectors.files.delimited import load_row, parse_rows
 from unflip_connectors.opening import SourceSpec
+from unflip_records.characters import find_byte
+from unflip_records.distinct import distinct
 from unflip_records.errors import InputError
 from unflip_records.json_lines import load, parse_messages
 from unflip_records.objects import from_objects
@@ -88,6 +90,51 @@ def test_the_csv_scanner_agrees_with_the_csv_module(seed):
         b"\n".join(rows), starts[:-1], starts[1:] - 1, ",", columns, "." * len(columns)
     )
     assert contents(found) == contents(from_objects(load_row(row, ",", columns) for row in rows))
+
+
+@pytest.mark.parametrize("width", [1, 7, 40, 700])
+@pytest.mark.parametrize("alphabet", ["0123456789", "0019..-+e x"])
+def test_short_cells_are_the_numbers_that_float_reads(width, alphabet):
+    def number(text):
+        try:
+            return float(text) if np.isfinite(float(text)) else None
+        except ValueError:
+            return None
+
+    chance = random.Random(width)
+    texts = ["".join(chance.choices(alphabet, k=chance.randint(1, 9))) for _ in range(5600)]
+    rows = [",".join(row).encode() for row in np.reshape(texts, (-1, width)).tolist()]
+    starts, columns = starts_of([len(row) + 1 for row in rows]), [f"c{n}" for n in range(width)]
+    found = parse_rows(b"\n".join(rows), starts[:-1], starts[1:] - 1, ",", columns, "." * width)
+    assert found.all_finite == alphabet.isdigit()
+    plain = [at for at, text in enumerate(texts) if number(text) is not None]
+    assert found.cells.number[plain].tolist() == [float(texts[at]) for at in plain]
+    np.testing.assert_array_equal(
+        found.cells.number, from_objects({"x": text} for text in texts).cells.number
+    )
+
+
+@pytest.mark.parametrize("length", [0, 1, 63, 64, 65, 1000])
+@pytest.mark.parametrize("values", [1, 3, 256])
+def test_every_place_of_a_byte_is_found(length, values):
+    text = np.random.default_rng(length).integers(0, values, length, np.uint8)
+    np.testing.assert_array_equal(find_byte(text, 0), np.flatnonzero(text == 0))
+
+
+@pytest.mark.parametrize("longest", [1, 6, 7, 8, 9, 17, 140])
+def test_distinct_values_are_those_that_python_tells_apart(longest):
+    chance = random.Random(longest)
+    stem = "a" * (longest - 1)
+    pool = [
+        stem[: chance.randint(0, longest)] + chance.choice("abÿ"[: 2 + (longest > 1)])
+        for _ in range(30)
+    ]
+    pool = [word for word in pool if len(word.encode()) <= longest] + [stem + "z", 1, 2.5, None]
+    records = from_objects({"x": chance.choice(pool)} for _ in range(500))
+    spellings, which = distinct(records, np.arange(500))
+    assert [spellings[it] for it in which] == list(map(records.spelling, range(500)))
+    compared = [word for word in spellings if len(word.encode()) <= 128]
+    assert len(compared) == len(set(compared))
 
 
 def test_rows_with_line_breaks_are_split_as_the_csv_module_does(tmp_path, monkeypatch):

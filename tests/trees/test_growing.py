@@ -96,3 +96,13 @@ def test_ties_waste_no_bins_and_constant_columns_are_dropped():
     assert found.columns.tolist() == [1, 3]
     assert len(np.unique(found.bins[0])) > 50
     assert set(found.bins[1]) == {0, MISSING}
+
+
+def test_columns_that_have_no_value_yet_do_not_change_the_rotation():
+    chance = np.random.default_rng(0)
+    X = (chance.standard_normal((500, 70)) + chance.standard_normal((500, 1))).astype(np.float32)
+    wider = np.column_stack([X, np.full((500, 3), np.nan, np.float32)])
+    without = Rotation.fitted(X, np.arange(70))
+    ahead = Rotation.fitted(wider, np.roll(np.arange(73), 3))
+    assert len(without.columns) == 64
+    np.testing.assert_equal(ahead.state(), without.state())

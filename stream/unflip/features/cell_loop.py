@@ -105,24 +105,24 @@ def read_grid(cells: Cells, fields: NDArray[np.void], width: int, *, learn: bool
     short_cuts = np.empty(len(fields), np.int8)
     _list_short_cuts(fields, short_cuts)
     used = np.flatnonzero(short_cuts != _LEFT_OUT)
-    used = used[np.argsort(fields["column"][used])]
-    is_whole = np.array_equal(fields["column"][used], np.arange(width))
-    if not is_whole or (short_cuts[used] != _TO_NUMBER).any():
+    columns = fields["column"][used]
+    if (short_cuts[used] != _TO_NUMBER).any() or NOT_DENSE in columns:
         return None
     grid = cells.number.reshape(-1, len(fields))
     fields["numbers"][used] += learn * len(grid)
     dense = np.empty((len(grid), width))
-    _copy_columns(grid, used.astype(np.uint64), dense)
+    dense[:, np.setdiff1d(np.arange(width), columns)] = np.nan
+    _copy_columns(grid, used.astype(np.uint64), dense, columns.astype(np.uint64))
     return dense
 
 
 @compiled
-def _copy_columns(grid: Floats, columns: Hashes, dense: Floats) -> None:
+def _copy_columns(grid: Floats, used: Hashes, dense: Floats, columns: Hashes) -> None:
     for row in range(len(grid)):
         prefetch_row(grid, row)
         prefetch_row(dense, row)
-        for place, column in enumerate(columns):
-            dense[row, np.uint64(place)] = grid[row, column]
+        for at in range(len(used)):
+            dense[row, columns[at]] = grid[row, used[at]]
 
 
 @compiled
