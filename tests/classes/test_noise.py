@@ -9,8 +9,10 @@ from sklearn import metrics
 
 from tests.classes.logs import CLASSES, TEAM, animals, careful, pair_matrix, paired, voted
 from tests.logs import changed, lines_of, without, write
+from unflip.engine.job import Job
 from unflip.noise.injection import ClassInjection
 from unflip.noise.matrices.given import as_array, read_matrix
+from unflip.options.settings import Settings
 from unflip.targets.class_names import ClassNames
 
 NO_TREES = "--trees", "off"
@@ -184,3 +186,21 @@ def test_the_table_of_labellers_is_bounded_and_keeps_a_busy_one(cli):
 def test_a_matrix_is_read_as_spreadsheets_save_it(tmp_path, text):
     (path := tmp_path / "matrix.csv").write_text(text)
     assert as_array(read_matrix(path), ClassNames())[0].tolist() == [[0.8, 0.2], [0, 1]]
+
+
+def test_a_fall_in_quality_is_reported_with_its_place_and_levels(cli):
+    rows = animals(9000)
+    write("log.csv", rows[:6000] + changed(rows[6000:], label=lambda row: CLASSES[row["id"] % 3]))
+    [alarm] = cli.replay("log.csv", *NO_TREES)["drift"]["alarms"]
+    assert alarm["signal"] == "quality"
+    assert 6000 < alarm["learned"] < 7000
+    assert alarm["before"] > alarm["after"] + 0.1
+    assert f"at label {alarm['learned']:,}" in cli("replay", "log.csv", *NO_TREES).out
+
+
+def test_an_alarm_that_a_checkpoint_holds_as_a_list_is_restored():
+    monitor = Job(Settings(task="multiclass")).task.monitors["drift"]
+    stored = {"learned": [6200, 0.9, 0.4], "signal": "quality"}
+    monitor.restore({**monitor.state(), "alarms": [stored]})
+    mended = {"learned": 6200, "before": 0.9, "after": 0.4, "signal": "quality"}
+    assert monitor.state()["alarms"] == [mended]

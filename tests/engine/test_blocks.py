@@ -30,6 +30,13 @@ def numbers(count):
 LOGS = {
     "numbers.csv": lambda: numbers(9000),
     "orders.csv": lambda: orders(3000),
+    # Past the limits on classes and on labels.
+    "many_classes.csv": lambda: [
+        {"x": n % 7, "label": f"c{max(n - 20_000, n % 3)}"} for n in range(21_200)
+    ],
+    "many_tags.jsonl": lambda: [
+        {"x": n % 7, "label": [f"t{2 * n}", f"t{2 * n + 1}"]} for n in range(1500)
+    ],
     "tags.jsonl": lambda: tagged(1500),
     "classes.csv": lambda: changed(
         orders(3000), label=lambda row: row["city"][: row["id"] // 900 + 1]
@@ -40,7 +47,8 @@ LOGS = {
 def learned(job):
     job.finish_pass()
     state = job.state()
-    return [state[part] for part in ("encoder", "learner")], job.summary(solve=False)["metrics"]
+    parts = [state[part] for part in ("encoder", "learner")]
+    return [*parts, job.ledger.outcomes], job.summary(solve=False)["metrics"]
 
 
 def one_by_one(path, size):

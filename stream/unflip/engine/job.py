@@ -124,7 +124,7 @@ class Job:
         self._route(sources)
 
     def process_all(self, blocks: Iterable[Block]) -> None:
-        """`process` each block, while another thread encodes the next.
+        """`process` each block, while another thread encodes the next if the target allows.
 
         That is as if the two were one block, so it changes no result.
         """
@@ -132,6 +132,8 @@ class Job:
         with ThreadPoolExecutor(1, "unflip-encoder") as helper:
             try:
                 for block in blocks:
+                    if arrived and not self.task.target.reads_ahead:
+                        self._route([arrived.pop()])
                     numbers = self.first_event + self.ledger.events + np.arange(block.size)
                     intake = self._open(block, numbers, False)
                     batch = helper.submit(self._encode, intake)

@@ -27,6 +27,8 @@ _CLASS_EVENTS, _CLASS_SHARE = 10, 0.2  # unknown labels this common are a class,
 
 
 class BinaryTarget(Target):
+    reads_ahead = True
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._injection = settings, settings.injection
         self._reader = SignReader(settings.positive, settings.abstain)

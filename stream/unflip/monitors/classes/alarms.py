@@ -7,7 +7,7 @@ import numpy as np
 
 from unflip.learners.classes.labels import ClassLabels, predicted_class
 from unflip.monitors.base import Monitor
-from unflip.monitors.binary.signals import HOLD, PERIOD, Signal
+from unflip.monitors.binary.signals import HOLD, PERIOD, Alarm, Signal
 from unflip.noise.matrices.labellers import are_worse
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
@@ -47,7 +47,7 @@ class ClassAlarms(Monitor):
         readings = due.reshape(-1, PERIOD).mean(axis=1)
         falls = self._quality.alarms(ends, readings, np.zeros(len(ends)))
         self._events += len(agrees)
-        self._raise(alarms + [{"learned": at, "signal": "quality"} for at in falls])
+        self._raise(alarms + [{"signal": "quality", **it._asdict()} for it in falls])
 
     def _raise(self, alarms: list[dict[str, Any]]) -> None:
         ordered = sorted(self._alarms + alarms, key=lambda it: (it["learned"], it["signal"]))
@@ -75,7 +75,8 @@ class ClassAlarms(Monitor):
 
     def restore(self, state: State) -> None:
         self._events, self._labeller_alarms = state["events"], state["labeller_alarms"]
-        self._alarms, self._unread = list(state["alarms"]), np.array(state["unread"], np.bool_)
+        self._alarms = list(map(_mended, state["alarms"]))
+        self._unread = np.array(state["unread"], np.bool_)
         self._quality.restore(state["quality"])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
@@ -93,3 +94,9 @@ class ClassAlarms(Monitor):
         self._unread = leader._unread
         self._labeller_alarms += len(news.keys() - {None})
         self._raise(list(news.values()))
+
+
+def _mended(alarm: dict[str, Any]) -> dict[str, Any]:
+    """Some checkpoints hold all of an `Alarm` where its first field belongs."""
+    is_whole = isinstance(alarm["learned"], list | tuple)
+    return {**alarm, **Alarm(*alarm["learned"])._asdict()} if is_whole else alarm
