@@ -38,8 +38,8 @@ def read_block(
     """The readings, and the most features that their words can add."""
     cells, rows = fields.cells, len(records)
     starts = np.zeros(rows + 1, np.int64)
-    is_plain = records.is_grid and records.all_finite and rows >= _MANY_ROWS and usable.all()
-    is_plain &= cells is records.cells  # no two names mean one field
+    is_grid = records.is_grid and cells is records.cells  # unless two names mean one field
+    is_plain = is_grid and records.all_finite and rows >= _MANY_ROWS and usable.all()
     if is_plain and (dense := read_grid(cells, fields.rows, width, learn=learn)) is not None:
         return Readings(dense, starts, np.empty(0, READING)), 0
     work = Workspace(

@@ -15,7 +15,7 @@ class Target(Protocol):
     """Turns the user's words into numbers, and predictions back into those words."""
 
     injected: int  # labels so far, which numbers the coin for the next
-    reads_ahead = False  # `read` depends on nothing that `encode` changes, such as a list of names
+    reads_ahead: bool = False  # `read` depends on nothing that `encode` changes, such as names
 
     def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         """Refuse a log whose first labels cannot work. `is_ahead`: they have been peeked at."""

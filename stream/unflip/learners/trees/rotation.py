@@ -32,7 +32,7 @@ class Rotation(NamedTuple):
     @classmethod
     def fitted(cls, matrix: Singles, columns: Ints) -> Self:
         if len(columns) > _MOST_COLUMNS:  # An empty column may be one of later rows in the block.
-            columns = columns[~np.isnan(matrix).all(axis=0)[columns]][:_MOST_COLUMNS]
+            columns = columns[~np.isnan(np.fmax.reduce(matrix)[columns])][:_MOST_COLUMNS]
         sample = matrix[:: -(-len(matrix) // _SAMPLE), columns]
         present = (~np.isnan(sample)).sum(axis=0)
         ranks = np.outer([_TAIL, 1 - _TAIL], np.maximum(present - 1, 0)).round().astype(int)
