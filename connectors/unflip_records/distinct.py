@@ -3,11 +3,11 @@
 import numpy as np
 
 from unflip_records.arrays import Bytes, Indices, Ints
+from unflip_records.jit.bits import WORD_BYTES
 from unflip_records.records import Records
 
 _WIDEST_COMPARED = 128  # bytes; longer texts are rare, and each counts as its own value
-_WORD = 8  # bytes
-_MASKS = np.array([(1 << 8 * length) - 1 for length in range(_WORD + 1)], np.uint64).view(np.int64)
+_MASKS = np.array([(1 << 8 * size) - 1 for size in range(WORD_BYTES + 1)], np.uint64).view(np.int64)
 # A text this short fits, with its length, in the bits of a NaN, where no number can equal it.
 _SHORT, _NAN_BITS = 6, np.float64(np.nan).view(np.int64)
 
@@ -20,7 +20,7 @@ def distinct(records: Records, cells: Ints) -> tuple[list[str], Ints]:
     begins = block.begin[cells]
     lengths = (block.end[cells] - begins).astype(np.int64)
     width = min(int(lengths.max()), _WIDEST_COMPARED)
-    words = [_words(block.text, begins + at, lengths - at) for at in range(0, width, _WORD)]
+    words = [_words(block.text, begins + at, lengths - at) for at in range(0, width, WORD_BYTES)]
     if width <= _SHORT:
         rest = sum(words, _NAN_BITS | lengths << 8 * _SHORT)
         words = []
@@ -39,7 +39,7 @@ def distinct(records: Records, cells: Ints) -> tuple[list[str], Ints]:
 
 def _words(text: Bytes, begins: Indices, lengths: Ints) -> Ints:
     """The first bytes of each span as one integer."""
-    at_each_byte = np.ndarray((len(text) - _WORD + 1,), np.int64, text, strides=(1,))
+    at_each_byte = np.ndarray((len(text) - WORD_BYTES + 1,), np.int64, text, strides=(1,))
     words: Ints = at_each_byte[np.minimum(begins, len(at_each_byte) - 1)]
-    words &= _MASKS[lengths.clip(0, _WORD)]
+    words &= _MASKS[lengths.clip(0, WORD_BYTES)]
     return words

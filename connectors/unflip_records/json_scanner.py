@@ -45,9 +45,7 @@ class Paths(NamedTuple):
     end: Indices
     length: Indices  # of the dotted name
     last_object: Ints  # where the object that last held this key began
-    lead_begin: (
-        Indices  # the text `"key": ` as it first stood between a comma or brace and the value
-    )
+    lead_begin: Indices  # of `"key": ` as it first stood between a comma or brace and the value
     lead_length: Indices  # 0 for a key with escapes
 
     @classmethod

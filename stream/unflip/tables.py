@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflip.state import State, grown
+from unflip_records.arrays import aligned_zeros
 
 Table = NDArray[np.void]
 Record = Any  # one element of a Table; compiled code reads its fields as attributes
-_CACHE_LINE = 64
 
 
 def record_type(*scalars: str, **arrays: int | tuple[int, ...]) -> np.dtype[np.void]:
@@ -22,12 +22,10 @@ def record_type(*scalars: str, **arrays: int | tuple[int, ...]) -> np.dtype[np.v
 
 
 def aligned(table: Table) -> Table:
-    """A copy of `table` that starts on a cache line, so that no 64-byte record straddles two."""
-    memory = np.empty(table.nbytes + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    copy = memory[start : start + table.nbytes]
-    copy[:] = table.view(np.uint8)  # several times quicker than field by field
-    return copy.view(table.dtype)
+    """A copy of `table` that starts on a cache line."""
+    copy = aligned_zeros(table.shape, table.dtype)
+    copy.view(np.uint8)[:] = table.view(np.uint8)  # several times quicker than field by field
+    return copy
 
 
 def sized(table: Table, slots: int) -> Table:

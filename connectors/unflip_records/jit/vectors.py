@@ -3,25 +3,15 @@
 A step counts through the array as if it were flat, and checks no bounds. Python cannot call one.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numpy.typing import DTypeLike, NDArray
 
 from unflip_records.jit.intrinsics import built_in, run_at, spread, vector_of
 
 WORD = 64  # bits, each of which answers for one element. The lowest is for the first
-_CACHE_LINE = 64  # bytes
-
-
-def aligned_zeros(shape: tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector straddles two. For Python to call."""
-    memory = np.zeros(math.prod(shape) * np.dtype(kind).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, kind, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 @built_in

@@ -55,7 +55,7 @@ class Intake:
         weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
         origins = Origins.of_block(block, numbers, fields["id"])
         origins = origins._replace(context=context_of(records, fields))
-        self._rest = labels, origins, weight, times
+        self._labels, self._origins, self._weight, self._times = labels, origins, weight, times
         self._content = content = _content(records, encoder, labels, origins, is_labels)
         if settings.votes and not (is_labels or len(encoder.vocabulary)):
             # Until a record has shown features, there is no event for bare votes to be late for.
@@ -74,12 +74,13 @@ class Intake:
 
     def arrivals(self, batch: Batch) -> Arrivals:
         """The usable rows, each with its `Content`. Every other record has been given a problem."""
-        records, numbers = self.block.records, self._rest[1].events
+        records, numbers = self.block.records, self._origins.events
         if not self._is_labels:
             batch = self._task.inputs(records, batch, numbers)
         self._task.target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
         rows = np.flatnonzero(records.usable())
-        return Arrivals(Step(batch, *self._rest).take(rows), self._content[rows])
+        step = Step(batch, self._labels, self._origins, self._weight, self._times)
+        return Arrivals(step.take(rows), self._content[rows])
 
 
 def _content(

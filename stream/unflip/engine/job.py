@@ -157,11 +157,8 @@ class Job:
             if not self._is_sized_up:
                 self.size_up(block)
         with self.lock:
-            parts, needs_label = (
-                (self.task, self.encoder, self.settings),
-                is_labels or has_own_labels,
-            )
-            return Intake(block, *parts, numbers, is_labels, needs_label, returns)
+            parts = self.task, self.encoder, self.settings
+            return Intake(block, *parts, numbers, is_labels, is_labels or has_own_labels, returns)
 
     def _encode(self, intake: Intake) -> Batch:
         with self.encoder_lock:

@@ -75,16 +75,8 @@ def copy_spans(source: Bytes, begins: Ints, lengths: Ints, target: Bytes, places
 
 
 @inlined
-def word_at(data: Bytes, at: int) -> int:
-    """Eight bytes at any address, lowest first."""
-    word = 0
-    for offset in range(8):
-        word |= byte_at(data, at + offset) << 8 * offset
-    return word
-
-
-@inlined
 def put_word(data: Bytes, at: int, word: int) -> None:
+    """The inverse of `word_at`."""
     for offset in range(8):
         data[np.uint64(at + offset)] = word >> 8 * offset
 

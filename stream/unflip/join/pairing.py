@@ -11,7 +11,6 @@ from unflip.join.expiry import is_delay_over, next_record
 from unflip.join.finished import finish, is_finished
 from unflip.join.journal import Pages, find
 from unflip.join.layout import DENSE
-from unflip.join.packed import word_at
 from unflip.join.parts import NONE, span_of
 from unflip.join.queues import (
     CONTENT_SHIFT,
@@ -37,6 +36,7 @@ from unflip.join.queues import (
     source_of,
 )
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import word_at
 
 _BLANK, _FEATURES = int(Content.BLANK), int(Content.FEATURES)
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from unflip.join.packed import Packed, put_word, word_at
+from unflip.join.packed import Packed, put_word
 from unflip.steps import Predictions
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import word_at
 from unflip_records.records import starts_of
 
 
@@ -66,5 +67,5 @@ def _unpack(
         at, known = begins[index], _columns_in(lengths[index])
         for column in range(scores.shape[1]):
             is_known, bits = column < known, at + 8 * known + (column >> 3)
-            scores[row, column] = word_at(data, at + 8 * column) if is_known else 0
+            scores[row, column] = np.int64(word_at(data, at + 8 * column)) if is_known else 0
             predicted[row, column] = is_known and byte_at(data, bits) << (column & 7) & 0x80 != 0

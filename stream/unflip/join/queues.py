@@ -12,11 +12,11 @@ import numpy as np
 from unflip.join.finished import Finished
 from unflip.join.journal import CHAINED, ENTRY_BYTES, FIRST_QUEUE, FREE, Pages, enter
 from unflip.join.layout import AUDITED, CONTEXT, CORRECTED, DIGEST, SEEN
-from unflip.join.packed import word_at
 from unflip.join.parts import NONE, place_of, span_of
 from unflip.tables import Record, Table
 from unflip_records.characters import byte_at
 from unflip_records.jit import inlined
+from unflip_records.jit.bits import word_at
 
 WAITING = FIRST_QUEUE  # events, for their label
 EARLY = WAITING + 1  # labels, for their event
@@ -183,7 +183,7 @@ def digest(pages: Pages, record: int) -> int:
     at = span_of(pages.data, start, DIGEST)[0]
     if at == NONE:
         return byte_at(pages.data, span_of(pages.data, start, SEEN)[0])
-    return word_at(pages.data, at)
+    return int(np.int64(word_at(pages.data, at)))
 
 
 @inlined

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.packed import Packed, put_varint, put_word, varint_at, word_at
+from unflip.join.packed import Packed, put_varint, put_word, varint_at
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled
+from unflip_records.jit.bits import word_at
 
 _PLUS, _MINUS, _OTHER = range(3)  # in the low two bits of a packed number
 _LONGEST = 5 + 8  # bytes of one entry

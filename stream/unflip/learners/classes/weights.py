@@ -10,9 +10,8 @@ from unflip.learners.classes.softmax import BELIEF, INTERCEPT_VARIANCE, PRIOR_VA
 from unflip.noise.matrices.layout import room_for, spread
 from unflip.state import State
 from unflip.tables import Table
-from unflip_records.arrays import Floats, Indices, Ints
+from unflip_records.arrays import Floats, Indices, Ints, aligned_zeros
 from unflip_records.jit.lanes import LANES
-from unflip_records.jit.vectors import aligned_zeros
 
 MOST_BELIEFS = 1 << 22  # pairs of a feature and a class: 256 MB
 

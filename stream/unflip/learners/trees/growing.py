@@ -17,9 +17,8 @@ from unflip.learners.trees.splitting import (
     count_rows,
     subtract,
 )
-from unflip_records.arrays import Bytes, Floats, Ints
+from unflip_records.arrays import Bytes, Floats, Ints, aligned_zeros
 from unflip_records.jit import bound, compiled, inlined
-from unflip_records.jit.vectors import aligned_zeros
 
 # Each node and its level. In this order, one set of histograms for each level is enough.
 _DEPTH_FIRST = np.array(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.learners.trees.binning import Singles
-from unflip_records.arrays import Bytes, Flags, Indices, Ints
+from unflip_records.arrays import Bytes, Flags, Indices, Ints, aligned_zeros
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.vectors import WORD, aligned_zeros, bits_above, bits_missing, push_bits
+from unflip_records.jit.vectors import WORD, bits_above, bits_missing, push_bits
 
 DEPTH = 6
 LEAVES = 1 << DEPTH

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from unflip.learners.trees.binning import BINS, MISSING
 from unflip_records.arrays import Bytes, Floats
 from unflip_records.jit import inlined
-from unflip_records.jit.bits import count_bits
+from unflip_records.jit.bits import lowest_bit
 from unflip_records.jit.vectors import add_pair
 
 Unsigned = NDArray[np.uint32]  # as indices they need no test for a negative value
@@ -84,12 +84,8 @@ def _contenders(node: Node, lefts: Floats, to_beat: float) -> int:
         fit, scale = _fit(node, lefts[bin_], left_hessian)
         better |= ((fit > to_beat * scale) & (left_hessian >= node.least)) << bin_
         too_far |= (node.hessian - left_hessian < node.least) << bin_
-    return better & _below_lowest(too_far | 1 << MISSING)
-
-
-@inlined
-def _below_lowest(bits: int) -> int:
-    return ~bits & (bits - 1)
+    too_far |= 1 << MISSING
+    return better & ~too_far & (too_far - 1)  # those before the first that is too far
 
 
 @inlined
@@ -105,7 +101,7 @@ def best_split(node: Node, sums: Floats, columns: int, lefts: Floats) -> Split:
             _accumulate(histogram, side == 1, lefts)
             contenders = _contenders(node, lefts, to_beat)
             while contenders:
-                bin_ = count_bits(_below_lowest(contenders))
+                bin_ = lowest_bit(np.uint64(contenders))
                 contenders &= contenders - 1
                 gradient, hessian = lefts[bin_], lefts[BINS + bin_]
                 fit, scale = _fit(node, gradient, hessian)

@@ -72,7 +72,7 @@ class Rounds:
         return not self._round and (self._is_exhausted or self._room(self.counts[0]) == 0)
 
     def advance(self) -> list[float]:
-        """Get on with the work for a moment. Return the seconds spent on the model, if any."""
+        """Get on with the work for a moment. Return the seconds of each block or round."""
         if self.counts[0] < WARM_UP or self._job.encoder.columns is None:
             return self._warm_up()
         if not self._round:
