@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from unflip.join.ids import Id as Id
-from unflip.join.ids import Ids, read_ids
-from unflip.join.packed import Packed
-from unflip.join.places import Place, Places
+from unflip.store.ids import Id as Id
+from unflip.store.ids import Ids, read_ids
+from unflip.store.packed import Packed
+from unflip.store.places import Place, Places
 from unflip_records.arrays import Ints
 from unflip_records.blocks import Block
 

@@ -9,9 +9,9 @@ from tests.join.logs import tangled
 from tests.logs import changed, delayed, event, label, lines_of, orders, tagged, without, write
 from unflip import Engine
 from unflip.engine.job import Job
-from unflip.join import journal
 from unflip.options.settings import Settings
 from unflip.origins import Origins
+from unflip.store import journal
 from unflip_records.blocks import Block
 from unflip_records.objects import from_objects
 

@@ -6,11 +6,11 @@ from collections import OrderedDict
 import numpy as np
 import pytest
 
-from unflip.join import journal
-from unflip.join.ids import Ids, number_keys, read_ids
-from unflip.join.packed import Packed
-from unflip.join.parts import Part, Rows, interleaved, joined
-from unflip.join.store import Store
+from unflip.store import journal
+from unflip.store.ids import Ids, number_keys, read_ids
+from unflip.store.packed import Packed
+from unflip.store.parts import Part, Rows, interleaved, joined
+from unflip.store.rows import Store
 from unflip_records.json_lines import parse_messages
 from unflip_records.objects import from_objects
 

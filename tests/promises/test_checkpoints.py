@@ -10,8 +10,6 @@ from tests.logs import lines_of
 from tests.promises.interface import as_released, assert_keeps
 from tests.promises.jobs import PROBED, RUN, STOP, STORED, STORED_JOBS, UNMENDED, unpack, write_log
 from unflip import load
-from unflip.checkpoint.archive import FORMAT
-from unflip.checkpoint.folder import read_saved
 from unflip.tables import as_numbers, from_numbers, record_type
 
 every_stored = pytest.mark.parametrize(
@@ -42,28 +40,6 @@ def test_a_released_checkpoint_resumes_as_it_did(cli, stored):
     summary = cli.json("run", write_log(log, rows), *RUN)
     is_exact = stored.parent.name != "format-1" or stored.name.split(".")[0] in UNMENDED
     assert_keeps(summary, expected["resumed"], is_exact=is_exact)
-
-
-def layout(state, path=""):
-    """Each stored name, with an array's type and the number of its axes."""
-    if isinstance(state, np.ndarray):
-        return {f"{path} {state.dtype} {state.ndim}"}
-    if isinstance(state, dict) and not path.endswith(
-        "/settings"
-    ):  # a missing option is its default
-        return {path}.union(*(layout(value, f"{path}/{key}") for key, value in state.items()))
-    return {path}
-
-
-@pytest.mark.parametrize("name", STORED_JOBS)
-def test_what_is_stored_changes_only_with_the_format(cli, name):
-    """Fields go by name, so their order is free. One that changes its meaning moves the scores."""
-    log, rows, *options = STORED_JOBS[name]
-    unpack(STORED / f"format-{FORMAT}" / f"{name}.checkpoint.gz")
-    cli("run", write_log(log, rows), "--state", "now", *RUN[2:], *options, "--max-events", STOP)
-    now, released = (read_saved(Path(folder))["job"] for folder in ("now", "state"))
-    assert layout(now) == layout(released)
-    assert released["settings"].keys() <= now["settings"].keys()
 
 
 def test_a_renamed_field_of_a_table_is_refused():

@@ -14,8 +14,7 @@ from numpy.lib import format as npy
 from unflip.state import State
 from unflip_records.errors import InputError, RunError
 
-FORMAT = 2
-_UPGRADES = {1: "unflip.checkpoint.format_1:upgraded"}  # each to the next format
+FORMAT = 3
 _MAGIC = b"unflip-checkpoint"
 _DOCUMENT, _SUFFIX = "state", ".npy"
 _LONGEST_HEADER = 200
@@ -101,7 +100,7 @@ def _unpacked(file: IO[bytes], version: int, path: Path) -> State:
         for place, array in arrays.items():
             _put(state, place.split("/")[1:], array)
         for old in range(version, FORMAT):
-            state = resolve_name(_UPGRADES[old])(state)
+            state = resolve_name(f"unflip.checkpoint.format_{old}:upgraded")(state)
     except (ValueError, LookupError, EOFError, zipfile.BadZipFile) as error:
         raise Damaged(f"{path} is damaged: {error}.") from error
     return state

@@ -25,8 +25,8 @@ def compare(a: Job, b: Job, blocks: Iterable[Block], rates: Known) -> dict[str, 
     for block, rows, batch, labels in scoring.labelled_rows(a, blocks):
         theirs = replace(block, records=replace(block.records, problems={}))
         first, second = (
-            a.teacher.score(batch),
-            b.teacher.score(scoring.inputs_of(b, theirs).take(rows)),
+            a.trainer.score(batch),
+            b.trainer.score(scoring.inputs_of(b, theirs).take(rows)),
         )
         kept = np.flatnonzero(theirs.records.usable()[rows])
         first, second = first.take(kept), second.take(kept)

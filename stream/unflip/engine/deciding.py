@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Predictions
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.state import Alignment, State
-from unflip.steps import Predictions
 from unflip_records.arrays import Flags, Floats
 from unflip_records.errors import InputError
 

@@ -1,11 +1,11 @@
 """Reasons as a column of predictions."""
 
+from unflip.batches import Column
 from unflip.columns import Values
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.learners.reasons import strongest_reasons
 from unflip.options.declaring import mention
-from unflip.steps import Column
 from unflip.tasks.base import Task
 from unflip_records.errors import InputError
 

@@ -6,10 +6,10 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from unflip.batches import Column
 from unflip.engine.scoring import as_rows
 from unflip.features.frames import frame_records
 from unflip.origins import Origins
-from unflip.steps import Column
 from unflip_records.blocks import Block
 from unflip_records.objects import from_objects
 

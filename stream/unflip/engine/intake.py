@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unflip.batches import LabelledBatch, Labels
 from unflip.engine import checks
 from unflip.features.batch import Batch
 from unflip.features.cell_loop import Content
@@ -13,7 +14,6 @@ from unflip.options.settings import Settings
 from unflip.origins import Origins
 from unflip.review.context import context_of
 from unflip.review.reviewer import Returns
-from unflip.steps import Labels, Step
 from unflip.targets.weights import read_weights
 from unflip.tasks.base import Task
 from unflip_records.arrays import Ints, Signs
@@ -79,7 +79,7 @@ class Intake:
             batch = self._task.inputs(records, batch, numbers)
         self._task.target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
         rows = np.flatnonzero(records.usable())
-        step = Step(batch, self._labels, self._origins, self._weight, self._times)
+        step = LabelledBatch(batch, self._labels, self._origins, self._weight, self._times)
         return Arrivals(step.take(rows), self._content[rows])
 
 

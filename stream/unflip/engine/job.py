@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Column, Outputs, TrainingBatch
 from unflip.engine import checks
 from unflip.engine.intake import Intake
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import assemble
 from unflip.engine.reporting import summary_of
-from unflip.engine.teaching import Teacher
+from unflip.engine.teaching import Trainer
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.join.buffer import Arrivals, Room
@@ -27,7 +28,6 @@ from unflip.registry import TASKS, part
 from unflip.review.context import with_context
 from unflip.review.memory import Keeping
 from unflip.state import Alignment, State, Stateful
-from unflip.steps import Column, Lesson, Outputs
 from unflip.summary import Summary
 from unflip.targets.tag_reader import holds_sets
 from unflip_records.arrays import Flags, Ints
@@ -81,7 +81,7 @@ class Job:
         self.model, self.task = assemble(settings, model)
         self.settings = settings
         self.encoder: Encoder = self.model.encoder
-        self.teacher = Teacher(
+        self.trainer = Trainer(
             self.task, self.encoder, settings, self.lock, self.conditions.keeping
         )
         self.join = Join(
@@ -92,7 +92,7 @@ class Job:
             hands_over=True,
         )
 
-    def size_up(self, block: Block, *, is_ahead: bool = False) -> bool:
+    def infer_task(self, block: Block, *, is_ahead: bool = False) -> bool:
         """Look at the first labels: take up the task that they call for, or refuse them.
 
         Say whether there were any. A file is looked into before the job starts.
@@ -105,7 +105,7 @@ class Job:
         if task := self.settings.task is None and task_for(block, self.settings):
             with self.lock:
                 self._begin(self.settings.for_task(task))
-        self.task.target.size_up(block, fields, is_ahead=is_ahead)
+        self.task.target.infer_task(block, fields, is_ahead=is_ahead)
         self._is_sized_up = True
         return True
 
@@ -145,7 +145,7 @@ class Job:
                     self._route(arrived)
 
     def _open(self, block: Block, numbers: Ints, is_labels: bool) -> Intake:
-        returns = self.teacher.reviewer.read_back(block)
+        returns = self.trainer.reviewer.read_back(block)
         self.unpack(block)
         conditions = self.conditions
         has_own_labels = not (conditions.has_label_source or conditions.may_lack_labels)
@@ -155,7 +155,7 @@ class Job:
             if not conditions.has_label_source:
                 checks.check_named_columns(block, self.settings)
             if not self._is_sized_up:
-                self.size_up(block)
+                self.infer_task(block)
         with self.lock:
             parts = self.task, self.encoder, self.settings
             return Intake(block, *parts, numbers, is_labels, is_labels or has_own_labels, returns)
@@ -176,7 +176,7 @@ class Job:
             )
         self.ledger.count(block, self.encoder.roles, self.outputs)
         if intake.returns:
-            self.teacher.reviewer.chances, unanswered = intake.returns
+            self.trainer.reviewer.chances, unanswered = intake.returns
             self.ledger.outcomes["tombstone"] -= unanswered  # rows of the audit queue, left blank
             self.ledger.outcomes["label_only"] += unanswered
         return Arrivals(step, content)
@@ -202,11 +202,11 @@ class Job:
         self.flush()
 
     def flush(self) -> None:
-        self.teacher.flush(self.outputs)
+        self.trainer.flush(self.outputs)
 
     def start_again(self) -> None:
         """Begin another pass, in which only the learning goes on."""
-        self.task.target.injected, self.teacher.is_repeat = 0, True
+        self.task.target.injected, self.trainer.is_repeat = 0, True
         self.ledger.passes += 1
         self.join.forget_ids()
         self.encoder.fields.forget_values()
@@ -214,11 +214,11 @@ class Job:
 
     @property
     def _room(self) -> Room:
-        return partial(self.teacher.room, is_served=self.is_served)
+        return partial(self.trainer.room, is_served=self.is_served)
 
-    def _teach(self, lessons: Iterable[Lesson]) -> None:
+    def _teach(self, lessons: Iterable[TrainingBatch]) -> None:
         for lesson in lessons:
-            self.teacher.teach(lesson, self.outputs)
+            self.trainer.teach(lesson, self.outputs)
             labelled = lesson.step.labels.labelled
             is_new = labelled if lesson.is_known is None else labelled & ~lesson.is_known
             self.ledger.count_rows(is_new, lesson.is_first)
@@ -248,7 +248,7 @@ class Job:
         return work_through if works else None
 
     def _merged_parts(self) -> dict[str, Stateful]:
-        teacher = self.teacher
+        teacher = self.trainer
         return {
             "learner": self.task.learner,
             "decision": teacher.decision,

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Outputs
 from unflip.columns import Values
 from unflip.options.declaring import mention
 from unflip.origins import Origins
 from unflip.schema import Roles
 from unflip.state import State
-from unflip.steps import Outputs
 from unflip_records.arrays import Flags
 from unflip_records.blocks import Block
 from unflip_records.records import REASONS, TOMBSTONE

@@ -37,7 +37,7 @@ def load(path: str | PathLike[str]) -> Any:
     job = model_in(read_saved(Path(path)))
     if job.settings.score:
         raise InputError(f"{path} only watched another model's scores, and holds no classifier.")
-    return job.teacher.decision.applied_to(job.model)
+    return job.trainer.decision.applied_to(job.model)
 
 
 def stored_settings(saved: State) -> Settings:

@@ -18,7 +18,7 @@ def summary_of(job: "Job", *, solve: bool) -> Summary:
         "learner": settings.learner,
         **job.ledger.report(),
         "frozen": settings.frozen,
-        "decision": job.teacher.decision.report(),
+        "decision": job.trainer.decision.report(),
         "regret": dict.fromkeys(REGRETS),
         "regret_per_event": dict.fromkeys(REGRETS),
         "drift": None,
@@ -31,7 +31,7 @@ def summary_of(job: "Job", *, solve: bool) -> Summary:
     }
     reports = [monitor.report(solve=solve) for monitor in task.monitors.values()]
     tested = {"metrics": {"test": job.held_out and job.held_out.metrics()}}
-    for report in task.target.report(), *reports, job.teacher.reviewer.report(), tested:
+    for report in task.target.report(), *reports, job.trainer.reviewer.report(), tested:
         figures = _merged(figures, report)
     summary = cast(Summary, figures)
     summary["warnings"] = [
@@ -39,7 +39,7 @@ def summary_of(job: "Job", *, solve: bool) -> Summary:
         *job.ledger.warnings(),
         *checks.warnings(summary, settings, job.encoder.fields.names),
         *(warning for monitor in task.monitors.values() for warning in monitor.warnings(summary)),
-        *job.teacher.reviewer.warnings(),
+        *job.trainer.reviewer.warnings(),
         *job.join.warnings(summary),
     ]
     return summary

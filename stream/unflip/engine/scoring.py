@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from unflip.batches import Column, Labels, Outputs
 from unflip.engine.checks import check_label_column
 from unflip.engine.job import Job, NoOutputs
 from unflip.engine.ledger import Ledger
 from unflip.features.batch import Batch
 from unflip.origins import Origins
 from unflip.schema import folded
-from unflip.steps import Column, Labels, Outputs
 from unflip.wording import listing
 from unflip_records.arrays import Ints
 from unflip_records.blocks import Block
@@ -37,7 +37,7 @@ def predict_blocks(job: Job, blocks: Iterable[Block], outputs: Outputs, ledger: 
         batch, rows = inputs_of(job, block), np.flatnonzero(block.records.usable())
         ledger.count(block, job.encoder.roles, outputs)
         if len(rows):
-            columns = job.teacher.predict(batch.take(rows), job.settings.explain)
+            columns = job.trainer.predict(batch.take(rows), job.settings.explain)
             outputs.write("predictions", _origins(job, block).take(rows), columns)
 
 
@@ -52,7 +52,7 @@ def predict_events(job: Job, events: Sequence[dict[str, Any]], explain: int = 0)
             batch, problems = inputs_of(job, block), block.records.problems
             if problems:
                 raise ValueError(f"event {min(problems) + 1}: {problems[min(problems)].detail}.")
-            rows = as_rows(_origins(job, block), job.teacher.predict(batch, explain))
+            rows = as_rows(_origins(job, block), job.trainer.predict(batch, explain))
             return Answer(rows, *_acquaintance(job, block), job.ledger.outcomes["learned"])
     finally:
         job.lock.release()
@@ -74,7 +74,7 @@ def test_on(job: Job, blocks: Iterable[Block], name: str) -> None:
     held_out, labelled = job.task.held_out(), 0
     for _, _, batch, labels in labelled_rows(job, blocks):
         labelled += batch.rows
-        held_out.update(job.teacher.score(batch), labels)
+        held_out.update(job.trainer.score(batch), labels)
     if not labelled:
         raise InputError(f"{name}: no usable event with a label to test on.")
     job.held_out = held_out

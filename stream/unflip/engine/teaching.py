@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from unflip.batches import Column, Observation, Outputs, Predictions, TrainingBatch
 from unflip.engine.deciding import Decision
 from unflip.engine.explaining import reasons
 from unflip.features.batch import Batch
@@ -12,7 +13,6 @@ from unflip.features.encoder import Encoder
 from unflip.options.settings import Settings
 from unflip.review.memory import Keeping
 from unflip.review.reviewer import Reviewer
-from unflip.steps import Column, Lesson, Observation, Outputs, Predictions
 from unflip.tasks.base import Task
 from unflip_records.arrays import Ints
 
@@ -20,7 +20,7 @@ _NO_ROWS = np.empty(0, np.int64)
 _NEVER = np.iinfo(np.int64).max
 
 
-class Teacher:
+class Trainer:
     """Holds `lock` only while the model changes, so that other threads can predict meanwhile."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Teacher:
             room = min(room, learner.rows_before_refit() or room)  # type: ignore[attr-defined]
         return room
 
-    def teach(self, lesson: Lesson, outputs: Outputs) -> None:
+    def teach(self, lesson: TrainingBatch, outputs: Outputs) -> None:
         strays, rows = None if self.is_repeat else lesson.strays, lesson.step.batch.rows
         if strays:
             self.reviewer.answer(strays, np.flatnonzero(strays.positions == 0), are_newest=True)
@@ -73,7 +73,7 @@ class Teacher:
             with self._lock:
                 self._task.learner.process(step.batch, self._task.target.encode(step)[0])
 
-    def _teach_rows(self, lesson: Lesson, outputs: Outputs) -> None:
+    def _teach_rows(self, lesson: TrainingBatch, outputs: Outputs) -> None:
         task, step, is_first = self._task, lesson.step, lesson.is_first
         if self._settings.frozen:
             step = step._replace(weight=np.zeros(step.batch.rows))

@@ -6,14 +6,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from unflip.batches import LabelledBatch, Predictions, TrainingBatch
 from unflip.features.cell_loop import Content
 from unflip.join.finished import Finished
 from unflip.join.gathering import gather
-from unflip.join.journal import Journal, find_all
 from unflip.join.moves import step_of, strays_of
 from unflip.join.packing import Packer
 from unflip.join.pairing import pair
-from unflip.join.parts import NONE, interleaved
 from unflip.join.predictions import pack_predictions, prediction_bytes, unpack_into
 from unflip.join.queues import (
     CONTENT_SHIFT,
@@ -30,7 +29,8 @@ from unflip.join.queues import (
     Rules,
 )
 from unflip.state import State
-from unflip.steps import Lesson, Predictions, Step
+from unflip.store.journal import Journal, find_all
+from unflip.store.parts import NONE, interleaved
 from unflip.tables import Table
 from unflip_records.arrays import Flags, Floats, Hashes, Ints, Signs
 
@@ -47,7 +47,7 @@ _MOVES, _WIDE_MOVES = 1 << 16, 1 << 11  # at a time
 class Arrivals(NamedTuple):
     """The usable records of one source's block."""
 
-    step: Step
+    step: LabelledBatch
     content: Signs
 
 
@@ -89,7 +89,7 @@ class Buffer:
         entries = self.journal.append(keys, interleaved(parts, places))
         entries["marks"], entries["clock"] = marks, clocks
 
-    def lessons(self, room: Room) -> Iterator[Lesson]:
+    def lessons(self, room: Room) -> Iterator[TrainingBatch]:
         """Route what was added, and let go what is due."""
         moves = np.empty(_MOVES if self.tally["note_bytes"] < 1024 else _WIDE_MOVES, MOVE)
         while not self.is_empty or self.tally["next"] < len(self.journal):
@@ -100,7 +100,7 @@ class Buffer:
                 return
             yield from self._lessons_of(moves[: self.tally["moves"]], room)
 
-    def _lessons_of(self, moves: Table, room: Room) -> Iterator[Lesson]:
+    def _lessons_of(self, moves: Table, room: Room) -> Iterator[TrainingBatch]:
         strays, positions = moves[:0], np.empty(0, np.int64)
         if (is_stray := moves["kind"] == STRAY).any():
             strays, moves = moves[is_stray], moves[~is_stray]
@@ -122,7 +122,7 @@ class Buffer:
             first += len(part)
             yield lesson
 
-    def _lesson(self, moves: Table) -> Lesson:
+    def _lesson(self, moves: Table) -> TrainingBatch:
         step = step_of(moves, self.journal, self.packer, with_all_votes=self.rules.gathers_votes)
         if self.rules.silence_is_negative:
             is_silent = (moves["head"] != NONE) & ~step.labels.labelled
@@ -131,7 +131,7 @@ class Buffer:
         is_first, is_known = ((moves["kind"] & kind) != 0 for kind in (FIRST, KNOWN))
         settle = partial(self._settle, moves["event"].copy(), is_first)
         is_revision = bool(is_known.any()) and not self.rules.gathers_votes
-        return Lesson(step, is_first, settle, is_known, is_revision)
+        return TrainingBatch(step, is_first, settle, is_known, is_revision)
 
     def _settle(self, events: Ints, is_first: Flags, now: Predictions) -> Predictions:
         """Note each event's first prediction, and return that in place of any later one."""

@@ -1,8 +1,6 @@
 """What leaves the join because its time is up, or because there is no room."""
 
 from unflip.join.finished import finish
-from unflip.join.journal import look_ahead
-from unflip.join.parts import NONE
 from unflip.join.queues import (
     DELAYED,
     EARLY,
@@ -18,6 +16,8 @@ from unflip.join.queues import (
     move,
     oldest,
 )
+from unflip.store.journal import look_ahead
+from unflip.store.parts import NONE
 from unflip.tables import Record
 from unflip_records.jit import inlined
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.index import (
+from unflip.store.index import (
     AHEAD,
     candidate,
     empty_index,

@@ -7,9 +7,7 @@ waits for more until its time is up.
 from unflip.features.cell_loop import Content
 from unflip.join.expiry import next_record
 from unflip.join.finished import is_finished
-from unflip.join.journal import find
 from unflip.join.layout import TRUE
-from unflip.join.parts import NONE
 from unflip.join.queues import (
     CONTENT_SHIFT,
     EARLY,
@@ -30,6 +28,8 @@ from unflip.join.queues import (
     has_any,
     move,
 )
+from unflip.store.journal import find
+from unflip.store.parts import NONE
 from unflip_records.jit import compiled, inlined
 
 _NO_CONTENT = int(Content.NONE)

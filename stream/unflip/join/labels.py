@@ -4,10 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from unflip.join.packed import Packed
-from unflip.join.parts import Part
 from unflip.join.sparse import Sparse
 from unflip.state import State
+from unflip.store.packed import Packed
+from unflip.store.parts import Part
 from unflip.targets.signs import SignList
 from unflip.targets.tags import TagLists
 from unflip.targets.votes import VoteLists

@@ -6,18 +6,18 @@ from typing import Self
 
 import numpy as np
 
+from unflip.batches import LabelledBatch, TrainingBatch
 from unflip.features.cell_loop import Content
 from unflip.features.encoder import Encoder
 from unflip.join import advice
 from unflip.join.buffer import Arrivals, Buffer, Room
 from unflip.join.clock import Clock
 from unflip.join.finished import KEY_BYTES
-from unflip.join.journal import SLACK
 from unflip.join.packing import Packer
 from unflip.join.queues import COUNTS, DELAYED, EARLY, WAITING, Rules
 from unflip.options.settings import Settings
 from unflip.state import State
-from unflip.steps import Lesson, Step
+from unflip.store.journal import SLACK
 from unflip.summary import Summary
 from unflip.summary.waiting import WaitingFigures
 from unflip_records.arrays import Floats, Ints, Signs
@@ -70,7 +70,7 @@ class Join:
         ends_waits = rules.silence_is_negative or rules.gathers_votes
         return bool(counts[DELAYED] or (ends_waits and counts[WAITING]))
 
-    def route(self, sources: Sequence[Arrivals], room: Room) -> Iterator[Lesson]:
+    def route(self, sources: Sequence[Arrivals], room: Room) -> Iterator[TrainingBatch]:
         """Take in records, in the order of their numbers."""
         sources = [source for source in sources if len(source.content)]
         if len(sources) == 1 and self._lets_pass(*sources[0]):
@@ -80,7 +80,7 @@ class Join:
             self._buffer.add(sources, places, self._clocks([it.step for it in sources], places))
         yield from self._buffer.lessons(room)
 
-    def at_once(self, step: Step, room: Room) -> Iterator[Lesson]:
+    def at_once(self, step: LabelledBatch, room: Room) -> Iterator[TrainingBatch]:
         """Hand every row straight to the learner."""
         rows, first = np.arange(step.batch.rows), 0
         if self._rules.silence_is_negative:
@@ -91,9 +91,11 @@ class Join:
         while first < len(rows):
             start, first = first, min(first + room(), len(rows))
             is_first = np.ones(first - start, np.bool_)
-            yield Lesson(step.between(start, first), is_first, self._buffer.measure)
+            yield TrainingBatch(step.between(start, first), is_first, self._buffer.measure)
 
-    def pass_time(self, seconds: float, room: Room, *, is_idle: bool = False) -> Iterator[Lesson]:
+    def pass_time(
+        self, seconds: float, room: Room, *, is_idle: bool = False
+    ) -> Iterator[TrainingBatch]:
         """Seconds of running, so that downtime makes nothing expire. Unused with a log's time."""
         if not (self._buffer.is_empty or self._settings.time):
             self._tally["clock"] += seconds
@@ -101,7 +103,7 @@ class Join:
             yield from self._buffer.lessons(room)
             self._tally["is_idle"] = False
 
-    def finish(self, room: Room) -> Iterator[Lesson]:
+    def finish(self, room: Room) -> Iterator[TrainingBatch]:
         """At the end of a log, learn all that waits for nothing but time."""
         self._tally["is_ending"] = True
         yield from self._buffer.lessons(room)
@@ -112,7 +114,7 @@ class Join:
         self._buffer.forget()
         self.clock, self._tally["clock"] = Clock(), 0.0
 
-    def _lets_pass(self, step: Step, content: Signs) -> bool:
+    def _lets_pass(self, step: LabelledBatch, content: Signs) -> bool:
         """Whether the loop would hand every row straight to the learner, which is much quicker."""
         rules, expects_labels, ids = self._rules, self._tally["expects_labels"], step.origins.ids
         holds_all = rules.silence_is_negative and expects_labels
@@ -128,7 +130,7 @@ class Join:
         is_waiting = self._buffer.queues["count"][WAITING]
         return not (is_waiting and self._buffer.awaits_any(ids(np.arange(len(content))).keys))
 
-    def _clocks(self, steps: Sequence[Step], places: Sequence[Ints]) -> Floats:
+    def _clocks(self, steps: Sequence[LabelledBatch], places: Sequence[Ints]) -> Floats:
         """The log's time at each record. What came before the first time counts from that."""
         times = np.full(sum(map(len, places)), np.nan)
         if not self._settings.time:

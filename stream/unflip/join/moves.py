@@ -4,20 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from unflip.join.journal import Journal
+from unflip.batches import LabelledBatch, UnmatchedAudits
 from unflip.join.layout import LABEL_PARTS, SEEN, TRUE
-from unflip.join.packed import Packed
 from unflip.join.packing import Packer
-from unflip.join.parts import NONE, Part, Rows
 from unflip.join.queues import HAS_SEEN, OPEN, first_with
-from unflip.steps import Step, Strays
+from unflip.store.journal import Journal
+from unflip.store.packed import Packed
+from unflip.store.parts import NONE, Part, Rows
 from unflip.tables import Table
 from unflip_records.arrays import Ints
 from unflip_records.jit import compiled
 from unflip_records.records import starts_of
 
 
-def step_of(moves: Table, journal: Journal, packer: Packer, *, with_all_votes: bool) -> Step:
+def step_of(
+    moves: Table, journal: Journal, packer: Packer, *, with_all_votes: bool
+) -> LabelledBatch:
     entries, data = journal.entries, journal.data
     events, sources = np.empty(len(moves), np.int64), np.empty((len(LABEL_PARTS), len(moves)), int)
     _find_sources(entries, moves, events, sources)
@@ -27,11 +29,11 @@ def step_of(moves: Table, journal: Journal, packer: Packer, *, with_all_votes: b
     return packer.step(Rows(data, events), labels)
 
 
-def strays_of(moves: Table, positions: Ints, journal: Journal, packer: Packer) -> Strays:
+def strays_of(moves: Table, positions: Ints, journal: Journal, packer: Packer) -> UnmatchedAudits:
     rows = Rows(journal.data, journal.entries["start"][moves["event"]])
     sources = [rows] * len(LABEL_PARTS)
     sources[SEEN] = Rows(rows.data, np.full(len(moves), NONE))
-    return Strays(packer.labels_of(sources), packer.origins(rows), positions)
+    return UnmatchedAudits(packer.labels_of(sources), packer.origins(rows), positions)
 
 
 def _votes(moves: Table, journal: Journal, packer: Packer) -> Any:

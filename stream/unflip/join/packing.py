@@ -5,18 +5,18 @@ from functools import cache
 
 import numpy as np
 
+from unflip.batches import LabelledBatch, Labels
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.join import layout
-from unflip.join.ids import Ids
 from unflip.join.labels import PACKERS
-from unflip.join.packed import Packed
-from unflip.join.parts import Part, Rows, interleaved
-from unflip.join.places import MOST_UNITS, Form, Places
 from unflip.join.sparse import Sparse
 from unflip.origins import Origins
 from unflip.state import State
-from unflip.steps import Labels, Step
+from unflip.store.ids import Ids
+from unflip.store.packed import Packed
+from unflip.store.parts import Part, Rows, interleaved
+from unflip.store.places import MOST_UNITS, Form, Places
 from unflip_records.arrays import Flags, Ints
 
 
@@ -27,10 +27,10 @@ class Packer:
         self._forms: list[Form] = [()]
         self._width = 0  # of the dense features
 
-    def pack(self, step: Step, featured: Flags | None = None) -> Packed:
+    def pack(self, step: LabelledBatch, featured: Flags | None = None) -> Packed:
         return interleaved([self.parts(step, featured)], [np.arange(step.batch.rows)])
 
-    def parts(self, step: Step, featured: Flags | None = None) -> dict[int, Part]:
+    def parts(self, step: LabelledBatch, featured: Flags | None = None) -> dict[int, Part]:
         """The rows that are not `featured` lose their features."""
         rows = np.arange(step.batch.rows)
         parts = {**self._label_parts(step.labels), **self._origin_parts(step.origins, rows)}
@@ -78,7 +78,7 @@ class Packer:
             parts[layout.SPARSE] = Part(packed, featured & (packed.lengths > 0))
         return parts
 
-    def unpack(self, packed: Packed) -> Step:
+    def unpack(self, packed: Packed) -> LabelledBatch:
         rows = Rows.of(packed)
         return self.step(rows, self.labels_of([rows] * len(layout.LABEL_PARTS)))
 
@@ -86,12 +86,12 @@ class Packer:
         """Each column from rows of its own."""
         return Labels(*(self.labels.unpack(rows.part(index)) for index, rows in enumerate(sources)))
 
-    def step(self, rows: Rows, labels: Labels) -> Step:
+    def step(self, rows: Rows, labels: Labels) -> LabelledBatch:
         time = (
             rows.numbers(layout.TIME, np.full(1, np.nan))[:, 0] if rows.has(layout.TIME) else None
         )
         weight = rows.numbers(layout.WEIGHT, np.ones(1))[:, 0]
-        return Step(self._batch(rows), labels, self.origins(rows), weight, time)
+        return LabelledBatch(self._batch(rows), labels, self.origins(rows), weight, time)
 
     def _batch(self, rows: Rows) -> Batch:
         dense = rows.numbers(layout.DENSE, np.full(self._width, np.nan))

@@ -9,9 +9,7 @@ import numpy as np
 from unflip.features.cell_loop import Content
 from unflip.join.expiry import is_delay_over, next_record
 from unflip.join.finished import finish, is_finished
-from unflip.join.journal import Pages, find
 from unflip.join.layout import DENSE
-from unflip.join.parts import NONE, span_of
 from unflip.join.queues import (
     CONTENT_SHIFT,
     DELAYED,
@@ -35,6 +33,8 @@ from unflip.join.queues import (
     move,
     source_of,
 )
+from unflip.store.journal import Pages, find
+from unflip.store.parts import NONE, span_of
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import word_at
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from unflip.join.packed import Packed, put_word
-from unflip.steps import Predictions
+from unflip.batches import Predictions
+from unflip.store.packed import Packed, put_word
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined

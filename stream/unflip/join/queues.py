@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.join.finished import Finished
-from unflip.join.journal import CHAINED, ENTRY_BYTES, FIRST_QUEUE, FREE, Pages, enter
 from unflip.join.layout import AUDITED, CONTEXT, CORRECTED, DIGEST, SEEN
-from unflip.join.parts import NONE, place_of, span_of
+from unflip.store.journal import CHAINED, ENTRY_BYTES, FIRST_QUEUE, FREE, Pages, enter
+from unflip.store.parts import NONE, place_of, span_of
 from unflip.tables import Record, Table
 from unflip_records.characters import byte_at
 from unflip_records.jit import inlined

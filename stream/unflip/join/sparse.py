@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.packed import Packed, put_varint, put_word, varint_at
+from unflip.store.packed import Packed, put_varint, put_word, varint_at
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled
 from unflip_records.jit.bits import word_at

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from unflip.batches import Predictions
 from unflip.features.batch import Batch
 from unflip.noise.base import NoiseModel
 from unflip.rates import RateEstimate
 from unflip.state import Stateful
-from unflip.steps import Predictions
 from unflip.targets.signs import BinaryLabels as BinaryLabels
 from unflip_records.arrays import Flags, Floats, Ints
 

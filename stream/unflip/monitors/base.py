@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
+from unflip.batches import Labels, Observation, Predictions
 from unflip.state import Stateful
-from unflip.steps import Labels, Observation, Predictions
 from unflip.summary import Summary
 
 

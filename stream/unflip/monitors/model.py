@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.monitors.base import Monitor
 from unflip.state import Alignment, State, grown
-from unflip.steps import Observation
 from unflip.summary.forest import Importance
 from unflip_records.arrays import Floats
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.monitors.base import Monitor
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.summary.waiting import Period, Periods
 from unflip_records.arrays import Flags, Floats, Ints, Signs
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-from unflip.steps import Column, Labels, Observation
+from unflip.batches import Column, Labels, Observation
 from unflip_records.arrays import Floats, Ints
 
 

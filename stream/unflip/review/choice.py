@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unflip.join.packed import Packed
 from unflip.state import State
+from unflip.store.packed import Packed
 from unflip.tables import Table, record_type
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unflip.join.packed import Packed
-from unflip.join.parts import joined, part
-from unflip.join.places import Places
+from unflip.batches import TrainingBatch
 from unflip.origins import Origins
 from unflip.schema import FieldsByRole
-from unflip.steps import Lesson
+from unflip.store.packed import Packed
+from unflip.store.parts import joined, part
+from unflip.store.places import Places
 from unflip_records.arrays import Flags, Ints
 from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of
 
@@ -48,7 +48,7 @@ def context_of(records: Records, fields: FieldsByRole) -> Callable[[Ints], Packe
     return context
 
 
-def with_context(lesson: Lesson, arrived: Origins) -> Lesson:
+def with_context(lesson: TrainingBatch, arrived: Origins) -> TrainingBatch:
     """Give back their place and contents to the rows that the join did not keep waiting."""
     origins, block_context = lesson.step.origins, arrived.context
     if origins.context or not (block_context and len(arrived.events)):

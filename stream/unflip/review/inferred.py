@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Observation, Outputs
 from unflip.columns import Words
 from unflip.learners.classes.labels import ClassLabels
 from unflip.monitors.audits.base import LEAST_AUDITS, Audits
@@ -16,7 +17,6 @@ from unflip.origins import Origins
 from unflip.review.posterior import CURVE, FIRST_CURVE, Evidence, Inference, infer, learn_curve
 from unflip.review.suspects import Suspects
 from unflip.state import Alignment, State
-from unflip.steps import Observation, Outputs
 from unflip.summary.classes import Inferred
 from unflip.tables import as_numbers, from_numbers
 from unflip.targets.class_names import ClassNames

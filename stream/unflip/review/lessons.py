@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from unflip.join.packed import Packed
+from unflip.batches import LabelledBatch
 from unflip.review.memory import EventMemory, Kept
 from unflip.state import State
-from unflip.steps import Step
+from unflip.store.packed import Packed
 from unflip_records.arrays import Ints
 
 _SHORTEST, _LONGEST = 8, 1024  # rows in a period
@@ -67,7 +67,7 @@ class LateLessons:
         self._waiting += self._memory.pack(events).tolist()
         self._numbers += numbers.tolist()
 
-    def taken(self) -> Step:
+    def taken(self) -> LabelledBatch:
         packed = Packed.of(self._waiting).take(np.argsort(self._numbers, kind="stable"))
         self._waiting, self._numbers = [], []
         step, _, chance = self._memory.unpack(packed)

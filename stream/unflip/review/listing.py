@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from unflip.batches import Column
 from unflip.columns import Words
 from unflip.origins import Origins
 from unflip.review.context import contexts_of, events_in, shortened
-from unflip.steps import Column
 from unflip_records.arrays import Ints
 
 Row = dict[str, Any]

@@ -4,17 +4,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from unflip.join.ids import Ids
-from unflip.join.packed import Packed
+from unflip.batches import LabelledBatch, Predictions
 from unflip.join.packing import Packer
-from unflip.join.parts import Part, Rows, joined, part
-from unflip.join.places import Places
 from unflip.join.predictions import pack_predictions, unpack_predictions
-from unflip.join.store import Store
 from unflip.origins import Origins
 from unflip.review.recent import RecentEvents
 from unflip.state import State
-from unflip.steps import Predictions, Step
+from unflip.store.ids import Ids
+from unflip.store.packed import Packed
+from unflip.store.parts import Part, Rows, joined, part
+from unflip.store.places import Places
+from unflip.store.rows import Store
 from unflip_records.arrays import Flags, Floats, Hashes, Ints
 
 Keeping = Literal["none", "with ids", "all"]  # of the recent events
@@ -28,7 +28,7 @@ _STEP, _PREDICTION, _CHANCE = range(3)
 class Kept(NamedTuple):
     """Events as they were learned."""
 
-    step: Step
+    step: LabelledBatch
     predictions: Predictions
     chance: Floats  # of being queued, or NaN for one that was not
 

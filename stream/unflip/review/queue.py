@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from unflip.batches import Column, Outputs
 from unflip.columns import Values
-from unflip.join.ids import Ids
 from unflip.options.settings import Settings
 from unflip.review.context import Contents
 from unflip.review.listing import Row, listed
 from unflip.review.memory import Kept
-from unflip.steps import Column, Outputs
+from unflip.store.ids import Ids
 from unflip_records.arrays import Hashes
 
 OUTPUT = "audit_queue"

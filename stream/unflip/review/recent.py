@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from unflip.features.batch import Batch
-from unflip.join.journal import ENTRY_BYTES
-from unflip.join.packed import Packed
-from unflip.join.store import Store
 from unflip.state import State
+from unflip.store.journal import ENTRY_BYTES
+from unflip.store.packed import Packed
+from unflip.store.rows import Store
 from unflip_records.arrays import Hashes
 
 Events = TypeVar("Events")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.ids import read_ids
 from unflip.review.sheet import AS_TEXT
 from unflip.schema import FieldsByRole
+from unflip.store.ids import read_ids
 from unflip_records.arrays import Flags, Floats
 from unflip_records.records import Records, starts_of
 

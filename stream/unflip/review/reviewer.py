@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from unflip.batches import LabelledBatch, Observation, Outputs, UnmatchedAudits
 from unflip.features.encoder import Encoder
-from unflip.join.ids import Ids
 from unflip.join.packing import Packer
 from unflip.options.declaring import mention
 from unflip.options.review import DEFAULT_RATE
@@ -24,7 +24,7 @@ from unflip.review.memory import Answers, EventMemory, Keeping, Kept
 from unflip.review.returns import returned
 from unflip.review.suspects import Suspects, WorstSuspects
 from unflip.state import Alignment, State
-from unflip.steps import Observation, Outputs, Step, Strays
+from unflip.store.ids import Ids
 from unflip.tasks.base import Task
 from unflip_records.arrays import Floats, Ints
 from unflip_records.blocks import Block
@@ -76,7 +76,7 @@ class Reviewer:
         waiting = len(answers) or self._auditing.lessons or self._memory.stores["early"]
         return min(most, self._schedule.room(answers)) if waiting or self._is_simulated else most
 
-    def answer(self, strays: Strays, rows: Ints, *, are_newest: bool) -> None:
+    def answer(self, strays: UnmatchedAudits, rows: Ints, *, are_newest: bool) -> None:
         """Take some of `strays`. `are_newest`: the last of them came after all rows so far."""
         if not (len(rows) and strays.origins.ids):
             return
@@ -86,7 +86,7 @@ class Reviewer:
         if are_newest:
             self._schedule.note_answers()
 
-    def late_lesson(self, *, is_last: bool = False) -> Step | None:
+    def late_lesson(self, *, is_last: bool = False) -> LabelledBatch | None:
         """Events that were learned before, with the verified labels that are due."""
         if not (self._auditing.lessons and (is_last or self._schedule.is_due)):
             return None

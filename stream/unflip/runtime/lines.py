@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from unflip.batches import Column
 from unflip.columns import ByName, Words
 from unflip.engine.scoring import as_rows
-from unflip.join.ids import Ids
-from unflip.join.packed import Packed
 from unflip.origins import Origins
-from unflip.steps import Column
+from unflip.store.ids import Ids
+from unflip.store.packed import Packed
 from unflip_records.arrays import Bytes, Flags, Floats, Ints
 from unflip_records.jit import compiled
 from unflip_records.jit.bits import copy_bytes

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from unflip.batches import Column
 from unflip.engine.scoring import as_rows
 from unflip.origins import Origins
 from unflip.review.sheet import Sheet, is_sheet
 from unflip.runtime.lines import json_lines
-from unflip.steps import Column
 from unflip_connectors.base import Mark, Sink
 from unflip_connectors.files.sink import FileSink
 from unflip_connectors.opening import is_topic

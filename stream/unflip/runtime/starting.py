@@ -109,7 +109,7 @@ def _new_job(plan: Plan, settings: Settings) -> Job:
         if not (spec.is_topic or spec.is_pipe):
             with closing(look_ahead(spec, OPENING_ROWS)) as blocks:
                 if any(
-                    job.size_up(block, is_ahead=True) for block in islice(blocks, _PEEKED_BLOCKS)
+                    job.infer_task(block, is_ahead=True) for block in islice(blocks, _PEEKED_BLOCKS)
                 ):
                     break
     return job

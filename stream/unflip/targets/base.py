@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
+from unflip.batches import Column, LabelledBatch, Labels, Predictions
 from unflip.schema import FieldsByRole
 from unflip.state import State
-from unflip.steps import Column, Labels, Predictions, Step
 from unflip_records.arrays import Indices, Ints
 from unflip_records.blocks import Block
 from unflip_records.records import Records
@@ -17,7 +17,7 @@ class Target(Protocol):
     injected: int  # labels so far, which numbers the coin for the next
     reads_ahead: bool = False  # `read` depends on nothing that `encode` changes, such as names
 
-    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+    def infer_task(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         """Refuse a log whose first labels cannot work. `is_ahead`: they have been peeked at."""
 
     def read(self, records: Records, fields: FieldsByRole) -> Labels:
@@ -27,7 +27,7 @@ class Target(Protocol):
         """Remember how the usable records of a block spell their labels."""
         return
 
-    def encode(self, step: Step) -> tuple[Any, Any]:
+    def encode(self, step: LabelledBatch) -> tuple[Any, Any]:
         """What the learner is given, with any injected noise, and the true labels."""
 
     def blank(self, rows: int) -> Any:

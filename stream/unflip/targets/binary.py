@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from unflip.batches import Column, LabelledBatch, Labels, Observation, Predictions
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole
 from unflip.state import State
-from unflip.steps import Column, Labels, Observation, Predictions, Step
 from unflip.targets.base import Target
 from unflip.targets.signs import BinaryLabels, SignList, SignReader, classes, unknown_label
 from unflip.targets.spellings import Spellings
@@ -36,7 +36,7 @@ class BinaryTarget(Target):
         self.spellings = Spellings(self._reader, settings.positive)
         self.injected = 0
 
-    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+    def infer_task(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         records = block.records
         found = classes(records, fields["label"])
         self.read(records, fields)
@@ -64,7 +64,7 @@ class BinaryTarget(Target):
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
         self.spellings.note(records, fields["label"], first_event)
 
-    def encode(self, step: Step) -> tuple[BinaryLabels, np.ndarray]:
+    def encode(self, step: LabelledBatch) -> tuple[BinaryLabels, np.ndarray]:
         labels, is_late = step.labels, step.audit_weight is not None
         seen, true = labels.seen.signs, labels.true.signs
         if self._injection and not is_late:
@@ -124,7 +124,7 @@ class BinaryTarget(Target):
         return [np.empty(0, np.int32)] * len(parts)
 
 
-def _audit_weights(step: Step) -> Floats | None:
+def _audit_weights(step: LabelledBatch) -> Floats | None:
     """None if every verified label is a random audit."""
     if step.audit_weight is None and step.labels.corrected.present.any():
         weights: Floats = step.labels.audited.present.astype(np.float64)

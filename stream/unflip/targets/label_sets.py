@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from unflip.batches import Column, LabelledBatch, Labels, Observation, Predictions
 from unflip.columns import ByName, Chosen, Values
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole, Role, folded
 from unflip.state import State
-from unflip.steps import Column, Labels, Observation, Predictions, Step
 from unflip.targets.base import Target
 from unflip.targets.multi_hot import are_bits, by_place, places_in
 from unflip.targets.tag_reader import TagReader
@@ -55,7 +55,7 @@ class LabelSetTarget(Target):
         self._injection = settings.injection
         self.injected = 0
 
-    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+    def infer_task(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         if not (self._tags.names or self._tags.places):
             self._tags.places = places_in(self._lists(block.records, fields, "label", True)[0])
 
@@ -113,7 +113,7 @@ class LabelSetTarget(Target):
             return lists, malformed
         return lists.only(kept), malformed[kept[records.rows_of(malformed)]]
 
-    def encode(self, step: Step) -> tuple[SetLabels, TrueSets]:
+    def encode(self, step: LabelledBatch) -> tuple[SetLabels, TrueSets]:
         labels, known_before = step.labels, len(self._tags.names)
         labelled, is_late = labels.seen.present, step.audit_weight is not None
         rows, verified = np.flatnonzero(labelled), labels.audited.present | labels.corrected.present

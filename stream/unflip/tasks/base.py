@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from unflip.batches import Observation
 from unflip.features.batch import Batch
 from unflip.learners.base import Learner
 from unflip.monitors.base import HeldOut, Monitor
 from unflip.review.suspects import Suspects
-from unflip.steps import Observation
 from unflip.targets.base import Target
 from unflip_records.arrays import Ints
 from unflip_records.records import Records

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.learners.base import BinaryLearner
 from unflip.monitors.base import Monitor
 from unflip.monitors.binary.drift import DriftMonitor
@@ -17,7 +18,6 @@ from unflip.monitors.regret.watching import WatchedRegret
 from unflip.noise.flips.model import FlipModel
 from unflip.options.settings import Settings
 from unflip.review.suspects import Suspects
-from unflip.steps import Observation
 from unflip.targets.binary import BinaryTarget
 from unflip.tasks.base import Task
 

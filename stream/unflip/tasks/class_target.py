@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from unflip.batches import Column, LabelledBatch, Labels, Observation, Predictions
 from unflip.columns import ByName, Words
 from unflip.learners.classes.labels import ClassLabels, predicted_class
 from unflip.noise.matrices.given import give_file
@@ -16,7 +17,6 @@ from unflip.options.settings import Settings
 from unflip.review.inferred import InferredLabels
 from unflip.schema import FieldsByRole
 from unflip.state import State
-from unflip.steps import Column, Labels, Observation, Predictions, Step
 from unflip.targets.base import Target
 from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
 from unflip.targets.vote_reader import VoteReader
@@ -50,7 +50,7 @@ class ClassTarget(Target):
         self.injected = 0
         self._past_limit = 0
 
-    def size_up(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
+    def infer_task(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         self._read_matrix()
 
     def _read_matrix(self) -> None:
@@ -97,7 +97,7 @@ class ClassTarget(Target):
                 "cannot be the label. Otherwise join rare classes."
             )
 
-    def encode(self, step: Step) -> tuple[ClassLabels, VoteLists]:
+    def encode(self, step: LabelledBatch) -> tuple[ClassLabels, VoteLists]:
         """The true labels stay words, so that a class of theirs alone never reaches the model."""
         labels, before = step.labels, len(self._classes)
         seen, choice, verified = self._numbered(labels)

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from unflip.batches import LabelledBatch, Labels, Predictions
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.join.ids import Ids
-from unflip.join.journal import ENTRY_BYTES, Journal
-from unflip.join.packed import Packed
 from unflip.join.packing import Packer
 from unflip.join.predictions import pack_predictions
 from unflip.join.queues import DELAYED, EARLY, QUEUES, WAITING
 from unflip.origins import Origins
 from unflip.state import State
-from unflip.steps import Labels, Predictions, Step
+from unflip.store.ids import Ids
+from unflip.store.journal import ENTRY_BYTES, Journal
+from unflip.store.packed import Packed
 from unflip.targets.signs import SignList
 from unflip.targets.tags import TagLists
 from unflip_records.arrays import Ints
@@ -63,7 +63,7 @@ def _append(journal: Journal, packer: Packer, held: State, queue: int) -> Any:
     return entries
 
 
-def _step(held: State, *, is_binary: bool, has_features: bool) -> Step:
+def _step(held: State, *, is_binary: bool, has_features: bool) -> LabelledBatch:
     count, column = len(held["stamp"]), SignList.of if is_binary else TagLists.of
     labels = Labels._make(map(column, [*zip(*held["answer"], strict=True), [None] * count]))
     batch = Batch.from_dense(np.empty((count, 0)), np.empty(0, np.uint64))
@@ -77,7 +77,7 @@ def _step(held: State, *, is_binary: bool, has_features: bool) -> Step:
             values=entries["value"],
             measured=entries["measured"],
         )
-    return Step(batch, labels, Origins.of(held["stamp"]), np.ones(count))
+    return LabelledBatch(batch, labels, Origins.of(held["stamp"]), np.ones(count))
 
 
 def _predictions(verdicts: Packed, rows: Ints) -> Predictions:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from river import base
 
+from unflip.batches import Predictions
 from unflip.features.encoder import Encoder
 from unflip.learners.arguments import NO_LABEL, weight_of, weights_of
 from unflip.learners.classes.labels import ClassLabels, predicted_class
@@ -20,7 +21,6 @@ from unflip.noise.matrices.labellers import labeller_figures, matrix_by_name
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.schema import Schema
-from unflip.steps import Predictions
 from unflip.summary.classes import Labeller
 from unflip.targets.class_names import MAX_CLASSES, ClassNames, class_key, word_of
 from unflip.targets.votes import ANONYMOUS, VoteLists

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unflip.batches import Predictions
 from unflip.noise.matrices.memory import NO_CLASS, Votes
 from unflip.noise.matrices.seats import keys_of
-from unflip.steps import Predictions
 from unflip.targets.votes import VoteLists
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled

@@ -5,13 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from unflip.batches import Predictions
 from unflip.features.batch import Batch
 from unflip.learners.base import Cleaned
 from unflip.learners.nmld.learner import StreamingLearner
 from unflip.learners.nmld.minibatch import MiniBatchNMLD
 from unflip.options.settings import Settings
 from unflip.state import Alignment, State
-from unflip.steps import Predictions
 from unflip.targets.label_sets import SetLabels
 from unflip_records.arrays import Floats
 

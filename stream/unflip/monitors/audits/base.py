@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.steps import Predictions
+from unflip.batches import Predictions
 from unflip_records.arrays import Floats, Ints
 
 LEAST_AUDITS = 20  # from this many on, the estimates rest on audits

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.learners.base import Scored
 from unflip.monitors.base import Monitor
 from unflip.monitors.binary.signals import HOLD, PERIOD, Alarm, Signal
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.tables import Record, Table, record_type
 from unflip_records.arrays import Flags, Floats, Signs
 from unflip_records.jit import compiled, inlined

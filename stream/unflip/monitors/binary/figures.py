@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Labels, Observation, Predictions
 from unflip.monitors.audits.base import Audits
 from unflip.monitors.base import Monitor
 from unflip.monitors.binary.quality import QualityMonitor
@@ -15,7 +16,6 @@ from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.rates import RateEstimate
 from unflip.state import Alignment, State
-from unflip.steps import Labels, Observation, Predictions
 from unflip.summary import Summary
 
 _ESTIMATES = ("rho_pos", "rho_neg", "rho_pos_interval", "rho_neg_interval", "identified")

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.features.encoder import Encoder
 from unflip.monitors.base import Monitor
 from unflip.options.declaring import mention
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.summary import Summary
 from unflip_records.arrays import Floats, Indices, Ints, Signs
 from unflip_records.jit import compiled, inlined

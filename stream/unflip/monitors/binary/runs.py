@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.monitors.base import Monitor
 from unflip.options.declaring import mention
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.summary import Summary
 
 _LEAST_EXPECTED = 20  # changes of label, before their lack means anything

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.learners.classes.labels import ClassLabels, predicted_class
 from unflip.monitors.base import Monitor
 from unflip.monitors.binary.signals import HOLD, PERIOD, Alarm, Signal
@@ -13,7 +14,6 @@ from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.review.inferred import InferredLabels
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.summary import Summary
 from unflip.wording import listing
 

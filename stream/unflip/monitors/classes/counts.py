@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from unflip.batches import Predictions
 from unflip.learners.classes.labels import predicted_class
 from unflip.monitors.classes.tallies import Tally, losses
 from unflip.noise.matrices.layout import chosen, resized, spread, summed
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.state import State
-from unflip.steps import Predictions
 from unflip.targets.class_names import MAX_CLASSES, ClassNames
 from unflip.targets.votes import VoteLists
 from unflip_records.arrays import Floats, Indices, Ints

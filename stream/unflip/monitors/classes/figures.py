@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Labels, Observation, Predictions
 from unflip.learners.classes.learner import ClassLearner
 from unflip.learners.classes.weights import most_slots
 from unflip.monitors.audits.base import LEAST_AUDITS, Audits, audits_to_halve
@@ -22,7 +23,6 @@ from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.review.inferred import InferredLabels
 from unflip.state import Alignment, State
-from unflip.steps import Labels, Observation, Predictions
 from unflip.summary import Summary
 from unflip.targets.class_names import ClassNames
 from unflip.targets.votes import VoteLists

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.monitors.audits.base import LEAST_AUDITS, Audits, audits_to_halve, interval
 from unflip.monitors.audits.sums import AuditedSums
 from unflip.monitors.audits.window import AuditWindow
@@ -13,7 +14,6 @@ from unflip.monitors.label_sets.agreement import Agreement, Totals
 from unflip.monitors.label_sets.ranking import RANKING_METRICS, rank_rows
 from unflip.monitors.label_sets.recent import RecentRows
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.targets.tags import TagVocabulary
 from unflip_records.arrays import Flags, Floats, Ints
 

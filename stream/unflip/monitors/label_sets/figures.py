@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from unflip.join.packed import Packed
+from unflip.batches import Labels, Observation, Predictions
 from unflip.learners.base import Cleaned, ScoredTags
 from unflip.learners.nmld.minibatch import MiniBatchNMLD
 from unflip.learners.nmld.models import MOST_YOUNG
@@ -20,7 +20,7 @@ from unflip.origins import Origin, Origins
 from unflip.review.context import contexts_of
 from unflip.review.suspects import Suspects
 from unflip.state import Alignment, State
-from unflip.steps import Labels, Observation, Predictions
+from unflip.store.packed import Packed
 from unflip.summary import Summary
 from unflip.targets.label_sets import rows_of
 from unflip.targets.tags import TagVocabulary

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.learners.nmld.linear import padded
 from unflip.learners.nmld.merging import add_aligned
 from unflip.monitors.base import Monitor
@@ -13,7 +14,6 @@ from unflip.monitors.binary.signals import PERIOD
 from unflip.monitors.label_sets.drift import TagDrift
 from unflip.monitors.label_sets.plateaus import BINS, flips_in, tally
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.targets.tags import TagVocabulary
 from unflip_records.arrays import Floats
 

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip.batches import Observation
 from unflip.learners.nmld.linear import padded
 from unflip.learners.nmld.merging import add_aligned
 from unflip.monitors.base import Monitor
 from unflip.monitors.label_sets.ranking import rank_rows
 from unflip.monitors.label_sets.recent import RecentRows
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 from unflip.summary.label_sets import TrivialRanking
 from unflip_records.arrays import Floats
 

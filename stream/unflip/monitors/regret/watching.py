@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from unflip.batches import Observation
 from unflip.monitors.base import Monitor
 from unflip.monitors.regret.monitor import RegretMonitor
 from unflip.state import Alignment, State
-from unflip.steps import Observation
 
 
 class WatchedRegret(Monitor):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from unflip.join.journal import (
+from unflip.state import State
+from unflip.store.journal import (
     ENTRY_BYTES,
     FIRST_QUEUE,
     FREE,
@@ -13,9 +14,8 @@ from unflip.join.journal import (
     find_all,
     look_ahead,
 )
-from unflip.join.packed import Packed
-from unflip.join.parts import NONE
-from unflip.state import State
+from unflip.store.packed import Packed
+from unflip.store.parts import NONE
 from unflip.tables import Record, Table
 from unflip_records.arrays import Flags, Hashes, Ints
 from unflip_records.jit import compiled, inlined

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.packed import Packed
+from unflip.store.packed import Packed
 from unflip_records.arrays import Bytes, Flags, Hashes, Ints
 from unflip_records.characters import POINT, ZERO, byte_at, is_digit
 from unflip_records.jit import compiled, inlined

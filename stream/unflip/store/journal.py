@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.join.growing import GrowingArray, release_freed_memory
-from unflip.join.index import (
+from unflip.state import State
+from unflip.store.growing import GrowingArray, release_freed_memory
+from unflip.store.index import (
     AHEAD,
     candidate,
     empty_index,
@@ -20,9 +21,8 @@ from unflip.join.index import (
     is_taken,
     next_slot,
 )
-from unflip.join.packed import Packed
-from unflip.join.parts import NONE
-from unflip.state import State
+from unflip.store.packed import Packed
+from unflip.store.parts import NONE
 from unflip.tables import Table
 from unflip_records.arrays import Bytes, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined

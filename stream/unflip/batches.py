@@ -44,7 +44,7 @@ class Labels(NamedTuple):
         return Labels(*(column.take(rows) for column in self))
 
 
-class Step(NamedTuple):
+class LabelledBatch(NamedTuple):
     """Events as numbers, with their labels."""
 
     batch: Batch
@@ -56,22 +56,22 @@ class Step(NamedTuple):
     # events that each audit stands for, 1 on average. A correction stands for none.
     audit_weight: Floats | None = None
 
-    def take(self, rows: Ints) -> "Step":
+    def take(self, rows: Ints) -> "LabelledBatch":
         """The given rows, which are in order."""
         if len(rows) == self.batch.rows:
             return self
         return self._of_rows(self.batch.take(rows), rows)
 
-    def between(self, start: int, stop: int) -> "Step":
+    def between(self, start: int, stop: int) -> "LabelledBatch":
         """A run of rows, whose features are not copied."""
         if stop - start == self.batch.rows:
             return self
         return self._of_rows(self.batch.between(start, stop), np.arange(start, stop))
 
-    def _of_rows(self, batch: Batch, rows: Ints) -> "Step":
+    def _of_rows(self, batch: Batch, rows: Ints) -> "LabelledBatch":
         columns = batch, self.labels.take(rows), self.origins.take(rows)
         optional = (None if it is None else it[rows] for it in (self.time, self.audit_weight))
-        return Step(*columns, self.weight[rows], *optional)
+        return LabelledBatch(*columns, self.weight[rows], *optional)
 
 
 class Predictions(NamedTuple):
@@ -85,7 +85,7 @@ class Predictions(NamedTuple):
         return Predictions(self.scores[rows], self.predicted[rows], self.known[rows])
 
 
-class Strays(NamedTuple):
+class UnmatchedAudits(NamedTuple):
     """Audits and corrections whose event does not wait in the join."""
 
     labels: Labels
@@ -93,22 +93,22 @@ class Strays(NamedTuple):
     positions: Ints  # of each: how many rows of its lesson came before it
 
 
-class Lesson(NamedTuple):
+class TrainingBatch(NamedTuple):
     """Rows that are due at the learner. An event whose label is late comes twice."""
 
-    step: Step
+    step: LabelledBatch
     is_first: Flags  # the event is scored for the first time
     # Takes the predictions made now, and gives each row the one made when its event first came.
     settle: Callable[[Predictions], Predictions]
     is_known: Flags | None = None  # the event was learned before, and has more votes or a new label
     is_revision: bool = False  # all are revised labels, which teach, and judge nothing
-    strays: Strays | None = None
+    strays: UnmatchedAudits | None = None
 
 
 class Observation(NamedTuple):
     """A lesson that has been taught, as the monitors and the review see it."""
 
-    step: Step
+    step: LabelledBatch
     is_first: Flags
     labels: Any  # as numbers and after any injected noise: what the learner was given
     true: Any  # as numbers

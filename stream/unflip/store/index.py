@@ -6,7 +6,7 @@ another key than its own.
 
 import numpy as np
 
-from unflip.join.parts import NONE
+from unflip.store.parts import NONE
 from unflip_records.arrays import Indices
 from unflip_records.jit import inlined
 from unflip_records.jit.bits import prefetch

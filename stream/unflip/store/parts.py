@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.join.packed import Packed, copy_spans, put_varint, varint_at
+from unflip.store.packed import Packed, copy_spans, put_varint, varint_at
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
