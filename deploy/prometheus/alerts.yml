@@ -73,9 +73,19 @@ groups:
 
   - name: unflip-stream
     rules:
-      # A target that has vanished from service discovery has no `up` to be 0.
+      # A target is unflip's if it has ever answered as unflip, whatever its scrape job is named.
+      # One that has never answered is known by its job's name, or by the manifest's label.
+      - record: unflip:up
+        expr: >-
+          up and on (job, instance) (unflip_info or last_over_time(unflip:up[1d]))
+          or up{job="unflip"} or up{app_kubernetes_io_name="unflip"}
+
+      # A target that has left service discovery has no `up`, so its model is missed for a day.
       - alert: UnflipDown
-        expr: up{job="unflip"} == 0 or absent(up{job="unflip"})
+        expr: >-
+          unflip:up == 0
+          or group by (job, model) (last_over_time(unflip_info[1d]))
+          unless on (job, model) unflip_info unless on (job) unflip:up == 0
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -14,16 +14,49 @@ tests:
           - exp_labels: {job: unflip, instance: ill, severity: critical}
             exp_annotations: {summary: unflip does not answer.}
 
-  - name: a target that vanishes fires
+  - name: under another job's name, only a target of unflip's fires, however long it fails
     interval: 1m
     input_series:
-      - {series: 'up{job="unflip", instance="gone"}', values: 1x5 stale}
+      - {series: 'up{job="pods", instance="ill"}', values: 1x5 0x1600}
+      - {series: 'unflip_info{job="pods", instance="ill", model="a"}', values: 1x5 stale}
+      - {series: 'up{job="pods", instance="well"}', values: 1x1600}
+      - {series: 'unflip_info{job="pods", instance="well", model="b"}', values: 1x1600}
+      - {series: 'up{job="pods", instance="another program"}', values: 0x1600}
+    alert_rule_test:
+      - {alertname: UnflipDown, eval_time: 5m, exp_alerts: []}
+      - alertname: UnflipDown
+        eval_time: 10m
+        exp_alerts: &ill
+          - exp_labels: {job: pods, instance: ill, severity: critical}
+            exp_annotations: {summary: unflip does not answer.}
+      - {alertname: UnflipDown, eval_time: 26h, exp_alerts: *ill}
+
+  - name: a pod of the manifest that never starts fires
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="ill", app_kubernetes_io_name="unflip"}', values: 0x10}
+    alert_rule_test:
+      - alertname: UnflipDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: pods, instance: ill, app_kubernetes_io_name: unflip, severity: critical}
+            exp_annotations: {summary: unflip does not answer.}
+
+  - name: a model that vanishes fires, and one that moves to another address does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="gone"}', values: 1x5 stale}
+      - {series: 'unflip_info{job="pods", instance="gone", model="a"}', values: 1x5 stale}
+      - {series: 'up{job="pods", instance="old"}', values: 1x5 stale}
+      - {series: 'unflip_info{job="pods", instance="old", model="b"}', values: 1x5 stale}
+      - {series: 'up{job="pods", instance="new"}', values: _x7 1x5}
+      - {series: 'unflip_info{job="pods", instance="new", model="b"}', values: _x7 1x5}
     alert_rule_test:
       - {alertname: UnflipDown, eval_time: 5m, exp_alerts: []}
       - alertname: UnflipDown
         eval_time: 10m
         exp_alerts:
-          - exp_labels: {job: unflip, severity: critical}
+          - exp_labels: {job: pods, model: a, severity: critical}
             exp_annotations: {summary: unflip does not answer.}
 
   - name: each job has one main quality
