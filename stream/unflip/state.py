@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from copy import deepcopy
 from enum import Enum, auto
 from functools import cache
-from typing import Annotated, Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unflip.tables import as_numbers, from_numbers
 from unflip_records.arrays import Indices
 
 # Nested dicts whose leaves are JSON values or NumPy arrays of plain numbers. This is the
@@ -44,8 +45,16 @@ class Stateful(Protocol):
         """Take in `parts`, each of which began as a copy of this one and saw its own events."""
 
 
+@runtime_checkable
+class _NamedTuple(Protocol):
+    def _asdict(self) -> State: ...
+
+    def _replace(self, **fields: Any) -> Self: ...
+
+
 class _Merge(Enum):
     KEEP = auto()
+    GROWING = auto()
     SUM = auto()
     LARGEST = auto()
     NESTED = auto()
@@ -53,17 +62,19 @@ class _Merge(Enum):
 
 # The annotations that make a field of a `Declared` class part of its state, by what `merge` does.
 Kept = Annotated[T, _Merge.KEEP]  # stays as it is, unless the class extends `merge`
+Growing = Annotated[T, _Merge.GROWING]  # the same, for a table whose blank end need not be stored
 Summed = Annotated[T, _Merge.SUM]  # a number, an array of fixed shape, or a dict of those
 Largest = Annotated[T, _Merge.LARGEST]
 Nested = Annotated[T, _Merge.NESTED]  # a `Stateful` part, or None, which sees to itself
 
 
-class Declared:
-    """A `Stateful` part whose `state`, `restore` and `merge` follow from its annotated fields.
+class DeclaredState:
+    """A part whose `state` and `restore` follow from its annotated fields.
 
-    A field is stored under its name, less any leading underscore.
+    A field is stored under its name, less any leading underscore. A table of records, or a named
+    tuple, is stored field by field, and takes its type from the value that it replaces.
 
-    >>> class Counter(Declared):
+    >>> class Counter(DeclaredState):
     ...     _events: Summed[int] = 0
     >>> Counter().state()
     {'events': 0}
@@ -73,18 +84,24 @@ class Declared:
         state = {}
         for name, rule in _declared_fields(self.__class__).items():
             value = getattr(self, name)
-            is_part = rule is _Merge.NESTED and value is not None
-            state[name.lstrip("_")] = value.state() if is_part else value
+            if rule is _Merge.NESTED and value is not None:
+                value = value.state()
+            state[name.lstrip("_")] = (
+                as_numbers(value) if rule is _Merge.GROWING else _stored(value)
+            )
         return state
 
     def restore(self, state: State) -> None:
         for name, rule in _declared_fields(self.__class__).items():
             stored = state[name.lstrip("_")]
             if rule is not _Merge.NESTED:
-                is_array = isinstance(stored, np.ndarray)
-                setattr(self, name, np.array(stored, order="C") if is_array else deepcopy(stored))
+                setattr(self, name, _restored(stored, getattr(self, name, None)))
             elif stored is not None and (part := getattr(self, name)) is not None:
                 part.restore(stored)
+
+
+class Declared(DeclaredState):
+    """A `Stateful` part whose `merge` follows from its annotated fields too."""
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         for name, rule in _declared_fields(self.__class__).items():
@@ -106,6 +123,24 @@ def _declared_fields(kind: type) -> dict[str, _Merge]:
         for rule in getattr(annotation, "__metadata__", ())
         if isinstance(rule, _Merge)
     }
+
+
+def _stored(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
+    if isinstance(value, _NamedTuple):
+        return {name: _stored(it) for name, it in value._asdict().items()}
+    return value
+
+
+def _restored(stored: Any, like: Any) -> Any:
+    """A copy of what `_stored` gave, with the type of `like`."""
+    if isinstance(like, np.ndarray) and like.dtype.names:
+        return from_numbers(stored, like.dtype)
+    if isinstance(like, _NamedTuple):
+        fields = like._asdict().items()
+        return like._replace(**{name: _restored(stored[name], it) for name, it in fields})
+    return np.array(stored, order="C") if isinstance(stored, np.ndarray) else deepcopy(stored)
 
 
 def with_gains(start: Any, ends: Sequence[Any]) -> Any:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.state import State, grown
 from unflip_records.arrays import aligned_zeros
 
+Array = NDArray[Any]
 Table = NDArray[np.void]
 Record = Any  # one element of a Table; compiled code reads its fields as attributes
 
@@ -28,24 +28,32 @@ def aligned(table: Table) -> Table:
     return copy
 
 
+def resized(table: Array, *shape: int) -> Array:
+    """A copy of `table` with these first axes: cut short, or filled with zeros."""
+    copy = np.zeros((*shape, *table.shape[len(shape) :]), table.dtype)
+    shared = tuple(slice(min(pair)) for pair in zip(shape, table.shape, strict=False))
+    copy[shared] = table[shared]
+    return copy
+
+
 def sized(table: Table, slots: int) -> Table:
-    """The first `slots` records of `table`, with zeros for any that it lacks."""
-    return grown(table, slots)[:slots]
+    return resized(table, slots)
 
 
-def as_numbers(table: Table) -> State:
+def as_numbers(table: Table) -> dict[str, Any]:
     """An array for each field, for a checkpoint, without the untouched records at the end."""
     touched = np.flatnonzero(table.view(np.uint8).reshape(len(table), table.itemsize).any(axis=1))
     used = table[: touched[-1] + 1 if len(touched) else 0]
     return {name: used[name] for name in table.dtype.names or ()}
 
 
-def from_numbers(fields: State, record: np.dtype[np.void]) -> Table:
+def from_numbers(fields: dict[str, Any], record: np.dtype[np.void]) -> Table:
     """The inverse of `as_numbers`."""
     names = record.names or ()
     if fields.keys() != set(names):
         raise KeyError(f"stored and expected fields differ: {sorted(fields.keys() ^ set(names))}")
-    table = np.empty(len(fields[names[0]]), record)
+    first = np.shape(fields[names[0]])
+    table = np.empty(first[: len(first) - record[0].ndim], record)
     for name in names:
         table[name] = fields[name]
     return aligned(table)
