@@ -6,6 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.logs import InProcess
+from unflip.cli.tuning import tune_process
+
+tune_process()  # as the command does, since most tests run it in this process
 
 # The same examples on every run, and no deadline, since the first one may have to compile.
 settings.register_profile(

@@ -1,7 +1,6 @@
 """Small logs, and the command run on them in this process."""
 
 import csv
-import gc
 import io
 import json
 import random
@@ -28,7 +27,6 @@ class InProcess:
         self._capfd.readouterr()
         with pytest.raises(SystemExit) as ended:
             main()
-        gc.unfreeze()  # the command expects to exit, and its garbage would add up to gigabytes
         printed = Printed(*self._capfd.readouterr())
         assert ended.value.code == status, printed.err
         return printed

@@ -20,7 +20,7 @@ from pathlib import Path
 from tests.logs import as_jsonl
 from tests.processes import PATIENCE, assert_same_state
 from unflip.checkpoint.folder import read_saved
-from unflip.cli import main as unflip
+from unflip.cli import program as unflip
 
 KILLS, EACH = 25, 150  # in a piece; records that come before each
 COMPARED = ("outcomes", "late_labels", "metrics", "intervals", "noise", "labellers")

@@ -1,6 +1,5 @@
 """unflip's command line in this process, and peers whose results are kept."""
 
-import gc
 import io
 import json
 import sys
@@ -25,7 +24,6 @@ def command(*arguments: object) -> str:
         except SystemExit as ended:
             if ended.code:
                 raise
-    gc.unfreeze()  # the command expects to exit
     return printed.getvalue()
 
 

@@ -1,81 +1,61 @@
-"""Machine code on disk, valid only for the sources that it was compiled from."""
+"""Numba's cache of machine code, keyed on all the sources that a loop was compiled from."""
 
 import hashlib
+import pickle
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from llvmlite import binding as llvm
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.codegen import CodeLibrary, JITCodeLibrary
-from numba.core.compiler import compile_result
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _OWN_IMPORT = re.compile(rb"\nfrom (unflip[\w.]*) import (\([^)]*\)|.*)")
 
 
-class _StoredLibrary(JITCodeLibrary):
-    """Machine code from disk. Its bitcode is parsed only if a new loop calls this one."""
-
-    _finalized = True
-
-    def __init__(self, codegen: Any, stored: tuple[str, str, tuple[bytes, bytes]]) -> None:
-        name, _, (machine_code, self._bitcode) = stored
-        CodeLibrary.__init__(self, codegen, name)
-        codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
-
-    def get_pointer_to_function(self, name: str) -> Any:
-        return self._codegen._engine.get_function_address(name)
-
-    def _get_module_for_linking(self) -> Any:
-        return llvm.parse_bitcode(self._bitcode)
-
-
-class _Format(CompileResultCacheImpl):
-    """Leaves out the annotated source, and the steps' environments, which no loop reads."""
-
-    def reduce(self, result: Any) -> Any:
-        stored = result.library.serialize_using_object_code()
-        result.fndesc.typemap = result.fndesc.calltypes = None
-        return stored, result.fndesc, result.environment, result.signature
-
-    def rebuild(self, target_context: Any, payload: Any) -> Any:
-        stored, descriptor, environment, signature = payload
-        library = _StoredLibrary(target_context.codegen(), stored)
-        return compile_result(
-            target_context=target_context,
-            typing_context=target_context.typing_context,
-            library=library,
-            environment=environment,
-            entry_point=target_context.get_executable(library, descriptor, environment),
-            fndesc=descriptor,
-            signature=signature,
-            objectmode=False,
-            lifted=(),
-            reload_init=[],
-        )
-
-
 class SourceCache(FunctionCache):
-    """Numba's own key covers one file, and so misses a step or a constant from another."""
+    """One loop's cache. Numba's own key covers one file, and so misses a step from another."""
 
-    _impl_class = _Format
-
-    def __init__(self, function: Callable[..., Any], source_stamp: str) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = source_stamp
+        stamp = _fingerprint(function.__module__)
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Loads without first setting up Numba's compiler, which takes a third of a short run."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # The disk is full or read-only, and the loop runs all the same.
+            super().save_overload(sig, data)
+
+
+class _CheckedFiles(IndexDataCacheFile):
+    """A loop's files in the cache. A damaged one counts as missing, and so is written anew.
+
+    Numba writes the index before the code, so a full disk can leave a new index that points to old
+    code. Each entry therefore says what it was compiled from, under a checksum.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        entry = self._dump((self._source_stamp, self._version, key, data))
+        super().save(key, (hashlib.sha256(entry).digest(), entry))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # A damaged pickle can raise anything.
+            checksum, entry = super().load(key)
+            if checksum == hashlib.sha256(entry).digest():
+                *origin, data = pickle.loads(entry)
+                if origin == [self._source_stamp, self._version, key]:
+                    return data
         return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
 
 
 @cache
-def fingerprint(module: str) -> str:
+def _fingerprint(module: str) -> str:
     """A digest of a module's source and of all of unflip's that it imports, however indirectly."""
     digests: dict[str, bytes] = {}
     waiting = [module, __package__]

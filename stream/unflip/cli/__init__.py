@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from unflip.cli.tuning import leaving_at_once, tune_process
+from unflip.cli.tuning import tune_process
 from unflip.wording import printable
 from unflip_records.errors import InputError, RunError
 
@@ -11,7 +11,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main() -> None:
-    tune_process()
+    """Run the command in `sys.argv`, and exit with its status."""
     try:
         from unflip.cli.commands import obey
 
@@ -23,11 +23,12 @@ def main() -> None:
         sys.exit(_INTERRUPTED)
     except BrokenPipeError:
         sys.exit(_PIPE_CLOSED)
-    finally:
-        gc.freeze()  # spares a last, slow collection
 
 
 def program() -> None:
-    """`main`, in a process that does nothing else."""
-    with leaving_at_once():
+    """Run `main` in a process that does nothing else, and so may be tuned for it."""
+    tune_process()
+    try:
         main()
+    finally:
+        gc.freeze()  # spares a last, slow collection

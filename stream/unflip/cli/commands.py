@@ -6,7 +6,6 @@ from pathlib import Path
 import unflip
 from unflip.cli import help
 from unflip.cli.parsing import Argument, Call, Command, parse
-from unflip.cli.tuning import importing_engine
 from unflip.options.commands import Calling, Inspection, Rollback, Simulation
 from unflip.options.declaring import Option, either, options_of
 from unflip.options.files import Files
@@ -26,8 +25,7 @@ def demo(call: Call) -> None:
 
 def replay(call: Call) -> None:
     """Read a log to its end, learn from it, and print a summary."""
-    with importing_engine():
-        from unflip.cli import jobs
+    from unflip.cli import jobs
 
     jobs.replay(jobs.plan_of(call), call.of(Serving), as_json=call.of(Calling).json)
 
@@ -39,16 +37,14 @@ def run(call: Call) -> None:
     if "state" not in call.options:
         raise InputError("give --state DIR, where checkpoints go and the run resumes from.")
     with stopping_on_signals() as stopping:
-        with importing_engine():
-            from unflip.cli import jobs
+        from unflip.cli import jobs
 
         jobs.run(jobs.plan_of(call), call.of(Serving), stopping, as_json=call.of(Calling).json)
 
 
 def predict(call: Call) -> None:
     """Score events without learning from them, to standard output by default."""
-    with importing_engine():
-        from unflip.cli import jobs
+    from unflip.cli import jobs
 
     addresses = {"predictions": "-", **call.of(Destinations).addresses()}
     jobs.predict(Path(call.arguments["model"]), jobs.spec_of(call), call.given(Settings), addresses)

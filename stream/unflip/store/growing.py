@@ -1,17 +1,9 @@
 """An array that grows in place, since a copy would double the memory for a moment."""
 
-import ctypes
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-
-def release_freed_memory() -> None:
-    """glibc keeps the room of small arrays for others like them, so a large one cannot have it."""
-    with suppress(AttributeError, OSError):  # not glibc
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class GrowingArray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.state import State
-from unflip.store.growing import GrowingArray, release_freed_memory
+from unflip.store.growing import GrowingArray
 from unflip.store.index import (
     AHEAD,
     candidate,
@@ -151,8 +151,6 @@ class Journal:
         self._clear()
         for number in range(state.get("pieces", 1)):
             piece = state["rest"].pop(str(number)) if number else state
-            if number:
-                release_freed_memory()
             entries = np.empty(len(piece["entries"]["key"]), ENTRY)
             for name, values in piece["entries"].items():
                 entries[name] = values
