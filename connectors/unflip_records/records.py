@@ -67,6 +67,7 @@ class Records:
     all_finite: bool = False  # every cell is known to be a finite number
     is_grid: bool = False  # every record is known to have one cell of each field, in order
     declared: dict[str, Declared] = field(default_factory=dict)  # by the source, for some fields
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # that a field's 0, 1... mean
     weights: Floats | None = None  # per record, finite and not negative, if the format has them
 
     def __len__(self) -> int:
@@ -147,6 +148,7 @@ def concatenate(parts: Sequence[Records]) -> Records:
     joined = Cells._make(np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
     records = Records(list(index), joined, problems, parts[0].tabular)
     records.declared = {name: kind for part in parts for name, kind in part.declared.items()}
+    records.class_names = {name: it for part in parts for name, it in part.class_names.items()}
     if any(part.weights is not None for part in parts):
         weights = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
         records.weights = np.concatenate(weights)

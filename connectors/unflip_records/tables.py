@@ -1,6 +1,8 @@
 """Arrow tables as records: the way in for Parquet files and data frames."""
 
+import json
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +43,29 @@ def from_table(table: pa.RecordBatch) -> Records:
     records = Records([column.name for column in flat + listed], cells, tabular=True)
     records.is_grid = not listed
     records.declared = {column.name: "category" for column in columns if column.is_category}
+    records.class_names = _class_names((table.schema.metadata or {}).get(b"huggingface"))
     return read_values(records)
+
+
+@lru_cache(maxsize=4)
+def _class_names(metadata: bytes | None) -> dict[str, list[str]]:
+    """The names of each field that Hugging Face's `datasets` declares as a `ClassLabel`."""
+    try:
+        features = json.loads(metadata or b"")["info"]["features"]
+        return dict(found for name in features for found in _class_labels(name, features[name]))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return {}
+
+
+def _class_labels(name: str, feature: object) -> Iterator[tuple[str, list[str]]]:
+    match feature:
+        case {"_type": "ClassLabel", "names": list(names)}:
+            yield name, list(map(str, names))
+        case {"_type": str(), "feature": item} | [item]:
+            yield from _class_labels(name + LIST_SUFFIX, item)
+        case dict():
+            for key, member in feature.items():
+                yield from _class_labels(f"{name}.{key}", member)
 
 
 def _columns(name: str, array: pa.Array, rows: Ints | None) -> Iterator[_Column]:
@@ -104,7 +128,12 @@ def _valid(array: pa.Array) -> np.ndarray:
 
 def _texts(name: str, array: pa.Array, rows: Ints | None, *, quoted: bool) -> _Column:
     if pa.types.is_timestamp(array.type):
+        is_utc = array.type.tz is not None
         array = array.cast(pa.timestamp(array.type.unit))  # needs no time zone database
+        if is_utc:
+            from pyarrow import compute
+
+            array = compute.utf8_replace_slice(array.cast(pa.string()), 99, 99, "Z")
     try:
         is_binary = "binary" in str(array.type)
         strings = array.cast(pa.binary() if is_binary else pa.string())
