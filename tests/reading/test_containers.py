@@ -11,6 +11,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import fastavro
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -18,7 +19,7 @@ from pyarrow import dataset, feather, orc, parquet
 
 from tests.logs import as_csv, as_jsonl, orders, outcome, same, write
 from tests.processes import unflip
-from tests.reading.contents import contents, opened, read, rest_of
+from tests.reading.contents import blocks, contents, opened, read, rest_of
 from unflip_records.errors import InputError
 
 ROWS = orders(120)
@@ -107,6 +108,34 @@ def workbook(strings="", **sheets: str) -> bytes:
     return zipped(files | {f"xl/worksheets/{name}.xml": xml for name, xml in sheets.items()})
 
 
+def open_document(rows, more="") -> bytes:
+    """An .ods file, padded with empty cells and rows as LibreOffice pads it."""
+
+    def cell(value):
+        if isinstance(value, str):
+            text = f"<text:p>{escape(value)}</text:p>"
+            return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
+        if isinstance(value, bool):
+            kind = f'"boolean" office:boolean-value="{str(value).lower()}"'
+        else:
+            kind = f'"float" office:value="{value}"'
+        return f"<table:table-cell office:value-type={kind}/>"
+
+    lines = (f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    table = "".join(lines) + more + repeated(1_040_000, 1024, "")
+    files = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest:manifest/>",
+        "content.xml": f'<table:table table:name="Orders">{table}</table:table>',
+    }
+    return zipped(files)
+
+
+def repeated(rows, columns, value='office:value-type="float" office:value="1"') -> str:
+    cell = f'<table:table-cell table:number-columns-repeated="{columns}" {value}/>'
+    return f'<table:table-row table:number-rows-repeated="{rows}">{cell}</table:table-row>'
+
+
 CELLS = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
 HALVES = {"part-9.csv": as_csv(ROWS[:70]).encode(), "part-10.jsonl": as_jsonl(ROWS[70:]).encode()}
 FRAME = pd.DataFrame(ROWS)
@@ -124,6 +153,7 @@ FORMS = {
     "a.orc": lambda: written(orc.write_table),
     "a.avro": lambda: written(avro),
     "a.xlsx": lambda: workbook(Orders=sheet(CELLS)),
+    "a.ods": lambda: open_document(CELLS),
     "titled.xlsx": lambda: workbook(About=sheet([["Hi"]]), Orders=sheet([["Orders"], [], *CELLS])),
     **{
         f"{orient}.json": lambda orient=orient: FRAME.to_json(orient=orient)
@@ -237,6 +267,97 @@ def test_a_resume_reads_the_new_parts_of_a_folder_wherever_they_sort(cli):
     assert [add(5, ROWS[:40]), add(1, ROWS[40:50]), add(9, ROWS[50:])] == [40, 50, 120]
 
 
+def twins(writer):
+    """Two tables of one shape and size, which differ only in their last rows."""
+    ids = pa.array(range(30_000))
+    labels = ([0, 1] * 15_000, [0, 1] * 14_000 + [1, 0] * 1000)
+    return [writer(pa.table({"id": ids, "label": it})) for it in labels]
+
+
+TWINS = {
+    "a.parquet": lambda it: written(parquet.write_table, it, compression="none"),
+    "a.parquet.gz": lambda it: gzip.compress(written(parquet.write_table, it, compression="none")),
+    "a.zip": lambda it: zipped({"a.parquet": written(parquet.write_table, it, compression="none")}),
+    "a.feather": lambda it: written(feather.write_feather, it, compression="uncompressed"),
+    "a.arrows": lambda it: written(arrow_stream, it),
+    "a.orc": lambda it: written(orc.write_table, it),
+    "a.avro": lambda it: written(avro, it),
+    "a.csv": lambda it: as_csv(it.to_pylist()),
+    "a.json": lambda it: json.dumps(it.to_pydict()),
+}
+
+
+def end_of(*paths):
+    with opened(*paths) as source:
+        return json.loads(json.dumps([block.position for block in blocks(source, 8192)][-1]))
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_another_file_of_the_same_shape_is_not_taken_for_the_one_that_was_read(name):
+    first, second = twins(TWINS[name])
+    position = end_of(write(name, first))
+    with opened(write(name, first)) as source:
+        source.seek(position)
+        assert rest_of(source) == []
+    with opened(write(name, second)) as source, pytest.raises(InputError, match="not the file"):
+        source.seek(position)
+
+
+@pytest.mark.parametrize("paths", [["log"], ["log/1.parquet", "log/2.csv"]])
+def test_an_earlier_part_that_was_rewritten_is_not_passed_over(paths):
+    first, second = twins(TWINS["a.parquet"])
+    Path("log").mkdir()
+    write("log/1.parquet", first)
+    write("log/2.csv", CSV)
+    position = end_of(*paths)
+    write("log/1.parquet", second)
+    with opened(*paths) as source, pytest.raises(InputError, match=r"1\.parquet is not the file"):
+        source.seek(position)
+
+
+def vectors(rows, length, empty=0):
+    offsets = np.maximum(np.arange(-empty, rows + 1), 0) * length
+    return pa.ListArray.from_arrays(offsets, np.ones(rows * length, np.float32))
+
+
+def avro_vectors(table, file):
+    field = {"name": "x", "type": {"type": "array", "items": "float"}}
+    schema = {"type": "record", "name": "r", "fields": [field]}
+    fastavro.writer(file, schema, table.to_pylist(), sync_interval=1 << 30)
+
+
+LARGE_ROWS = {
+    "vectors": (parquet.write_table, lambda: vectors(1000, 3072)),
+    "vectors at the end": (parquet.write_table, lambda: vectors(1000, 3072, empty=7000)),
+    "one long text": (parquet.write_table, lambda: pa.array(["a" * 30_000] * 1000)),
+    "feather": (feather.write_feather, lambda: vectors(1000, 3072)),
+    "category": (feather.write_feather, lambda: pa.array(["a" * 30_000] * 999).dictionary_encode()),
+    "views": (feather.write_feather, lambda: pa.array(["a" * 30_000] * 999, pa.string_view())),
+    "avro": (avro_vectors, lambda: vectors(350, 3072)),
+}
+
+
+@pytest.mark.parametrize("kind", LARGE_ROWS)
+def test_a_batch_of_large_rows_has_few_of_them(kind):
+    writer, column = LARGE_ROWS[kind]
+    table, rows = pa.table({"x": column()}), []
+    with opened(write("a.table", written(writer, table))) as source:
+        for block in blocks(source, 8192):
+            assert len(block.records.cells.field) < 1.01 * 2**20
+            assert len(block.records.cells.text) < 1.01 * 2**23
+            assert block.size == len(block.places["row"]) and not block.records.problems
+            rows += block.places["row"].tolist()
+    assert rows == list(range(1, len(table) + 1))
+
+
+def test_a_giant_row_is_rejected_and_its_neighbours_are_read():
+    lists = pa.ListArray.from_arrays([0, 1, 5_000_001, 5_000_002], np.ones(5_000_002, np.int8))
+    first, giant, last = read(
+        write("a.parquet", written(parquet.write_table, pa.table({"x": lists})))
+    )
+    assert first == last == [("x[]", 1)] and giant.reason == "too_large"
+
+
 def test_a_table_with_a_log_of_changes_is_not_read_as_its_files():
     Path("t/_delta_log").mkdir(parents=True)
     with pytest.raises(InputError, match="Delta Lake"):
@@ -290,6 +411,12 @@ BOMBS = {
         Orders=sheet([], '<row><c t="s"><v>0</v></c></row>' * 100_000),
     ),
     "far.xlsx": lambda: workbook(Orders=sheet(CELLS, FAR_CELL)),
+    "repeated.ods": lambda: open_document(CELLS[:2], repeated(90_000, 1000)),
+    "billions.ods": lambda: open_document(CELLS[:2], repeated(1_000_000, 16_000)),
+    "nine-million.ods": lambda: open_document(CELLS[:2], repeated(9000, 1000)),
+    "text.ods": lambda: open_document(
+        CELLS[:2], repeated(900, 900, f'office:string-value="{"a" * 30_000}"')
+    ),
 }
 
 

@@ -16,6 +16,7 @@ from unflip_records.errors import InputError
 
 STDIN = "-"
 MAX_UNPACKED_BYTES = 256 << 20  # of a file that has to be decompressed in memory
+_SAMPLES = 64  # pieces of a large file that its checksum covers
 
 
 class Part(NamedTuple):
@@ -31,10 +32,12 @@ class Part(NamedTuple):
 
 
 def display_name(path: str) -> str:
+    """A path as messages show it."""
     return "stdin" if path == STDIN else path
 
 
 def is_pipe(path: str) -> bool:
+    """Whether `path` is standard input, a named pipe or a device, which can be read only once."""
     file = Path(path)
     return path == STDIN or (file.exists() and not (file.is_file() or file.is_dir()))
 
@@ -64,7 +67,7 @@ def decompressed(file: Any) -> Any:
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Report damage that a read runs into."""
+    """Turn damage that a read runs into, into an error that names the file."""
     try:
         yield
     except InputError:
@@ -111,6 +114,22 @@ def first_bytes(part: Part, size: int) -> bytes:
             return bytes(decompressed(open_part(part, stack)).read(size))
     except InputError:
         return b""
+
+
+def content_checksum(part: Part, most_bytes: int = 16 << 20) -> int:
+    """A checksum of a file's length and bytes: all of them, or `most_bytes` spread over it.
+
+    A member of an archive can only be read from its start, so its first bytes stand for it.
+    """
+    if part.member:
+        return zlib.crc32(first_bytes(part, most_bytes), part.size)
+    with reading(part.name), Path(part.path).open("rb", buffering=0) as file:
+        size, piece = file.seek(0, os.SEEK_END), most_bytes // _SAMPLES
+        starts = range(0, size, max(piece, size // _SAMPLES))
+        checksum = size
+        for start in *starts, max(size - piece, 0):
+            checksum = zlib.crc32(os.pread(file.fileno(), piece, start), checksum)
+        return checksum
 
 
 def part_named(name: str) -> Part:

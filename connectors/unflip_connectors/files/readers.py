@@ -37,6 +37,8 @@ class Piece(Protocol):
 
 
 class File(Protocol):
+    """The reader of one file or folder."""
+
     @property
     def name(self) -> str:
         """Of the file that the last piece came from."""
@@ -49,12 +51,15 @@ class File(Protocol):
     def take(self, limit: int) -> Piece | None:
         """At most `limit` records: none while there is nothing new, and None at the end."""
 
-    def parse(self, piece: Any, /) -> Records: ...
+    def parse(self, piece: Any, /) -> Records:
+        """The records of the piece just taken. It may shorten the piece, to bound its memory."""
+
     def share_read(self) -> float: ...
     def close(self) -> None: ...
 
 
 def open_file(part: Part, options: FileOptions) -> File:
+    """The reader for a file, chosen by its first bytes and else by its name."""
     head = first_bytes(part, 256)
     kind = next((kind for kind, start in _BINARY.items() if re.match(start, head, re.S)), None)
     if options.format == "parquet" or (head and part.name.lower().endswith(".parquet")):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from unflip_connectors.base import Range, SourceStatus
 from unflip_connectors.files.compression import STDIN, Part, is_pipe
-from unflip_connectors.files.folders import Folder, changed
+from unflip_connectors.files.folders import Folder, changed, partition_of, parts_of, quick_checksum
+from unflip_connectors.files.following import FollowedFile
 from unflip_connectors.files.options import FileOptions
-from unflip_connectors.files.parts import partition_of, parts_of
 from unflip_connectors.files.readers import File, Piece, open_file
 from unflip_connectors.files.text import TextFile
 from unflip_records.blocks import Block, Position
@@ -18,22 +18,29 @@ from unflip_records.objects import from_objects
 
 
 class FileSource:
+    """The `Source` for paths and standard input."""
+
     def __init__(self, paths: Sequence[str], options: FileOptions) -> None:
         for path in paths[: -1 if options.follow else None]:  # a followed one may be in rotation
             if path != STDIN and not Path(path).exists():
                 raise InputError(f"{path}: no such file.")
         self._paths, self._options = list(paths), options
         self._index, self._last = 0, len(paths) - 1
+        self._checksums: list[int | None] = []  # of the files that are done. Positions share it
         self._file = self._open()
         self._progress = 0.0
 
     def position(self) -> Position:
-        return {"file": self._index, **self._file.position()}
+        return {"file": self._index, "file_checksums": self._checksums, **self._file.position()}
 
     def seek(self, start: Position, stop: Position | None = None) -> None:
         """A range lies within one address. A pipe cannot go back, and goes on with what comes."""
         path = self._paths[start["file"]]
         self._last = start["file"] if stop else len(self._paths) - 1
+        self._checksums = start.get("file_checksums", [None] * start["file"])
+        for done, checksum in zip(self._paths, self._checksums, strict=False) if not stop else ():
+            if checksum not in (None, quick_checksum(Part(done))):
+                raise changed(done)
         if start["file"] == self._index and (is_pipe(path) or self._file.seek(start, stop)):
             return
         self._switch(start["file"])
@@ -69,7 +76,7 @@ class FileSource:
         """Nobody watches a file's position."""
 
     def status(self) -> SourceStatus:
-        gaps = getattr(self._file, "gaps", 0)  # only a followed file has any
+        gaps = self._file.gaps if isinstance(self._file, FollowedFile) else 0
         return SourceStatus(progress=None if self._is_endless else self._progress, gaps=gaps)
 
     @cached_property
@@ -84,8 +91,6 @@ class FileSource:
         if options.follow and self._index == len(self._paths) - 1 and not is_pipe(path):
             if Path(path).exists():
                 self._check_can_follow(path)
-            from unflip_connectors.files.following import FollowedFile
-
             return FollowedFile(path, options, is_alone=not self._index)
         return self._open_whole(path)
 
@@ -111,6 +116,9 @@ class FileSource:
     def _next_file(self) -> bool:
         if self._index == self._last:
             return False
+        # Before a followed file come its rotated ones, whose names move on.
+        done = None if self._options.follow else quick_checksum(Part(self._paths[self._index]))
+        self._checksums = [*self._checksums, done]
         self._switch(self._index + 1)
         return True
 

@@ -15,7 +15,7 @@ from unflip.engine.loading import model_in
 from unflip.monitors.model import ModelFigures
 from unflip.options.declaring import mention, shown
 
-_INTERNAL = ("fingerprint", "format")
+_INTERNAL = ("fingerprint", "checksum", "file_checksums", "done_checksums", "format")
 
 
 def show_model(path: Path, top: int, *, as_json: bool) -> None:
