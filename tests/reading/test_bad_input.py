@@ -12,8 +12,7 @@ ROWS = orders()
 BAD_LINES = [
     ("a.csv", "1,2,3", "cell_count"),
     ("a.csv", "1,2,3,Paris,True,a,1,9", "cell_count"),
-    ("a.csv", '1,2,3,"Paris,True,a,1', "malformed"),
-    ("a.csv", "id,price,score,city,member,note,label", "malformed"),
+    ("a.csv", '1,2,3,"Paris,True,1', "malformed"),
     ("a.csv", "1,inf,3,Oslo,True,a,1", "not_finite"),
     ("a.csv", "1,2,-1e999,Oslo,True,a,1", "not_finite"),
     ("a.csv", "1,2,3,Oslo,True,a,maybe", "bad_label"),

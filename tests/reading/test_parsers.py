@@ -4,6 +4,7 @@ import io
 import json
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -130,7 +131,9 @@ def plain_vw(line: str):
         prefix, scale = f"{name}." * bool(name), float(scale)
         for word in words:
             key, value = word.split(":", 1) if ":" in word else (word, 1)
-            if ":" in word or scale != 1:
+            if ":" in word and value and not re.match(r"[-+]?\.?\d", value):
+                cells.append((prefix + key, value))
+            elif ":" in word or scale != 1:
                 cells.append(((prefix + key).removesuffix("="), float(value) * scale))
             elif "=" in word[1:-1] and word[0] != "=":
                 cells.append((prefix + word.split("=")[0], word.split("=", 1)[1]))
@@ -148,7 +151,11 @@ def is_number(word):
 
 def test_the_vw_scanner_agrees_with_a_plain_reading():
     chance = random.Random(0)
-    forms = [b"-1 0.5 'a1|user age:46 city=lima |item blue hat", b"1 |a:2 b c:-.5 | d", b"|a b:1"]
+    forms = [
+        b"-1 0.5 'a1|user age:46 city=lima |item blue hat",
+        b"1 |a:2 b c:-.5 | d",
+        b"|a b:1 c:x",
+    ]
     lines = [mutated(chance, line, b" |:='2x") for line in forms * 1500]
     starts = starts_of([len(line) + 1 for line in lines])
     records = vowpal.parse_lines(

@@ -17,7 +17,7 @@ from tests.reading.contents import contents, mutated
 from unflip.engine.job import Job
 from unflip.options.settings import Settings
 from unflip.runtime.reading import blocks_of
-from unflip_connectors.files.delimited import load_row, parse_rows
+from unflip_connectors.files.delimited import Dialect, load_row, parse_rows
 from unflip_connectors.opening import SourceSpec
 from unflip_records.characters import find_byte
 from unflip_records.distinct import distinct
@@ -77,19 +77,18 @@ def test_the_json_scanner_agrees_with_json_loads(events, seed):
     assert contents(parse_messages(messages)) == contents(from_objects(map(load, messages)))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_csv_scanner_agrees_with_the_csv_module(seed):
-    chance, columns = random.Random(seed), list(orders(1)[0])
-    rows = [
-        mutated(chance, row, b'",  .-e19x\t')
-        for row in as_csv(orders(5000, seed)).encode().splitlines()
-    ]
+@pytest.mark.parametrize(
+    "form", [{}, {"is_quoted": True}, {"escape": "\\"}, {"quote": ""}, {"omitted": 2}]
+)
+def test_the_csv_scanner_agrees_with_the_csv_module(form):
+    chance, columns = random.Random(str(form)), list(orders(1)[0])
+    dialect = Dialect(",", columns, "." * len(columns), **form)
+    texts = as_csv(orders(2500)) + as_csv(orders(2500), quoting=csv.QUOTE_ALL)
+    rows = [mutated(chance, row, b'",  .-e19x\t\\') for row in texts.encode().splitlines()]
     rows = [row.decode(errors="replace").encode() for row in rows]
     starts = starts_of([len(row) + 1 for row in rows])
-    found = parse_rows(
-        b"\n".join(rows), starts[:-1], starts[1:] - 1, ",", columns, "." * len(columns)
-    )
-    assert contents(found) == contents(from_objects(load_row(row, ",", columns) for row in rows))
+    found = parse_rows(b"\n".join(rows), starts[:-1], starts[1:] - 1, dialect)
+    assert contents(found) == contents(from_objects(load_row(row, dialect) for row in rows))
 
 
 @pytest.mark.parametrize("width", [1, 7, 40, 700])
@@ -105,7 +104,9 @@ def test_short_cells_are_the_numbers_that_float_reads(width, alphabet):
     texts = ["".join(chance.choices(alphabet, k=chance.randint(1, 9))) for _ in range(5600)]
     rows = [",".join(row).encode() for row in np.reshape(texts, (-1, width)).tolist()]
     starts, columns = starts_of([len(row) + 1 for row in rows]), [f"c{n}" for n in range(width)]
-    found = parse_rows(b"\n".join(rows), starts[:-1], starts[1:] - 1, ",", columns, "." * width)
+    found = parse_rows(
+        b"\n".join(rows), starts[:-1], starts[1:] - 1, Dialect(",", columns, "." * width)
+    )
     assert found.all_finite == alphabet.isdigit()
     plain = [at for at, text in enumerate(texts) if number(text) is not None]
     assert found.cells.number[plain].tolist() == [float(texts[at]) for at in plain]

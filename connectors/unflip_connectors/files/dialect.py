@@ -1,28 +1,25 @@
-"""The delimiter, header and decimal marks of a table, found from its first lines."""
+"""The delimiter, quoting, header and decimal marks of a table, found from its first lines."""
 
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from unflip_connectors.files.options import FileOptions
+from unflip_connectors.files.delimited import DELIMITERS, Dialect
+from unflip_connectors.files.headers import first_table
+from unflip_connectors.files.options import FileOptions, log
+from unflip_connectors.files.splitting import split_lines
+from unflip_records.characters import LINE_FEED
 from unflip_records.errors import InputError
-from unflip_records.limits import MAX_RECORD_BYTES, MAX_VALUES
+from unflip_records.limits import MAX_VALUES
 from unflip_records.values import MISSING_SPELLINGS, decimal_marks
 
-_DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 5000  # that are searched for decimal marks
 _MAX_TITLE_ROWS = 50
-
-
-class Dialect(NamedTuple):
-    delimiter: str
-    columns: list[str]
-    marks: str  # the decimal mark of each column
-    header_lines: int
+_HABIT = 3  # rows that show how a file is written, and are no accidents
 
 
 class _Row(NamedTuple):
@@ -32,63 +29,87 @@ class _Row(NamedTuple):
 
 class _Guess(NamedTuple):
     fit: tuple[bool, bool, float, int]
-    delimiter: str
+    dialect: Dialect  # whose columns have no names yet
     header: _Row
-    width: int
-    body: list[_Row]
+    body: list[_Row]  # the rows that fit, with any omitted cells
+
+    @property
+    def width(self) -> int:
+        return len(self.dialect.columns)
 
 
-def read_row(text: str, delimiter: str) -> Iterator[list[str]]:
-    """The standard library's reading of some CSV text."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def find_dialect(name: str, sample: str, options: FileOptions, delimiter: str | None) -> Dialect:
-    guesses = [_guess(sample, mark, options) for mark in delimiter or _DELIMITERS]
+def find_dialect(
+    name: str, sample: str, options: FileOptions, delimiter: str | None
+) -> tuple[Dialect, int]:
+    """The dialect of the table that starts with `sample`, and the last line of its header."""
+    quote, escape = '"' if options.quote is None else options.quote, options.escape
+    if (quote and quote in (escape, delimiter)) or (escape and escape == delimiter):
+        raise InputError("--delimiter, --quote and --escape must differ.")
+    given = Dialect("", [], "", quote, escape, is_quoted=options.quote is not None)
+    delimiters = delimiter or DELIMITERS
+    sample = first_table(sample, given, delimiters, options.label)
+    guesses = [_guess(sample, given._replace(delimiter=it), options) for it in delimiters]
     if not any(guesses):
         raise InputError(f"{name}: no header row. The file is empty, or is not a table.")
     best = max(filter(None, guesses), key=lambda guess: guess.fit)
+    if (dialect := _with_quoting(name, sample, best)) != best.dialect:
+        best = _guess(sample, dialect, options) or best
     columns = (_column_names if options.has_header else _given_names)(name, best, options)
     marks = (
         options.decimal * len(columns) if options.decimal else _marks(name, best, columns, options)
     )
-    return Dialect(best.delimiter, columns, marks, best.header.last_line)
+    return best.dialect._replace(columns=columns, marks=marks), best.header.last_line
 
 
-def continues(sample: str, delimiter: str, columns: list[str]) -> bool:
-    """Whether `sample` is more rows of a table with these columns, and has no header."""
-    rows = _rows(sample, delimiter)[:_MAX_TITLE_ROWS]
+def continues(sample: str, dialect: Dialect) -> bool:
+    """Whether `sample` is more rows of a table of this dialect, and has no header."""
+    rows, columns = _rows(sample, dialect)[:_MAX_TITLE_ROWS], dialect.columns
     names = {name.casefold() for name in columns if not decimal_marks(name)}
     if any(2 * len(names & set(map(str.casefold, row.cells))) > len(names) for row in rows):
         return False
     # The first row may be the end of one that the rotation cut in two.
-    fitting = [row for row in rows[:2] if len(row.cells) == len(columns)]
+    fitting = [row for row in rows[:2] if 0 <= len(columns) - len(row.cells) <= dialect.omitted]
     return bool(fitting) and not _heads(fitting[0], rows[rows.index(fitting[0]) + 1 :])
 
 
-def _rows(sample: str, delimiter: str) -> list[_Row]:
-    reader, rows = read_row(sample, delimiter), []
-    try:
-        for cells in islice(filter(lambda cells: "".join(cells).strip(), reader), _SAMPLE_ROWS):
-            rows.append(_Row([cell.strip() for cell in cells], reader.line_num))  # type: ignore[attr-defined]
-    except csv.Error:
-        pass  # the rows before it are enough to go by
+def _rows(sample: str, dialect: Dialect) -> list[_Row]:
+    rows, filled = [], (row for row in dialect.rows(sample) if "".join(row[0]).strip())
+    with suppress(csv.Error):  # the rows before it are enough to go by
+        for cells, last_line in islice(filled, _SAMPLE_ROWS):
+            rows.append(_Row([cell.strip() for cell in cells], last_line))
     return rows
 
 
-def _guess(sample: str, delimiter: str, options: FileOptions) -> _Guess | None:
-    """The header is the row that names the label or, failing that, the first well-filled one."""
-    rows = _rows(sample, delimiter)
+def _guess(sample: str, dialect: Dialect, options: FileOptions) -> _Guess | None:
+    rows = _rows(sample, dialect)
     if not rows:
         return None
     widths = Counter(len(row.cells) for row in reversed(rows))
     usual = max(widths, key=lambda width: widths[width] * min(width, 2))
-    if not options.has_header:
-        body = [row for row in rows if len(row.cells) == usual]
-        fit = usual == len(options.columns), usual > 1, round(len(body) / len(rows), 1), usual
-        return _Guess(fit, delimiter, _Row([], 0), usual, body)
-    label, top = options.label.casefold(), rows[:_MAX_TITLE_ROWS]
+    if options.has_header:
+        at, is_named = _header_at(rows, usual, options.label.casefold())
+        header, body = rows[at], rows[at + 1 :]
+        width = _width_under(header, body, usual)
+    else:
+        header, body = _Row([], 0), rows
+        width = len(options.columns) if len(options.columns) in widths else usual
+    omitted = _omitted(body, width)
+    fitting = [
+        row._replace(cells=row.cells + [""] * (width - len(row.cells)))
+        for row in body
+        if 0 <= width - len(row.cells) <= omitted
+    ]
+    share = round(len(fitting) / len(body), 1) if body else 1.0
+    if options.has_header:
+        fit = is_named, width > 1 and _is_wordy(header), share if width > 1 else 0, width
+    else:
+        fit = width == len(options.columns), width > 1, share, width
+    return _Guess(fit, dialect._replace(columns=[""] * width, omitted=omitted), header, fitting)
+
+
+def _header_at(rows: list[_Row], usual: int, label: str) -> tuple[int, bool]:
+    """The row that names the label or, failing that, the first well-filled one. Say which."""
+    top = rows[:_MAX_TITLE_ROWS]
     filled = [sum(map(bool, row.cells)) for row in top]
     most = max(
         (n for n, row in zip(filled, top, strict=True) if len(row.cells) <= usual + 1), default=0
@@ -98,22 +119,91 @@ def _guess(sample: str, delimiter: str, options: FileOptions) -> _Guess | None:
     named = [i for i, row in enumerate(top) if label in map(str.casefold, row.cells)]
     named = [index for index in named if index <= wide[0] or not _signs_of_data(top[index], rows)]
     at = next((index for index in named if index in wide), (named or wide)[0])
-    header, body = rows[at], rows[at + 1 :]
+    wider = [index for index in range(at) if filled[index] > usual]
+    if wider and not named and _signs_of_data(top[at], rows):  # the rows omit their last cells
+        at = wider[0]
+    return at, bool(named)
+
+
+def _width_under(header: _Row, body: list[_Row], usual: int) -> int:
     width = len(header.cells)
     if width == usual + 1 and not header.cells[-1]:
-        width = usual  # only the header ends in a delimiter
-    elif width < usual and not any(
-        any(row.cells[width:]) for row in body if len(row.cells) == usual
-    ):
-        width = usual  # only the rows do
-    fitting = sum(len(row.cells) == width for row in body) / len(body) if body else 1.0
-    fit = (
-        bool(named),
-        width > 1 and _is_wordy(header),
-        round(fitting, 1) if width > 1 else 0,
-        width,
-    )
-    return _Guess(fit, delimiter, header, width, [row for row in body if len(row.cells) == width])
+        return usual  # only the header ends in a delimiter
+    overhangs = (any(row.cells[width:]) for row in body if len(row.cells) == usual)
+    return usual if width < usual and not any(overhangs) else width  # only the rows do
+
+
+def _omitted(body: list[_Row], width: int) -> int:
+    """The most cells that rows leave off their end, if the table has that habit.
+
+    A row that lost a cell further up has numbers under words, and one that an unquoted line break
+    cut in two has its rest on the next line.
+    """
+    short = [row for row in body if len(row.cells) < width]
+    if not short or len(short) < min(max(_HABIT, len(body) // 50), len(body)):
+        return 0
+    whole = [row for row in body if len(row.cells) == width] or short
+    kinds: dict[int, Counter[bool]] = {}
+    for row in whole[:20]:
+        for at, is_number in _kinds(row):
+            kinds.setdefault(at, Counter())[is_number] += 1
+    sound = [row for row in short if all(kinds.get(at, {it: 1})[it] for at, it in _kinds(row))]
+    is_cut = [len(a.cells) + len(b.cells) == width + 1 for a, b in pairwise(body)]
+    if 4 * len(sound) < 3 * len(short) or (width > 2 and 2 * sum(is_cut) == len(short)):
+        return 0
+    return width - min(len(row.cells) for row in sound)
+
+
+def _kinds(row: _Row) -> list[tuple[int, bool]]:
+    """The columns in which the row has a value, and whether that is a number."""
+    cells = enumerate(row.cells[:100])
+    return [(at, _is_number(it)) for at, it in cells if it.casefold() not in MISSING_SPELLINGS]
+
+
+def _with_quoting(name: str, sample: str, guess: _Guess) -> Dialect:
+    """The guess's dialect, with the escape and the quoting under which its rows fit best."""
+    dialect = guess.dialect
+    if not (dialect.quote and dialect.quote in sample) and "\\" not in sample:
+        return dialect
+    body = "".join(io.StringIO(sample, newline=None).readlines()[guess.header.last_line :])
+    escaped = dialect._replace(escape="\\")
+    may_escape = any(f"\\{mark}" in body for mark in dialect.quote + dialect.delimiter)
+    if dialect.escape is None and may_escape and _misfits(body, escaped) < _misfits(body, dialect):
+        dialect = escaped
+    if dialect.is_quoted:
+        return dialect
+    bare, quoted, unquoted, doubtful = dialect._replace(quote=""), 0, 0, []
+    for line, row in _marked_rows(body, dialect):
+        fits_bare = all(map(bare.fits, row.split("\n")))
+        if not dialect.fits(row):
+            unquoted += fits_bare
+        elif not fits_bare or 3 * dialect.quote in row:
+            quoted += 1
+        elif "\n" in row:
+            doubtful.append(guess.header.last_line + line + 1)
+    if not quoted and unquoted >= _HABIT:
+        return bare
+    if not quoted and doubtful:
+        log.warning(
+            "%s line %d is read as one row with the next, since a quote spans them. If each line "
+            "is a row of its own, give --quote none.",
+            *(name, doubtful[0]),
+        )
+    return dialect._replace(is_quoted=quoted >= max(unquoted, 1))
+
+
+def _marked_rows(body: str, dialect: Dialect) -> list[tuple[int, str]]:
+    """The first rows that hold a quote or a backslash, each with the lines before it."""
+    data = body.encode()
+    spans = split_lines(data, LINE_FEED, dialect.syntax, True)
+    rows = (data[begin:end].decode() for begin, end in zip(spans.begins, spans.ends, strict=True))
+    marks = dialect.quote + "\\"
+    numbered = zip(spans.lines.tolist(), rows, strict=True)
+    return list(islice((it for it in numbered if any(m in it[1] for m in marks)), _SAMPLE_ROWS))
+
+
+def _misfits(body: str, dialect: Dialect) -> int:
+    return sum(not dialect.fits(row) for _, row in _marked_rows(body, dialect))
 
 
 def _is_number(cell: str) -> bool:
@@ -197,9 +287,9 @@ def _marks(name: str, guess: _Guess, columns: list[str], options: FileOptions) -
         marks = decimal_marks(cell)
         if len(marks) == 1 and marks in cell:
             votes[index][marks] += 1
-        elif marks == "." or (marks == "," and guess.delimiter != ","):
+        elif marks == "." or (marks == "," and guess.dialect.delimiter != ","):
             votes[index][marks] += 0.5  # type: ignore[assignment]  # 1,234,567 has no decimal comma
-        elif len(marks) == 2 and ("," in cell or guess.delimiter == ";"):
+        elif len(marks) == 2 and ("," in cell or guess.dialect.delimiter == ";"):
             doubtful.setdefault(index, (line, cell))
     overall = {max(column, key=column.__getitem__) for column in votes if column}
     for index, (line, cell) in doubtful.items():
@@ -209,6 +299,8 @@ def _marks(name: str, guess: _Guess, columns: list[str], options: FileOptions) -
                 "decimals or thousands. Name the decimal mark: --decimal . or --decimal ,"
             )
     usual = overall.pop() if len(overall) == 1 else "."
-    if guess.delimiter == ",":  # there one quoted 1,5 says nothing of the other columns' points
+    if (
+        guess.dialect.delimiter == ","
+    ):  # there one quoted 1,5 says nothing of the other columns' points
         votes = [column or Counter("." * (at not in doubtful)) for at, column in enumerate(votes)]
     return "".join(max(column, key=column.__getitem__) if column else usual for column in votes)

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from unflip_connectors.files import arff, delimited
+from unflip_connectors.files.delimited import Dialect
 from unflip_connectors.files.dialect import continues, find_dialect
+from unflip_connectors.files.headers import until_header
 from unflip_connectors.files.options import LINE_FORMATS, FileOptions
-from unflip_connectors.files.splitting import Spans, split_json_values, split_lines
+from unflip_connectors.files.splitting import Spans, Syntax, split_json_values, split_lines
 from unflip_records.arrays import Ints
 from unflip_records.characters import SPACE
 from unflip_records.errors import InputError
@@ -49,7 +51,6 @@ _BY_SUFFIX = {
     **{suffix: name for name, lined in _LINED.items() for suffix in lined.SUFFIXES},
 }
 _COMMENT = {"arff": ord("%"), **{n: ord(it.COMMENT) for n, it in _LINED.items() if it.COMMENT}}
-_NO_DELIMITER = -1
 _SAMPLE_BYTES = 256 << 10  # from which the format is found
 _JSON = re.compile(r'\s*([{\[]|"\{\s*\\")')
 _NOT_LINE_BY_LINE = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\[[ \t]*\r?\n|\{[ \t]*\r?\n\s*\")")
@@ -70,26 +71,26 @@ class Format(NamedTuple):
     def is_json(self) -> bool:
         return self.name in ("json", "jsonl")
 
-    def split(self, data: bytes, *, final: bool) -> Spans:
+    def split(self, data: bytes, label: str, *, final: bool) -> tuple[Spans, "Format"]:
+        """The records in `data` as far as any new header, and the format after them."""
         if self.name == "json":
-            return split_json_values(data, final)
-        delimiter, width = _NO_DELIMITER, 0
+            return split_json_values(data, final), self
         if self.name == "csv":
-            delimiter, width = ord(self.details["delimiter"]), len(self.details["columns"])
-        spans = split_lines(data, ord(self.newline), delimiter, width, final)
+            dialect = Dialect(**self.details)
+            spans = split_lines(data, ord(self.newline), dialect.syntax, final)
+            spans, after = until_header(data, spans, dialect, label)
+            return spans, self._replace(details=after._asdict()) if after else self
+        spans = split_lines(data, ord(self.newline), Syntax(), final)
         if self.name not in _COMMENT:
-            return spans
+            return spans, self
         firsts = np.frombuffer(data, np.uint8)[spans.begins]
         for row in np.flatnonzero(firsts <= SPACE).tolist():  # an indented line
             firsts[row] = (data[spans.begins[row] : spans.ends[row]].lstrip() or b" ")[0]
-        kept = firsts != _COMMENT[self.name]
-        return spans._replace(
-            begins=spans.begins[kept], ends=spans.ends[kept], lines=spans.lines[kept]
-        )
+        return spans.only(firsts != _COMMENT[self.name]), self
 
     def parse(self, data: bytes, begins: Ints, ends: Ints) -> Records:
         if self.name == "csv":
-            return delimited.parse_rows(data, begins, ends, **self.details)
+            return delimited.parse_rows(data, begins, ends, Dialect(**self.details))
         if self.name in _LINED:
             return _LINED[self.name].parse_lines(data, begins, ends, **self.details)
         if self.name == "arff":
@@ -143,7 +144,7 @@ def sample_of(
 
 
 def find_format(
-    path: str, name: str, head: bytes, encoding: str, options: FileOptions, before: Format | None
+    path: str, name: str, head: bytes, options: FileOptions, before: Format | None
 ) -> tuple[Format, int]:
     """The format of a file that starts with the whole lines `head`, and its header's length."""
     skipped = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
@@ -152,15 +153,15 @@ def find_format(
         options.warn_if_unused(path)
     if name in ("json", "jsonl"):
         return Format(name, newline, {}), skipped
-    text = head[skipped:].decode(encoding, "replace")
+    text = head[skipped:].decode(errors="replace")
     if before and _goes_on(before, name, text):
         return before, skipped
     if name == "csv":
         if "\0\0" in text[:4096]:
             raise InputError(f"{path}: this is not a text file. If it is, name its --encoding.")
         delimiter = options.delimiter or ("\t" if options.format == "tsv" else None)
-        details = find_dialect(path, text, options, delimiter)._asdict()
-        header = head[skipped:].splitlines(keepends=True)[: details.pop("header_lines")]
+        dialect, header_lines = find_dialect(path, text, options, delimiter)
+        details, header = dialect._asdict(), head[skipped:].splitlines(keepends=True)[:header_lines]
         skipped += sum(map(len, header))
     elif name in _LINED:
         details = _LINED[name].find_layout(text, options)
@@ -168,7 +169,7 @@ def find_format(
         data_line = arff.DATA_LINE.search(head.replace(newline.encode(), b"\n") + b"\n")
         if data_line is None:
             raise InputError(f"{path}: no @data line, which every ARFF file has.")
-        declarations = head[skipped : data_line.start()].decode(encoding, "replace")
+        declarations = head[skipped : data_line.start()].decode(errors="replace")
         details = arff.read_header(path, declarations, options.label)._asdict()
         skipped = min(data_line.end(), len(head))
     return Format(name, newline, details), skipped
@@ -179,5 +180,5 @@ def _goes_on(before: Format | None, name: str, text: str) -> bool:
     if before is None or before.name != name:
         return False
     if name == "csv":
-        return continues(text, before.details["delimiter"], before.details["columns"])
+        return continues(text, Dialect(**before.details))
     return name != "arff" or not text.lstrip().startswith(("@", "%"))

@@ -15,11 +15,12 @@ _REPLACEMENT = "\ufffd".encode()
 
 @dataclass
 class Lines:
+    """Spans of some UTF-8 bytes, each with its line number."""
+
     data: bytes
     begins: Ints
     ends: Ints
     numbers: Ints
-    encoding: str = "utf-8"
     is_overlong: bool = False  # then `data` is only the start of one record
     undecodable: tuple[int, ...] = ()
 
@@ -29,19 +30,18 @@ class Lines:
     def raw(self, row: int) -> str:
         begin, end = self.begins[row], self.ends[row]
         end = end if end - begin <= MAX_RECORD_BYTES else begin + SHOWN_BYTES
-        return self.data[begin:end].decode(self.encoding, "replace")
+        return self.data[begin:end].decode(errors="replace")
 
     def places(self) -> dict[str, Ints]:
         return {"line": self.numbers}
 
-    def in_utf8(self, *, is_recoded: bool) -> tuple[bytes, Ints, Ints]:
+    def mended(self, *, is_recoded: bool) -> tuple[bytes, Ints, Ints]:
         """The data and its spans. Stray bytes are replaced, and their records noted."""
         data = self.data
-        is_sound = is_utf8(data) if self.encoding == "utf-8" else data.isascii()
-        if is_sound and not (is_recoded and _REPLACEMENT in data):
+        if is_utf8(data) and not (is_recoded and _REPLACEMENT in data):
             return data, self.begins, self.ends
         given = [data[begin:end] for begin, end in zip(self.begins, self.ends, strict=True)]
-        rows = [row.decode(self.encoding, "replace").encode() for row in given]
+        rows = [row.decode(errors="replace").encode() for row in given]
         self.undecodable = tuple(
             at
             for at, row in enumerate(rows)

@@ -26,6 +26,8 @@ class FileOptions:
     columns: tuple[str, ...] = ()  # of a table that has no header
     member: str | None = None  # a pattern for the files of a folder or archive, or a sheet's name
     keeps_envelopes: bool = False  # of Kafka Connect and Debezium, in JSON
+    quote: str | None = None  # empty if cells are never quoted
+    escape: str | None = None  # empty if nothing is escaped
 
     @property
     def has_header(self) -> bool:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip_records.arrays import Bytes, Ints
+from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import (
     BACKSLASH,
     CLOSE_LIST,
@@ -28,23 +28,39 @@ _MAX_QUOTED_LINES, _MAX_QUOTED_BYTES = 1000, 1 << 20
 _INCOMPLETE = -1
 
 
+class Syntax(NamedTuple):
+    """The bytes that shape a table's rows. A line feed stands in for one that it lacks."""
+
+    delimiter: int = LINE_FEED
+    quote: int = LINE_FEED
+    escape: int = LINE_FEED
+    least: int = 0  # cells in a row
+    width: int = 0
+    is_quoted: bool = False  # known to quote its cells
+
+
 class Spans(NamedTuple):
+    """The records that were found in some bytes."""
+
     begins: Ints
     ends: Ints
     lines: Ints  # line breaks before each record
     used: int  # bytes that need no second look
     lines_used: int
 
+    def only(self, kept: Flags) -> "Spans":
+        return self._replace(begins=self.begins[kept], ends=self.ends[kept], lines=self.lines[kept])
 
-def split_lines(data: bytes, newline: int, delimiter: int, width: int, final: bool) -> Spans:
-    """Lines, or with a `width` the rows of a table, whose quoted cells may hold line breaks."""
+
+def split_lines(data: bytes, newline: int, syntax: Syntax, final: bool) -> Spans:
+    """Lines, or the rows of a table, whose quoted cells may hold line breaks."""
     text = np.frombuffer(data, np.uint8)
     breaks = find_byte(text, newline)
     if final:
         breaks = np.append(breaks, len(text))
     spans = np.empty((3, len(breaks)), np.int64)
-    quoted_width = width if width and b'"' in data else 0
-    count, lines = _split_lines(text, breaks, delimiter, quoted_width, final, spans)
+    has_quotes = syntax.quote != LINE_FEED and syntax.quote in data
+    count, lines = _split_lines(text, breaks, syntax, has_quotes, final, spans)
     used = min(int(breaks[lines - 1]) + 1, len(data)) if lines else 0
     lines -= final and lines == len(breaks)
     return Spans(spans[0, :count], spans[1, :count], spans[2, :count], used, lines)
@@ -61,26 +77,57 @@ def split_json_values(data: bytes, final: bool) -> Spans:
 
 
 @inlined
+def is_escape(text: Bytes, at: int, stop: int, syntax: Syntax) -> bool:
+    """Whether the byte at `at` takes the meaning from the next one."""
+    if byte_at(text, at) != syntax.escape or syntax.escape == LINE_FEED or at + 1 == stop:
+        return False
+    return byte_at(text, at + 1) in (syntax.quote, syntax.escape, syntax.delimiter)
+
+
+@inlined
+def _are_rows(text: Bytes, breaks: Ints, first: int, last: int, at: int, syntax: Syntax) -> bool:
+    """Whether the lines between two quotes are rows of their own, whose text has bare quotes.
+
+    Two lines of one text often have a comma each, so commas need more lines than other delimiters.
+    """
+    whole = 0
+    for line in range(first, last + 1):
+        cells = 1
+        while at < breaks[line]:
+            cells, at = cells + (byte_at(text, at) == syntax.delimiter), at + 1
+        if max(syntax.least, 2) <= cells <= syntax.width:
+            whole += 1
+        elif line in (first, last):
+            return False
+    return syntax.delimiter != COMMA or (whole > 2 and 2 * whole > last - first)
+
+
+@inlined
 def _last_line_of_row(
-    text: Bytes, breaks: Ints, first: int, at: int, delimiter: int, width: int, final: bool
+    text: Bytes, breaks: Ints, first: int, begin: int, syntax: Syntax, final: bool
 ) -> int:
     """A stray quote must not swallow the rows after it, so lines join only into a sound row."""
-    line, limit, cells = first, at + _MAX_QUOTED_BYTES, 1
+    line, at, limit, cells, width = first, begin, begin + _MAX_QUOTED_BYTES, 1, syntax.width
     is_quoted, was_quoted, is_empty, is_sound = False, False, True, True
     while True:
         while at < breaks[line]:
             byte = byte_at(text, at)
-            if byte == QUOTE and (is_empty or was_quoted):
+            if is_escape(text, at, breaks[line], syntax):
+                at, is_empty = at + 1, False
+            elif byte == syntax.quote and (is_empty or was_quoted):
                 is_quoted, was_quoted, is_empty = not is_quoted, True, False
             elif is_quoted:
                 pass
-            elif byte == delimiter:
+            elif byte == syntax.delimiter:
                 cells, was_quoted, is_empty = cells + 1, False, True
             elif byte > SPACE:
                 is_sound, was_quoted, is_empty = is_sound and not was_quoted, False, False
             at += 1
         if not is_quoted:
-            return line if is_sound and cells == width else first
+            if line == first or not (is_sound and syntax.least <= cells <= width):
+                return first
+            is_bare = not syntax.is_quoted and _are_rows(text, breaks, first, line, begin, syntax)
+            return first if is_bare else line
         is_stray = not is_sound or cells > width or at > limit or line - first == _MAX_QUOTED_LINES
         if is_stray or (final and line + 1 == len(breaks)):
             return first
@@ -91,23 +138,19 @@ def _last_line_of_row(
 
 @compiled
 def _split_lines(
-    text: Bytes, breaks: Ints, delimiter: int, width: int, final: bool, spans: Ints
+    text: Bytes, breaks: Ints, syntax: Syntax, has_quotes: bool, final: bool, spans: Ints
 ) -> tuple[int, int]:
     count = line = 0
     while line < len(breaks):
         begin = breaks[line - 1] + 1 if line else 0
-        last = (
-            _last_line_of_row(text, breaks, line, begin, delimiter, width, final) if width else line
-        )
+        last = _last_line_of_row(text, breaks, line, begin, syntax, final) if has_quotes else line
         if last == _INCOMPLETE:
             break
         end, at = breaks[last], begin
         while end > begin and byte_at(text, end - 1) == RETURN:
             end -= 1
-        while at < end and (
-            byte_at(text, at) in (delimiter, SPACE, TAB, END_OF_FILE)
-            or (width and text[at] == QUOTE)
-        ):
+        blanks = syntax.delimiter, syntax.quote, SPACE, TAB, END_OF_FILE
+        while at < end and byte_at(text, at) in blanks:
             at += 1
         if at < end:
             spans[0, count], spans[1, count], spans[2, count] = begin, end, line

@@ -2,13 +2,14 @@
 
 import codecs
 import io
-import json
 import os
 import re
 import select
 import zlib
 from contextlib import ExitStack
 from typing import Any
+
+import chardet
 
 from unflip_connectors.files.compression import Part, decompressed, is_pipe, open_part, reading
 from unflip_records.errors import InputError
@@ -17,24 +18,30 @@ WAIT_SECONDS = 0.02  # for more bytes, before the caller gets to look up
 HEAD_BYTES = 256 << 10
 _FINGERPRINT_BYTES = 4096
 _NOT_TEXT = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|PAR1\x15|ARROW1\0|\xff{4}|Obj\x01")
+_ENCODINGS = "ascii utf-8 utf-8-sig cp1252 utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be"
+# The start of a file that tells its encoding: plain letters in UTF-16, or the first bytes past
+# ASCII. A stray byte further on must not turn UTF-8 into Windows-1252.
+_TELLING = re.compile(rb"(\0[^\0]){8}|([^\0]\0){8}|([\0-\x7f]*+[\x80-\xff]){,32}[\0-\x7f]*+")
 
 
 def encoding_of(head: bytes) -> str:
-    """One of Unicode's, or Windows-1252 where most bytes past ASCII are not UTF-8."""
-    text, length = codecs.utf_8_decode(head, "ignore")
-    found, sound = json.detect_encoding(head), len(text.encode())
-    return "cp1252" if found == "utf-8" and length - sound > sound - len(text) else found
+    """One of Unicode's encodings, or Windows-1252."""
+    size = next(_TELLING.finditer(head)).end() + 4 & -4  # in whole characters of UTF-32
+    found = chardet.detect(
+        head, max_bytes=size, include_encodings=_ENCODINGS.split(), compat_names=False
+    )["encoding"]
+    return "utf-8" if found in (None, "ascii") else str(found)
 
 
 class ByteStream:
-    """Offsets count the bytes that `read` returns, which are text in `encoding`.
-
-    A wide or named encoding is turned into UTF-8 here, as its line breaks may be other bytes.
-    """
+    """A file's text in UTF-8. Offsets count the bytes that `read` returns."""
 
     def __init__(self, part: Part, encoding: str | None, content: bytes | None = None) -> None:
-        self.name, self.offset, self.head = part.name, 0, b""
-        self.encoding = "utf-8"
+        self.name, self.offset = part.name, 0
+        self.head = b""  # the first bytes, by which a file is known under another name
+        self.is_windows = False  # found to be Windows-1252, which a file may show only as it grows
+        self.recoded_from = 0  # the bytes before this offset were once read as they are
+        self._start = b""
         self.is_pipe = content is None and is_pipe(part.path)
         self.is_converted = content is not None  # and `content` stands in for the file
         self._named, self._stack = encoding, ExitStack()
@@ -53,19 +60,28 @@ class ByteStream:
     def is_recoded(self) -> bool:
         return self._decoder is not None
 
+    def recode_from(self, offset: int) -> None:
+        """Go on from a position that counted the bytes before `offset` as they are in the file."""
+        self.recoded_from = self.recoded_from if self.offset else offset
+
     def read(self, size: int) -> bytes | None:
         """Up to about `size` bytes: none at the end, and None while a pipe is quiet."""
         with reading(self.name):
-            data = self._read_first(size) if self._reader is None else self._read_bytes(size)
-            while data and self._decoder:
-                if text := self._decoder.decode(data):
-                    data = text.encode(errors="replace")
-                    break
-                data = self._read_bytes(size)
-        if data:
-            self.head += data[: HEAD_BYTES - len(self.head)]
-            self.offset += len(data)
+            given = self._read_first(size) if self._reader is None else self._read_bytes(size)
+            while given and not (data := self._in_utf8(given)):
+                given = self._read_bytes(size)
+        if not given:
+            return given
+        self.head += (given if self.is_windows else data)[: HEAD_BYTES - len(self.head)]
+        self._start += data[: _FINGERPRINT_BYTES - len(self._start)]
+        self.offset += len(data)
         return data
+
+    def _in_utf8(self, data: bytes) -> bytes:
+        if self._decoder is None:
+            return data
+        kept = max(self.recoded_from - self.offset, 0) * self.is_windows
+        return data[:kept] + self._decoder.decode(data[kept:]).encode(errors="replace")
 
     def skip_to(self, offset: int) -> bytes:
         """Go forward to `offset`, or to the end before it. Return what was read past `offset`."""
@@ -81,7 +97,7 @@ class ByteStream:
 
     def fingerprint(self, offset: int) -> int:
         """A checksum of the first bytes, as far as they lie before `offset`."""
-        return zlib.crc32(self.head[: min(offset, _FINGERPRINT_BYTES)])
+        return zlib.crc32(self._start[:offset])
 
     def share_read(self) -> float:
         return 0.0 if self.is_pipe else float(min(self._file.tell() / max(self._size(), 1), 1.0))
@@ -111,9 +127,8 @@ class ByteStream:
                 "piped, followed or nested. Give the file itself."
             )
         encoding = self._named or encoding_of(data[:HEAD_BYTES])
-        if not self._named and encoding == "cp1252":
-            self.encoding = encoding
-        elif codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        self.is_windows = not self._named and encoding == "cp1252"
+        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             self._decoder = codecs.getincrementaldecoder(encoding)("replace")
         return data
 

@@ -32,6 +32,8 @@ Stream = TypeVar("Stream", bound=ByteStream)
 
 
 class TextFile(Generic[Stream]):
+    """Finds the format of a stream of bytes, and cuts it into records from any position on."""
+
     def __init__(
         self,
         stream: Stream,
@@ -49,6 +51,7 @@ class TextFile(Generic[Stream]):
         self._tail = self._buffer = b""  # the bytes just used, and those still to use
         self._offset, self._line = 0, 1  # of the buffer's first byte
         self._spans, self._next = _NO_SPANS, 0
+        self._format_after: Format | None = None  # the spans, if a new header ends them
         self._stop: int | None = None
         self._at_end = self._has_more = False
         self._first_read = 0.0
@@ -59,12 +62,14 @@ class TextFile(Generic[Stream]):
 
     def position(self) -> Position:
         used, lines = self._boundary()
-        offset = self._offset + used
+        offset, is_spent = self._offset + used, self._next == len(self._spans.begins)
+        format = (is_spent and self._format_after) or self.format
         return {
             "offset": offset,
             "line": self._line + lines,
             "fingerprint": zlib.crc32(self._tail_at(used), self._source.fingerprint(offset)),
-            "format": self.format and self.format._asdict(),
+            "format": format and format._asdict(),
+            "recoded_from": self._source.recoded_from if self._source.is_recoded else offset,
             **({} if self._source is self.stream else {"converted": True}),
         }
 
@@ -77,6 +82,7 @@ class TextFile(Generic[Stream]):
                 pass
             position = position if position["offset"] else self.position()
         offset = position["offset"]
+        self._source.recode_from(position.get("recoded_from", offset))
         start, held_from = max(offset - _TAIL_BYTES, 0), self._offset - len(self._tail)
         if start < held_from or self._source.is_pipe:
             return False
@@ -86,7 +92,7 @@ class TextFile(Generic[Stream]):
         self._tail, self._buffer = held[: offset - start], held[offset - start :]
         self._offset, self._line = offset, position["line"]
         self._spans, self._next, self._at_end = _NO_SPANS, 0, False
-        self.format = position["format"] and Format(**position["format"])
+        self.format, self._format_after = position["format"] and Format(**position["format"]), None
         self._stop = stop["offset"] if stop else None
         if (
             self._source.offset < offset
@@ -99,12 +105,17 @@ class TextFile(Generic[Stream]):
     def take(self, limit: int) -> Lines | None:
         """At most `limit` records: none while there is nothing new, and None at the end."""
         left = len(self._spans.begins) - self._next
-        if self._has_more and left < min(limit, self._next):  # even blocks keep both threads busy
+        is_last = left < min(limit, self._next) and not self._format_after
+        if self._has_more and is_last:  # even blocks keep both threads busy
             self._drop(*self._boundary())
             if not self._fill():
                 self._split()
         while self._next == len(self._spans.begins):
             self._drop(*self._boundary())
+            if self._format_after:
+                self.format = self._format_after
+                self._split()
+                continue
             if self._at_end and not self.follow:
                 return None
             if self.format and len(self._buffer) > MAX_RECORD_BYTES + (1 << 20):
@@ -114,11 +125,11 @@ class TextFile(Generic[Stream]):
         rows = slice(self._next, min(self._next + limit, len(self._spans.begins)))
         begins, ends, self._next = self._spans.begins[rows], self._spans.ends[rows], rows.stop
         data, numbers = self._buffer[begins[0] : ends[-1]], self._line + self._spans.lines[rows]
-        return Lines(data, begins - begins[0], ends - begins[0], numbers, self._source.encoding)
+        return Lines(data, begins - begins[0], ends - begins[0], numbers)
 
     def parse(self, lines: Lines) -> Records:
         assert self.format is not None
-        records = self.format.parse(*lines.in_utf8(is_recoded=self._source.is_recoded))
+        records = self.format.parse(*lines.mended(is_recoded=self._source.is_recoded))
         if self.format.is_json and not self._options.keeps_envelopes:
             records = unwrap(records, self._options.label)
         if lines.is_overlong:
@@ -151,7 +162,8 @@ class TextFile(Generic[Stream]):
             wanted = (
                 self._buffer if self._stop is None else self._buffer[: self._stop - self._offset]
             )
-            self._spans = self.format.split(wanted, final=self._at_end)
+            self._spans, after = self.format.split(wanted, self._options.label, final=self._at_end)
+            self._format_after = None if after is self.format else after
 
     def _fill(self) -> bool:
         """Read more and find the records in it. False if nothing new has come."""
@@ -170,7 +182,7 @@ class TextFile(Generic[Stream]):
 
     def _find_format(self, *, is_quiet: bool) -> bool:
         """Wait for a full sample, or for what a live source has to give, and pass the header."""
-        head, encoding = self._buffer, self._source.encoding
+        head = self._buffer
         if not head.strip(b"\xef\xbb\xbf \t\r\n") and len(head) <= MAX_RECORD_BYTES:
             return False
         self._first_read = self._first_read or time.monotonic()
@@ -182,9 +194,7 @@ class TextFile(Generic[Stream]):
                 layouts.refuse_if_table(self.name, head)
             elif not (self._at_end or (is_quiet and head.rstrip()[-1] in b"]}")):
                 return False
-            elif rows := layouts.as_lines(
-                self.name, head.decode(encoding, "replace"), self._options
-            ):
+            elif rows := layouts.as_lines(self.name, head.decode(errors="replace"), self._options):
                 return self._convert(rows)
         elif name == "jsonl":
             layouts.refuse_if_tables(self.name, head, self._options.label)
@@ -193,12 +203,10 @@ class TextFile(Generic[Stream]):
         )
         if sample is None:
             return False
-        if encoding == "cp1252":
+        if self._source.is_windows:
             advice = "If that is wrong, name the --encoding."
             log.warning("%s is not UTF-8, and is read as Windows-1252. %s", self.name, advice)
-        self.format, header = find_format(
-            self.name, name, sample, encoding, self._options, self._before
-        )
+        self.format, header = find_format(self.name, name, sample, self._options, self._before)
         self._drop(header, sample.count(self.format.newline.encode(), 0, header))
         return True
 

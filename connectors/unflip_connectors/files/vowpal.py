@@ -1,7 +1,7 @@
 """Vowpal Wabbit's lines as records: `label weight 'tag|namespace name:value word |other ...`.
 
-In namespace `user`, `age:46` is the number `user.age`, `city=lima` the category `user.city`, and
-a bare word an item of the list `user[]`.
+In namespace `user`, `age:46` is the number `user.age`, `city=lima` or `city:lima` the category
+`user.city`, and a bare word an item of the list `user[]`.
 """
 
 import re
@@ -12,7 +12,7 @@ import numpy as np
 from unflip_connectors.files.options import FileOptions
 from unflip_records import limits
 from unflip_records.arrays import Bytes, Flags, Floats, Ints
-from unflip_records.characters import COLON, COMMA, POINT, SPACE, byte_at
+from unflip_records.characters import COLON, COMMA, MINUS, PLUS, POINT, SPACE, byte_at, is_digit
 from unflip_records.decimals import scan_decimal
 from unflip_records.editing import owners, with_numbers
 from unflip_records.jit import compiled, inlined
@@ -77,9 +77,10 @@ def parse_lines(
             records.fields.append(id if path == _TAG else label + LIST_SUFFIX * multilabel)
             continue
         name = _name(paths, text, path - _FIRST_PATH, (label, id))
-        records.fields.append(name.removesuffix("="))
-        is_category = name.endswith(("=", LIST_SUFFIX))
-        records.declared[records.fields[-1]] = "category" if is_category else "number"
+        records.fields.append(name[:-1] if name.endswith(("=", ":")) else name)
+        is_category = name.endswith(("=", ":", LIST_SUFFIX))
+        if not (is_category and records.fields[-1] in records.declared):
+            records.declared[records.fields[-1]] = "category" if is_category else "number"
     for rejected, problem in [
         (unusual, _MALFORMED),
         (np.diff(cells.starts) > limits.MAX_VALUES, limits.TOO_WIDE),
@@ -103,7 +104,7 @@ def _name(paths: Paths, text: Bytes, path: int, reserved: tuple[str, ...]) -> st
         name = (space or _BARE) + LIST_SUFFIX
     else:
         name = f"{space}.{key}" if space else key
-    is_reserved = re.split(r"[.=\[]", name)[0].casefold() in map(str.casefold, reserved)
+    is_reserved = re.split(r"[.=:\[]", name)[0].casefold() in map(str.casefold, reserved)
     return "|" * is_reserved + name
 
 
@@ -148,6 +149,14 @@ def _number(text: Bytes, begin: int, end: int) -> float:
 
 
 @inlined
+def _is_word(text: Bytes, begin: int, end: int) -> bool:
+    """Whether a value does not even begin as a number does. 3abc is neither."""
+    at = begin + (byte_at(text, begin) in (PLUS, MINUS))
+    at += at < end and byte_at(text, at) == POINT
+    return not (at < end and is_digit(byte_at(text, at)))
+
+
+@inlined
 def _scan_head(
     cells: Cells, cell: int, at: int, bar: int, multilabel: bool, weights: Floats, row: int
 ) -> int:
@@ -189,7 +198,9 @@ def _scan_namespace(cells: Cells, paths: Paths, cell: int, at: int, stop: int) -
             return cell
         colon, equals = _find(text, begin, at, COLON), _find(text, begin, at, _EQUALS)
         number, key, key_end, value = np.nan, ITEM, ITEM, begin
-        if colon < at or scale != 1:
+        if colon + 1 < at and _is_word(text, colon + 1, at):  # which no weight scales
+            key, key_end, value = begin, colon + 1, colon + 1
+        elif colon < at or scale != 1:
             number = _number(text, colon + 1, at) if colon < at else 1.0
             key, key_end, value = begin, colon, min(colon + 1, at) if scale == 1 else at
             if number != number or (scale != 1 and not np.isfinite(number)):

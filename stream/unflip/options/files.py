@@ -1,6 +1,7 @@
 """How files are read."""
 
 import codecs
+import string
 from dataclasses import dataclass
 
 from unflip.options.declaring import either, option
@@ -12,6 +13,11 @@ _TABS = ("\\t", "tab")
 def _check_delimiter(delimiter: str) -> None:
     if delimiter not in _TABS and (len(delimiter.encode()) != 1 or delimiter in '" \r\n'):
         raise ValueError("give one ASCII character, but no quote or space.")
+
+
+def _check_mark(mark: str) -> None:
+    if mark != "none" and (len(mark) != 1 or mark not in string.punctuation or mark in ",;|"):
+        raise ValueError("give none, or one punctuation mark that is no delimiter.")
 
 
 def _check_encoding(name: str) -> None:
@@ -29,6 +35,8 @@ def _check_columns(names: tuple[str, ...]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Files:
+    """The options for files whose content does not settle how they are read."""
+
     TOPIC = "Reading files"
 
     format: str | None = option(None, "NAME", f"{either(FORMATS)}.", choices=FORMATS, shown="found")
@@ -37,6 +45,16 @@ class Files:
     )
     delimiter: str | None = option(
         None, "CHAR", "Between the cells of a row.", check=_check_delimiter, shown="found"
+    )
+    quote: str | None = option(
+        None,
+        "CHAR",
+        "Around a cell that holds a delimiter, or none.",
+        check=_check_mark,
+        shown="found",
+    )
+    escape: str | None = option(
+        None, "CHAR", "Before a quote inside a cell, or none.", check=_check_mark, shown="found"
     )
     decimal: str | None = option(
         None, "CHAR", "The decimal mark: . or ,", choices=(".", ","), shown="found"
@@ -55,6 +73,7 @@ class Files:
     )
 
     def for_connector(self) -> FileOptions:
+        """These options as the file readers take them."""
         delimiter = "\t" if self.delimiter in _TABS else self.delimiter
         return FileOptions(
             self.format,
@@ -65,4 +84,6 @@ class Files:
             no_header=self.no_header,
             columns=self.columns,
             member=self.member,
+            quote="" if self.quote == "none" else self.quote,
+            escape="" if self.escape == "none" else self.escape,
         )

@@ -18,6 +18,7 @@ from unflip_records.errors import InputError
 _FORM = (
     'give the chance of each seen class for each true one: {"cat": {"cat": 0.8, "dog": 0.2}, ...}'
 )
+_DELIMITERS = "\t;,"  # by preference, since a comma may be a decimal mark
 _SLACK = 0.02  # by which a row may miss 1, through rounding
 
 
@@ -36,7 +37,9 @@ def read_matrix(path: Path) -> Any:
 def _table_in(text: str) -> dict[str, dict[str, float]]:
     """A row of one cell is a title, and an empty cell a chance of 0."""
     lines = [line for line in text.splitlines() if line.strip(" \t,;")]
-    delimiter = max("\t;,", key=lambda it: all(it in line for line in lines[-2:]))
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    delimiter = sniffer.sniff("\n".join(lines[-2:]), _DELIMITERS).delimiter
     rows = [list(map(str.strip, row)) for row in csv.reader(lines, delimiter=delimiter)]
     header, *rows = [row for row in rows if any(row[1:])] or [[]]
     if any(any(row[len(header) :]) for row in rows):
@@ -68,7 +71,7 @@ def _holds_matrix(value: Any) -> bool:
 def give_file(noise: MatrixModel, path: str, classes: ClassNames) -> None:
     try:
         noise.give(*as_array(read_matrix(Path(path)), classes), path)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, csv.Error) as error:
         cause = f"{error.strerror}." if isinstance(error, OSError) else error
         raise InputError(f"{mention('noise')} {path}: {cause}") from error
 
