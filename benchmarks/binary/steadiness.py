@@ -69,7 +69,7 @@ def coin_flips(_: Path, seeds: int = 40) -> None:
         seen[:opening] = seed % 2
         model = AutoClassifier()
         model.learn_many(X, seen)
-        rates = model.rates, model.learner.stream_rates()
+        rates = model.rates, model.learner.noise.over_stream()
         return any(it.identified for it in rates), max(it.rho_pos + it.rho_neg for it in rates)
 
     rows = []

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from unflip.noise.crowd import Crowd, labeller_name
+from unflip.noise.synthetic import Crowd, labeller_name
 
 Row = dict[str, Any]
 

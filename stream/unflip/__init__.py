@@ -8,11 +8,10 @@ if TYPE_CHECKING:
     from unflip.engine.loading import load
     from unflip.engine.monitoring import Monitor
     from unflip.engine.saving import save
-    from unflip.learners.auto import AutoClassifier
     from unflip.learners.classes.classifier import MultiClassClassifier
+    from unflip.learners.classifier import AutoClassifier
     from unflip.learners.fourier import RandomFourierFeatures
-    from unflip.learners.linear.unbiased import UnbiasedClassifier
-    from unflip.learners.linear.weighted import WeightedClassifier
+    from unflip.learners.linear.classifiers import UnbiasedClassifier, WeightedClassifier
     from unflip.learners.nmld.batch import NMLD
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
     from unflip.learners.scikit import SklearnClassifier as SklearnClassifier
@@ -35,12 +34,12 @@ __all__ = [
 # Imported on first use, so that `unflip --help` does not wait for NumPy and Numba.
 _HOMES = {
     "NMLD": "learners.nmld.batch",
-    "AutoClassifier": "learners.auto",
+    "AutoClassifier": "learners.classifier",
     "MiniBatchNMLD": "learners.nmld.minibatch",
     "MultiClassClassifier": "learners.classes.classifier",
     "RandomFourierFeatures": "learners.fourier",
-    "UnbiasedClassifier": "learners.linear.unbiased",
-    "WeightedClassifier": "learners.linear.weighted",
+    "UnbiasedClassifier": "learners.linear.classifiers",
+    "WeightedClassifier": "learners.linear.classifiers",
     "Engine": "engine.engine",
     "Monitor": "engine.monitoring",
     "SklearnClassifier": "learners.scikit",  # not in __all__, as it needs scikit-learn

@@ -32,7 +32,7 @@ Known = Rates | OneRate | None
 
 
 def known_rates(rho_pos: float | None, rho_neg: float | None) -> Known:
-    """What is given, or a ValueError if nothing could be learned under it."""
+    """The rates that are given, or a ValueError if nothing could be learned under them."""
     rates = Rates.checked(rho_pos or 0.0, rho_neg or 0.0)
     if rho_pos is None and rho_neg is None:
         return None

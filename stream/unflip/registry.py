@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 
 class TaskEntry(NamedTuple):
+    """A kind of label, and the paths of the parts that serve it."""
+
     words: str  # how a message describes such a job
     build: str  # from the settings and a model to a `Task`
     claims: str | None  # whether a log's first labels are of this kind
@@ -17,30 +19,32 @@ TASKS = {
         "multi-label",
         "tasks.label_sets:build",
         "targets.tag_reader:claims",
-        {"nmld": "learners.nmld.building:nmld"},
+        {"nmld": "learners.builders:label_sets"},
     ),
     "multiclass": TaskEntry(
         "multi-class",
         "tasks.classes:build",
         "targets.class_claims:claims",
-        {"auto": "learners.classes.building:auto", "plain": "learners.classes.building:plain"},
+        {"auto": "learners.builders:classes", "plain": "learners.builders:classes"},
     ),
     "binary": TaskEntry(
         "binary",
         "tasks.binary:build",
         None,
         {
-            "auto": "learners.building:auto",
-            "unbiased": "learners.building:unbiased",
-            "weighted": "learners.building:weighted",
-            "plain": "learners.building:plain",
-            "outside": "learners.outside:scored",
+            "auto": "learners.builders:binary",
+            "unbiased": "learners.builders:binary",
+            "weighted": "learners.builders:binary",
+            "plain": "learners.builders:binary",
+            "outside": "learners.builders:outside",
         },
     ),
 }
 
 
 class InjectionEntry(NamedTuple):
+    """A kind of injected noise, and the kind of label that it is for."""
+
     parse: str  # from the whole specification and a seed to an injection
     task: str
 
@@ -55,8 +59,13 @@ INJECTIONS = {
     "dirty": InjectionEntry("noise.injection:Injection.parse", "multilabel"),
 }
 
+# Further experts in the stack of each new model for two classes or more: see `learners/experts.py`.
+# Checkpoints store the names.
+EXPERTS: dict[str, str] = {}
+
 LEARNERS = tuple(dict.fromkeys(name for task in reversed(TASKS.values()) for name in task.learners))
 
 
 def part(path: str) -> Any:
+    """The object at a path such as `learners.builders:binary`, whose module is imported now."""
     return resolve_name(f"unflip.{path}")

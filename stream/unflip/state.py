@@ -82,7 +82,7 @@ class DeclaredState:
 
     def state(self) -> State:
         state = {}
-        for name, rule in _declared_fields(self.__class__).items():
+        for name, rule in _fields_of(self).items():
             value = getattr(self, name)
             if rule is _Merge.NESTED and value is not None:
                 value = value.state()
@@ -92,7 +92,7 @@ class DeclaredState:
         return state
 
     def restore(self, state: State) -> None:
-        for name, rule in _declared_fields(self.__class__).items():
+        for name, rule in _fields_of(self).items():
             stored = state[name.lstrip("_")]
             if rule is not _Merge.NESTED:
                 setattr(self, name, _restored(stored, getattr(self, name, None)))
@@ -104,7 +104,7 @@ class Declared(DeclaredState):
     """A `Stateful` part whose `merge` follows from its annotated fields too."""
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
-        for name, rule in _declared_fields(self.__class__).items():
+        for name, rule in _fields_of(self).items():
             own, theirs = getattr(self, name), [getattr(part, name) for part in parts]
             if rule is _Merge.SUM:
                 setattr(self, name, with_gains(own, theirs))
@@ -112,6 +112,11 @@ class Declared(DeclaredState):
                 setattr(self, name, max(own, *theirs))
             elif rule is _Merge.NESTED and own is not None:
                 own.merge(theirs, alignments)
+
+
+def _fields_of(part: object) -> dict[str, _Merge]:
+    kind: type = type(part)
+    return _declared_fields(kind)
 
 
 @cache

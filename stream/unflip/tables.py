@@ -1,6 +1,7 @@
-"""Arrays of records whose fields are all floats: the memory of the compiled loops.
+"""The tables that compiled loops keep their memory in, and how they are resized and lined up.
 
-A record per feature slot gives the loops named fields and one cache line per feature.
+Most hold records of floats. A record per feature slot gives the loops named fields and one
+cache line per feature.
 """
 
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip_records.arrays import aligned_zeros
+from unflip_records.arrays import Flags, Floats, Indices, aligned_zeros
 
 Array = NDArray[Any]
 Table = NDArray[np.void]
@@ -28,18 +29,6 @@ def aligned(table: Table) -> Table:
     return copy
 
 
-def resized(table: Array, *shape: int) -> Array:
-    """A copy of `table` with these first axes: cut short, or filled with zeros."""
-    copy = np.zeros((*shape, *table.shape[len(shape) :]), table.dtype)
-    shared = tuple(slice(min(pair)) for pair in zip(shape, table.shape, strict=False))
-    copy[shared] = table[shared]
-    return copy
-
-
-def sized(table: Table, slots: int) -> Table:
-    return resized(table, slots)
-
-
 def as_numbers(table: Table) -> dict[str, Any]:
     """An array for each field, for a checkpoint, without the untouched records at the end."""
     touched = np.flatnonzero(table.view(np.uint8).reshape(len(table), table.itemsize).any(axis=1))
@@ -57,3 +46,42 @@ def from_numbers(fields: dict[str, Any], record: np.dtype[np.void]) -> Table:
     for name in names:
         table[name] = fields[name]
     return aligned(table)
+
+
+def resized(table: Array, *shape: int) -> Array:
+    """A copy of `table` with these first axes: cut short, or filled with zeros."""
+    copy = np.zeros((*shape, *table.shape[len(shape) :]), table.dtype)
+    shared = tuple(slice(min(pair)) for pair in zip(shape, table.shape, strict=False))
+    copy[shared] = table[shared]
+    return copy
+
+
+def chosen(table: Array, rows: Flags) -> Array:
+    """`table[rows]`, which is slow for records. It is no copy if they are all chosen."""
+    return table if rows.all() else table.compress(rows)
+
+
+def spread(table: Array, places: Indices, size: int, *axes: int) -> Array:
+    """A copy in which index i of each of `axes` has moved to `places[i]`, out of `size`."""
+    for axis in axes:
+        own = np.moveaxis(table, axis, 0)[: len(places)]
+        moved = np.zeros((size, *own.shape[1:]), table.dtype)
+        moved[places[: len(own)]] = own
+        table = np.moveaxis(moved, 0, axis)
+    return np.ascontiguousarray(table)
+
+
+def padded(table: Floats, *shape: int, fill: float = 0.0) -> Floats:
+    """`table` extended to at least `shape` in its leading dimensions."""
+    shape = (*map(max, table.shape, shape), *table.shape[len(shape) :])
+    if shape == table.shape:
+        return table
+    larger = np.full(shape, fill) if fill else np.zeros(shape)
+    larger[tuple(map(slice, table.shape))] = table
+    return larger
+
+
+def add_aligned(total: Floats, table: Floats, *places: Indices) -> None:
+    """Add a worker's `table` to `total`, where `places` says for each leading axis where to."""
+    index = (place[:length] for place, length in zip(places, table.shape, strict=False))
+    np.add.at(total, np.ix_(*index), table)

@@ -9,7 +9,7 @@ from tests.logs import changed, orders, tagged, write
 from tests.reading.contents import blocks, opened
 from unflip.engine.job import Job
 from unflip.engine.scoring import predict_events
-from unflip.features import passes
+from unflip.features import encoder
 from unflip.options.settings import Settings
 from unflip_records.errors import InputError
 
@@ -68,13 +68,13 @@ def test_encoding_ahead_changes_nothing(name):
 
 
 def test_a_plain_grid_is_read_as_its_cells_are(monkeypatch):
-    path, grids, read_grid = write("numbers.csv", numbers(9000)), [], passes.read_grid
+    path, grids, read_grid = write("numbers.csv", numbers(9000)), [], encoder.read_grid
 
     def watched(*arguments, **options):
         grids.append(read_grid(*arguments, **options))
         return grids[-1]
 
-    monkeypatch.setattr(passes, "read_grid", watched)
+    monkeypatch.setattr(encoder, "read_grid", watched)
     (whole, _), (by_cell, _) = learned(one_by_one(path, 3000)), learned(one_by_one(path, 500))
     assert [grid is not None for grid in grids] == [False, True, True]
     np.testing.assert_equal(whole, by_cell)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.learners.streams import CLASSIFIERS, NOISE, dense_batch, flipped, two_classes, words
 from unflip import AutoClassifier
-from unflip.features.scaling import Scaler
+from unflip.features.scaler import Scaler
 from unflip.state import Alignment
 
 
@@ -64,7 +64,7 @@ def test_merging_pools_the_evidence_on_the_rates():
     merged = learn_in_shards(AutoClassifier(), X, flipped(y), 8, audit=audit)
     assert merged.rates.audits == 600
     merged.learn_many(X[:600], flipped(y)[:600])
-    for found in merged.rates, merged.learner.stream_rates():
+    for found in merged.rates, merged.learner.noise.over_stream():
         assert (found.rho_pos, found.rho_neg) == pytest.approx(NOISE, abs=0.02)
     widths = [np.ptp(model.rates.rho_pos_interval) for model in (single, merged)]
     assert widths[1] == pytest.approx(widths[0], rel=0.3)

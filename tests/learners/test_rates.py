@@ -45,7 +45,7 @@ def test_a_change_is_followed_and_the_streams_rates_average_over_it(share):
     model = AutoClassifier()
     prequential(model, X, seen)
     assert pair(model.rates) == pytest.approx((0.1, 0.3), abs=0.05)
-    assert pair(model.learner.stream_rates()) == pytest.approx((0.26, 0.14), abs=0.03)
+    assert pair(model.learner.noise.over_stream()) == pytest.approx((0.26, 0.14), abs=0.03)
 
 
 def test_a_slow_slide_is_followed():
@@ -101,7 +101,7 @@ def test_given_rates_stay_as_given(kind):
     X, y = two_classes(1000)
     model = kind((0.2, 0.0))
     prequential(model, X, flipped(y), audits(y, 0.5))
-    assert model.rates == model.learner.stream_rates()
+    assert model.rates == model.learner.noise.over_stream()
     assert (model.rates.source, model.rates.rho_pos_interval) == ("given", (0.2, 0.2))
 
 

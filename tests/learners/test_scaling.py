@@ -14,7 +14,7 @@ from tests.learners.streams import (
     two_classes,
 )
 from unflip import AutoClassifier, UnbiasedClassifier
-from unflip.features.scaling import Scaler
+from unflip.features.scaler import Scaler
 from unflip.learners.linear.losses import LOSSES
 from unflip.state import Alignment
 

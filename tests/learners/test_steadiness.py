@@ -46,7 +46,7 @@ def test_coin_flips_show_no_skill_and_leave_the_learner_sane(opening, share):
         seen[:opening] = seed % 2
         model = AutoClassifier(trees="off")
         scored = prequential(model, X, seen)
-        for rates in model.rates, model.learner.stream_rates():
+        for rates in model.rates, model.learner.noise.over_stream():
             assert not rates.identified
             assert rates.rho_pos + rates.rho_neg < 0.1
         assert share / 5 < scored.probability[-1000:].mean() < 0.8
@@ -63,7 +63,7 @@ def test_one_rate_stays_as_given_and_the_other_is_found(noise, rates):
     X, y = two_classes(20_000)
     model = AutoClassifier(noise, trees="off")
     prequential(model, X, flipped(y, rates))
-    for found in model.rates, model.learner.stream_rates():
+    for found in model.rates, model.learner.noise.over_stream():
         assert (found.rho_pos, found.rho_neg) == pytest.approx(rates, abs=0.03)
         given = found.rho_neg_interval if noise[0] == "auto" else found.rho_pos_interval
         assert given == (min(rates),) * 2

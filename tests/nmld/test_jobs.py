@@ -9,7 +9,7 @@ import pytest
 from tests.logs import changed, event, lines_of, tagged, write
 from tests.nmld.streams import dense_problem
 from unflip import MiniBatchNMLD, load
-from unflip.learners.nmld import building, wide
+from unflip.learners.nmld import learner, linear
 
 NAMES = np.array(list("pqrstu"))
 
@@ -153,7 +153,7 @@ def test_stops_change_nothing(cli, monkeypatch, is_heavy):
         "run", write("log.jsonl", rows), "--state", "whole", "--predictions", "w.jsonl"
     )
     if is_heavy:  # mini-batches are then learned between lessons
-        monkeypatch.setattr(building, "_HEAVY", 0)
+        monkeypatch.setattr(learner, "_HEAVY", 0)
     for stop in 1, 64, 333, 520, 1100:
         write("log.jsonl", rows[:stop])
         pieces = cli.json("run", "log.jsonl", "--state", "cut", "--predictions", "c.jsonl")
@@ -242,9 +242,16 @@ def test_the_library_reads_multi_hot_lists_too():
 
 
 def test_weights_are_capped_and_the_rest_is_counted(cli, monkeypatch):
-    monkeypatch.setattr(wide, "MOST_WEIGHTS", 6600)
+    monkeypatch.setattr(linear, "MOST_WEIGHTS", 6600)
     rows = changed(tagged(600), words=lambda row: " ".join(f"w{row['id']}x{n}" for n in range(5)))
     summary = cli.replay(write("log.jsonl", rows), "--text", "words", "--save", "model")
     assert load(Path("model")).learner.weights().shape == (2200, 3)
     assert f"last {summary['features']['slots'] - 2200} to appear" in " ".join(summary["warnings"])
+    assert summary["metrics"]["observed"]["micro_f1"] > 0.8
+
+
+def test_a_new_job_may_start_from_a_model_with_smaller_mini_batches(cli):
+    X, true, _ = problem(1000)
+    cli.replay(log(X, true), "--save", "model")
+    summary = cli.replay(log(X, true), "--from", "model", "--batch-size", 4, "--half-life", 500)
     assert summary["metrics"]["observed"]["micro_f1"] > 0.8

@@ -4,9 +4,13 @@ from scipy.optimize import approx_fprime, minimize
 from sklearn.linear_model import ElasticNet
 
 from unflip.learners.nmld import calibration
-from unflip.learners.nmld.kernel import KernelTerm
-from unflip.learners.nmld.norms import NoiseNorms, threshold_singular_values
-from unflip.learners.nmld.regression import Penalty, fista
+from unflip.learners.nmld.objective import (
+    KernelTerm,
+    NoiseNorms,
+    Penalty,
+    fista,
+    threshold_singular_values,
+)
 
 
 @pytest.mark.parametrize("variable", ["labels", "atoms", "codes"])

@@ -1,13 +1,13 @@
 import numpy as np
 
 from unflip.features.encoder import Encoder
-from unflip.learners.trees.columns import MOST_COLUMNS, Columns
-from unflip.learners.trees.window import ROWS, Window
+from unflip.learners.trees.columns import MOST_COLUMNS, TreeColumns
+from unflip.learners.trees.window import ROWS, RowWindow
 from unflip_records.objects import from_objects
 
 
 def matrix_of(events, positive):
-    columns, learn = Columns(), np.ones(len(events), bool)
+    columns, learn = TreeColumns(), np.ones(len(events), bool)
     batch = Encoder().encode(from_objects(events), learn=True)
     return columns, columns.matrix(batch, learn, np.array(positive, bool))
 
@@ -33,7 +33,7 @@ def test_columns_past_the_cap_are_counted():
 
 
 def test_the_window_keeps_the_latest_rows_in_order_as_it_widens():
-    window, count = Window(notes=1), ROWS + 100
+    window, count = RowWindow(notes=1), ROWS + 100
     rows, notes = np.arange(count, dtype=np.float32)[:, None], -np.arange(count)[None] * 1.0
     window.call(rows, notes, np.ones(count, bool))()
     window.call(np.ones((2, 2), np.float32), np.zeros((1, 2)), np.array([False, True]))()

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from unflip.learners.trees.binning import MISSING, binned
-from unflip.learners.trees.forest import Forest
-from unflip.learners.trees.growing import Grower, Growth
+from unflip.learners.trees.bins import MISSING, binned
+from unflip.learners.trees.forest import LEAVES, Forest
+from unflip.learners.trees.grower import Grower, GrowthLimits
 from unflip.learners.trees.rotation import Rotation
-from unflip.learners.trees.routing import LEAVES
 
-EXACT = Growth(rate=1.0, ridge=1e-12, least_hessian=20.0, row_share=1.0, column_share=1.0)
+EXACT = GrowthLimits(rate=1.0, ridge=1e-12, least_hessian=20.0, row_share=1.0, column_share=1.0)
 
 
 def table(rows=3000, gaps=0.0):
@@ -62,7 +61,7 @@ def test_rows_reach_the_leaves_of_a_plain_walk(rows):
 def test_rows_that_a_tree_saw_and_did_not_get_the_value_of_their_leaf(columns):
     X, y = table(700, gaps=0.3)
     X = X[:, :columns].copy()
-    grower = Grower(binned(X), 4, np.random.default_rng(0), Growth(row_share=0.5))
+    grower = Grower(binned(X), 4, np.random.default_rng(0), GrowthLimits(row_share=0.5))
     steps = np.column_stack([grower.grow(-y, np.full(len(y), 0.1)) for _ in range(4)])
     assert (steps == grower.forest.scores(grower.forest.leaves(X))).all()
     assert grower.forest.support[:, LEAVES:][grower.forest.support[:, LEAVES:] > 0].min() >= 1.0
@@ -105,4 +104,4 @@ def test_columns_that_have_no_value_yet_do_not_change_the_rotation():
     without = Rotation.fitted(X, np.arange(70))
     ahead = Rotation.fitted(wider, np.roll(np.arange(73), 3))
     assert len(without.columns) == 64
-    np.testing.assert_equal(ahead.state(), without.state())
+    np.testing.assert_equal(ahead._asdict(), without._asdict())

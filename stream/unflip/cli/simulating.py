@@ -4,9 +4,8 @@ import threading
 from itertools import chain, takewhile
 from typing import Any
 
-from unflip.noise.crowd import ClassStream, Crowd
 from unflip.noise.injection import ClassInjection, Injection
-from unflip.noise.synthetic import BinaryStream, MultiLabelStream
+from unflip.noise.synthetic import BinaryStream, ClassStream, Crowd, MultiLabelStream
 from unflip.options import learning, monitoring
 from unflip.options.commands import Simulation
 from unflip.options.kafka import Kafka

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from unflip.state import State
+from unflip.tables import Array, padded
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
 from unflip_records.records import gather_ranges
 
@@ -13,6 +15,8 @@ UNLISTED = -1  # a field that came after the table of fields was full
 # Where a slot's feature comes from: its field's place in the encoder's table, and its kind.
 SOURCE = np.dtype([("field", np.int32), ("kind", np.int32)])
 NO_SOURCES = np.zeros(0, SOURCE)
+_NO_KEYS = np.empty(0, np.uint64)
+_ROW_FIELDS = "dense", "starts", "slots", "values", "measured"
 
 
 class Batch(NamedTuple):
@@ -77,3 +81,46 @@ def sources_of(fields: ArrayLike, kinds: ArrayLike) -> NDArray[np.void]:
     sources = np.empty(np.shape(fields), SOURCE)
     sources["field"], sources["kind"] = fields, kinds
     return sources
+
+
+class PendingRows:
+    """Rows that wait for their mini-batch to fill, with columns such as their labels.
+
+    A column may be a matrix that widens as labels appear. Earlier rows then have `fill` there.
+    """
+
+    def __init__(self, fill: float = 0.0) -> None:
+        self._fill = fill
+        self.clear()
+
+    def clear(self) -> None:
+        self.rows = 0
+        self._pieces: list[tuple[Batch, dict[str, Array]]] = []
+
+    def add(self, batch: Batch, **columns: Array) -> None:
+        """Keep these rows, whose arrays nobody else may change."""
+        self._pieces.append((batch._replace(keys=_NO_KEYS, sources=NO_SOURCES), columns))
+        self.rows += batch.rows
+
+    def joined(self) -> tuple[Batch, dict[str, Array]]:
+        """All the rows, of which there must be some."""
+        columns = {}
+        for name, first in self._pieces[0][1].items():
+            pieces = [own[name] for _, own in self._pieces]
+            if first.ndim == 2:
+                width = max(piece.shape[1] for piece in pieces)
+                pieces = [padded(piece, 0, width, fill=self._fill) for piece in pieces]
+            columns[name] = np.concatenate(pieces)
+        return concatenate([batch for batch, _ in self._pieces]), columns
+
+    def state(self) -> State:
+        if not self.rows:
+            return {}
+        batch, columns = self.joined()
+        return {**{name: getattr(batch, name) for name in _ROW_FIELDS}, **columns}
+
+    def restore(self, state: State) -> None:
+        self.clear()
+        if arrays := {name: np.array(stored) for name, stored in state.items()}:
+            features = {name: arrays.pop(name) for name in _ROW_FIELDS}
+            self.add(Batch(**features, keys=_NO_KEYS), **arrays)

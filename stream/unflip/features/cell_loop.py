@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.hashing import LIST_PLACE, Key, category_key, extended, finished
+from unflip.features.hashes import LIST_PLACE, Key, category_key, extended, finished
 from unflip.features.kinds import (
     CATEGORY,
     COUNTER,
@@ -47,7 +47,7 @@ _NO_SHORT_CUT, _TO_NUMBER, _TO_CATEGORY, _LEFT_OUT = range(4)
 
 
 class Content(IntEnum):
-    """What a record offers to learn from."""
+    """How much a record offers to learn from."""
 
     NONE = 0  # it has only labels, its id and timestamps
     BLANK = 1  # it has other fields, but they are empty or look like ids
@@ -65,7 +65,9 @@ class Readings(NamedTuple):
     items: NDArray[np.void]  # of READING
 
 
-class Workspace(NamedTuple):
+class CellWorkspace(NamedTuple):
+    """What `read_cells` needs besides the cells: the fields' table, and scratch arrays."""
+
     fields: NDArray[np.void]  # of kinds.FIELD, for the block's fields
     short_cuts: Signs  # per field; all 0 at first
     recent: Indices  # see kinds.comes_again
@@ -133,7 +135,7 @@ def _list_short_cuts(fields: NDArray[np.void], short_cuts: Signs) -> None:
 
 @inlined
 def _read_number(
-    cells: Cells, work: Workspace, out: Readings, row: int, cell: int, count: int
+    cells: Cells, work: CellWorkspace, out: Readings, row: int, cell: int, count: int
 ) -> int:
     """The numbers in a list are told apart by their place in it."""
     index, number = np.uint64(cells.field[np.uint64(cell)]), cells.number[np.uint64(cell)]
@@ -151,7 +153,7 @@ def _read_number(
 
 @inlined
 def _read_cell(
-    cells: Cells, work: Workspace, out: Readings, row: int, cell: int, count: int
+    cells: Cells, work: CellWorkspace, out: Readings, row: int, cell: int, count: int
 ) -> int:
     """Any value, in one or two ways. What it shows about its field counts from the next one on."""
     field, number = work.fields[cells.field[cell]], cells.number[cell]
@@ -211,7 +213,7 @@ def _infinite_cell(cells: Cells, fields: NDArray[np.void], row: int) -> int:
 
 
 @compiled
-def read_cells(cells: Cells, usable: Flags, work: Workspace, out: Readings) -> None:
+def read_cells(cells: Cells, usable: Flags, work: CellWorkspace, out: Readings) -> None:
     """Fill `out`, whose dense part starts as NaN. A row that is not usable stays empty."""
     count = 0
     for row in range(len(usable)):

@@ -9,11 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflip.features.batch import NUMBER_SLOT, UNLISTED, Batch, sources_of
+from unflip.features.calendar import with_calendar
 from unflip.features.cell_loop import (
+    NO_CELL,
+    READING,
+    READINGS_PER_CELL,
+    CellWorkspace,
     Content,
+    Readings,
     find_content,
+    read_cells,
+    read_grid,
 )
-from unflip.features.composing import FIRST_UNSTABLE, composed
 from unflip.features.fields import BlockFields, FieldTable
 from unflip.features.frames import (
     CHUNK_ROWS,
@@ -23,19 +30,27 @@ from unflip.features.frames import (
     row_chunks,
 )
 from unflip.features.kinds import Kind, declared_kind
-from unflip.features.passes import highest_byte, not_finite, read_block, with_slots
 from unflip.features.shortcuts import DenseRow, KnownFeatures
 from unflip.features.times import DAYS
-from unflip.features.vocabulary import CAPACITY, Vocabulary, stored_name
-from unflip.features.words import alphabet
+from unflip.features.vocabulary import (
+    CAPACITY,
+    Vocabulary,
+    stored_name,
+    with_slots,
+)
+from unflip.features.words import FIRST_UNSTABLE, alphabet, composed
 from unflip.schema import Roles, folded
 from unflip.state import State
 from unflip_records.arrays import Flags, Hashes, Indices, Signs
 from unflip_records.objects import Event, from_objects
 from unflip_records.packed import unpacked
-from unflip_records.records import Records
+from unflip_records.records import Problem, Records
 
 MAX_WIDTH = 1024
+
+
+_MANY_ROWS = 2048  # from which it pays to look for a plain grid
+_SHARED_TEXT = 16 << 20  # a longer text may be mostly that of other blocks
 
 
 class Encoder:
@@ -116,6 +131,10 @@ class Encoder:
         is_plain = self.columns is not None and type(x) is dict
         batch = self._known.encode(x, self.vocabulary) if is_plain else None
         if batch is None:
+            if not isinstance(x, Mapping):
+                raise ValueError(
+                    f"x must map feature names to values, not be a {type(x).__name__}."
+                )
             is_first = self.columns is None
             records = from_objects([x])
             whole = self.unpack(records)
@@ -240,3 +259,57 @@ class Encoder:
 
 def _in_order(name: str) -> tuple[str, str]:
     return folded(name), name
+
+
+def read_block(
+    table: FieldTable,
+    width: int,
+    records: Records,
+    fields: BlockFields,
+    usable: Flags,
+    letters: Indices,
+    *,
+    learn: bool,
+) -> tuple[Readings, int]:
+    """The readings, and the most features that their words can add."""
+    cells, rows = fields.cells, len(records)
+    starts = np.zeros(rows + 1, np.int64)
+    is_grid = records.is_grid and cells is records.cells  # unless two names mean one field
+    is_plain = is_grid and records.all_finite and rows >= _MANY_ROWS and usable.all()
+    if is_plain and (dense := read_grid(cells, fields.rows, width, learn=learn)) is not None:
+        return Readings(dense, starts, np.empty(0, READING)), 0
+    work = CellWorkspace(
+        fields=fields.rows,
+        short_cuts=np.zeros(len(fields.rows), np.int8),
+        recent=table.recent,
+        letters=letters,
+        list_places=np.full((len(fields.rows), 2), -1),
+        infinite=np.full(rows, NO_CELL),
+        tally=np.zeros(2, np.int64),
+        has_infinity=not records.all_finite and bool(np.isinf(cells.number).any()),
+        learn=learn,
+        guess=table.roles.guess,
+    )
+    dense = np.full((rows, width), np.nan)
+    items = np.empty(READINGS_PER_CELL * len(cells.number), READING)
+    read_cells(cells, usable, work, Readings(dense, starts, items))
+    for row in np.flatnonzero(work.infinite != NO_CELL).tolist():
+        records.problems[row] = not_finite(records, work.infinite[row])
+    readings = Readings(dense, starts, items[: starts[-1]])
+    times, text_bytes = work.tally.tolist()
+    if times:
+        readings = with_calendar(cells, fields.rows, readings, times, learn=learn)
+    # Outside ASCII, a stray byte can be a word and end a pair too.
+    return readings, text_bytes // 2 if len(letters) == 0x80 else 2 * text_bytes
+
+
+def highest_byte(records: Records) -> int:
+    """At most, in any cell's text."""
+    text = records.cells.text
+    return (
+        0 if records.all_finite else 0xFF if len(text) > _SHARED_TEXT else int(text.max(initial=0))
+    )
+
+
+def not_finite(records: Records, cell: int) -> Problem:
+    return Problem("not_finite", f"{records.quote(cell)}, which is not a finite number")

@@ -1,10 +1,11 @@
 """Data frames, arrays and sparse matrices, as the library's callers pass them."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from unflip.tables import Array
 from unflip_records.arrays import Floats
 from unflip_records.jit import compiled
 from unflip_records.objects import from_objects
@@ -13,9 +14,63 @@ from unflip_records.records import Cells, Records, writable
 CHUNK_ROWS = 2056  # a power of two would make all columns compete for the same cache lines
 
 
+if TYPE_CHECKING:
+    import narwhals.stable.v2 as nw
+
+
+@runtime_checkable
+class SparseMatrix(Protocol):
+    """Any of SciPy's sparse matrices and arrays, known without importing SciPy."""
+
+    def tocsr(self) -> Any: ...
+
+
+def as_frame(table: object) -> "nw.DataFrame[Any] | None":
+    """A pandas, Polars or pyarrow frame behind one interface, or None for anything else."""
+    import narwhals.stable.v2 as nw  # which a job on files does without
+
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _require_frame(X: object) -> "nw.DataFrame[Any]":
+    if (frame := as_frame(X)) is None:
+        kinds = "a pandas, Polars or pyarrow frame, an array or a sparse matrix"
+        raise ValueError(f"X must be {kinds}, not {type(X).__name__}")
+    return frame
+
+
+def row_count(X: Any) -> int:
+    """The rows of a frame or a matrix. Anything else is a ValueError."""
+    if not isinstance(X, np.ndarray | SparseMatrix):
+        _require_frame(X)
+    if len(shape := np.shape(X)) != 2:
+        raise ValueError(f"X must be a data frame or a matrix, not {type(X).__name__}{shape}.")
+    return int(shape[0])
+
+
+def frame_like(X: Any, values: Array, names: Sequence[Hashable]) -> Any:
+    """The matrix `values` as a frame of X's kind, or as it is if X is no frame."""
+    from river.utils.dataframe import to_native_frame
+
+    if (frame := as_frame(X)) is None:
+        return values
+    if frame.implementation.is_pandas_like():
+        return to_native_frame(values, like=frame, columns=names)
+    return to_native_frame(dict(zip(names, values.T.copy(), strict=True)), like=frame)
+
+
+def series_like(X: Any, values: Array, name: str) -> Any:
+    """`values` as a series of X's kind, or as they are if X is no frame."""
+    from river.utils.dataframe import to_native_series
+
+    frame = as_frame(X)
+    return values if frame is None else to_native_series(values, name=name, like=frame)
+
+
 def frame_records(X: Any) -> Records:
     """A record for each row. The columns of an array or matrix are named 0, 1, 2 and so on."""
-    if hasattr(X, "tocsr"):
+    if isinstance(X, SparseMatrix):
         matrix = X.tocsr()
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -30,17 +85,17 @@ def frame_records(X: Any) -> Records:
         rows, width = X.shape
         field = np.tile(np.arange(width), rows)
         return _numeric_records(list(map(str, range(width))), np.arange(rows + 1) * width, field, X)
-    return _table_records(_as_frame(X))
+    return _table_records(_require_frame(X))
 
 
 def numeric_columns(X: Any) -> dict[str, np.ndarray]:
     """The columns of `X` by name, or none unless all of them are plain numbers."""
-    if hasattr(X, "tocsr") or (isinstance(X, np.ndarray) and X.ndim != 2):
+    if isinstance(X, SparseMatrix) or (isinstance(X, np.ndarray) and X.ndim != 2):
         return {}
     if isinstance(X, np.ndarray):
         columns = {str(index): column for index, column in enumerate(X.T)}
     else:
-        frame = _as_frame(X)
+        frame = _require_frame(X)
         if not all(kind.is_numeric() or kind.is_boolean() for kind in frame.schema.values()):
             return {}
         columns = {str(column.name): column.to_numpy() for column in frame.iter_columns()}
@@ -70,17 +125,6 @@ def _transpose(columns: Floats, rows: Floats) -> None:
     for row in range(rows.shape[0]):
         for column in range(rows.shape[1]):
             rows[row, column] = columns[column, row]
-
-
-def _as_frame(X: Any) -> Any:
-    import narwhals.stable.v2 as nw  # which a job on files does without
-
-    try:
-        frame = nw.from_native(X, eager_only=True)
-    except TypeError as error:
-        kinds = "a pandas, Polars or pyarrow frame, an array or a sparse matrix"
-        raise ValueError(f"X must be {kinds}, not {type(X).__name__}") from error
-    return frame
 
 
 def _table_records(frame: Any) -> Records:

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from unflip.features.hashing import Key
+from unflip.features.hashes import Key
 from unflip.features.times import NO_CLOCK, UNIX, clock_of, is_time
 from unflip.schema import Role
 from unflip_records.arrays import Indices
@@ -17,7 +17,7 @@ from unflip_records.jit import inlined
 
 
 class Kind(IntEnum):
-    """Checkpoints store these numbers."""
+    """How a field is read. Checkpoints store these numbers."""
 
     UNSEEN = 0  # no value yet
     OPEN = 1  # numbers are numbers and strings are categories

@@ -18,7 +18,7 @@ _MAX_REMEMBERED = 1 << 17
 
 
 class DenseRow:
-    """For an event that is just the dense fields, all finite."""
+    """The quick encoding of an event that is just the dense fields, all finite."""
 
     def __init__(self, names: list[Any], width: int, vocabulary: Vocabulary) -> None:
         self.names = names
@@ -44,7 +44,7 @@ class DenseRow:
 
 
 class KnownFeatures:
-    """For a flat event whose numeric fields and categories have all been encoded before."""
+    """The quick encoding of a flat event whose numeric fields and categories all have slots."""
 
     def __init__(self, columns: list[Any], width: int) -> None:
         self._width = width

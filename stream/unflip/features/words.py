@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.features.hashing import WORD, Key, extended, finished
-from unflip_records.arrays import Bytes, Hashes, Indices
+from unflip.features.hashes import WORD, Key, extended, finished
+from unflip_records.arrays import Bytes, Hashes, Indices, Ints
 from unflip_records.characters import LOWER_CASE_BIT, NINE, ZERO, byte_at
-from unflip_records.jit import inlined
+from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import (
     SPAN_BYTES,
     WORD_BYTES,
@@ -23,6 +23,7 @@ from unflip_records.jit.bits import (
     places_in,
     word_at,
 )
+from unflip_records.records import Cells, writable
 
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao
@@ -40,7 +41,13 @@ _A, _Z, _CAPITAL_A, _CAPITAL_Z = b"azAZ"
 _LOWER_CASE = np.uint64(int.from_bytes([LOWER_CASE_BIT] * WORD_BYTES))
 
 
-class Words(NamedTuple):
+FIRST_UNSTABLE = 0xCC  # in UTF-8. No text of lower bytes changes in Unicode's form C
+_SEPARATOR = 0xFF  # never part of UTF-8
+
+
+class WordSpans(NamedTuple):
+    """The words of one text: the hash of each, and where it lies."""
+
     keys: Hashes
     edges: Indices  # word i is text[edges[2 * i] : edges[2 * i + 1]]
 
@@ -108,13 +115,15 @@ def _ascii_key(key: Key, text: Bytes, begin: int, end: int) -> Key:
 
 
 @inlined
-def _put(words: Words, count: int, key: Key, begin: int, end: int) -> int:
+def _put(words: WordSpans, count: int, key: Key, begin: int, end: int) -> int:
     words.keys[count], words.edges[2 * count], words.edges[2 * count + 1] = key, begin, end
     return count + 1
 
 
 @inlined
-def _split_any(blank: Key, text: Bytes, at: int, end: int, letters: Indices, words: Words) -> int:
+def _split_any(
+    blank: Key, text: Bytes, at: int, end: int, letters: Indices, words: WordSpans
+) -> int:
     key, begin, count = blank, at, 0
     lone_key, lone_begin, lone_end = blank, 0, -1
     while at < end:
@@ -134,7 +143,9 @@ def _split_any(blank: Key, text: Bytes, at: int, end: int, letters: Indices, wor
 
 
 @inlined
-def split_words(field: Key, text: Bytes, at: int, end: int, letters: Indices, words: Words) -> int:
+def split_words(
+    field: Key, text: Bytes, at: int, end: int, letters: Indices, words: WordSpans
+) -> int:
     """Fill `words` with those of one text, and count them."""
     blank, edges = extended(field, WORD), words.edges
     count = _find_edges(text, at, end, edges)
@@ -157,3 +168,33 @@ def is_prose(text: Bytes, begin: int, end: int, letters: Indices) -> bool:
             lone += _character(text, begin, end, letters)[0] < 0
         previous, begin = byte, begin + 1
     return words >= _WORDS_IN_TEXT or lone >= _UNSPACED_IN_TEXT
+
+
+@compiled
+def _gather_unstable(cells: Cells, found: Ints, joined: Bytes) -> tuple[int, int]:
+    """List the cells that may change, and join their texts. Count the cells and the bytes."""
+    count = size = 0
+    for cell in range(len(cells.begin)):
+        highest, begin, end = 0, cells.begin[cell], cells.end[cell]
+        for at in range(begin, end):
+            joined[np.uint64(size + at - begin)] = byte_at(cells.text, at)
+            highest = max(highest, byte_at(cells.text, at))
+        if FIRST_UNSTABLE <= highest < _SEPARATOR:
+            found[count], joined[size + end - begin] = cell, _SEPARATOR
+            count, size = count + 1, size + end - begin + 1
+    return count, size
+
+
+def composed(cells: Cells) -> Cells:
+    """`cells` with every text in form C, by one call for the whole block."""
+    found = np.empty(len(cells.begin), np.int64)
+    joined = np.empty(int((cells.end - cells.begin).sum()) + len(found), np.uint8)
+    count, size = _gather_unstable(cells, found, joined)
+    given = str(joined[:size].data, "utf-8", "surrogateescape")
+    if (normal := unicodedata.normalize("NFC", given)) == given:
+        return cells
+    text = writable(normal.encode(errors="surrogateescape"))
+    ends = len(cells.text) + np.flatnonzero(text == _SEPARATOR)
+    begin, end = cells.begin.copy(), cells.end.copy()
+    begin[found[:count]], end[found[:count]] = np.append(len(cells.text), ends[:-1] + 1), ends
+    return cells._replace(begin=begin, end=end, text=np.concatenate([cells.text, text]))

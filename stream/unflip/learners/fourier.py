@@ -8,13 +8,14 @@ from river import base
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
+from unflip.features.frames import frame_like
 from unflip.features.kernel import COMPONENTS, Frequencies
-from unflip.learners.linear.inputs import Unscaled
-from unflip.learners.settings import positive_number, whole_number
+from unflip.learners.arguments import CopiedOnLoad, positive_number, whole_number
+from unflip.learners.linear.inputs import unscaled
 from unflip_records.arrays import Floats
 
 
-class RandomFourierFeatures(base.MiniBatchTransformer):
+class RandomFourierFeatures(CopiedOnLoad, base.MiniBatchTransformer):
     """Maps an event to features whose inner products approximate exp(-gamma ‖x - x'‖²).
 
     A linear model on them acts like one with the Gaussian kernel. They mix all of an event's
@@ -60,14 +61,10 @@ class RandomFourierFeatures(base.MiniBatchTransformer):
     def transform_many(self, X: Any) -> Any:
         """`transform_one` for each row, as a frame of X's kind, or else as an array."""
         rows = self._map(self._encoder.encode_frame(X, learn=True))
-        if not hasattr(X, "columns"):
-            return rows
-        from river.utils.dataframe import into_frame, to_native_frame
-
-        return to_native_frame({f"rff_{i}": it for i, it in enumerate(rows.T)}, like=into_frame(X))
+        return frame_like(X, rows, [f"rff_{i}" for i in range(self.n_components)])
 
     def _map(self, batch: Batch) -> Floats:
         if self._gamma is None and batch.rows and len(batch.keys):
             self._gamma = 1 / max(batch.dense.shape[1] + int(batch.starts[1]), 1)
         learn, known = np.zeros(batch.rows, np.bool_), np.ones(len(batch.keys), np.bool_)
-        return self._frequencies.map(Unscaled().scale(batch, learn), self._gamma or 1, known, learn)
+        return self._frequencies.map(unscaled(batch), self._gamma or 1, known, learn)

@@ -6,42 +6,28 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from river.base import Classifier
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.learners.base import BinaryLabels, Scored
-from unflip.learners.settings import threshold_of
 from unflip.noise.flips.model import FlipModel
-from unflip.options.declaring import mention
-from unflip.options.settings import Settings
-from unflip.state import Alignment, State
+from unflip.rates import Known
+from unflip.schema import Roles
+from unflip.state import Alignment, DeclaredState, Nested
 from unflip_records.arrays import Floats, Ints
 from unflip_records.records import Problem, Records
 
-_OF_FITTING = ("kernel", "trees", "explain", "text", "categorical", "numeric")
 
+class ScoreField(DeclaredState):
+    """Another model's probabilities, read from a field. It stands in for model and learner."""
 
-class ScoreField:
-    """Stands in for an estimator and its learner, and reads each probability from a field."""
+    noise: Nested[FlipModel]
 
-    def __init__(self, settings: Settings) -> None:
-        for name in settings.changed().keys() & _OF_FITTING:
-            raise ValueError(f"{mention(name)} is for unflip's own learners, and this is not one.")
-        self.learner, self._field = self, settings.score
-        self.noise = FlipModel(settings.known_rates)
-        self.aim_at(settings)
-        roles = settings.schema.roles
+    def __init__(self, rates: Known, threshold: float, roles: Roles) -> None:
+        self.learner, self.noise, self._threshold = self, FlipModel(rates), threshold
         # The score is the one feature, which tells an event from a late label.
         self.encoder = Encoder(replace(roles, numeric=roles.score, score=(), only_named=True))
-
-    def aim_at(self, settings: Settings) -> None:
-        threshold = threshold_of(settings.utility)
-        if threshold is None:
-            raise ValueError(
-                f"{mention('utility')} am needs one of unflip's own learners. "
-                f"Give {mention('threshold')} the share of positives instead."
-            )
-        self._threshold = threshold
 
     def inputs(self, records: Records, batch: Batch, events: Ints) -> Batch:
         fields = self.encoder.roles.fields_of(records.fields)
@@ -55,7 +41,7 @@ class ScoreField:
         )
         for row in np.flatnonzero(~is_sound).tolist():
             found = "missing" if np.isnan(chances[row]) else f"{chances[row]:g}"
-            detail = f"{self._field} is {found}, and no probability from 0 to 1"
+            detail = f"{self.encoder.roles.numeric[0]} is {found}, and no probability from 0 to 1"
             records.problems.setdefault(row, Problem("malformed", detail))
         return Batch.from_dense(np.nan_to_num(chances, nan=0.5)[:, None], batch.keys)
 
@@ -68,52 +54,30 @@ class ScoreField:
     def _probabilities(self, batch: Batch, labels: BinaryLabels) -> Floats:
         return np.ascontiguousarray(batch.dense[:, 0])
 
-    def state(self) -> State:
-        return {"noise": self.noise.state()}
-
-    def restore(self, state: State) -> None:
-        self.noise.restore(state["noise"])
-
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         self.noise.merge([part.noise for part in parts])
 
 
-class RiverModel(ScoreField):
-    """Any River classifier. It gets each event as a dict, and the labels as they come."""
+class RiverAdapter(ScoreField):
+    """Any River classifier as a learner. It gets each event as a dict, and the labels as they come.
 
-    def __init__(self, model: Any, settings: Settings) -> None:
-        super().__init__(settings)
-        self.encoder, self._model = Encoder(settings.schema.roles), model
-        self._events = HeldEvents(self.encoder, settings.label_buffer)
-        self.inputs = self._events.inputs  # type: ignore[method-assign]
+    Recent events are held as dicts. A row's last dense value is its key, and so survives a wait.
+    """
 
-    def _probabilities(self, batch: Batch, labels: BinaryLabels) -> Floats:
-        signs = np.where(labels.audited != 0, labels.audited, labels.seen).tolist()
-        chances = []
-        for x, sign, weight in zip(
-            self._events.of(batch), signs, labels.weight.tolist(), strict=True
-        ):
-            chances.append(_chance_of_true(self._model, x))
-            if sign and weight:
-                self._model.learn_one(x, sign > 0, **({} if weight == 1 else {"w": weight}))
-        return np.array(chances, np.float64)
-
-
-class HeldEvents:
-    """Recent events as dicts. A row's last dense value is its key, and so survives a wait."""
-
-    def __init__(self, encoder: Encoder, waiting: int) -> None:
-        self._encoder, self._waiting = encoder, waiting
-        self._events: OrderedDict[int, dict[str, Any]] = OrderedDict()
+    def __init__(
+        self, model: Classifier, rates: Known, threshold: float, roles: Roles, most_waiting: int
+    ) -> None:
+        super().__init__(rates, threshold, roles)
+        self.encoder, self._model, self._most_held = Encoder(roles), model, 2 * most_waiting
+        self._events: OrderedDict[int, dict[Any, Any]] = OrderedDict()
 
     def inputs(self, records: Records, batch: Batch, events: Ints) -> Batch:
-        while len(self._events) > 2 * self._waiting:
+        while len(self._events) > self._most_held:
             self._events.popitem(last=False)
-        by_role, cells = self._encoder.roles.fields_of(records.fields), records.cells
-        at = records.cells_of(
-            [f for r in (None, "text", "categorical", "numeric") for f in by_role[r]]
-        )
-        found: list[dict[str, Any]] = [{} for _ in events]
+        by_role, cells = self.encoder.roles.fields_of(records.fields), records.cells
+        features = [f for r in (None, "text", "categorical", "numeric") for f in by_role[r]]
+        at = records.cells_of(features)
+        found: list[dict[Any, Any]] = [{} for _ in events]
         for cell, row in zip(at.tolist(), records.rows_of(at).tolist(), strict=True):
             number = cells.number.item(cell)
             value = records.spelling(cell) if cells.quoted[cell] or number != number else number
@@ -122,11 +86,18 @@ class HeldEvents:
         self._events.update(zip(events.tolist(), found, strict=True))
         return batch._replace(dense=np.column_stack([batch.dense, events]))
 
-    def of(self, batch: Batch) -> list[dict[str, Any]]:
-        return [self._events.get(key, {}) for key in batch.dense[:, -1].astype(int).tolist()]
+    def _probabilities(self, batch: Batch, labels: BinaryLabels) -> Floats:
+        signs = np.where(labels.audited != 0, labels.audited, labels.seen).tolist()
+        keys, chances = batch.dense[:, -1].astype(int).tolist(), []
+        for key, sign, weight in zip(keys, signs, labels.weight.tolist(), strict=True):
+            x = self._events.get(key, {})
+            chances.append(_chance_of_true(self._model, x))
+            if sign and weight:
+                self._model.learn_one(x, sign > 0, **({} if weight == 1 else {"w": weight}))
+        return np.array(chances, np.float64)
 
 
-def _chance_of_true(model: Any, x: dict[str, Any]) -> float:
+def _chance_of_true(model: Classifier, x: dict[Any, Any]) -> float:
     try:
         chances = model.predict_proba_one(x)
     except NotImplementedError:
@@ -143,11 +114,6 @@ def _has(records: Records, fields: list[int]) -> np.ndarray:
     return has
 
 
-def scored(settings: Settings) -> ScoreField:
-    if not settings.score:
-        raise ValueError(f"an outside model needs {mention('score')}, its probability's field.")
-    return ScoreField(settings)
+from unflip.learners.builders import river_model as _river_model  # noqa: E402  # moved
 
-
-def retune(model: ScoreField, settings: Settings) -> None:
-    model.noise.retune(settings.known_rates)
+RiverModel = _river_model  # moved

@@ -1,22 +1,33 @@
 """Why an event got its score, in the user's field names."""
 
 from collections import defaultdict
-from typing import Any, TypedDict
+from typing import Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
+from unflip_records.arrays import Floats
+
+
+@runtime_checkable
+class Attributing(Protocol):
+    """A learner that can share out a score among the features."""
+
+    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
+        """The batch with each value replaced by its part of the row's score, and the rest."""
 
 
 class Reason(TypedDict):
+    """One field's part in a score."""
+
     field: str
     contribution: float
     feature: str  # the field's strongest value, word or part
 
 
 class Explanation(TypedDict):
-    """`score` is the sum of `base`, the reasons' contributions, and `rest`."""
+    """A score as the sum of `base`, the reasons' contributions, and `rest`."""
 
     score: float
     base: float
@@ -25,10 +36,10 @@ class Explanation(TypedDict):
 
 
 def strongest_reasons(
-    learner: Any, encoder: Encoder, batch: Batch, count: int
+    learner: object, encoder: Encoder, batch: Batch, count: int
 ) -> list[Explanation]:
     """For each row, the `count` fields that move its score most."""
-    if not hasattr(learner, "contributions"):
+    if not isinstance(learner, Attributing):
         raise ValueError("this learner cannot say what each field adds to a score.")
     parts, bases = learner.contributions(batch)
     columns, explanations = np.arange(parts.dense.shape[1]), []

@@ -2,13 +2,25 @@
 
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import (
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
-from unflip.learners.auto import AutoClassifier
-from unflip.learners.classifier import BinaryClassifier
+from unflip.features.frames import SparseMatrix, as_frame
+from unflip.learners.arguments import require_count, weights_of
+from unflip.learners.classifier import AutoClassifier, BinaryClassifier
+from unflip.tables import Array
+from unflip_records.arrays import Floats
 
 
 class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -21,6 +33,11 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         as `model__utility` and so on. Of the two labels, the one that sorts last is positive.
     passes
         How often `fit` goes through the rows, each time in a new seeded order.
+
+    Notes
+    -----
+    Columns count by position, so a frame, an array and a sparse matrix with the same values get
+    the same answers. A frame may hold text, categories and gaps.
 
     Examples
     --------
@@ -44,29 +61,33 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = _as_table(X), np.ravel(y)
-        self._start(X, y)
-        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
-        if not len(y) == len(weights) == X.shape[0]:
-            raise ValueError(f"X has {X.shape[0]} rows: give as many labels and weights.")
+        """Forget everything, and learn these rows."""
+        require_count("passes", self.passes)
+        X, y, weights = self._labelled(X, y, sample_weight, is_first=True)
+        if not weights.any():
+            raise ValueError("every sample weight is zero, which leaves nothing to learn from.")
+        self._start(y)
         random = np.random.default_rng(0)
         for _ in range(self.passes):
             order = random.permutation(len(y))  # tables are often sorted by their label
-            self.partial_fit(_rows(X, order), y[order], sample_weight=weights[order])
+            rows = X[order] if (frame := as_frame(X)) is None else frame[order].to_native()
+            self.model_.learn_many(rows, y[order] == self.classes_[1], weights[order])
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        X, y = _as_table(X), np.ravel(y)
-        if not hasattr(self, "model_"):
-            self._start(X, y if classes is None else np.asarray(classes))
+        """Learn these rows too, in order. The first call needs `classes` if `y` lacks one."""
+        is_first = not self.__sklearn_is_fitted__()
+        X, y, weights = self._labelled(X, y, sample_weight, is_first=is_first)
+        if is_first:
+            self._start(y if classes is None else np.asarray(classes))
         if len(strangers := np.setdiff1d(y, self.classes_)):
             raise ValueError(f"{strangers[0]!r} is not one of the classes {self.classes_}.")
-        self.model_.learn_many(X, y == self.classes_[1], sample_weight)
+        self.model_.learn_many(X, y == self.classes_[1], weights)
         return self
 
     def decision_function(self, X: Any) -> Any:
         check_is_fitted(self)
-        return np.asarray(self.model_.decision_many(_as_table(X)))
+        return np.asarray(self.model_.decision_many(self._as_fitted(X)))
 
     def predict(self, X: Any) -> Any:
         is_positive = self.decision_function(X) > 0
@@ -74,7 +95,7 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Any:
         check_is_fitted(self)
-        return np.asarray(self.model_.predict_proba_many(_as_table(X)))
+        return np.asarray(self.model_.predict_proba_many(self._as_fitted(X)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -82,23 +103,53 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
-    def _start(self, X: Any, labels: Any) -> None:
-        check_classification_targets(labels)
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def _start(self, labels: Array) -> None:
         if len(classes := np.unique(labels)) != 2:
-            raise ValueError(f"this classifier is binary, and y has {len(classes)} classes.")
-        self.classes_, self.n_features_in_ = classes, X.shape[1]
-        self.model_ = self._fresh({"classes": None})
+            found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
+            raise ValueError(f"Only binary classification is supported, and y has {found}.")
+        self.model_, self.classes_ = self._fresh({"classes": None}), classes
+
+    def _labelled(
+        self, X: Any, y: Any, weights: Any, *, is_first: bool
+    ) -> tuple[Any, Array, Floats]:
+        if is_first:
+            self.__dict__.pop("model_", None)  # a fit that fails must not leave the old model
+            frame = as_frame(X)
+            self._frame_kind = None if frame is None else (frame.implementation, frame.columns)
+            self._is_sparse = isinstance(X, SparseMatrix)
+        y = column_or_1d(y, warn=True)
+        X = self._as_fitted(X, is_first=is_first)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        check_consistent_length(X, y)
+        return X, y, weights_of(None if weights is None else np.asarray(weights), len(y))
+
+    def _as_fitted(self, X: Any, *, is_first: bool = False) -> Any:
+        """X, checked, in the form that the first rows had.
+
+        The model knows a column by its name, and takes a zero that a sparse matrix omits as a gap.
+        """
+        frame = as_frame(X)
+        if frame is not None and self._frame_kind and frame.columns == self._frame_kind[1]:
+            return validate_data(self, X, reset=is_first, skip_check_array=True)
+        table = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite="allow-nan")
+        validate_data(self, X, reset=is_first, skip_check_array=True)
+        if self._is_sparse:
+            table = sparse.csr_array(table, dtype=np.float64, copy=True)
+            table.eliminate_zeros()
+            return table
+        table = table.tocsr().toarray() if isinstance(table, SparseMatrix) else table
+        if not self._frame_kind:
+            return table
+        backend, names = self._frame_kind
+        columns = [column.tolist() if column.dtype == object else column for column in table.T]
+        return nw.from_dict(dict(zip(names, columns, strict=True)), backend=backend).to_native()
 
     def _fresh(self, params: dict[str, Any]) -> BinaryClassifier:
         model = AutoClassifier() if self.model is None else self.model
         for name in params.keys() - model._get_params().keys():
             raise ValueError(f"{type(model).__name__} has no parameter {name!r}.")
         return model.clone(params)
-
-
-def _as_table(X: Any) -> Any:
-    return X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "shape") else np.asarray(X)
-
-
-def _rows(X: Any, order: Any) -> Any:
-    return X.take(order) if hasattr(X, "columns") and hasattr(X, "take") else X[order]

@@ -85,9 +85,9 @@ class Injection:
 
 @dataclass(frozen=True)
 class ClassInjection:
-    """A share of the labels moves to any other class (sym), or to the next one by name (pair).
+    """Noise that moves a share of the labels to any other class (sym) or the next one (pair).
 
-    Only the classes that the stream has shown so far can be moved to.
+    Only the classes that the stream has shown so far can be moved to. Next means by name.
     """
 
     kind: str

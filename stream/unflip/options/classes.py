@@ -8,11 +8,14 @@ _CLASSES = ("multiclass",)
 
 
 def is_matrix_file(noise: str) -> bool:
+    """Whether a value of `noise` names a file with a matrix."""
     return noise.lower().endswith((".json", ".csv"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClassOptions:
+    """The fields that hold votes and labellers."""
+
     TOPIC = "Labellers"
 
     votes: tuple[str, ...] = option(
@@ -31,6 +34,8 @@ class ClassOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ClassDestinations:
+    """The output that only a multi-class job has."""
+
     TOPIC = "Labellers"
 
     inferred: str | None = option(

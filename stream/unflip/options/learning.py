@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unflip.options.classes import is_matrix_file
 from unflip.options.declaring import either, option
 from unflip.rates import Known, Rates, known_rates
 from unflip.registry import LEARNERS
@@ -20,7 +21,7 @@ def parse_rates(text: str) -> Rates:
 
 def parse_noise(text: str) -> Known:
     """The flip rates that are given. A file holds a matrix for classes, and none of them."""
-    if text.lower().endswith((".json", ".csv")):
+    if is_matrix_file(text):
         return None
     words = [word.strip() for word in text.split(",")]
     try:
@@ -34,6 +35,8 @@ def parse_noise(text: str) -> Known:
 
 @dataclass(frozen=True, kw_only=True)
 class LearningOptions:
+    """The options that choose and tune the learner."""
+
     TOPIC = "Learner"
 
     learner: str = option(

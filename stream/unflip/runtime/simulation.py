@@ -8,8 +8,14 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 
-from unflip.noise.crowd import ClassEvents, ClassStream, labeller_name
-from unflip.noise.synthetic import BinaryEvents, BinaryStream, MultiLabelStream
+from unflip.noise.synthetic import (
+    BinaryEvents,
+    BinaryStream,
+    ClassEvents,
+    ClassStream,
+    MultiLabelStream,
+    labeller_name,
+)
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.opening import is_topic, open_sink
 from unflip_records.arrays import Floats

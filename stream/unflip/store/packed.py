@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from unflip.features.hashing import finished
+from unflip.features.hashes import finished
 from unflip_records.arrays import Bytes, Hashes, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined

@@ -13,6 +13,8 @@ _LARGE = 1e150
 
 
 class WordCounts(NamedTuple):
+    """How often each word has come with each class, and the words of the rows to score."""
+
     counts: Floats  # [place, class], with the sum in the last column. Place 0 has all words
     starts: Ints
     places: Indices

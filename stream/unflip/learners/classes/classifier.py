@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from river import base
 
 from unflip.batches import Predictions
-from unflip.features.encoder import Encoder
-from unflip.learners.arguments import NO_LABEL, weight_of, weights_of
+from unflip.features.frames import frame_like, row_count, series_like
+from unflip.learners.arguments import (
+    NO_LABEL,
+    CopiedOnLoad,
+    encoder_for,
+    weight_of,
+    weights_of,
+    whole_number,
+)
 from unflip.learners.classes.labels import ClassLabels, predicted_class
 from unflip.learners.classes.learner import ClassLearner
-from unflip.learners.classifier import _is_matrix, _row_count, _series
 from unflip.learners.reasons import Explanation, strongest_reasons
-from unflip.learners.settings import whole_number
 from unflip.noise.matrices.given import as_array
-from unflip.noise.matrices.labellers import labeller_figures, matrix_by_name
+from unflip.noise.matrices.labellers import labeller_metrics, matrix_by_name
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.schema import Schema
@@ -27,7 +31,7 @@ from unflip.targets.votes import ANONYMOUS, VoteLists
 from unflip_records.objects import Event
 
 
-class MultiClassClassifier(base.MiniBatchClassifier):
+class MultiClassClassifier(CopiedOnLoad, base.MiniBatchClassifier):
     """Learns the true class from noisy labels, or from the votes of several labellers.
 
     It stacks Bayesian softmax models, naive Bayes and boosted trees, and estimates each labeller's
@@ -78,9 +82,7 @@ class MultiClassClassifier(base.MiniBatchClassifier):
     ) -> None:
         self.noise, self.trees, self.seed = noise, trees, seed
         self.categorical, self.schema = categorical, schema
-        roles, named = (schema or Schema()).roles, categorical or ()
-        names = map(str, [named] if isinstance(named, str) else named)
-        self.encoder = Encoder(replace(roles, categorical=(*roles.categorical, *names)))
+        self.encoder = encoder_for(schema, categorical)
         self.class_names, matrices = ClassNames(), MatrixModel(is_exact=noise is None)
         if noise not in ("auto", None):
             matrices.give(*as_array(noise, self.class_names))
@@ -103,37 +105,37 @@ class MultiClassClassifier(base.MiniBatchClassifier):
     @property
     def labellers(self) -> dict[str, Labeller]:
         """Each one's votes, accuracy, commonest confusion and flag, the busiest first."""
-        return labeller_figures(self.learner.noise, self.class_names.names)
+        return labeller_metrics(self.learner.noise, self.class_names.names)
 
     def learn_one(self, x: Event, y: Any, w: float = 1.0, *, audit: Any = None) -> None:
         """`y` is a class, or `{labeller: class}`. `audit` is the verified class, if any."""
         weight, names = weight_of(w), self.class_names.copy()
         labels = self._labels([y], [audit], np.full(1, weight), names)
-        batch = self.encoder.encode_one(_checked(x), learn=weight > 0)
+        batch = self.encoder.encode_one(x, learn=weight > 0)
         self.class_names.take_over(names)
         self.learner.process(batch, labels)
 
     def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Any, float]:
         """The chance of each true class."""
-        batch = self.encoder.encode_one(_checked(x), learn=False)
+        batch = self.encoder.encode_one(x, learn=False)
         chances = self.learner.process(batch, ClassLabels.blank(1)).chances[0]
         return dict(zip(self.classes, chances.tolist(), strict=True))
 
     def infer_one(self, x: Event, y: Any) -> dict[Any, float]:
         """The chance of each true class, given `y` too. Ask before learning from the event."""
         labels = self._labels([y], [None], np.zeros(1), self.class_names.copy())
-        scored = self.learner.process(self.encoder.encode_one(_checked(x), learn=False), labels)
+        scored = self.learner.process(self.encoder.encode_one(x, learn=False), labels)
         joint = scored.chances[0] * scored.likelihoods[0]
         return dict(zip(self.classes, (joint / joint.sum()).tolist(), strict=True))
 
     def explain_one(self, x: Event, reasons: int = 3) -> Explanation:
         """The fields that move the predicted class's score most."""
-        batch = self.encoder.encode_one(_checked(x), learn=False)
+        batch = self.encoder.encode_one(x, learn=False)
         return strongest_reasons(self.learner, self.encoder, batch, reasons)[0]
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, audit: Any = None) -> None:
         """Learn from the rows in order, as `learn_one` would. `y` may be a frame of votes."""
-        rows, names = _row_count(X), self.class_names.copy()
+        rows, names = row_count(X), self.class_names.copy()
         audits = [None] * rows if audit is None else _per_row("audit", audit, rows)
         labels = self._labels(_per_row("y", y, rows), audits, weights_of(w, rows), names)
         batch = self.encoder.encode_frame(X, learn=True)
@@ -142,22 +144,17 @@ class MultiClassClassifier(base.MiniBatchClassifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         """A column for each of `classes`."""
-        chances = self._predictions(X).scores
-        if _is_matrix(X):
-            return chances
-        from river.utils.dataframe import into_frame, to_native_frame
-
-        return to_native_frame(dict(zip(self.classes, chances.T, strict=True)), like=into_frame(X))
+        return frame_like(X, self._predictions(X).scores, self.classes)
 
     def predict_many(self, X: Any) -> Any:
         """`predict_one` for each row."""
         predicted, values = predicted_class(self._predictions(X)), self.classes or [None]
         is_mixed = len(set(map(type, values))) > 1 or isinstance(values[0], tuple)
         column = np.fromiter(values, object) if is_mixed else np.array(values)
-        return _series("prediction", column[predicted], like=X)
+        return series_like(X, column[predicted], "prediction")
 
     def _predictions(self, X: Any) -> Predictions:
-        blank = ClassLabels.blank(_row_count(X))
+        blank = ClassLabels.blank(row_count(X))
         return self.learner.process(self.encoder.encode_frame(X, learn=False), blank).predictions
 
     def _labels(
@@ -190,12 +187,6 @@ def _admitted(names: ClassNames, value: Any) -> int:
     if (place := names.admit_value(value)) < 0:
         raise ValueError(f"{value!r} would be one class more than the limit of {MAX_CLASSES:,}.")
     return place
-
-
-def _checked(x: Event) -> Event:
-    if not isinstance(x, Mapping):
-        raise ValueError(f"x must map feature names to values, not be a {type(x).__name__}.")
-    return x
 
 
 def _per_row(name: str, values: Any, rows: int) -> list[Any]:

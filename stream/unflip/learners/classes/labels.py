@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.batches import Predictions
-from unflip.noise.matrices.memory import NO_CLASS, Votes
-from unflip.noise.matrices.seats import keys_of
+from unflip.noise.matrices.memory import NO_CLASS, Votes, keys_of
 from unflip.targets.votes import VoteLists
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled
 
 
 class ClassLabels(NamedTuple):
+    """The votes and verified classes of a batch, as the multi-class learner takes them."""
+
     votes: Votes
     seen: VoteLists  # the same votes, with their labellers' names
 
@@ -45,6 +46,8 @@ class ClassLabels(NamedTuple):
 
 
 class ScoredClasses(NamedTuple):
+    """What the multi-class learner made of each row before it learned from it."""
+
     chances: Floats  # [row, class], before the row's labels were seen
     known: Ints  # per row: the classes that there were then
     likelihoods: Floats  # [row, class]: in proportion to the chance of the row's votes
@@ -58,7 +61,7 @@ class ScoredClasses(NamedTuple):
 
 
 def predicted_class(predictions: Predictions) -> Ints:
-    """NO_CLASS where there was none yet."""
+    """Each row's predicted class, or NO_CLASS where there was none yet."""
     found = np.empty(len(predictions.known), np.int64)
     _find_marks(predictions.predicted, found)
     return found

@@ -1,58 +1,80 @@
 """Softmax experts, naive Bayes and trees, stacked, and taught through the labellers' matrices."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from unflip.features.batch import Batch
-from unflip.features.scaling import Scaler
-from unflip.learners.classes.bayes import WordCounts
+from unflip.features.scaler import Scaler
+from unflip.learners.arguments import tree_mode
+from unflip.learners.classes.bayes import CLASS_PRIOR, LENGTH_POWER, SMOOTHING, WordCounts
 from unflip.learners.classes.labels import ClassLabels, ScoredClasses
-from unflip.learners.classes.loop import Parts, Work, run_classes
-from unflip.learners.classes.stack import Stack
-from unflip.learners.classes.trees import LEAST_SHARE, MOST_CLASSES, ClassTrees, Fit
-from unflip.learners.classes.weights import Weights, places_of
-from unflip.learners.trees.binning import Singles
-from unflip.noise.matrices.events import Ballot
-from unflip.noise.matrices.layout import resized, spread, summed
-from unflip.noise.matrices.memory import Votes
+from unflip.learners.classes.softmax import SoftmaxWeights, places_of
+from unflip.learners.classes.stack import (
+    LINEAR,
+    TREES,
+    WORDS,
+    ClassModels,
+    ClassStack,
+    RowWorkspace,
+    run_classes,
+)
+from unflip.learners.classes.trees import (
+    LEAF_VALUE,
+    LEAST_SHARE,
+    MOST_CLASSES,
+    ClassForestFit,
+    ClassTrees,
+)
+from unflip.learners.experts import ExpertRows, ExpertSet, end_of_first
+from unflip.learners.trees.bins import Singles
+from unflip.learners.trees.forest import LEAVES
+from unflip.noise.matrices.memory import NO_CLASS, Votes
 from unflip.noise.matrices.model import MatrixModel
-from unflip.state import Alignment, State
+from unflip.noise.matrices.votes import VoteWorkspace
+from unflip.registry import EXPERTS
+from unflip.state import Alignment, DeclaredState, Kept, Nested, State, with_gains
 from unflip.summary.forest import ForestReport
-from unflip_records.arrays import Flags, Floats
+from unflip.tables import resized, spread
+from unflip_records.arrays import Flags, Floats, Indices, Ints
 
-_NEVER = 1 << 62
 
-
-class Rows(NamedTuple):
-    """A batch as the parts see it."""
+class ClassInputs(NamedTuple):
+    """A batch scaled for the linear models, and as a table for the trees."""
 
     scaled: Batch
     matrix: Singles  # for the trees
 
-    def between(self, start: int, stop: int) -> "Rows":
-        return Rows(self.scaled.between(start, stop), self.matrix[start:stop])
+    def between(self, start: int, stop: int) -> "ClassInputs":
+        return ClassInputs(self.scaled.between(start, stop), self.matrix[start:stop])
 
 
-class ClassLearner:
+class ClassLearner(DeclaredState):
+    """The learner of `MultiClassClassifier`."""
+
+    noise: Nested[MatrixModel]
+    linear: Nested[SoftmaxWeights]
+    words: Kept[Floats]  # the counts of naive Bayes
+    trees: Nested[ClassTrees | None] = None  # None if they are off, or the classes too many
+    experts: Nested[ExpertSet]
+    stack: Kept[ClassStack]
+    _scaler: Nested[Scaler]
+
     def __init__(self, noise: MatrixModel, *, trees: str, seed: int) -> None:
-        self.noise, self.linear, self.stack = noise, Weights(), Stack.blank()
-        self.trees: ClassTrees | None = None  # also when there are too many classes
-        self._seed = seed
-        self._prepared: tuple[int, Fit] | None = None
+        self.noise, self.linear, self.words = noise, SoftmaxWeights(), np.zeros((1, 1))
+        self.experts, self._scaler, self._seed = ExpertSet(EXPERTS, seed), Scaler(), seed
+        self.stack = ClassStack.blank(self.experts.prior_weights)
+        self._prepared: tuple[int, ClassForestFit] | None = None
         self.set_trees(trees)
-        self.words = np.zeros((1, 1))  # the counts of naive Bayes
-        self._scaler = Scaler()
 
     @property
     def classes(self) -> int:
         return self.noise.classes
 
     def set_trees(self, mode: str) -> None:
-        if mode not in ("auto", "on", "off"):
-            raise ValueError(f"unknown trees {mode!r}: choose auto, on or off.")
-        self._mode = mode
+        self._mode = tree_mode(mode)
         if mode != "off" and self.classes <= MOST_CLASSES:
             self.trees = self.trees or ClassTrees(self._seed)
         elif self.trees:
@@ -64,90 +86,100 @@ class ClassLearner:
         votes, learns = labels.votes, labels.has_news & (labels.votes.weight > 0)
         is_new = learns & (votes.taught == 0)
         known = np.maximum.accumulate(np.append(self.classes, (labels.highest() + 1) * learns))
-        rows, ballot = self.prepare(batch, is_new, labels), Ballot.room_for(votes, known[-1])
-        self.noise.make_room(len(labels.seen.labellers) if votes.key.any() else 0)
+        rows, vote_work = (
+            self._inputs(batch, is_new, labels),
+            VoteWorkspace.allocate(votes, known[-1]),
+        )
+        self.noise.reserve(len(labels.seen.labellers) if votes.key.any() else 0)
         chances, likelihoods = np.zeros((2, batch.rows, known[-1]))
         start = 0
-        while start < batch.rows:  # in runs with the same classes and the same forest
+        while start < batch.rows:  # in runs with the same classes, forest and experts
             classes, is_due = int(known[start + 1]), self.rows_before_refit() == 0
             fit = self._fit() if is_due else None
             stop = int(np.searchsorted(known, classes, side="right")) - 1
-            stop = min(stop, self._last_before_refit(learns, start) + 1)
+            refit_at = end_of_first(max(self.rows_before_refit(), 1), learns, start)
+            stop = min(stop, refit_at, self.experts.stop(learns, start))
             first = self._score(rows.between(start, start + 1)) if classes > self.classes else None
             self._grow(len(batch.keys), classes)
             part, own = rows.between(start, stop), votes.between(start, stop)
-            found = self._run(part, own, ballot, Work.room_for(classes))
+            found = self._run(part, own, vote_work, self._workspace())
             chances[start:stop, :classes], likelihoods[start:stop, :classes] = found
             if first is not None:  # the row's own label must not show in its prediction
                 chances[start] = resized(first[0], known[-1])
             self._grow_trees(part, own, found[1], learns[start:stop], fit)
+            if self.experts:
+                self.experts.learn(_expert_rows(part.scaled, own, *found), learns[start:stop])
             start = stop
-        self.noise.name_newcomers(ballot, labels.seen.labellers, labels.seen.labeller)
-        return ScoredClasses(chances, known[:-1], likelihoods, ballot.is_alarm)
+        self.noise.name_newcomers(vote_work, labels.seen.labellers, labels.seen.labeller)
+        return ScoredClasses(chances, known[:-1], likelihoods, vote_work.is_alarm)
 
-    def prepare(self, batch: Batch, learn: Flags, labels: ClassLabels) -> Rows:
+    def _inputs(self, batch: Batch, learn: Flags, labels: ClassLabels) -> ClassInputs:
         matrix = np.empty((batch.rows, 0), np.float32)
         if self.trees:  # a category's column is its share of the first class, beside its code
             matrix = self.trees.columns.matrix(batch, learn, labels.highest() == 0)
-        return Rows(self._scaler.scale(batch, learn), matrix)
+        return ClassInputs(self._scaler.scale(batch, learn), matrix)
 
-    def _score(self, rows: Rows, work: Work | None = None) -> Floats:
+    def _score(self, rows: ClassInputs, work: RowWorkspace | None = None) -> Floats:
         votes = ClassLabels.blank(rows.scaled.rows).votes
         self._grow(len(rows.scaled.keys), self.classes)
-        ballot = Ballot.room_for(votes, self.classes)
-        return self._run(rows, votes, ballot, work or Work.room_for(self.classes))[0]
+        vote_work = VoteWorkspace.allocate(votes, self.classes)
+        return self._run(rows, votes, vote_work, work or self._workspace())[0]
 
-    def work_on(self, row: Rows) -> Work:
-        """The parts' scores for one row. Nothing changes."""
-        self._score(row, work := Work.room_for(self.classes))
-        return work
+    def _workspace(self) -> RowWorkspace:
+        return RowWorkspace.allocate(len(self.stack.weights), self.classes)
 
-    def _run(self, rows: Rows, votes: Votes, ballot: Ballot, work: Work) -> tuple[Floats, Floats]:
+    def _run(
+        self, rows: ClassInputs, votes: Votes, vote_work: VoteWorkspace, work: RowWorkspace
+    ) -> tuple[Floats, Floats]:
         chances, likelihoods = np.ones((2, rows.scaled.rows, self.classes))
         linear = leaves = self.linear.panel(rows.scaled)
         if self.trees and self.trees.forest.trees:
             leaves = self.trees.weights.panel(self.trees.leaves(rows.matrix))
         words = WordCounts(self.words, linear.starts, linear.places, rows.scaled.measured)
-        parts = Parts((linear, leaves), leaves is not linear, words, self.stack)
+        stack = (
+            self.experts.score(rows.scaled, self.classes),
+            self.stack,
+            self.stack.prior_variances,
+        )
+        models = ClassModels((linear, leaves), leaves is not linear, words, *stack)
         if self.classes:
-            run_classes(parts, self.noise.memory, votes, ballot, work, chances, likelihoods)
+            run_classes(models, self.noise.memory, votes, vote_work, work, chances, likelihoods)
         return chances, likelihoods
 
     def _grow(self, slots: int, classes: int) -> None:
         self.noise.add_classes(classes)
-        self.linear.make_room(slots, classes)
-        places, room = self.linear.beliefs.shape
-        if self.words.shape != (places, room + 1):
-            counts, sums = resized(self.words[:, :-1], places, room), self.words[:, -1:]
+        self.linear.reserve(slots, classes)
+        places, capacity = self.linear.beliefs.shape
+        if self.words.shape != (places, capacity + 1):
+            counts, sums = resized(self.words[:, :-1], places, capacity), self.words[:, -1:]
             self.words = np.hstack([counts, resized(sums, places)])
         if classes > MOST_CLASSES:
             self.set_trees(self._mode)
         if self.trees and self.trees.forest.trees:
-            self.trees.weights.make_room(0, classes)
+            self.trees.weights.reserve(0, classes)
 
     def rows_before_refit(self) -> int:
         """At 0 the next forest can be fitted. It takes over after one more learned row."""
-        return self.trees.due - self.trees.learned if self.trees else _NEVER
+        return self.trees.due - self.trees.learned if self.trees else sys.maxsize
 
     def prepare_refit(self) -> None:
         """Do the slow part now, while other threads can still predict."""
         self._fit()
 
-    def _fit(self) -> Fit:
+    def _fit(self) -> ClassForestFit:
         assert self.trees is not None
         if self._prepared is None or self._prepared[0] != self.trees.due:
             is_useful = self._mode == "on" or self.stack.tree_share >= LEAST_SHARE
             self._prepared = self.trees.due, self.trees.fit(self.noise, is_useful=is_useful)
         return self._prepared[1]
 
-    def _last_before_refit(self, learns: Flags, start: int) -> int:
-        room = max(self.rows_before_refit(), 1)
-        if room > len(learns) - start:
-            return len(learns)
-        return start + int(np.searchsorted(np.cumsum(learns[start:]), room))
-
     def _grow_trees(
-        self, rows: Rows, votes: Votes, likelihoods: Floats, learns: Flags, fit: Fit | None
+        self,
+        rows: ClassInputs,
+        votes: Votes,
+        likelihoods: Floats,
+        learns: Flags,
+        fit: ClassForestFit | None,
     ) -> None:
         if not (self.trees and learns.any()):
             return
@@ -162,40 +194,76 @@ class ClassLearner:
         return self.linear.mixed(self.linear.trust)[1:]
 
     def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """What each entry adds to the score of the predicted class, and each row's remainder."""
-        from unflip.learners.classes.credit import contributions
+        """What each feature adds to the predicted class's score, beside the mean, and the rest.
 
-        return contributions(self, batch)
+        The rest holds the intercepts, splits on absent fields, and the further experts.
+        """
+        rows = self._inputs(batch, np.zeros(batch.rows, np.bool_), ClassLabels.blank(batch.rows))
+        dense, values = np.zeros(batch.dense.shape), np.zeros(len(batch.values))
+        bases, width, weights = np.zeros(batch.rows), batch.dense.shape[1], self.stack.weights
+        for row in range(batch.rows if self.classes > 1 else 0):
+            one = rows.between(row, row + 1)
+            scaled, matrix, work = one.scaled, one.matrix, self._workspace()
+            self._score(one, work)
+            slots = np.append(np.arange(width), scaled.slots).astype(np.int64)
+            scores, places = weights @ work.scores, places_of(slots, self.classes)
+            best = int(scores.argmax())
+            linear = self.linear.mixed(work.shares[LINEAR], places)[:, best]
+            parts = weights[LINEAR] * linear * np.append(scaled.dense, scaled.values)
+            is_word = np.append(np.zeros(width, np.bool_), ~scaled.measured)
+            parts += weights[WORDS] * self._by_words(places, is_word)[:, best]
+            if self.trees and self.trees.forest.trees:
+                parts += weights[TREES] * _by_trees(
+                    self.trees, matrix, work.shares[TREES], slots, best
+                )
+            dense[row], values[batch.starts[row] : batch.starts[row + 1]] = np.split(parts, [width])
+            bases[row] = scores[best] - scores.mean() - parts.sum()
+        return batch._replace(dense=dense, values=values), bases
 
     def importance(self, spreads: Floats) -> Floats | None:
-        """Each slot's share in the scores."""
-        from unflip.learners.classes.credit import importance
+        """The linear weights, a word's by how often it comes, mixed with the gains of the trees."""
+        met = np.flatnonzero(self.linear.beliefs["variance"][1:, 0, 0])
+        if self.classes < 2 or not len(met):
+            return None
+        slots, share = min(met.max() + 1, len(spreads)), self.stack.tree_share
+        counts = self.words[1 : slots + 1, -1]
+        presence = np.where(counts > 0, counts / max(self.noise.pool["events"], counts.max()), 1.0)
+        found = np.abs(self.weights()[:slots]).mean(axis=1) * spreads[:slots]
+        found *= (1 - share) / max(found.sum(), 1e-300)
+        if self.trees and self.trees.forest.trees:
+            columns = self.trees.columns
+            gains = np.append(self.trees.forest.importance(columns.width), 0.0)
+            at = np.flatnonzero(columns.of_slot[:slots] >= 0)
+            column = columns.of_slot[at]
+            own = gains[column] + gains[column + 1] * columns.is_category[column]
+            own *= presence[at] / np.bincount(column, presence[at])[column]
+            found[at] += share * own / max(own.sum(), 1e-300)
+        shares: Floats = found
+        return shares
 
-        return importance(self, spreads)
+    def _by_words(self, places: Indices, is_word: Flags) -> Floats:
+        counts = self.words[:, : self.classes]
+        is_known = is_word & (self.words[places, -1] > 0)
+        ratios = np.log1p(counts[places] / SMOOTHING) - np.log(counts[0] + CLASS_PRIOR)
+        ratios -= ratios.mean(axis=1, keepdims=True)
+        parts: Floats = ratios * is_known[:, None] * (is_known.sum() + 1.0) ** -LENGTH_POWER
+        return parts
 
     def forest_report(self) -> ForestReport | None:
-        return self.trees.report(self._mode, self.stack.tree_share) if self.trees else None
+        """The forest, as the summary shows it."""
+        if not (trees := self.trees):
+            return None
+        return trees.columns.report(
+            self._mode, trees.forest.trees, trees.refits, self.stack.tree_share
+        )
 
     def state(self) -> State:
-        linear = self.linear.state()
-        return {
-            "noise": self.noise.state(),
-            "linear": linear,
-            "words": self.words[: len(linear["mean"])],
-            "stack": self.stack._asdict(),
-            "scaler": self._scaler.state(),
-            "trees": self.trees and self.trees.state(),
-        }
+        state = super().state()
+        return {**state, "words": self.words[: len(state["linear"]["mean"])]}
 
     def restore(self, state: State) -> None:
-        self.noise.restore(state["noise"])
-        self.linear.restore(state["linear"])
-        self.words, self._prepared = np.array(state["words"], order="C"), None
-        self.stack = Stack._make(np.array(state["stack"][name]) for name in Stack._fields)
-        self._scaler.restore(state["scaler"])
-        self.trees = state["trees"] and ClassTrees(self._seed)
-        if self.trees:
-            self.trees.restore(state["trees"])
+        self.trees, self._prepared = ClassTrees(self._seed) if state["trees"] else None, None
+        super().restore(state)
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         """The trees go on from the first part, whose slots and classes keep their places."""
@@ -211,10 +279,30 @@ class ClassLearner:
             own = part.words[: len(place)]
             counts = spread(own[:, :-1], column, end.shape[1] - 1, 1)
             np.add.at(end, place[: len(own)], np.hstack([counts, own[:, -1:]]))
-        self.words = np.maximum(summed(self.words, ends), 0.0)
-        self.stack = Stack._make(
+        self.words = np.maximum(with_gains(self.words, ends), 0.0)
+        self.stack = ClassStack._make(
             np.mean(it, axis=0) for it in zip(*(it.stack for it in parts), strict=True)
         )
         self.noise.merge([part.noise for part in parts], columns, classes)
+        self.experts.merge([part.experts for part in parts], alignments)
         self._scaler.merge([part._scaler for part in parts], alignments)
         self._prepared = None
+
+
+def _by_trees(trees: ClassTrees, row: Singles, shares: Floats, slots: Ints, best: int) -> Floats:
+    forest, columns = trees.forest, trees.columns
+    values = trees.weights.mixed(shares, slice(1, 1 + forest.trees * LEAVES))[:, best] * LEAF_VALUE
+    by_column = forest.contributions(forest.leaves(row), values.reshape(-1, LEAVES), row.shape[1])
+    parts, unclaimed = np.zeros(len(slots)), by_column[0][0]
+    for at, column in enumerate(columns.of_slot[slots].tolist()):
+        if column >= 0:
+            own = slice(column, column + 1 + columns.is_category[column])
+            parts[at], unclaimed[own] = unclaimed[own].sum(), 0.0
+    return parts
+
+
+def _expert_rows(inputs: Batch, votes: Votes, chances: Floats, likelihoods: Floats) -> ExpertRows:
+    truth, verified = chances * likelihoods, votes.verified[:, None]
+    truth /= truth.sum(axis=1, keepdims=True)
+    truth = np.where(verified == NO_CLASS, truth, verified == np.arange(truth.shape[1]))
+    return ExpertRows(inputs, chances, truth, votes.weight, votes.taught > 0)

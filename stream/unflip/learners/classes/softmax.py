@@ -5,16 +5,20 @@ expect them to drift, and the answer follows those that have predicted the votes
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.tables import Record, Table, record_type
-from unflip_records.arrays import Floats, Indices, Ints
+from unflip.features.batch import Batch
+from unflip.learners.linear.beliefs import BELIEF
+from unflip.noise.matrices.memory import class_capacity
+from unflip.state import State
+from unflip.tables import Record, Table, record_type, spread
+from unflip_records.arrays import Floats, Indices, Ints, aligned_zeros
 from unflip_records.jit import inlined
 from unflip_records.jit.lanes import LANES, Lanes, filled, load, store, total
 
-BELIEF = record_type(mean=LANES, variance=LANES)  # a variance of 0 marks a feature never learned
 SUMS = record_type(score=LANES, variance=LANES, chance=LANES, slope=LANES, curvature=LANES)
 
 PRIOR_VARIANCE = np.array([0.03, 0.3, 2.0, 1.0])
@@ -27,24 +31,29 @@ _REPEAT_DAMPING = 0.15
 _SWITCH = 1e-4  # the chance, per event, that another expert becomes the best
 
 
+MOST_BELIEFS = 1 << 22  # pairs of a feature and a class: 256 MB
+
+
 class Panel(NamedTuple):
-    """The experts, and the rows that they see. A feature's place is 1 + its slot."""
+    """Four softmax experts, and the rows that they see. A feature's place is 1 + its slot."""
 
     beliefs: Table  # [place, class]. Place 0 is the intercept
     trust: Floats  # each expert's part in the answer
-    sums: Table  # per class: room to work on one row
+    sums: Table  # per class: the workspace for one row
     dense: Floats
     starts: Ints
     places: Indices
     values: Floats
 
 
-class Lesson(NamedTuple):
+class SoftmaxTarget(NamedTuple):
+    """What one row's labels teach a softmax model."""
+
     before: Floats  # per class: the likelihood of the labels that were taught before
     after: Floats  # and of all
     face_value: Floats  # the chance of each class if the labels were taken at their word
     weight: float
-    humility: float
+    face_value_share: float
 
 
 @inlined
@@ -89,7 +98,7 @@ def _add_four_features(panel: Panel, row: int, first: int) -> None:
 
 
 @inlined
-def _sureness(panel: Panel, more_variance: Lanes) -> Lanes:
+def _flattening(panel: Panel, more_variance: Lanes) -> Lanes:
     """The factor by which doubt about the scores flattens their softmax."""
     variance = filled(0.0)
     for sums in panel.sums:
@@ -106,7 +115,7 @@ def score_row(panel: Panel, row: int, scores: Floats, shares: Floats) -> None:
         store(sums.variance, 0, filled(0.0))
     for first in range(0, _count_features(panel, row), 4):
         _add_four_features(panel, row, first)
-    store(shares, 0, load(panel.trust, 0) * _sureness(panel, filled(0.0)))
+    store(shares, 0, load(panel.trust, 0) * _flattening(panel, filled(0.0)))
     for which in range(len(scores)):
         scores[which] = total(load(shares, 0) * load(panel.sums[which].score, 0))
 
@@ -145,9 +154,9 @@ def _fill_chances(panel: Panel, sureness: Lanes) -> None:
 
 
 @inlined
-def _fill_lesson(panel: Panel, sureness: Lanes, lesson: Lesson) -> Lanes:
+def _fill_derivatives(panel: Panel, sureness: Lanes, target: SoftmaxTarget) -> Lanes:
     """Fill in the slope and curvature of log P(new votes | old votes), and return that chance."""
-    before, after, face_value, weight, humility = lesson
+    before, after, face_value, weight, face_value_share = target
     old, new, variance = filled(0.0), filled(0.0), filled(0.0)
     for which in range(len(panel.sums)):
         chance = load(panel.sums[which].chance, 0)
@@ -164,8 +173,8 @@ def _fill_lesson(panel: Panel, sureness: Lanes, lesson: Lesson) -> Lanes:
         prior = load(sums.chance, 0) * before[which] * per_old
         posterior = load(sums.chance, 0) * after[which] * per_new
         information = _larger(prior * (1.0 - prior) - posterior * (1.0 - posterior), filled(0.0))
-        target = posterior + humility * (face_value[which] - posterior)
-        store(sums.slope, 0, pull * (target - prior))
+        wanted = posterior + face_value_share * (face_value[which] - posterior)
+        store(sums.slope, 0, pull * (wanted - prior))
         store(sums.curvature, 0, pull * sureness * information)
     return new * per_old
 
@@ -186,13 +195,95 @@ def _update_feature(panel: Panel, place: np.uint32, value: float, drift: Lanes) 
 
 
 @inlined
-def learn_row(panel: Panel, row: int, lesson: Lesson) -> None:
+def learn_row(panel: Panel, row: int, target: SoftmaxTarget) -> None:
     """Learn the row that was just scored."""
     length, new = _meet_row(panel, row)
-    sureness = _sureness(panel, load(PRIOR_VARIANCE, 0) * new)
+    sureness = _flattening(panel, load(PRIOR_VARIANCE, 0) * new)
     _fill_chances(panel, sureness)
-    earned = load(panel.trust, 0) * _fill_lesson(panel, sureness, lesson)
+    earned = load(panel.trust, 0) * _fill_derivatives(panel, sureness, target)
     store(panel.trust, 0, earned * ((1.0 - _SWITCH) / total(earned)) + _SWITCH / LANES)
     for at in range(_count_features(panel, row)):
         place, value = _feature(panel, row, at)
         _update_feature(panel, place, value, load(_DRIFT, 0) * (1.0 / length if at else 1.0))
+
+
+def places_of(slots: Indices | Ints, classes: int) -> Indices:
+    """Past the capacity that so many classes leave, features share places."""
+    if slots.max(initial=0) >= most_slots(classes):
+        slots = slots % most_slots(classes)
+    return (1 + slots).astype(np.int32, copy=False)
+
+
+def most_slots(classes: int) -> int:
+    return MOST_BELIEFS // class_capacity(classes)
+
+
+class SoftmaxWeights:
+    """The weights of four softmax experts, within a fixed number of bytes."""
+
+    def __init__(self) -> None:
+        self.classes = 0
+        self.beliefs: Table = aligned_zeros((1, class_capacity(0)), BELIEF)
+        self.trust = np.full(LANES, 1 / LANES)
+
+    def reserve(self, slots: int, classes: int) -> None:
+        places, capacity = self.beliefs.shape
+        if slots >= places or class_capacity(classes) > capacity:
+            wanted = max(places - 1, 1 << max(slots - 1, 0).bit_length())
+            places = 1 + min(wanted, most_slots(classes))
+            if (places, class_capacity(classes)) != self.beliefs.shape:
+                kept = self.beliefs[:places, : class_capacity(classes)]
+                self.beliefs = aligned_zeros((places, class_capacity(classes)), BELIEF)
+                self.beliefs[: len(kept), :capacity] = kept
+        if classes > self.classes:
+            variance = self.beliefs["variance"]
+            variance[variance[:, 0, 0] > 0, self.classes : classes] = PRIOR_VARIANCE
+            variance[0, self.classes : classes] = INTERCEPT_VARIANCE
+            self.classes = classes
+
+    def panel(self, rows: Batch) -> Panel:
+        sums, places = aligned_zeros((self.classes,), SUMS), places_of(rows.slots, self.classes)
+        return Panel(self.beliefs, self.trust, sums, rows.dense, rows.starts, places, rows.values)
+
+    def mixed(self, shares: Floats, places: Indices | slice = slice(None)) -> Floats:
+        """[place, class]: the experts' weights times their shares, less the classes' mean."""
+        weights = self.beliefs["mean"][places, : self.classes] @ shares
+        centred: Floats = weights - weights.sum(axis=1, keepdims=True) / max(self.classes, 1)
+        return centred
+
+    def state(self) -> State:
+        met = np.flatnonzero(self.beliefs["variance"][:, 0, 0])
+        used = self.beliefs[: met.max(initial=0) + 1, : self.classes]
+        return {"mean": used["mean"], "variance": used["variance"], "trust": self.trust}
+
+    def restore(self, state: State) -> None:
+        places, self.classes, _ = state["mean"].shape
+        self.beliefs = aligned_zeros((places, class_capacity(self.classes)), BELIEF)
+        for field in "mean", "variance":
+            self.beliefs[field][:, : self.classes] = state[field]
+        self.trust = np.array(state["trust"])
+
+    def merge(
+        self, parts: Sequence[Self], places: Sequence[Indices], columns: Sequence[Indices]
+    ) -> None:
+        """Average each belief, by precision, over the parts that changed it, as for two classes.
+
+        `reserve` must cover all. `places` says where each part's places now lie.
+        """
+        start, capacity = self.beliefs, self.beliefs.shape[1]
+        voters, precision, pull = np.zeros((3, *start.shape, LANES))
+        for part, place, column in zip(parts, places, columns, strict=True):
+            own = spread(part.beliefs[: len(place)], column, capacity, 1)
+            rows = np.flatnonzero(
+                (own["mean"] != start["mean"][place[: len(own)]]).any(axis=(1, 2))
+            )
+            mean, variance = own["mean"][rows], own["variance"][rows]
+            sure = np.divide(1.0, variance, out=np.zeros_like(variance), where=variance > 0)
+            np.add.at(voters, place[rows], sure > 0)
+            np.add.at(precision, place[rows], sure)
+            np.add.at(pull, place[rows], sure * mean)
+        np.divide(pull, precision, out=start["mean"], where=voters > 0)
+        np.divide(voters, precision, out=start["variance"], where=voters > 0)
+        variance = start["variance"][:, : self.classes]
+        variance += ((variance == 0) & variance.any(axis=1, keepdims=True)) * PRIOR_VARIANCE
+        self.trust = np.mean([part.trust for part in parts], axis=0)

@@ -1,31 +1,51 @@
-"""The weight of each part's scores in the answer, learned by online Newton steps."""
+"""The multi-class loop: stack the scores, weigh the votes, and learn from the posterior.
+
+This is Raykar et al. (2010), online. The stack's weights are learned by Newton steps.
+"""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.learners.classes.softmax import SUREST
-from unflip.noise.matrices.events import normalise
+from unflip.learners.classes.bayes import WordCounts, count_words, score_words
+from unflip.learners.classes.softmax import SUREST, Panel, SoftmaxTarget, learn_row, score_row
+from unflip.noise.matrices.likelihood import FACE_POWER, face_value_share
+from unflip.noise.matrices.memory import NO_CLASS, Votes, VoteTables
+from unflip.noise.matrices.votes import VoteWorkspace, count_votes, normalise, weigh_votes
 from unflip_records.arrays import Floats
-from unflip_records.jit import inlined
+from unflip_records.jit import compiled, inlined
+from unflip_records.jit.lanes import LANES
 
-LINEAR, TREES, WORDS = range(3)
+LINEAR, TREES, WORDS = range(3)  # the scores of further experts follow these
 PARTS = 3
-PRIOR_WEIGHT = np.array([1.0, 0.0, 0.15])
-PRIOR_VARIANCE = np.array([0.02, 0.02, 0.03])
+_PRIOR_WEIGHTS = 1.0, 0.0, 0.15
+_PRIOR_VARIANCES, _EXPERT_VARIANCE = (0.02, 0.02, 0.03), 0.03
 _DRIFT = 1e-5
 _FIRST_TREE_SHARE = 0.35
 _WITH_TREES = np.array([[0.05, -0.035], [-0.035, 0.05]])  # what one part gains, the other loses
 
 
-class Stack(NamedTuple):
+VERIFIED_WEIGHT = 2.5  # a verified label also speaks against errors that follow the features
+_HEAVIEST_IN_STACK = 3.0
+
+
+class ClassStack(NamedTuple):
+    """The weight of each part's scores in the answer, and the covariance of those weights."""
+
     weights: Floats
     covariance: Floats
 
     @classmethod
-    def blank(cls) -> "Stack":
-        return cls(PRIOR_WEIGHT.copy(), np.diag(PRIOR_VARIANCE))
+    def blank(cls, expert_weights: tuple[float, ...]) -> Self:
+        weights = np.array(_PRIOR_WEIGHTS + expert_weights)
+        stack = cls(weights, np.empty((len(weights), len(weights))))
+        stack.covariance[:] = np.diag(stack.prior_variances)
+        return stack
+
+    @property
+    def prior_variances(self) -> tuple[float, ...]:
+        return _PRIOR_VARIANCES + (_EXPERT_VARIANCE,) * (len(self.weights) - PARTS)
 
     @property
     def tree_share(self) -> float:
@@ -35,18 +55,29 @@ class Stack(NamedTuple):
         """Share out the weight of the linear part and the trees afresh."""
         share = _FIRST_TREE_SHARE * are_there
         self.weights[:WORDS] = self.weights[:WORDS].sum() * np.array([1 - share, share])
-        self.covariance[:] = np.diag(PRIOR_VARIANCE)
+        self.covariance[:] = np.diag(self.prior_variances)
         if are_there:
             self.covariance[:WORDS, :WORDS] = _WITH_TREES
 
 
+class ClassModels(NamedTuple):
+    """All that scores a run of rows."""
+
+    panels: tuple[Panel, Panel]  # on the features, and on the leaves of the trees
+    has_trees: bool
+    words: WordCounts
+    expert_scores: Floats  # [row, score, class]
+    stack: ClassStack
+    prior_variances: tuple[float, ...]  # a tuple, so that the loops over the parts are unrolled
+
+
 @inlined
-def combine(stack: Stack, scores: Floats, chances: Floats) -> None:
+def _combine(models: ClassModels, scores: Floats, chances: Floats) -> None:
     """The softmax of the weighted sum of `scores[part, class]`."""
-    highest = -math.inf
+    stack, highest = models.stack, -math.inf
     for which in range(len(chances)):
         chances[which] = 0.0
-        for part in range(PARTS):
+        for part in range(len(models.prior_variances)):
             chances[which] += stack.weights[part] * scores[part, which]
         highest = max(highest, chances[which])
     for which in range(len(chances)):
@@ -55,17 +86,97 @@ def combine(stack: Stack, scores: Floats, chances: Floats) -> None:
 
 
 @inlined
-def reweigh(stack: Stack, slopes: Floats, step: Floats) -> None:
-    """Take in the slope of an event's log likelihood in each weight. `step` is room to work."""
-    covariance, spread = stack.covariance, 1.0
-    for part in range(PARTS):
+def _newton_step(models: ClassModels, slopes: Floats, step: Floats) -> None:
+    """Take in the slope of an event's log likelihood in each weight. `step` is scratch space."""
+    stack, covariance, spread = models.stack, models.stack.covariance, 1.0
+    for part in range(len(models.prior_variances)):
         step[part] = 0.0
-        for other in range(PARTS):
+        for other in range(len(models.prior_variances)):
             step[part] += covariance[part, other] * slopes[other]
         spread += slopes[part] * step[part]
-    for part in range(PARTS):
+    for part in range(len(models.prior_variances)):
         stack.weights[part] = max(stack.weights[part] + step[part] / spread, 0.0)
-        for other in range(PARTS):
+        for other in range(len(models.prior_variances)):
             covariance[part, other] -= step[part] * step[other] / spread
-        if covariance[part, part] < PRIOR_VARIANCE[part]:
+        if covariance[part, part] < models.prior_variances[part]:
             covariance[part, part] += _DRIFT
+
+
+class RowWorkspace(NamedTuple):
+    """The workspace for one row. Afterwards it holds the last row's."""
+
+    scores: Floats  # [part, class]
+    shares: Floats  # [panel, expert]: each expert's factor in its panel's scores
+    after: Floats  # per class: the likelihood of all the labels
+    prior: Floats  # per class: its chance given the votes that were taught before
+    posterior: Floats
+    face_value: Floats
+    slopes: Floats  # per part
+    step: Floats
+
+    @classmethod
+    def allocate(cls, parts: int, classes: int) -> Self:
+        by_class, by_part = np.empty((4, classes)), np.empty((2, parts))
+        return cls(np.zeros((parts, classes)), np.zeros((2, LANES)), *by_class, *by_part)
+
+
+@inlined
+def _by_bayes(chances: Floats, likelihood: Floats, posterior: Floats) -> None:
+    for which in range(len(chances)):
+        posterior[which] = chances[which] * likelihood[which]
+    normalise(posterior)
+
+
+@inlined
+def _update_stack(models: ClassModels, work: RowWorkspace, weight: float) -> None:
+    for part in range(len(models.prior_variances)):
+        slope = 0.0
+        for which in range(len(work.prior)):
+            slope += (work.posterior[which] - work.prior[which]) * work.scores[part, which]
+        work.slopes[part] = min(weight, _HEAVIEST_IN_STACK) * slope
+    _newton_step(models, work.slopes, work.step)
+
+
+@compiled
+def run_classes(
+    models: ClassModels,
+    memory: VoteTables,
+    votes: Votes,
+    vote_work: VoteWorkspace,
+    work: RowWorkspace,
+    chances: Floats,
+    likelihoods: Floats,
+) -> None:
+    """Fill in `chances[row, class]` and the likelihood of the row's votes."""
+    for row in range(len(chances)):
+        for part in range(LINEAR, TREES + models.has_trees):
+            score_row(models.panels[part], row, work.scores[part], work.shares[part])
+        score_words(models.words, row, work.scores[WORDS], work.prior)
+        for part in range(PARTS, len(models.prior_variances)):
+            for which in range(chances.shape[1]):
+                work.scores[part, which] = models.expert_scores[row, part - PARTS, which]
+        _combine(models, work.scores, chances[row])
+        weigh_votes(memory, votes, row, vote_work, likelihoods[row])
+
+        weight, verified = votes.weight[row], votes.verified[row]
+        has_new_votes = votes.starts[row] + votes.taught[row] < votes.starts[row + 1]
+        if weight == 0.0 or not (has_new_votes or verified != NO_CLASS):
+            continue
+        for which in range(len(work.after)):
+            work.after[which] = likelihoods[row, which]
+            if verified != NO_CLASS:  # the votes no longer matter, old or new
+                work.after[which], vote_work.before[which] = which == verified, 1.0
+            work.face_value[which] = work.after[which] ** FACE_POWER
+        normalise(work.face_value)
+        weight *= 1.0 if verified == NO_CLASS else VERIFIED_WEIGHT
+        _by_bayes(chances[row], vote_work.before, work.prior)
+        _by_bayes(chances[row], work.after, work.posterior)
+
+        count_votes(memory, votes, row, vote_work, work.posterior)
+        _update_stack(models, work, weight)
+        share = face_value_share(memory.pool[0], len(work.after)) * (votes.taught[row] == 0)
+        target = SoftmaxTarget(vote_work.before, work.after, work.face_value, weight, share)
+        for part in range(LINEAR, TREES + models.has_trees):
+            learn_row(models.panels[part], row, target)
+        if votes.taught[row] == 0 or verified != NO_CLASS:
+            count_words(models.words, row, work.posterior, weight)

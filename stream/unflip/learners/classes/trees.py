@@ -6,20 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.features.batch import Batch
-from unflip.learners.classes.loop import VERIFIED_WEIGHT
-from unflip.learners.classes.softmax import PRIOR_VARIANCE
-from unflip.learners.classes.weights import Weights
-from unflip.learners.trees.binning import Singles, binned
-from unflip.learners.trees.columns import Columns
-from unflip.learners.trees.forest import Forest
-from unflip.learners.trees.growing import Grower, Growth
-from unflip.learners.trees.routing import LEAVES
-from unflip.learners.trees.window import Window
+from unflip.learners.classes.softmax import PRIOR_VARIANCE, SoftmaxWeights
+from unflip.learners.classes.stack import VERIFIED_WEIGHT
+from unflip.learners.trees.bins import Singles, binned
+from unflip.learners.trees.columns import TreeColumns
+from unflip.learners.trees.forest import LEAVES, Forest
+from unflip.learners.trees.grower import Grower, GrowthLimits
+from unflip.learners.trees.window import RowWindow
 from unflip.noise.matrices.likelihood import FACE_POWER
 from unflip.noise.matrices.memory import NO_CLASS, Votes
 from unflip.noise.matrices.model import MatrixModel
-from unflip.state import State
-from unflip.summary.forest import ForestReport
+from unflip.state import DeclaredState, Kept, Nested
 from unflip_records.arrays import Flags, Floats
 from unflip_records.jit import compiled
 
@@ -30,23 +27,35 @@ _TREES, _FEWEST_ROUNDS, _MOST_ROUNDS = 160, 5, 32  # a round adds a tree for eac
 _REACH = 6.0  # the sum of the rounds' learning rates
 _FASTEST_RATE = 0.7
 _RIDGE, _LEAST_HESSIAN = 2.0, 0.3
-_FIRST_NAP, _LONGEST_NAP, _TRIAL = 2000, 1 << 20, 8192  # learned events
+_FIRST_SLEEP, _LONGEST_BACK_OFF, _TRIAL = 2000, 1 << 20, 8192  # learned events
 LEAST_SHARE = 0.15  # of the stack, below which a forest that may sleep does
 _LEAST_LIKELIHOOD = 1e-4
 # A row's notes: the likelihood of its labels under each class, and then these.
 _LABEL, _WEIGHT = MOST_CLASSES, MOST_CLASSES + 1
 
 
-class Fit(NamedTuple):
+class ClassForestFit(NamedTuple):
+    """Newly fitted trees for several classes. With none, the forest sleeps."""
+
     forest: Forest
     intercepts: Floats  # tree t is for class t % len(intercepts)
 
 
-class ClassTrees:
+class ClassTrees(DeclaredState):
+    """The multi-class learner's forest, with the recent rows for its next fit."""
+
+    forest: Kept[Forest]
+    columns: Nested[TreeColumns]
+    weights: Nested[SoftmaxWeights]  # on the leaves
+    _window: Nested[RowWindow]
+    learned: Kept[int] = 0
+    due: Kept[int] = _FIRST_FIT  # the count of learned events at the next fit
+    refits: Kept[int] = 0
+
     def __init__(self, seed: int) -> None:
-        self.columns, self.forest, self.weights = Columns(), Forest.blank(0), Weights()
-        self.learned, self.due, self.refits = 0, _FIRST_FIT, 0
-        self._seed, self._window = seed, Window(_WEIGHT + 1)
+        self.columns, self.forest, self.weights = TreeColumns(), Forest.blank(0), SoftmaxWeights()
+
+        self._seed, self._window = seed, RowWindow(_WEIGHT + 1)
 
     def leaves(self, matrix: Singles) -> Batch:
         """A feature for the leaf that each row reaches in each tree."""
@@ -64,19 +73,19 @@ class ClassTrees:
             _fill_notes(votes, likelihoods, notes)
             self._window.call(matrix, notes.T, keep)()
 
-    def fit(self, noise: MatrixModel, *, is_useful: bool) -> Fit:
+    def fit(self, noise: MatrixModel, *, is_useful: bool) -> ClassForestFit:
         """Boost on the likelihood of the labels. Nothing changes."""
-        if self.forest.trees and not is_useful and self.learned >= _FIRST_NAP:
-            return Fit(Forest.blank(0), np.zeros(0))
+        if self.forest.trees and not is_useful and self.learned >= _FIRST_SLEEP:
+            return ClassForestFit(Forest.blank(0), np.zeros(0))
         (matrix, notes), classes = self._window.latest(), noise.classes
         order = self.columns.in_order()
         table = binned(matrix, order[order < matrix.shape[1]]) if len(matrix) else None
         if table is None or not len(table.columns) or classes < 2:
-            return Fit(Forest.blank(0), np.zeros(0))
+            return ClassForestFit(Forest.blank(0), np.zeros(0))
         label, weight = notes[_LABEL].astype(np.int64), notes[_WEIGHT] / notes[_WEIGHT].mean()
         likelihood = np.where(label < 0, notes[:classes], noise.now()[:, label]) + _LEAST_LIKELIHOOD
         rounds = min(max(_TREES // classes, _FEWEST_ROUNDS), _MOST_ROUNDS)
-        growth = Growth(
+        growth = GrowthLimits(
             rate=min(_REACH / rounds, _FASTEST_RATE), ridge=_RIDGE, least_hessian=_LEAST_HESSIAN
         )
         random = np.random.default_rng([self._seed, self.learned])
@@ -88,56 +97,29 @@ class ClassTrees:
         for _ in range(rounds):
             chances = _normalised(np.exp(scores - scores.max(axis=0)))
             posterior = _normalised(chances * likelihood)
-            gradient = weight * (chances - posterior - noise.humility * (face_value - posterior))
+            gradient = weight * (
+                chances - posterior - noise.face_value_share * (face_value - posterior)
+            )
             hessian = weight * chances * (1 - chances)
             for which in range(classes):
                 scores[which] += grower.grow(gradient[which], hessian[which])
-        return Fit(grower.forest, intercepts)
+        return ClassForestFit(grower.forest, intercepts)
 
-    def install(self, fit: Fit, classes: int) -> None:
+    def install(self, fit: ClassForestFit, classes: int) -> None:
         """The experts start from the fitted values. Then every leaf learns about every class."""
         gap = min(
             math.ceil(self.due * (_GROWTH - 1)), _LONGEST_GAP if self.forest.trees else _TRIAL
         )
-        self.due += gap if fit.forest.trees else min(2 * self.due, _LONGEST_NAP)
-        self.forest, self.weights = fit.forest, Weights()
+        self.due += gap if fit.forest.trees else min(2 * self.due, _LONGEST_BACK_OFF)
+        self.forest, self.weights = fit.forest, SoftmaxWeights()
         self.refits += bool(fit.forest.trees)
         if trees := fit.forest.trees:
-            self.weights.make_room(trees * LEAVES, classes)
+            self.weights.reserve(trees * LEAVES, classes)
             beliefs, values = self.weights.beliefs, fit.forest.value[:, LEAVES:].reshape(-1, 1)
             slots = np.arange(trees * LEAVES)
             beliefs["variance"][1 : 1 + len(slots), :classes] = PRIOR_VARIANCE
             beliefs["mean"][1 + slots, slots // LEAVES % len(fit.intercepts)] = values / LEAF_VALUE
             beliefs["mean"][0, : len(fit.intercepts)] = fit.intercepts[:, None]
-
-    def report(self, mode: str, share: float) -> ForestReport:
-        return ForestReport(
-            mode=mode,
-            awake=bool(self.forest.trees),
-            trees=self.forest.trees,
-            refits=self.refits,
-            share=share,
-            columns=self.columns.width,
-            columns_left_out=self.columns.left_out,
-        )
-
-    def state(self) -> State:
-        return {
-            "learned": self.learned,
-            "due": self.due,
-            "refits": self.refits,
-            "forest": self.forest.state(),
-            "columns": self.columns.state(),
-            "weights": self.weights.state(),
-            "window": self._window.state(),
-        }
-
-    def restore(self, state: State) -> None:
-        self.learned, self.due, self.refits = state["learned"], state["due"], state["refits"]
-        self.forest = Forest.restored(state["forest"])
-        self.columns.restore(state["columns"])
-        self.weights.restore(state["weights"])
-        self._window.restore(state["window"])
 
 
 @compiled

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unflip.tables import Record, Table, aligned, record_type, sized
+from unflip.tables import Record, Table, aligned, record_type, resized
 from unflip_records.arrays import Floats, Indices
 from unflip_records.jit import inlined
 from unflip_records.jit.lanes import LANES, Lanes, load, store, total
@@ -18,12 +18,14 @@ _SWITCH = 1e-4  # the chance, per event, that another expert becomes the best
 _UNTRIED = 1e-4  # the part of that chance that goes to an expert with no record
 _HABIT_MEMORY = 3000.0
 
-Sums = tuple[Lanes, Lanes, float, float]
-Label = tuple[float, float, float]  # its chance on a true positive, on a true negative; its weight
+ScoreSums = tuple[Lanes, Lanes, float, float]
+Evidence = tuple[
+    float, float, float
+]  # its chance on a true positive, on a true negative; its weight
 
 
 @inlined
-def add_feature(sums: Sums, belief: Record, value: float) -> Sums:
+def add_feature(sums: ScoreSums, belief: Record, value: float) -> ScoreSums:
     """Sums: each score, its variance, the row's squared length, and the part of it that is new."""
     score, variance, length, new = sums
     square = value * value
@@ -48,25 +50,27 @@ def update(belief: Record, value: float, step: tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 @inlined
-def reopen(belief: Record) -> None:
+def widen_belief(belief: Record) -> None:
     """Allow that the weight may be wrong by as much as its own size."""
     mean = load(belief.mean, 0)
     store(belief.variance, 0, min(load(belief.variance, 0) + mean * mean, _LARGEST_VARIANCE))
 
 
 @inlined
-def sureness(variance: Lanes) -> Lanes:
+def probit_factor(variance: Lanes) -> Lanes:
     """The factor by which doubt about a score flattens its sigmoid (the probit approximation)."""
     return 1.0 / math.sqrt(1.0 + (math.pi / 8.0) * variance)
 
 
 @inlined
-def lesson(score: Lanes, variance: Lanes, label: Label) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def likelihood_terms(
+    score: Lanes, variance: Lanes, label: Evidence
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """The label's likelihood, the chance that the event is positive after all, and the slope and
     curvature of the log likelihood in the score. Takes floats or lanes.
     """
     on_positive, on_negative, weight = label
-    sure = sureness(variance)
+    sure = probit_factor(variance)
     odds_against = math.exp(min(0.0 - min(sure * score, _SUREST), _SUREST))
     before = 1.0 / (1.0 + odds_against)
     likelihood = (on_positive + on_negative * odds_against) * before
@@ -79,13 +83,13 @@ def lesson(score: Lanes, variance: Lanes, label: Label) -> tuple[Lanes, Lanes, L
 
 
 @inlined
-def renew_trust(panel: Record, likelihood: Lanes, heeded: float) -> Lanes:
+def update_trust(panel: Record, likelihood: Lanes, validity: float) -> Lanes:
     """Bayes' rule over the experts. One that is behind can come back, and does so quickly only if
     it has been trusted for long before (Bousquet and Warmuth's mixing of past posteriors).
     """
     trust, habit = load(panel.trust, 0), load(panel.habit, 0)
     earned = trust * likelihood
-    trust = trust * (1.0 - heeded) + earned * (heeded / total(earned))
+    trust = trust * (1.0 - validity) + earned * (validity / total(earned))
     trust = trust + (habit + _UNTRIED - trust * (1.0 + LANES * _UNTRIED)) * _SWITCH
     store(panel.trust, 0, trust)
     store(panel.habit, 0, habit + (trust - habit) * (1.0 / _HABIT_MEMORY))
@@ -94,22 +98,22 @@ def renew_trust(panel: Record, likelihood: Lanes, heeded: float) -> Lanes:
 
 def lane_factors(trust: Floats, variances: Floats) -> Floats:
     """What each expert's score is multiplied by in the answer, for each row of `variances`."""
-    factors: Floats = trust * np.vectorize(sureness, otypes=[float])(variances)
+    factors: Floats = trust * np.vectorize(probit_factor, otypes=[float])(variances)
     return factors
 
 
-def merged(start: Table, parts: Sequence[Table], places: Sequence[Indices]) -> Table:
+def merged_beliefs(start: Table, parts: Sequence[Table], places: Sequence[Indices]) -> Table:
     """Average each belief, by precision, over the parts that changed it.
 
     Multiplying the beliefs would be exact for independent features. With correlated ones every
     part corrects the same error, and the product overshoots.
     """
     size = max(len(start), *(int(place.max(initial=-1)) + 1 for place in places))
-    beliefs = sized(start, size).copy()
+    beliefs = resized(start, size)
     voters, precision, pull = np.zeros((3, size, LANES))
     for part, place in zip(parts, places, strict=True):
-        own = sized(part, len(place))
-        changed = own != sized(start, len(place))
+        own = resized(part, len(place))
+        changed = own != resized(start, len(place))
         own, place = own[changed], place[changed]
         np.add.at(voters, place, 1.0)
         np.add.at(precision, place, 1.0 / own["variance"])

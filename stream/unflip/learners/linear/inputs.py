@@ -1,17 +1,16 @@
 """From a batch as it was encoded to the rows that a binary learner's linear model sees."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from unflip.features import kernel
 from unflip.features.batch import Batch
-from unflip.features.scaling import Scaler
-from unflip.learners.settings import whole_number
-from unflip.state import Alignment, State
+from unflip.features.kernel import LENGTH, KernelMap
+from unflip.features.scaler import Scaler
+from unflip.learners.arguments import whole_number
+from unflip.state import Declared, Largest, Nested
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled
 
@@ -27,17 +26,12 @@ def _tame(values: Floats, out: Floats) -> None:
             out[row, slot] = min(max(value, -_LARGEST_VALUE), _LARGEST_VALUE)
 
 
-class Unscaled:
-    """In place of a `Scaler`: values stay as they are, except that a missing one is 0."""
-
-    def scale(self, batch: Batch, learn: Flags) -> Batch:
-        dense = np.empty(batch.dense.shape)
-        _tame(batch.dense, dense)
-        values = np.clip(batch.values, -_LARGEST_VALUE, _LARGEST_VALUE)
-        return batch._replace(dense=dense, values=values)
-
-    def dense_call(self, dense: Floats, learn: Flags, out: Floats) -> partial[None]:
-        return partial(_tame, dense, out)
+def unscaled(batch: Batch) -> Batch:
+    """The batch with its values as they are, except that a missing one is 0 and none is huge."""
+    dense = np.empty(batch.dense.shape)
+    _tame(batch.dense, dense)
+    values = np.clip(batch.values, -_LARGEST_VALUE, _LARGEST_VALUE)
+    return batch._replace(dense=dense, values=values)
 
 
 @compiled
@@ -57,26 +51,35 @@ def row_lengths(batch: Batch) -> Floats:
     return lengths
 
 
-class Inputs:
-    """Scaling, then the kernel map, then a limit on each row's length. Each may be off."""
+class Preprocessor(Declared):
+    """Prepares rows by scaling, a kernel map and a limit on their length. Each may be off."""
+
+    scaler: Nested[Scaler | None]
+    kernel: Nested[KernelMap | None]
+    _dimension: Largest[int] = 0  # the features of the first learned event
 
     def __init__(self, standardize: bool, kernel_name: str, seed: int, limited: bool) -> None:
         if kernel_name not in ("linear", "rbf"):
             raise ValueError(f"unknown kernel {kernel_name!r}: choose linear or rbf.")
         seed = whole_number("seed", seed)
-        self.scaler = Scaler() if standardize else Unscaled()
-        self.kernel = kernel.KernelMap(seed) if kernel_name == "rbf" else None
+        self.scaler = Scaler() if standardize else None
+        self.kernel = KernelMap(seed) if kernel_name == "rbf" else None
         self._limited = limited
         self.only_scales = not (self.kernel or limited)
-        self._dimension = 0  # the features of the first learned event
 
     def prepare(self, batch: Batch, learn: Flags) -> Batch:
         if not (self.only_scales or self._dimension) and learn.any():
             self._start(batch.take(np.flatnonzero(learn)[:1]))
-        batch = self.scaler.scale(batch, learn)
+        batch = self.scaler.scale(batch, learn) if self.scaler else unscaled(batch)
         if self.kernel:
             return self.kernel.map(batch, learn)
         return _shortened(batch, self.longest_row()) if self._limited else batch
+
+    def dense_call(self, dense: Floats, learn: Flags, out: Floats) -> partial[None]:
+        """The compiled call that prepares dense rows into `out`, if `only_scales`."""
+        return (
+            self.scaler.dense_call(dense, learn, out) if self.scaler else partial(_tame, dense, out)
+        )
 
     def _start(self, first: Batch) -> None:
         slots = [*np.flatnonzero(np.isfinite(first.dense)).tolist(), *first.slots.tolist()]
@@ -89,29 +92,7 @@ class Inputs:
 
     def longest_row(self) -> float:
         """The length that no prepared row exceeds, under a kernel or a limit."""
-        return kernel.LENGTH if self.kernel else _SPARE_LENGTH * math.sqrt(max(self._dimension, 1))
-
-    def state(self) -> State:
-        return {
-            "dimension": self._dimension,
-            "scaler": self.scaler.state() if isinstance(self.scaler, Scaler) else None,
-            "kernel": self.kernel.state() if self.kernel else None,
-        }
-
-    def restore(self, state: State) -> None:
-        self._dimension = int(state["dimension"])
-        if isinstance(self.scaler, Scaler):
-            self.scaler.restore(state["scaler"])
-        if self.kernel:
-            self.kernel.restore(state["kernel"])
-
-    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
-        self._dimension = max(part._dimension for part in parts)
-        if isinstance(self.scaler, Scaler):
-            scalers = [part.scaler for part in parts if isinstance(part.scaler, Scaler)]
-            self.scaler.merge(scalers, alignments)
-        if self.kernel:
-            self.kernel.merge([part.kernel for part in parts if part.kernel], alignments)
+        return LENGTH if self.kernel else _SPARE_LENGTH * math.sqrt(max(self._dimension, 1))
 
 
 def _shortened(batch: Batch, limit: float) -> Batch:

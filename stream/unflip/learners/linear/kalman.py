@@ -3,27 +3,35 @@
 Each expert keeps a Gaussian belief about every weight, and updates it on the likelihood of the seen
 label, rho_neg + (1 - rho_pos - rho_neg) sigmoid(score). They differ in how large they expect
 weights to be and how fast they expect them to drift. The prediction follows those that have
-predicted the seen labels best, and a forest's leaves if there is one.
+predicted the seen labels best, and is stacked with a forest and further experts if there are any.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.learners.corrector import corrected_chances
+from unflip.features.batch import Batch
+from unflip.learners.base import RegretTerms
+from unflip.learners.experts import ExpertSet
 from unflip.learners.linear.beliefs import (
-    Label,
-    Sums,
+    BELIEF,
+    Evidence,
+    ScoreSums,
     add_feature,
-    lesson,
-    renew_trust,
-    reopen,
-    sureness,
+    lane_factors,
+    likelihood_terms,
+    merged_beliefs,
+    probit_factor,
     update,
+    update_trust,
+    widen_belief,
 )
-from unflip.learners.linear.losses import sigmoid
-from unflip.learners.linear.outputs import (
+from unflip.learners.linear.corrector import Corrector, corrected_chances
+from unflip.learners.linear.losses import LOGISTIC, sigmoid
+from unflip.learners.linear.rule import (
     ALPHA,
     DOUBT,
     LINEAR_ODDS,
@@ -34,17 +42,37 @@ from unflip.learners.linear.outputs import (
     SCORE,
     TAUGHT,
     WEIGHT,
-    Rows,
+    BinaryRows,
 )
-from unflip.learners.linear.stacking import read_forest, reopen_stack, teach_leaves, teach_stack
-from unflip.learners.linear.steadiness import base_rate, heed, is_lost
-from unflip.noise.flips.bayes import doubt, label_chances
-from unflip.noise.flips.estimation import count_audit, discard_fresh, observe
-from unflip.tables import Record, Table, record_type
-from unflip_records.arrays import Floats
+from unflip.learners.linear.stack import (
+    BinaryStack,
+    score_stack,
+    update_leaves,
+    update_stack,
+    widen_stack,
+)
+from unflip.noise.flips.estimation import count_audit, discard_fresh, doubt, label_chances, observe
+from unflip.noise.flips.model import FlipModel
+from unflip.rates import Known
+from unflip.state import DeclaredState, Growing, Kept, Nested, grown
+from unflip.tables import Record, Table, aligned, record_type, resized
+from unflip_records.arrays import Floats, Indices
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import prefetch
 from unflip_records.jit.lanes import LANES, Lanes, filled, load, total
+
+_LABEL_MEMORY = 1000.0  # events behind the share of positive labels
+_BATCH_STARTS, _BATCH_ENDS = 1e-4, 0.03  # chances per event
+_PURITY = 0.95  # of a batch
+_LEAST_LIKELIHOOD = 0.02  # so that it takes three labels, however unlikely, to make a batch
+_MOST_EXPLAINED = 3.0  # times its share: a run of a rare label is a batch, whatever its features
+_BATCHED_MEMORY, _BATCHED_PRIOR = 1000.0, 100.0  # labels of one class
+_USUAL = (
+    0.25  # once this share of a class comes in batches they are validity, and at twice it fully
+)
+_LOST = 5e8  # the odds, about 20 nats, at which the model counts as worse than none
+_ALLOWANCE = 0.08  # by which it may be worse at no cost, times the variance of the labels
+
 
 PANEL = record_type(
     "threshold",  # the chance above which a positive is predicted
@@ -69,7 +97,60 @@ _SHARE_MEMORY = 3000.0  # events behind AM's share of positives
 _SHARE_MEMBERS = 50.0  # or as many as hold this many of the rarer class
 
 
-class Memory(NamedTuple):
+_COMPARATOR_RADIUS = 10.0  # the experts need no ball; the regret figures do
+_AVERAGED = ("trust", "habit", "label_share", "batched", "labels")
+
+
+# The next three steps tell a batch of one label, which passes, from a change of concept.
+
+
+@inlined
+def base_rate(panel: Record, label: int) -> float:
+    """The chance of this label by its recent share alone."""
+    return float(panel.label_share if label > 0 else 1.0 - panel.label_share)
+
+
+@inlined
+def burst_discount(panel: Record, label: int, likelihood: float) -> float:
+    """How much this label should count, from 0 in a batch to 1 outside. Call once per label.
+
+    A hidden Markov model has three states: labels follow the model, or a batch of positives is
+    arriving, or one of negatives. A stream whose labels often come in batches is taken as it is.
+    """
+    side = 0 if label > 0 else 1
+    alike = panel.batch[side] * (1.0 - _BATCH_ENDS) + _BATCH_STARTS
+    unlike = panel.batch[1 - side] * (1.0 - _BATCH_ENDS) + _BATCH_STARTS
+    share = base_rate(panel, label)
+    usual = max(min(likelihood, _MOST_EXPLAINED * share), share, _LEAST_LIKELIHOOD)
+    usual *= 1.0 - alike - unlike
+    alike, unlike = alike * _PURITY, unlike * (1.0 - _PURITY)
+    scale = 1.0 / (usual + alike + unlike)
+    panel.batch[side], panel.batch[1 - side] = alike * scale, unlike * scale
+
+    panel.labels[side] = min(panel.labels[side] + 1.0, _BATCHED_MEMORY)
+    change = panel.batch[side] - panel.batched[side]
+    panel.batched[side] += change / (panel.labels[side] + _BATCHED_PRIOR)
+    memory = min(panel.labels[0] + panel.labels[1] + 1.0, _LABEL_MEMORY)
+    panel.label_share += ((label > 0) - panel.label_share) / memory
+    shown = min(max(panel.batched[side] * (1.0 / _USUAL) - 1.0, 0.0), 1.0)
+    return float(1.0 - panel.batch[side] * (1.0 - shown))
+
+
+@inlined
+def has_drifted(panel: Record, watch: int, advantage: float, validity: float) -> bool:
+    """A CUSUM test: whether a part of the model has become worse than the base rate alone.
+
+    `advantage` is the label's chance by the base rate, over its chance by that part.
+    """
+    allowance = _ALLOWANCE * panel.label_share * (1.0 - panel.label_share)
+    odds = (1.0 + validity * (min(advantage, 1.0 / _LEAST_LIKELIHOOD) - 1.0)) * (1.0 - allowance)
+    panel.lost[watch] = max(panel.lost[watch] * odds, 1.0)
+    return bool(panel.lost[watch] > _LOST)
+
+
+class KalmanTables(NamedTuple):
+    """All the arrays that `run_experts` keeps from one call to the next."""
+
     beliefs: Table  # the intercept's, and then each slot's
     panels: Table  # one record, as are the next two
     trackers: Table
@@ -81,7 +162,7 @@ class Memory(NamedTuple):
 
 
 @inlined
-def _score(beliefs: Table, rows: Rows, row: int) -> Sums:
+def _score(beliefs: Table, rows: BinaryRows, row: int) -> ScoreSums:
     dense, starts, slots = rows.dense, rows.starts, rows.slots
     for entry in range(starts[row + 1], starts[min(row + 2, len(dense))]):  # the next row's
         prefetch(beliefs, slots[entry] + 1)
@@ -94,11 +175,13 @@ def _score(beliefs: Table, rows: Rows, row: int) -> Sums:
 
 
 @inlined
-def _teach(beliefs: Table, rows: Rows, row: int, sums: Sums, label: Label) -> tuple[Lanes, Lanes]:
+def _update_experts(
+    beliefs: Table, rows: BinaryRows, row: int, sums: ScoreSums, label: Evidence
+) -> tuple[Lanes, Lanes]:
     """Gives each expert's likelihood of the label, and its chance of a positive after all."""
     score, variance, length, new = sums
     prior, drift = load(PRIOR_VARIANCE, 0), load(_DRIFT, 0)
-    likelihood, positive, slope, curvature = lesson(score, variance + prior * new, label)
+    likelihood, positive, slope, curvature = likelihood_terms(score, variance + prior * new, label)
     update(beliefs[0], 1.0, (slope, curvature, drift, prior))
     step = slope, curvature, drift * (1.0 / length), prior
     for slot in range(rows.dense.shape[1]):
@@ -118,29 +201,31 @@ def _follow_share(panel: Record, positive: float) -> None:
 
 
 @inlined
-def _begin_anew(memory: Memory) -> None:
+def _on_drift(memory: KalmanTables) -> None:
     """The concept has changed: doubt every weight, and do not take the errors for noise."""
     panel = memory.panels[0]
     panel.age = panel.lost[0] = panel.lost[1] = 0.0
     for slot in range(len(memory.beliefs)):
-        reopen(memory.beliefs[slot])
-    reopen_stack(memory.stacks[0], memory.leaf_beliefs)
+        widen_belief(memory.beliefs[slot])
+    widen_stack(memory.stacks[0], memory.leaf_beliefs)
     discard_fresh(memory.trackers[0])
 
 
 @compiled
-def run_experts(memory: Memory, rows: Rows) -> None:
+def run_experts(memory: KalmanTables, rows: BinaryRows) -> None:
     """Score each row, then learn from it."""
     panel, tracker, stack = memory.panels[0], memory.trackers[0], memory.stacks[0]
     leaf_tables, has_forest = (memory.leaf_beliefs, memory.leaf_values), len(memory.leaf_values) > 0
-    out = rows.out
+    out, has_stack = rows.out, has_forest or rows.expert_scores.shape[1] > 0
     for row in range(len(rows.dense)):
         sums, trust = _score(memory.beliefs, rows, row), load(panel.trust, 0)
-        log_odds = linear = total(trust * sureness(sums[1]) * sums[0])
-        reading = 0.0, (0.0, 0.0, 0.0, 0.0, 0.0), trust, trust
-        if has_forest:
-            reading = read_forest(stack, *leaf_tables, rows.leaves[row], linear)
-            log_odds += stack.share * (reading[0] - linear)
+        log_odds = linear = total(trust * probit_factor(sums[1]) * sums[0])
+        stacked = 0.0, (0.0, 0.0, 0.0, 0.0, 0.0), trust, trust
+        if has_stack:
+            stacked = score_stack(
+                stack, *leaf_tables, rows.leaves[row], linear, rows.expert_scores[row]
+            )
+            log_odds += stack.share * (stacked[0] - linear)
         probability = sigmoid(log_odds)
         rho_pos, rho_neg = tracker.rates[0], tracker.rates[1]
         out[SCORE, row], out[PROBABILITY, row] = log_odds - panel.threshold_odds, probability
@@ -164,31 +249,110 @@ def run_experts(memory: Memory, rows: Rows) -> None:
             # The noisier the other labels, the likelier that their errors follow the features.
             weight *= min(1.0 / (1.0 - rho_pos - rho_neg) ** 2, _HEAVIEST_AUDIT)
             count_audit(tracker, seen, audited, rows.audit_weights[row])
-        by_base_rate, heeded = base_rate(panel, taught), 1.0
+        by_base_rate, validity = base_rate(panel, taught), 1.0
         if not rows.is_late:
-            heeded = heed(panel, taught, chances[1] + (chances[0] - chances[1]) * probability)
-        label = chances[0], chances[1], weight * heeded
+            validity = burst_discount(
+                panel, taught, chances[1] + (chances[0] - chances[1]) * probability
+            )
+        label = chances[0], chances[1], weight * validity
         out[TAUGHT, row], out[WEIGHT, row], out[LINEAR_ODDS, row] = taught, label[2], linear
         is_own = audited != 0 or chances[0] != by_rates[0]
         out[OWN_CHANCE, row] = chances[0] if is_own else math.nan
 
-        by_experts, positive = _teach(memory.beliefs, rows, row, sums, label)
+        by_experts, positive = _update_experts(memory.beliefs, rows, row, sums, label)
         by_leaves = by_experts
         if has_forest:
-            by_leaves = teach_leaves(*leaf_tables, rows.leaves[row], reading, label)
+            by_leaves = update_leaves(*leaf_tables, rows.leaves[row], stacked, label)
         if rows.is_late:  # the model has met this row, so its answer is no test of anything
             continue
 
-        lost = is_lost(panel, 0, by_base_rate / total(load(panel.habit, 0) * by_experts), heeded)
-        if has_forest:
-            by_linear = total(trust * by_experts)
-            by_stack = teach_stack(stack, reading, label, by_leaves, by_linear, heeded)
-            lost |= is_lost(panel, 1, by_base_rate / by_stack, heeded)
-        trust = renew_trust(panel, by_experts, heeded)
+        lost = has_drifted(
+            panel, 0, by_base_rate / total(load(panel.habit, 0) * by_experts), validity
+        )
+        if has_stack:
+            by_linear, others = total(trust * by_experts), rows.expert_scores[row]
+            by_stack = update_stack(stack, stacked, others, label, by_leaves, by_linear, validity)
+            lost |= has_drifted(panel, 1, by_base_rate / by_stack, validity)
+        trust = update_trust(panel, by_experts, validity)
         panel.age += 1.0
-        if heeded > 0.5:
+        if validity > 0.5:
             observe(tracker, log_odds, seen)
             if panel.follows_share:
                 _follow_share(panel, total(trust * positive))
         if lost:
-            _begin_anew(memory)
+            _on_drift(memory)
+
+
+class KalmanRule(DeclaredState):
+    """The default update rule: four Kalman filters that follow drift and allow for flips."""
+
+    tracker: Nested[FlipModel]
+    stack: Nested[BinaryStack]
+    _corrector: Nested[Corrector]
+    _beliefs: Growing[Table]
+    _panel: Kept[Table]
+
+    def __init__(self, rates: Known, threshold: float | None, experts: ExpertSet) -> None:
+        self.tracker = FlipModel(rates)
+        self.terms = RegretTerms(LOGISTIC, _COMPARATOR_RADIUS, intercept=True)
+        self.stack = BinaryStack(experts)
+        self._corrector = Corrector()
+        self._beliefs = np.zeros(1, BELIEF)
+        self._beliefs["variance"] = INTERCEPT_VARIANCE
+        self._panel = np.zeros(1, PANEL)
+        self._panel["trust"] = self._panel["habit"] = 1 / LANES
+        self._panel["label_share"] = 0.5
+        self.retune(rates, threshold)
+
+    def retune(self, rates: Known, threshold: float | None) -> None:
+        self.tracker.retune(rates)
+        if threshold is None and self._panel["follows_share"][0]:
+            return
+        self._panel["follows_share"], self._panel["share_events"] = threshold is None, 0.0
+        self._panel["threshold"] = threshold = threshold or 0.5
+        self._panel["threshold_odds"] = math.log(threshold / (1 - threshold))
+
+    @property
+    def age(self) -> int:
+        """The events since the start, or since the concept last changed."""
+        return int(self._panel["age"][0])
+
+    def calls(self, slots: int, rows: BinaryRows) -> list[partial[None]]:
+        if slots >= len(self._beliefs):
+            self._beliefs = aligned(grown(self._beliefs, slots + 1))
+        forest = self.stack.memory, self.stack.beliefs, self.stack.values
+        corrector = self._corrector.memory(slots, has_audits=bool(np.count_nonzero(rows.audited)))
+        memory = KalmanTables(self._beliefs, self._panel, self.tracker.memory, *forest, *corrector)
+        return [partial(run_experts, memory, rows)]
+
+    def weights(self, slots: int) -> Floats:
+        weights: Floats = resized(self._beliefs, slots + 1)["mean"] @ self._panel["trust"][0]
+        return weights
+
+    def contributions(self, inputs: Batch) -> tuple[Batch, Floats]:
+        """With a forest, these are the linear part of the score, and the stack's offsets."""
+        beliefs, width = resized(self._beliefs, len(inputs.keys) + 1), inputs.dense.shape[1]
+        means, variances = beliefs["mean"], beliefs["variance"]
+        row_of = np.repeat(np.arange(inputs.rows), np.diff(inputs.starts))
+        spread = variances[0] + inputs.dense**2 @ variances[1 : width + 1]
+        np.add.at(spread, row_of, inputs.values[:, None] ** 2 * variances[inputs.slots + 1])
+        factors = self.stack.linear_factor * lane_factors(self._panel["trust"], spread)
+        dense = inputs.dense * (factors @ means[1 : width + 1].T)
+        values = inputs.values * (factors[row_of] * means[inputs.slots + 1]).sum(axis=1)
+        base = factors @ means[0] + self.stack.offsets(inputs) - self._panel["threshold_odds"]
+        return inputs._replace(dense=dense, values=values), base
+
+    def merge(self, parts: Sequence[Self], places: Sequence[Indices]) -> None:
+        self._beliefs = merged_beliefs(self._beliefs, [part._beliefs for part in parts], places)
+        panels = np.concatenate([part._panel for part in parts])
+        for field in _AVERAGED:
+            self._panel[field] = panels[field].mean(axis=0)
+        gains = panels["age"] - self.age
+        self._panel["age"] = self.age + gains.sum() if gains.min() >= 0 else panels["age"].min()
+        if self._panel["follows_share"][0]:
+            for field in "threshold", "threshold_odds", "share_events":
+                self._panel[field] = np.average(panels[field], weights=panels["share_events"] + 1)
+        self.tracker.merge([part.tracker for part in parts])
+        self.stack.merge([part.stack for part in parts])
+        slots = [place[1:] - 1 for place in places]
+        self._corrector.merge([part._corrector for part in parts], slots)

@@ -12,8 +12,11 @@ from unflip_records.jit import inlined
 Result = TypeVar("Result")
 
 
-class Loss(NamedTuple):
-    """The first three are compiled, so they may call only `math` and `@inlined` steps."""
+class MarginLoss(NamedTuple):
+    """A loss as a function of the margin.
+
+    The first three fields are compiled, so they may call only `math` and `@inlined` steps.
+    """
 
     value: Callable[[float], float]  # at a margin
     slopes: Callable[[float], tuple[float, float]]  # at a margin, and at the opposite one
@@ -38,28 +41,28 @@ def _parabola_slopes(margin: float) -> tuple[float, float]:
     return 2.0 * (margin - 1.0), -2.0 * (margin + 1.0)
 
 
-_LOGISTIC = Loss(
+_LOGISTIC = MarginLoss(
     value=lambda margin: max(-margin, 0.0) + math.log1p(math.exp(-abs(margin))),
     slopes=lambda margin: _logistic_slopes(margin),
     chance=lambda score: sigmoid(score),
     lipschitz=lambda _: 1.0,
     step=0.2,
 )
-_HINGE = Loss(
+_HINGE = MarginLoss(
     value=lambda margin: max(1.0 - margin, 0.0),
     slopes=lambda margin: (-1.0 if margin < 1.0 else 0.0, -1.0 if margin > -1.0 else 0.0),
     chance=lambda score: sigmoid(2.0 * score),  # it has none of its own, so it borrows one
     lipschitz=lambda _: 1.0,
     step=0.15,
 )
-_HUBER = Loss(
+_HUBER = MarginLoss(
     value=lambda margin: -4.0 * margin if margin < -1.0 else max(1.0 - margin, 0.0) ** 2,
     slopes=lambda margin: _parabola_slopes(min(max(margin, -1.0), 1.0)),
     chance=lambda score: min(max((1.0 + score) / 2.0, 0.0), 1.0),
     lipschitz=lambda _: 4.0,
     step=0.05,
 )
-_SQUARED = Loss(
+_SQUARED = MarginLoss(
     value=lambda margin: (1.0 - margin) ** 2,
     slopes=lambda margin: _parabola_slopes(margin),
     chance=lambda score: min(max((1.0 + score) / 2.0, 0.0), 1.0),

@@ -1,32 +1,92 @@
-"""A binary learner: prepared inputs, and an update rule that runs on them."""
+"""A binary learner: prepared inputs, and the compiled update rule that runs on them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Generic, Protocol, Self, TypeVar
+from struct import Struct
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.features.kernel import COMPONENTS
 from unflip.learners.base import BinaryLabels, RegretTerms, Scored
-from unflip.learners.linear.inputs import Inputs
-from unflip.learners.linear.outputs import OUTPUTS, Rows
-from unflip.learners.linear.single import SingleRow
+from unflip.learners.linear.inputs import Preprocessor
 from unflip.noise.flips.model import FlipModel
 from unflip.rates import Known, RateEstimate
-from unflip.state import Alignment, State
-from unflip_records.arrays import Flags, Floats, Indices
+from unflip.state import Alignment, DeclaredState, Kept, Nested, State
+from unflip_records.arrays import Bytes, Flags, Floats, Indices, Ints, Signs
+from unflip_records.jit import bound
+
+# Rows of the output matrix, in the order of the fields of `Scored`.
+OUTPUTS = 6
+SCORE, PROBABILITY, DOUBT, RHO_POS, RHO_NEG, ALPHA = range(OUTPUTS)
+# Then what a later forest needs to know of a learned event. OWN_CHANCE is that of its label on a
+# true positive, over the sum with that on a true negative. It is NaN unless audits have set it.
+NOTES = 4
+TAUGHT, OWN_CHANCE, WEIGHT, LINEAR_ODDS = range(OUTPUTS, OUTPUTS + NOTES)
 
 
-class Rule(Protocol):
+class BinaryRows(NamedTuple):
+    """Prepared inputs, their labels, and the matrix for the answers."""
+
+    dense: Floats
+    starts: Ints
+    slots: Indices
+    values: Floats
+    leaves: Bytes  # of each row in each tree, while a forest is at work
+    expert_scores: Floats  # of each row, in log odds, while the stack has experts at work
+    seen: Signs
+    audited: Signs
+    weights: Floats
+    audit_weights: Floats
+    is_late: bool
+    out: Floats
+
+    @classmethod
+    def of(cls, inputs: Batch, labels: BinaryLabels) -> Self:
+        """With no forest and no further experts."""
+
+        leaves, scores = np.empty((inputs.rows, 0), np.uint8), np.empty((inputs.rows, 0))
+        known = labels.seen, labels.audited, labels.weight, labels.audit_weights(), labels.is_late
+        out = np.empty((OUTPUTS + NOTES, inputs.rows))
+        return cls(
+            inputs.dense, inputs.starts, inputs.slots, inputs.values, leaves, scores, *known, out
+        )
+
+
+class SingleRow:
+    """Arrays for one row, and compiled calls that are bound to them and to a learner's tables."""
+
+    def __init__(self, width: int = 0) -> None:
+        scaled = Batch.from_dense(np.zeros((1, width)), np.zeros(0, np.uint64))
+        # The labels share one buffer, so that one call writes them all.
+        buffer = np.zeros(12, np.int8)
+        self.write = partial(Struct("dbb??").pack_into, buffer.data, 0)
+        self.learn, self.positive = buffer[10:11].view(np.bool_), buffer[11:].view(np.bool_)
+        labels = BinaryLabels(buffer[8:9], buffer[9:10], buffer[:8].view(np.float64))
+        self.rows = BinaryRows.of(scaled, labels)
+        self.out = self.rows.out
+        self.source: Floats | None = None  # the row that `calls` read; None when they are stale
+        self.takes_audits = False  # whether the tables that they are bound to can take one
+        self.calls: list[Callable[[], None]] = []
+
+    def bind(self, source: Floats, calls: list[partial[None]]) -> None:
+        self.source, self.takes_audits = source, bool(self.rows.audited[0])
+        self.calls = list(map(bound, calls))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
+
+
+class UpdateRule(Protocol):
     """A compiled loop with its memory. In its tables the intercept comes first, then the slots."""
 
     tracker: FlipModel
     terms: RegretTerms
 
-    def calls(self, slots: int, rows: Rows) -> list[partial[None]]:
-        """The compiled calls that score each row and learn from it, with room for `slots`."""
+    def calls(self, slots: int, rows: BinaryRows) -> list[partial[None]]:
+        """The compiled calls that score each row and learn from it, for tables of `slots`."""
 
     def retune(self, rates: Known, threshold: float | None) -> None: ...
 
@@ -43,34 +103,36 @@ class Rule(Protocol):
         """`places` says where each row of a part's tables lies in the merged ones."""
 
 
-AnyRule = TypeVar("AnyRule", bound=Rule)
+AnyRule = TypeVar("AnyRule", bound=UpdateRule)
 
 
-def labelled_rows(labels: BinaryLabels) -> Flags:
+def learned_rows(labels: BinaryLabels) -> Flags:
     """The rows that are learned from."""
     labelled: Flags = ((labels.seen | labels.audited) != 0) & (labels.weight > 0)
     return labelled
 
 
-class RuleLearner(Generic[AnyRule]):
+class RuleLearner(DeclaredState, Generic[AnyRule]):
     """The `BinaryLearner` behind every binary classifier."""
 
-    def __init__(self, inputs: Inputs, rule: AnyRule) -> None:
-        self.inputs = inputs
-        self.rule = rule
-        self._slots = 0
+    inputs: Nested[Preprocessor]
+    rule: Nested[AnyRule]
+    _slots: Kept[int] = 0
+
+    def __init__(self, inputs: Preprocessor, rule: AnyRule) -> None:
+        self.inputs, self.rule = inputs, rule
         self._row = SingleRow()
         self.takes_single_rows = inputs.only_scales
 
     def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
         self._row.source = None
-        learn = labelled_rows(labels) & (not labels.is_late)
+        learn = learned_rows(labels) & (not labels.is_late)
         return self._run(self.inputs.prepare(batch, learn), labels)
 
     def _run(self, inputs: Batch, labels: BinaryLabels) -> Scored:
-        return Scored(inputs, *self._call(inputs, Rows.of(inputs, labels))[:OUTPUTS])
+        return Scored(inputs, *self._call(inputs, BinaryRows.of(inputs, labels))[:OUTPUTS])
 
-    def _call(self, inputs: Batch, rows: Rows) -> Floats:
+    def _call(self, inputs: Batch, rows: BinaryRows) -> Floats:
         self._slots = max(self._slots, len(inputs.keys))
         for call in self.rule.calls(len(inputs.keys), rows):
             call()
@@ -92,7 +154,7 @@ class RuleLearner(Generic[AnyRule]):
             self._row = SingleRow(width)
         row, self._slots = self._row, max(self._slots, width)
         row.rows.audited[0] = audited
-        scale = self.inputs.scaler.dense_call(dense, row.learn, row.rows.dense)
+        scale = self.inputs.dense_call(dense, row.learn, row.rows.dense)
         row.bind(dense, [scale, *self._row_calls(dense, row)])
         return row
 
@@ -121,10 +183,10 @@ class RuleLearner(Generic[AnyRule]):
         return self.rule.tracker
 
     def rates(self) -> RateEstimate:
-        return self.rule.tracker.now()
+        return self.noise.now()
 
     def stream_rates(self) -> RateEstimate:
-        return self.rule.tracker.over_stream()
+        return self.noise.over_stream()
 
     def regret_terms(self) -> RegretTerms:
         return self.rule.terms
@@ -148,14 +210,9 @@ class RuleLearner(Generic[AnyRule]):
         sizes: Floats = np.abs(weights[: len(spreads)]) * spreads[: len(weights)]
         return sizes / max(float(sizes.sum()), 1e-300)
 
-    def state(self) -> State:
-        return {"inputs": self.inputs.state(), "rule": self.rule.state(), "slots": self._slots}
-
     def restore(self, state: State) -> None:
         self._row.source = None
-        self.inputs.restore(state["inputs"])
-        self.rule.restore(state["rule"])
-        self._slots = int(state["slots"])
+        super().restore(state)
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         self._row.source = None

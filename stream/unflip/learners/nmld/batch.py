@@ -4,26 +4,117 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
+from unflip.features.frames import SparseMatrix, as_frame
+from unflip.learners.arguments import require_count
 from unflip.learners.nmld.calibration import Calibration, tally
-from unflip.learners.nmld.cleaning import Cleaning
-from unflip.learners.nmld.frames import as_frame
-from unflip.learners.nmld.matrices import (
-    Matrix,
-    Normaliser,
-    read_features,
-    read_labels,
+from unflip.learners.nmld.objective import (
+    LARGEST_LABEL,
+    Cleaning,
+    Groups,
+    Penalty,
+    Terms,
+    fista,
+    one_blas_thread,
 )
-from unflip.learners.nmld.regression import Penalty, fista
-from unflip.learners.nmld.settings import Groups, Settings, require_count
-from unflip.learners.nmld.threads import one_blas_thread
 from unflip_records.arrays import Flags, Floats
+
+Matrix = Floats | sparse.csr_array
+
+_SPARSE_SHARE = 0.15  # with fewer non-zeros than this, sparse products are the faster
+
 
 _WARM_UP_STEPS = 30
 _STEPS_PER_ROUND = 8
 _SETTLED = 1e-6  # a round that lowers the objective by less than this share is the last
 _FOLDS = 4
 _CALIBRATION_STEPS = 25
+
+
+def read_features(features: Any) -> Matrix:
+    """A matrix of its own, in which NaN means missing."""
+    matrix = _read(features, "X")
+    if np.isinf(matrix.data if isinstance(matrix, sparse.csr_array) else matrix).any():
+        raise ValueError("X has an infinite value. Use NaN for a value that is missing.")
+    if isinstance(matrix, np.ndarray) and np.count_nonzero(matrix) < _SPARSE_SHARE * matrix.size:
+        return sparse.csr_array(matrix)
+    return matrix
+
+
+def read_labels(labels: Any) -> Floats:
+    """On the scale of ±1. In a matrix of nothing but 0 and 1, 0 means absent."""
+    matrix = _read(labels, "Y")
+    seen = matrix.toarray() if isinstance(matrix, sparse.csr_array) else matrix
+    if not np.isfinite(seen).all():
+        row, column = np.argwhere(~np.isfinite(seen))[0]
+        raise ValueError(f"Y has {seen[row, column]} in row {row}, column {column}.")
+    if ((seen == 0) | (seen == 1)).all():
+        return 2 * seen - 1
+    return np.clip(seen, -LARGEST_LABEL, LARGEST_LABEL)
+
+
+def _read(table: Any, name: str) -> Matrix:
+    matrix: Matrix
+    try:
+        if isinstance(table, SparseMatrix):
+            matrix = sparse.csr_array(table.tocsr(), dtype=np.float64, copy=True)
+            matrix.sum_duplicates()
+        else:
+            frame = as_frame(table)
+            matrix = np.array(
+                table if frame is None else frame.to_numpy(), dtype=np.float64, order="C"
+            )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a matrix or a frame of numbers: {error}") from None
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} has the shape {matrix.shape}: give one row per instance.")
+    return matrix
+
+
+class Normaliser:
+    """Fills gaps with the mean and brings columns near 1, so that their powers stay accurate.
+
+    This is for the arithmetic alone: the penalties do not depend on a feature's origin or units.
+    """
+
+    def __init__(self, features: Matrix) -> None:
+        rows, width = features.shape
+        values, columns = _entries(features)
+        missing = np.isnan(values)
+        values = np.where(missing, 0.0, values)
+        largest = np.zeros(width)
+        np.maximum.at(largest, columns, np.abs(values))
+        self._unit = np.where(largest > 0, largest, 1.0)
+        present = rows - np.bincount(columns, missing, width)
+        totals = np.bincount(columns, values / self._unit[columns], width)
+        self._mean = totals / np.maximum(present, 1)
+        # Only a column without zeros can lie far from 0, and centring it loses no sparsity.
+        is_full = np.bincount(columns, values != 0, width) == present
+        self._centred = np.flatnonzero(is_full & (present > 0))
+
+    @property
+    def width(self) -> int:
+        return len(self._unit)
+
+    def apply(self, features: Matrix) -> Matrix:
+        """The normalised matrix. `features` is used up."""
+        values, columns = _entries(features)
+        values /= self._unit[columns]
+        np.copyto(values, self._mean[columns], where=np.isnan(values))
+        origin = np.zeros((1, self.width))
+        origin[0, self._centred] = self._mean[self._centred]
+        if isinstance(features, np.ndarray):
+            return features - origin
+        ones = sparse.csr_array(np.ones((features.shape[0], 1)))
+        return features - ones @ sparse.csr_array(origin)
+
+
+def _entries(matrix: Matrix) -> tuple[Floats, Any]:
+    """A view of the stored values, and the column of each."""
+    if isinstance(matrix, np.ndarray):
+        return matrix.reshape(-1), np.tile(np.arange(matrix.shape[1]), len(matrix))
+    return matrix.data, matrix.indices
 
 
 @dataclass(eq=False)
@@ -78,25 +169,25 @@ class NMLD:
     Towards Robust Multi-Label Learning against Dirty Label Noise, IJCAI 2024.
     """
 
-    lasso: float = Settings.lasso
-    ridge: float = Settings.ridge
-    frobenius: float = Settings.frobenius
-    sparse: float = Settings.sparse
-    grouped: float = Settings.grouped
-    groups: Groups = Settings.groups
-    kernel: float = Settings.kernel
-    nuclear: float = Settings.nuclear
-    atoms: int = Settings.atoms
-    bandwidth: float = Settings.bandwidth
+    lasso: float = Terms.lasso
+    ridge: float = Terms.ridge
+    frobenius: float = Terms.frobenius
+    sparse: float = Terms.sparse
+    grouped: float = Terms.grouped
+    groups: Groups = Terms.groups
+    kernel: float = Terms.kernel
+    nuclear: float = Terms.nuclear
+    atoms: int = Terms.atoms
+    bandwidth: float = Terms.bandwidth
     rounds: int = 12
 
     def __post_init__(self) -> None:
-        Settings.of(self)
+        Terms.of(self)
         require_count("rounds", self.rounds)
 
     def fit(self, X: Any, Y: Any) -> Self:
         """Learn from arrays, sparse matrices or frames. Y is ±1, 0/1, boolean or real."""
-        settings = Settings.of(self)
+        settings = Terms.of(self)
         features, seen = read_features(X), read_labels(Y)
         if features.shape[0] != len(seen) or not seen.size:
             raise ValueError(
@@ -118,7 +209,7 @@ class NMLD:
 
     def decision_function(self, X: Any) -> Floats:
         """The linear model's score per row and label, on the scale of the seen ±1 labels."""
-        if not hasattr(self, "weights_"):
+        if "weights_" not in vars(self):
             raise ValueError("this NMLD has not learned anything yet: call fit(X, Y) first.")
         features = read_features(self._in_fitted_order(X))
         if features.shape[1] != self._normaliser.width:
@@ -145,7 +236,7 @@ class NMLD:
             raise ValueError(f"X lacks the columns {sorted(lacking, key=str)}.")
         return frame[:, [frame.columns.index(name) for name in self._names]]
 
-    def _alternate(self, settings: Settings, features: Matrix, seen: Floats) -> None:
+    def _alternate(self, settings: Terms, features: Matrix, seen: Floats) -> None:
         # W comes first: while it is 0, the noise would swallow every rare label.
         regression = _Regression(settings, features, np.clip(seen, -1.0, 1.0))
         fitted = regression.scores(features)
@@ -165,7 +256,7 @@ class NMLD:
 class _Regression:
     """W and the intercept for fixed features. No features × features matrix is formed."""
 
-    def __init__(self, settings: Settings, features: Matrix, targets: Floats) -> None:
+    def __init__(self, settings: Terms, features: Matrix, targets: Floats) -> None:
         self._features = features
         squares = features * features
         powers = features, squares, squares * features, squares * squares
@@ -198,7 +289,7 @@ class _Regression:
         return cross
 
 
-def _out_of_fold_scores(settings: Settings, features: Matrix, targets: Floats) -> Floats:
+def _out_of_fold_scores(settings: Terms, features: Matrix, targets: Floats) -> Floats:
     if len(targets) < _FOLDS:
         return targets
     folds = np.random.default_rng(0).permutation(len(targets)) % _FOLDS

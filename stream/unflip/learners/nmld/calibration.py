@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.state import State
+from unflip.state import DeclaredState, Kept
 from unflip_records.arrays import Floats
 
 # A tally has, per label and bin of scores: a count, the seen positives, and the sum of scores.
@@ -78,12 +78,11 @@ def tally(scores: Floats, seen: Floats) -> Floats:
     return np.stack(sums, axis=-1, dtype=np.float64).reshape(labels, BINS, 3)
 
 
-class Calibration:
-    """One curve for all labels together, and one for each label that leans on it."""
+class Calibration(DeclaredState):
+    """Turns scores into probabilities, by a curve for all labels and one for each."""
 
-    def __init__(self) -> None:
-        self._curves = _PRIOR[None]  # the pooled one, and then one per label
-        self.threshold = 0.5
+    _curves: Kept[Floats] = _PRIOR[None]  # the pooled one, and then one per label
+    threshold: Kept[float] = 0.5
 
     def refit(self, tallies: Floats, steps: int) -> None:
         """Move the curves towards their most probable values."""
@@ -120,12 +119,6 @@ class Calibration:
             evidence[garbled] = 2 * seen[garbled] / (garbling or _garbling_variance(seen[garbled]))
         corrected: Floats = np.tanh((np.log(1 / absent - 1) + evidence) / 2)
         return corrected
-
-    def state(self) -> State:
-        return {"curves": self._curves, "threshold": self.threshold}
-
-    def restore(self, state: State) -> None:
-        self._curves, self.threshold = np.array(state["curves"]), state["threshold"]
 
     def _best_threshold(self, together: Floats) -> float:
         """The chance above which a label raises the expected micro-F1: half the best F1.

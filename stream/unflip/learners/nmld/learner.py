@@ -7,21 +7,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.features.batch import Batch
-from unflip.features.scaling import Scaler
+from unflip.batches import Predictions
+from unflip.features.batch import Batch, PendingRows
+from unflip.features.scaler import Scaler
 from unflip.learners.base import Cleaned
-from unflip.learners.nmld.arrivals import Arrivals
 from unflip.learners.nmld.calibration import BINS, Calibration, tally
-from unflip.learners.nmld.cleaning import Cleaning
-from unflip.learners.nmld.kernel import merge_atoms
-from unflip.learners.nmld.linear import padded
-from unflip.learners.nmld.merging import Past, add_aligned
-from unflip.learners.nmld.models import Models
-from unflip.learners.nmld.narrow import NarrowModel
-from unflip.learners.nmld.pending import Examples, PendingRows
-from unflip.learners.nmld.settings import Settings
-from unflip.learners.nmld.threads import one_blas_thread
-from unflip.state import Alignment, State
+from unflip.learners.nmld.linear import NarrowModel, Retention
+from unflip.learners.nmld.models import LabelModels, NewLabelDetector
+from unflip.learners.nmld.objective import (
+    LARGEST_LABEL,
+    Cleaning,
+    Terms,
+    merge_atoms,
+    one_blas_thread,
+)
+from unflip.options.settings import Settings
+from unflip.state import Alignment, DeclaredState, Kept, Nested, State
+from unflip.tables import add_aligned, padded
+from unflip.targets.label_sets import SetLabels
 from unflip.targets.tags import Tags
 from unflip_records.arrays import Flags, Floats, Ints
 
@@ -33,8 +36,20 @@ _ROUNDS = 3
 _USUAL_GARBLING = 4.0  # a variance, for rows that are judged outside any mini-batch
 
 
-class Scores(NamedTuple):
-    """Per row and label."""
+_HEAVY = 1 << 15  # weights. With fewer, a mini-batch is learned in milliseconds
+
+
+class LabelledRows(NamedTuple):
+    """Labelled rows, after scaling."""
+
+    batch: Batch
+    seen: Floats
+    events: Ints
+    verified: Flags  # by an audit or a correction, and so not to be cleaned
+
+
+class TagScores(NamedTuple):
+    """The scores and decisions of the multi-label learner, per row and label."""
 
     scores: Floats  # the chance that it is truly there
     predicted: Flags
@@ -45,7 +60,7 @@ class Scores(NamedTuple):
         shape = rows, labels
         return cls(np.zeros(shape), np.zeros(shape, np.bool_), np.full(shape, -1.0))
 
-    def put(self, start: int, part: "Scores") -> None:
+    def put(self, start: int, part: "TagScores") -> None:
         for table, values in zip(self, part, strict=True):
             table[start : start + len(values), : values.shape[1]] = values
 
@@ -58,25 +73,34 @@ class _Losses(NamedTuple):
     window_regret: float | None = None
 
 
-class StreamingLearner:
+class StreamingLearner(DeclaredState):
     """The learner of `MiniBatchNMLD`. Only whole mini-batches and late audits move the weights."""
 
+    scaler: Nested[Scaler]
+    _pending: Nested[PendingRows]
+    _arrivals: Nested[NewLabelDetector]
+    _calibration: Nested[Calibration]
+    _tallies: Kept[Floats]
+    _atoms: Kept[Floats]
+    _losses: Kept[_Losses] = _Losses()
+    _learned: Kept[int] = 0
+    _last_arrival: Kept[int] = 0
+
     def __init__(
-        self, settings: Settings, batch_size: int, half_life: float | None, narrow_limit: int
+        self, settings: Terms, batch_size: int, half_life: float | None, narrow_limit: int
     ) -> None:
         self._settings = settings
         # Forgetting is pointless if the weights wait longer than the memory lasts.
         self._batch_size = min(batch_size, math.ceil(half_life / 4)) if half_life else batch_size
         self._half_life = half_life
         self.scaler = Scaler()
-        self._pending = PendingRows()
-        self._arrivals = Arrivals()
-        self.models = Models(settings, narrow_limit)
+        self._pending = PendingRows(fill=-1.0)
+        self._arrivals = NewLabelDetector()
+        self.models = LabelModels(settings, narrow_limit)
         self._calibration = Calibration()
         self._tallies = np.zeros((0, BINS, 3))
         self._atoms = np.zeros((0, 0))
-        self._learned = self._last_arrival = 0
-        self._losses = _Losses()
+
         self._publish()
 
     def process(
@@ -88,7 +112,7 @@ class StreamingLearner:
         verified: Flags | None = None,
         *,
         defer: bool = False,
-    ) -> tuple[Scores, list[Cleaned]]:
+    ) -> tuple[TagScores, list[Cleaned]]:
         """Score each row and then learn from it. Rows that are not `labelled` change nothing.
 
         With `defer`, a mini-batch that the last row fills is judged, but left to `catch_up`.
@@ -98,16 +122,16 @@ class StreamingLearner:
         self.catch_up()
         batch = self.scaler.scale(batch, labelled)
         verified = np.zeros(batch.rows, np.bool_) if verified is None else verified
-        scored = Scores.unlearned(*tags.values.shape)
+        scored = TagScores.unlearned(*tags.values.shape)
         finished, start = [], 0
         while start < batch.rows:
             # The rows up to the one that fills the mini-batch are scored with the same weights.
-            rows = start + np.flatnonzero(labelled[start:])[: self.room]
+            rows = start + np.flatnonzero(labelled[start:])[: self.rows_to_fill]
             if len(rows):
                 rows = self._take(batch, tags, rows, events, verified)
-            stop = batch.rows if self.room else int(rows[-1]) + 1
+            stop = batch.rows if self.rows_to_fill else int(rows[-1]) + 1
             scored.put(start, self.scored(batch.between(start, stop)))
-            if not self.room:
+            if not self.rows_to_fill:
                 examples, scores = self._pending_with_scores()
                 finished.append(self._judged(examples, scores))
                 if stop < batch.rows or not defer:
@@ -123,11 +147,11 @@ class StreamingLearner:
         start, verified = 0, np.zeros(batch.rows, np.bool_)
         if batch.rows == 1:  # nothing to cut, or to copy
             self._arrivals.watch(tags.values, int(events[0]))
-            self._pending.add(Examples(batch, tags.values, events, verified))
+            self._pending.add(batch, seen=tags.values, events=events, verified=verified)
             self.catch_up()
             return
         while start < batch.rows:
-            rows = np.arange(start, min(start + self.room, batch.rows))
+            rows = np.arange(start, min(start + self.rows_to_fill, batch.rows))
             start += len(self._take(batch, tags, rows, events, verified))
             self.catch_up()
 
@@ -144,29 +168,29 @@ class StreamingLearner:
 
     def catch_up(self) -> None:
         """Learn the mini-batch if it is full. Other threads may score meanwhile."""
-        if not self.room:
+        if not self.rows_to_fill:
             self._learn(*self._pending_with_scores())
 
     @property
-    def room(self) -> int:
+    def rows_to_fill(self) -> int:
         """The labelled rows that will fill the mini-batch, unless a new label cuts it short."""
-        return 0 if self._arrivals.is_due else self._size - self._pending.rows
+        return 0 if self._arrivals.is_due else max(self._size - self._pending.rows, 0)
 
-    def score(self, batch: Batch, labels: int) -> Scores:
+    def score(self, batch: Batch, labels: int) -> TagScores:
         """The chance of each of `labels` labels; 0 for one not yet learned. Nothing changes."""
         scored = self.scored(self.scaler.scale(batch, np.zeros(batch.rows, np.bool_)))
         if scored.scores.shape[1] == labels:
             return scored
-        wider = Scores.unlearned(batch.rows, labels)
+        wider = TagScores.unlearned(batch.rows, labels)
         wider.put(0, scored)
         return wider
 
-    def scored(self, scaled: Batch) -> Scores:
+    def scored(self, scaled: Batch) -> TagScores:
         """For the labels that have been learned."""
         model, calibration = self.scoring
         raw = model.scores(scaled, model.labels)
         probabilities = calibration.probability(raw)
-        return Scores(probabilities, probabilities > calibration.threshold, raw)
+        return TagScores(probabilities, probabilities > calibration.threshold, raw)
 
     def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
         """Each feature's part in the raw score of each row's likeliest label, and the rest."""
@@ -175,13 +199,13 @@ class StreamingLearner:
     def judge(self, batch: Batch, seen: Floats, events: Ints) -> Cleaned:
         """Rows that will not be learned, each judged by itself. Nothing changes."""
         none, labels = np.zeros(batch.rows, np.bool_), len(self._tallies)
-        examples = Examples(self.scaler.scale(batch, none), seen[:, :labels], events, none)
+        examples = LabelledRows(self.scaler.scale(batch, none), seen[:, :labels], events, none)
         scores = self.models.main.scores(examples.batch, self.models.main.labels)
         return self._judged(examples, scores, _USUAL_GARBLING)
 
     def pending(self) -> Cleaned:
         """The unfinished mini-batch as it would be cleaned now. Nothing changes."""
-        if not (self._pending.rows and self.room):
+        if not (self._pending.rows and self.rows_to_fill):
             return Cleaned(np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0)))
         return self._judged(*self._pending_with_scores())
 
@@ -214,28 +238,11 @@ class StreamingLearner:
         return self.models.main.weights[: self.models.main.slots]
 
     def state(self) -> State:
-        return {
-            "scaler": self.scaler.state(),
-            "pending": self._pending.state(),
-            "arrivals": self._arrivals.state(),
-            "last_arrival": self._last_arrival,
-            **self.models.state(),
-            "calibration": self._calibration.state(),
-            "tallies": self._tallies,
-            "atoms": self._atoms,
-            "learned": self._learned,
-            "losses": self._losses._asdict(),
-        }
+        return {**super().state(), **self.models.state()}
 
     def restore(self, state: State) -> None:
-        self.scaler.restore(state["scaler"])
-        self._pending.restore(state["pending"])
-        self._arrivals.restore(state["arrivals"])
-        self._last_arrival = state["last_arrival"]
+        super().restore(state)
         self.models.restore(state)
-        self._calibration.restore(state["calibration"])
-        self._tallies, self._atoms = np.array(state["tallies"]), np.array(state["atoms"])
-        self._learned, self._losses = state["learned"], _Losses(**state["losses"])
         self._publish()
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
@@ -248,7 +255,7 @@ class StreamingLearner:
         self.scaler.merge([part.scaler for part in parts], alignments)
         self._arrivals.merge([part._arrivals for part in parts], alignments)
         self._last_arrival = max(part._last_arrival for part in parts)
-        past = Past([self._kept(rows) for rows in news], self._kept(sum(news)))
+        past = Retention([self._kept(rows) for rows in news], self._kept(sum(news)))
         with one_blas_thread():
             self.models.merge([part.models for part in parts], alignments, past)
             self._tallies = past.own_share * padded(self._tallies, self.models.main.labels)
@@ -274,7 +281,7 @@ class StreamingLearner:
         seen = np.ascontiguousarray(tags.values[rows, : tags.known[rows[-1]]])
         rows = rows[: self._arrivals.watch(seen, self._learned + self._pending.rows)]
         seen = seen[: len(rows), : tags.known[rows[-1]]]
-        self._pending.add(Examples(batch.take(rows), seen, events[rows], verified[rows]))
+        self._pending.add(batch.take(rows), seen=seen, events=events[rows], verified=verified[rows])
         return rows
 
     def _publish(self) -> None:
@@ -287,12 +294,15 @@ class StreamingLearner:
         """The share of the past that is still remembered after this many rows."""
         return math.exp2(-rows / self._half_life) if self._half_life else 1.0
 
-    def _pending_with_scores(self) -> tuple[Examples, Floats]:
-        examples = self._pending.joined()
-        seen = padded(examples.seen, 0, self.models.main.labels, fill=-1.0)
-        return examples._replace(seen=seen), self.models.main.scores(examples.batch, seen.shape[1])
+    def _pending_with_scores(self) -> tuple[LabelledRows, Floats]:
+        batch, columns = self._pending.joined()
+        seen = np.clip(columns.pop("seen"), -LARGEST_LABEL, LARGEST_LABEL)
+        seen = padded(seen, 0, self.models.main.labels, fill=-1.0)
+        return LabelledRows(batch, seen, **columns), self.models.main.scores(batch, seen.shape[1])
 
-    def _judged(self, examples: Examples, scores: Floats, garbling: float | None = None) -> Cleaned:
+    def _judged(
+        self, examples: LabelledRows, scores: Floats, garbling: float | None = None
+    ) -> Cleaned:
         """The labels with their corrections. Nothing can be said against a label that is new."""
         cleaned = examples.seen.copy()
         if self._learned >= _WARM_UP:
@@ -301,13 +311,13 @@ class StreamingLearner:
         cleaned[examples.verified] = np.nan  # not judged
         return Cleaned(examples.events, examples.seen, cleaned)
 
-    def _learn(self, examples: Examples, scores: Floats) -> None:
+    def _learn(self, examples: LabelledRows, scores: Floats) -> None:
         with one_blas_thread():
             self._step(examples, scores)
-        self._pending = PendingRows()
+        self._pending.clear()
         self._publish()
 
-    def _step(self, examples: Examples, scores: Floats) -> None:
+    def _step(self, examples: LabelledRows, scores: Floats) -> None:
         batch, seen, _, verified = examples
         labels, kept, first_row = seen.shape[1], self._kept(batch.rows), self._learned
         cleaned = self._cleaned(seen, scores)
@@ -344,3 +354,66 @@ class StreamingLearner:
 
 def _squared_loss(scores: Floats, labels: Floats) -> float:
     return float(np.sum((scores - labels) ** 2)) / 2
+
+
+class ScoredSets(NamedTuple):
+    """The predictions for a batch, and the mini-batches that it completed."""
+
+    predictions: Predictions
+    raw: Floats  # the linear scores, around ±1
+    finished: list[Cleaned]
+
+
+class SetLearner:
+    """The streaming learner as a job drives it, with late audits and deferred refits."""
+
+    def __init__(self, learner: StreamingLearner, settings: Settings) -> None:
+        self._learner, self._is_frozen = learner, settings.frozen
+        self._may_defer = not settings.explain  # reasons are taken before the refit is asked for
+        self._untaught = 0  # rows since the last label
+
+    def process(self, batch: Batch, labels: SetLabels) -> ScoredSets:
+        learner, taught = self._learner, labels.taught
+        if labels.is_late:
+            if len(rows := np.flatnonzero(taught)):
+                learner.learn_verified(batch.take(rows), labels.best.values[rows])
+            taught = np.zeros_like(taught)
+        scored, finished = learner.process(
+            batch, labels.best, taught, labels.events, labels.verified, defer=self._defers
+        )
+        if self._is_frozen and len(rows := np.flatnonzero(labels.labelled)):
+            seen, events = labels.tags.values[rows], labels.events[rows]
+            finished = [learner.judge(batch.take(rows), seen, events)]
+        self._untaught = 0 if taught.any() else self._untaught + batch.rows
+        known = np.append(labels.known_before, labels.tags.known[:-1])
+        return ScoredSets(Predictions(scored.scores, scored.predicted, known), scored.raw, finished)
+
+    @property
+    def _defers(self) -> bool:
+        return self._may_defer and self._learner.weights().size >= _HEAVY
+
+    def rows_before_refit(self) -> int | None:
+        """Batches that end with a mini-batch let it be learned outside the lock.
+
+        Results do not depend on it, so batches may grow during a long run of unlabelled rows.
+        """
+        rows = self._learner.rows_to_fill
+        return rows and (max(rows, self._untaught // 2) if self._defers else None)
+
+    def prepare_refit(self) -> None:
+        self._learner.catch_up()
+
+    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
+        return self._learner.contributions(batch)
+
+    def weights(self) -> Floats:
+        return self._learner.weights()
+
+    def state(self) -> State:
+        return self._learner.state()
+
+    def restore(self, state: State) -> None:
+        self._learner.restore(state)
+
+    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
+        self._learner.merge([part._learner for part in parts], alignments)

@@ -11,14 +11,15 @@ from river import base
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.learners.nmld.frames import as_frame, like
-from unflip.learners.nmld.learner import Scores, StreamingLearner
-from unflip.learners.nmld.settings import Groups, Settings, require_count
+from unflip.features.frames import SparseMatrix, as_frame, frame_like
+from unflip.learners.arguments import CopiedOnLoad, require_count
+from unflip.learners.nmld.learner import StreamingLearner, TagScores
+from unflip.learners.nmld.objective import Groups, Terms
 from unflip.schema import Schema
 from unflip.targets.tags import TagVocabulary
 
 
-class MiniBatchNMLD(base.MultiLabelClassifier):
+class MiniBatchNMLD(CopiedOnLoad, base.MultiLabelClassifier):
     """Streaming multi-label classifier for labels that are missing, extra or garbled.
 
     It gathers events into mini-batches, separates the noise from each one's labels, and updates a
@@ -62,16 +63,16 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         batch_size: int = 1024,
         half_life: float | None = None,
         narrow_limit: int = 2048,
-        lasso: float = Settings.lasso,
-        ridge: float = Settings.ridge,
-        frobenius: float = Settings.frobenius,
-        sparse: float = Settings.sparse,
-        grouped: float = Settings.grouped,
-        groups: Groups = Settings.groups,
-        kernel: float = Settings.kernel,
-        nuclear: float = Settings.nuclear,
-        atoms: int = Settings.atoms,
-        bandwidth: float = Settings.bandwidth,
+        lasso: float = Terms.lasso,
+        ridge: float = Terms.ridge,
+        frobenius: float = Terms.frobenius,
+        sparse: float = Terms.sparse,
+        grouped: float = Terms.grouped,
+        groups: Groups = Terms.groups,
+        kernel: float = Terms.kernel,
+        nuclear: float = Terms.nuclear,
+        atoms: int = Terms.atoms,
+        bandwidth: float = Terms.bandwidth,
         schema: Schema | None = None,
     ) -> None:
         require_count("batch_size", batch_size)
@@ -96,7 +97,7 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         self.schema = schema
         self.encoder = Encoder(schema.roles if schema else None)
         self.tags = TagVocabulary(fold_case=bool(schema and schema.roles.label))
-        self.learner = StreamingLearner(Settings.of(self), batch_size, half_life, narrow_limit)
+        self.learner = StreamingLearner(Terms.of(self), batch_size, half_life, narrow_limit)
         self.keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it
 
     @property
@@ -116,8 +117,8 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         rows = _count_rows("X", X), _count_rows("Y", Y)
         if rows[0] != rows[1]:
             raise ValueError(f"X has {rows[0]} rows and Y has {rows[1]}: give the same in both.")
-        if hasattr(Y, "toarray"):
-            Y = Y.toarray()
+        if isinstance(Y, SparseMatrix):
+            Y = Y.tocsr().toarray()
         columns = _label_columns(Y)
         with self._admitting_labels(columns or _labels_in_sets(Y)):
             # Once the columns are known, the rows need not be searched for new labels.
@@ -141,12 +142,14 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         """The chance of each label, as a frame of X's kind, or else as an array."""
-        return like(X, self._score(self.encoder.encode_frame(X, learn=False)).scores, self.labels)
+        return frame_like(
+            X, self._score(self.encoder.encode_frame(X, learn=False)).scores, self.labels
+        )
 
     def predict_many(self, X: Any) -> Any:
         """Whether each label is present, as a frame of X's kind, or else as an array."""
         scored = self._score(self.encoder.encode_frame(X, learn=False))
-        return like(X, scored.predicted, self.labels)
+        return frame_like(X, scored.predicted, self.labels)
 
     @contextmanager
     def _admitting_labels(self, keys: Iterable[Hashable]) -> Iterator[None]:
@@ -165,13 +168,13 @@ class MiniBatchNMLD(base.MultiLabelClassifier):
         row = self.encoder.row  # its memory is used again, and the learner's scaling copies it
         return row.batch if row.fill(x) else self.encoder.encode_one(x, learn=learn)
 
-    def _score(self, batch: Batch) -> Scores:
+    def _score(self, batch: Batch) -> TagScores:
         return self.learner.score(batch, len(self.tags.names))
 
 
 def _count_rows(name: str, table: Any) -> int:
     try:
-        return int(table.shape[0]) if hasattr(table, "shape") else len(table)
+        return table.tocsr().shape[0] if isinstance(table, SparseMatrix) else len(table)
     except (TypeError, IndexError):
         raise ValueError(f"{name} must have rows, and {type(table).__name__} has none.") from None
 
@@ -184,5 +187,7 @@ def _label_columns(Y: Any) -> list[Hashable]:
 
 
 def _labels_in_sets(Y: Any) -> Iterator[Hashable]:
-    for y in Y.to_pylist() if hasattr(Y, "to_pylist") else Y:
+    import pyarrow as pa
+
+    for y in Y.to_pylist() if isinstance(Y, pa.Array | pa.ChunkedArray) else Y:
         yield from y

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, SOURCE, UNLISTED, Batch
-from unflip.learners.trees.binning import Singles
+from unflip.learners.trees.bins import Singles
 from unflip.state import State, grown
+from unflip.summary.forest import ForestReport
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
 
@@ -21,8 +22,10 @@ _SHARE_MEMORY = 20_000.0  # events of one category
 _LARGEST = 3e38  # as a float32
 
 
-class Columns:
-    """A column for each number, and two for each field of categories. Words have none.
+class TreeColumns:
+    """Turns batches into the table that trees split on.
+
+    Each number has a column, and each field of categories two. Words have none.
 
     A category is the share of positive labels that it had before this event, which ranks many
     values at once, and also an arbitrary code, which tells apart values with the same share.
@@ -46,21 +49,33 @@ class Columns:
         """The columns, in an order that the order of a file's columns does not change."""
         return np.argsort(self._keys, kind="stable")
 
+    def report(self, mode: str, trees: int, refits: int, share: float) -> ForestReport:
+        """The summary's account of a forest on these columns."""
+        return ForestReport(
+            mode=mode,
+            awake=bool(trees),
+            trees=trees,
+            refits=refits,
+            share=share,
+            columns=self.width,
+            columns_left_out=self.left_out,
+        )
+
     def matrix(self, batch: Batch, learn: Flags, positive: Flags) -> Singles:
         """The rows, with NaN for what they lack. Those in `learn` then count toward the shares."""
-        self.make_room(batch)
+        self.reserve(batch)
         matrix = np.empty((batch.rows, self.width), np.float32)
         self.call(batch, learn, positive, matrix)()
         return matrix
 
     def call(self, batch: Batch, learn: Flags, positive: Flags, matrix: Singles) -> partial[None]:
-        """The compiled call behind `matrix`, for a batch that there is room for."""
+        """The compiled call behind `matrix`, for a batch that `reserve` has seen."""
         rows = batch.dense, batch.starts, batch.slots, batch.values, batch.keys
         tables = self.of_slot, self.is_category, self._shares
         arguments = *tables, *rows, learn, positive, matrix
         return partial(_fill, *arguments)
 
-    def make_room(self, batch: Batch) -> None:
+    def reserve(self, batch: Batch) -> None:
         """Give columns to the slots that are new in this batch."""
         known, slots = self._slots, len(batch.keys)
         if known >= slots:

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.learners.trees.binning import Singles
-from unflip.state import State
+from unflip.learners.trees.bins import Singles
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled
 from unflip_records.jit.vectors import multiple_adder
@@ -22,12 +21,12 @@ _add_to_axes = multiple_adder(AXES)
 
 
 class Rotation(NamedTuple):
-    """It puts `AXES` columns in front of a table's own. Those that it has no use for are 0."""
+    """Puts `AXES` principal components in front of a table's columns. Unused ones are 0."""
 
     columns: Ints
     limits: Singles  # per column: its low end, its mean, and its high end
     loadings: Singles  # (columns, AXES)
-    credit: Floats  # (AXES, columns): the part of each axis that lies along each column
+    attribution: Floats  # (AXES, columns): the part of each axis that lies along each column
 
     @classmethod
     def fitted(cls, matrix: Singles, columns: Ints) -> Self:
@@ -67,13 +66,6 @@ class Rotation(NamedTuple):
             np.array(array, kind, order="C") for array, kind in zip(arrays, kinds, strict=True)
         )
 
-    @classmethod
-    def restored(cls, state: State) -> Self:
-        return cls._typed(*(state[name] for name in cls._fields))
-
-    def state(self) -> State:
-        return self._asdict()
-
     def widened(self, matrix: Singles) -> Singles:
         wide = np.empty((len(matrix), AXES + matrix.shape[1]), np.float32)
         self.call(matrix, wide)()
@@ -85,7 +77,7 @@ class Rotation(NamedTuple):
     def narrowed(self, amounts: Floats) -> Floats:
         """Amounts by column of the wide table (last axis), with the axes' given to the columns."""
         own = amounts[..., AXES:].copy()
-        own[..., self.columns] += amounts[..., :AXES] @ self.credit
+        own[..., self.columns] += amounts[..., :AXES] @ self.attribution
         return own
 
 

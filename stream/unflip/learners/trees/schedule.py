@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from unflip.learners.trees.window import ROWS
+from unflip.state import DeclaredState, Kept
 
 TRIAL_ROWS = 8192  # the latest rows, on which a sleeping forest is tried
 
@@ -10,20 +11,22 @@ _FIRST_FIT = 100
 _GROWTH = 0.4  # of the rows since the concept began, between refits, until they fill the window
 _LONGEST_WAIT = 65_536
 _LOOK_EVERY, _NOTICE = 2048, 128  # awake: between looks for a change, and from one to its refit
-_SHORT_NAPS = 4096  # naps grow by half up to this length, and then grow fourfold
-_LONGEST_NAP = 1 << 20
+_SHORT_BACK_OFF = 4096  # a sleep grows by half up to this length, and then fourfold
+_LONGEST_BACK_OFF = 1 << 20
 
 
 @dataclass
-class Schedule:
-    learned: int = 0
-    began: int = 0  # when the present concept did
-    fitted_at: int = 0
-    fit_at: int = _FIRST_FIT  # the fit sees this many events, and takes over after one more
-    look_at: int = _LOOK_EVERY
-    nap: int = _FIRST_FIT // 2  # the length of the last
-    patience: int = 0  # the least of a nap, once changes have led to trials that came to nothing
-    is_awake: bool = False
+class RefitSchedule(DeclaredState):
+    """When the binary forest is next fitted or tried, in counts of learned events."""
+
+    learned: Kept[int] = 0
+    began: Kept[int] = 0  # when the present concept did
+    fitted_at: Kept[int] = 0
+    fit_at: Kept[int] = _FIRST_FIT  # the fit sees this many, and takes over after one more
+    look_at: Kept[int] = _LOOK_EVERY
+    back_off: Kept[int] = _FIRST_FIT // 2  # the length of the last sleep
+    patience: Kept[int] = 0  # the shortest sleep, once changes have led to fruitless trials
+    is_awake: Kept[bool] = False
 
     @property
     def is_due(self) -> bool:
@@ -59,10 +62,15 @@ class Schedule:
             wait = int(_GROWTH * age) if age < ROWS else age
             wait = min(max(wait, _FIRST_FIT // 2), _LONGEST_WAIT)
         else:
-            longer = min(int(self.nap * (1.5 if self.nap < _SHORT_NAPS else 4)), _LONGEST_NAP)
-            wait = self.nap = max(longer, min(age // 2, _LONGEST_NAP))
+            longer = min(
+                int(self.back_off * (1.5 if self.back_off < _SHORT_BACK_OFF else 4)),
+                _LONGEST_BACK_OFF,
+            )
+            wait = self.back_off = max(longer, min(age // 2, _LONGEST_BACK_OFF))
         if is_awake or self.began > self.fitted_at:
-            self.patience = 0 if is_awake else min(2 * self.patience + TRIAL_ROWS, _LONGEST_NAP)
+            self.patience = (
+                0 if is_awake else min(2 * self.patience + TRIAL_ROWS, _LONGEST_BACK_OFF)
+            )
         self.is_awake, self.fitted_at, self.fit_at = is_awake, self.learned, self.learned + wait
         self._plan_look()
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from unflip.learners.trees.binning import Singles
+from unflip.learners.trees.bins import Singles
 from unflip.state import State
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled
@@ -14,7 +14,7 @@ from unflip_records.jit import compiled
 ROWS = 16_384
 
 
-class Window:
+class RowWindow:
     """A ring of rows. Each has some notes beside it, such as its label, in single precision."""
 
     def __init__(self, notes: int) -> None:

@@ -1,4 +1,4 @@
-"""The compiled side of rate estimation: count, watch for change, refit, and weigh in audits."""
+"""The compiled steps of rate estimation: count, detect change, refit, and weigh in audits."""
 
 import math
 
@@ -7,15 +7,25 @@ from unflip.noise.flips.curve import (
     NEG,
     PARAMETERS,
     POS,
+    association,
     bin_of,
     chances,
     refit,
     shape_error,
 )
-from unflip.noise.flips.skill import claim, lacks_proof, unproven, weigh_skill
-from unflip.tables import Record, record_type
-from unflip_records.arrays import Floats
-from unflip_records.jit import inlined
+from unflip.tables import Record, Table, record_type
+from unflip_records.arrays import Floats, Signs
+from unflip_records.jit import compiled, inlined
+
+LEAST_CHANCE = 1e-9  # no model is surer than this, so that no label is impossible
+
+
+_RECENT_STRETCHES, _LASTING_STRETCHES = 32.0, 1024.0  # between refits: the memories of skill
+_MOST_PROOF = 2.0  # standard errors from one stretch, so that no one turn of the labels is skill
+_NO_SKILL, SKILLED = 2.0, 4.0
+_SKILL_AFTER_CHANGE = 6.0  # at most, so that it is soon gone unless it is shown again
+_ENOUGH_AUDITS = 5.0  # of a class, for its rate to need no skill
+
 
 KEPT, FLIPPED = 0, 1
 Z_95 = 1.96
@@ -61,6 +71,63 @@ _NEGLIGIBLE = 0.025  # a rate below this that cannot be told from 0 is taken as 
 _LEAST_SIGNAL = 0.05  # of 1 - rho_pos - rho_neg
 _KEPT_WITHOUT_SKILL = 1 / 3  # the least share of each label that is then taken as true
 _FORGOTTEN = -50.0  # a logarithm of decay that leaves nothing
+
+
+@inlined
+def label_chances(seen: int, rho_pos: float, rho_neg: float) -> tuple[float, float]:
+    """The chance of seeing this label on a true positive, and on a true negative."""
+    return (1.0 - rho_pos, rho_neg) if seen > 0 else (rho_pos, 1.0 - rho_neg)
+
+
+@inlined
+def doubt(probability: float, seen: int, audited: int, chances: tuple[float, float]) -> float:
+    """The chance that the seen label is wrong, by Bayes' rule. An audit settles it."""
+    if seen == 0:
+        return math.nan
+    if audited != 0:
+        return 0.0 if seen == audited else 1.0
+    probability = min(max(probability, LEAST_CHANCE), 1.0 - LEAST_CHANCE)
+    positive, negative = chances[0] * probability, chances[1] * (1.0 - probability)
+    return (negative if seen > 0 else positive) / (positive + negative)
+
+
+@inlined
+def _with_proof(skill: float, proof: float, memory: float) -> float:
+    """A fading sum, scaled to a variance of at most 1 where there is no skill."""
+    return skill + (proof * math.sqrt(2.0 / memory) - skill / memory)
+
+
+@inlined
+def weigh_skill(tracker: Record, changed: bool) -> None:
+    """Scores are compared only within a stretch: following the share of positives is no skill."""
+    proof = association(tracker.fresh)
+    if not math.isnan(proof):
+        proof = min(max(proof, -_MOST_PROOF), _MOST_PROOF)
+        tracker.recent_skill = _with_proof(tracker.recent_skill, proof, _RECENT_STRETCHES)
+        tracker.lasting_skill = _with_proof(tracker.lasting_skill, proof, _LASTING_STRETCHES)
+    if changed:
+        tracker.recent_skill = min(tracker.recent_skill, _SKILL_AFTER_CHANGE)
+        tracker.lasting_skill = 0.0
+    tracker.skill = max(tracker.recent_skill, tracker.lasting_skill)
+
+
+@inlined
+def unproven(skill: float) -> float:
+    """From 0 with skill to 1 with none."""
+    return min(max((SKILLED - skill) / (SKILLED - _NO_SKILL), 0.0), 1.0)
+
+
+@inlined
+def claim(rate: float, margin: float, skill: float, is_blind: bool) -> tuple[float, float]:
+    """The rate and margin to report. Labels that cannot be predicted show no noise."""
+    withheld = rate * unproven(skill) * is_blind
+    return rate - withheld, margin + withheld
+
+
+@inlined
+def lacks_proof(known: float, audits: Floats) -> bool:
+    """Whether a class's rate rests on the scores alone."""
+    return not known and audits[0] + audits[1] < _ENOUGH_AUDITS
 
 
 @inlined
@@ -197,7 +264,10 @@ def _renew(tracker: Record) -> None:
 
 @inlined
 def count_audit(tracker: Record, seen: int, audited: int, weight: float) -> None:
-    """`weight` undoes the audit's chance of being drawn. It is 0 if it was not drawn by chance."""
+    """Count a verified label toward the rates.
+
+    `weight` undoes the audit's chance of being drawn. It is 0 if it was not drawn by chance.
+    """
     tracker.audit_count += weight > 0.0
     if tracker.given or seen == 0 or weight == 0.0:
         return
@@ -227,3 +297,24 @@ def discard_fresh(tracker: Record) -> None:
         tracker.alarms[side, 0] = tracker.alarms[side, 1] = 0.0
         for bin_ in range(BINS):
             tracker.fresh[side, bin_] = 0.0
+
+
+@compiled
+def watch_rows(
+    trackers: Table,
+    probability: Floats,
+    labels: tuple[Signs, Signs, Floats, Floats, bool],
+    out: Floats,
+) -> None:
+    """Write each row's doubt and the two rates to `out`, and then count its labels."""
+    tracker, (seen, audited, weights, audit_weights, is_late) = trackers[0], labels
+    for row in range(len(probability)):
+        rho_pos, rho_neg = tracker.rates[0], tracker.rates[1]
+        chances = label_chances(seen[row], rho_pos, rho_neg)
+        out[0, row] = doubt(probability[row], seen[row], audited[row], chances)
+        out[1, row], out[2, row] = rho_pos, rho_neg
+        if weights[row] > 0.0 and audited[row] != 0:
+            count_audit(tracker, seen[row], audited[row], audit_weights[row])
+        if weights[row] > 0.0 and not is_late:
+            chance = min(max(probability[row], LEAST_CHANCE), 1.0 - LEAST_CHANCE)
+            observe(tracker, math.log(chance / (1.0 - chance)), seen[row])

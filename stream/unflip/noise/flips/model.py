@@ -6,12 +6,10 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from unflip.noise.flips.curve import FIRST_CURVE
-from unflip.noise.flips.estimation import TRACKER
-from unflip.noise.flips.skill import SKILLED, claim, lacks_proof
-from unflip.noise.flips.watching import watch_rows
+from unflip.noise.flips.estimation import SKILLED, TRACKER, claim, lacks_proof, watch_rows
 from unflip.rates import Known, OneRate, RateEstimate, Rates, known_rates
-from unflip.state import State
-from unflip.tables import Record, as_numbers, from_numbers
+from unflip.state import DeclaredState, Kept
+from unflip.tables import Record, Table
 from unflip.targets.signs import BinaryLabels
 from unflip_records.arrays import Floats
 
@@ -24,8 +22,10 @@ _AVERAGED = (
 )
 
 
-class FlipModel:
-    """Given rates, or the memory from which `estimation.observe` estimates them."""
+class FlipModel(DeclaredState):
+    """The two flip rates of a binary label, given or estimated."""
+
+    memory: Kept[Table]
 
     def __init__(self, known: Known) -> None:
         self.memory = memory = np.zeros(1, TRACKER)
@@ -110,12 +110,6 @@ class FlipModel:
             identified=bool(margins.max() <= IDENTIFIED_MARGIN and not unproven.any()),
             audits=int(tracker["audit_count"]),
         )
-
-    def state(self) -> State:
-        return {"memory": as_numbers(self.memory)}
-
-    def restore(self, state: State) -> None:
-        self.memory = from_numbers(state["memory"], TRACKER)
 
     def merge(self, parts: Sequence[Self]) -> None:
         """Pool the parts' counts. The estimate is the mean of theirs until the next refit."""

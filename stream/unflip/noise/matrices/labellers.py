@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unflip.noise.matrices.likelihood import RULE_SAMENESS
-from unflip.noise.matrices.memory import FIRST_SEAT, TOTALS
+from unflip.noise.matrices.memory import FIRST_SLOT, TOTALS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.summary.classes import Confusion, Labeller
 from unflip.tables import Table
@@ -21,6 +21,8 @@ _LEAST_FALL = 0.05
 
 
 class _Accuracy(NamedTuple):
+    """Each labeller's accuracy, with its 95% interval."""
+
     point: Floats
     low: Floats
     high: Floats
@@ -28,29 +30,29 @@ class _Accuracy(NamedTuple):
 
 
 def matrix_by_name(matrix: Floats, names: Sequence[Any], most: int) -> dict[Any, dict[Any, float]]:
-    """Each row keeps its `most` largest entries."""
+    """The matrix as `{true: {seen: chance}}`, with the `most` largest entries of each row."""
     kept = np.sort(np.argsort(-matrix, axis=1, kind="stable")[:, :most], axis=1)
     rows = zip(names, kept.tolist(), np.take_along_axis(matrix, kept, 1).tolist(), strict=False)
     return {true: {names[at]: it for at, it in zip(*row, strict=True)} for true, *row in rows}
 
 
-def labeller_figures(
+def labeller_metrics(
     noise: MatrixModel, classes: Sequence[str], most: int | None = None
 ) -> dict[str, Labeller]:
-    """The `most` busiest, and of the others as many who are flagged or worse."""
-    table = noise.memory.labellers[FIRST_SEAT : len(noise.names)]
+    """The record of the `most` busiest labellers, and of as many others flagged or worse."""
+    table = noise.memory.labellers[FIRST_SLOT : len(noise.names)]
     accuracy, flags, worse = _accuracy(table), _flags(table), are_worse(table)
     order = np.argsort(-table["votes"], kind="stable")
     rest = order[len(order) if most is None else most :]
     listed = np.append(order[:most], rest[(worse | (flags != ""))[rest]][:most])
     return {
-        noise.names[FIRST_SEAT + at]: Labeller(
+        noise.names[FIRST_SLOT + at]: Labeller(
             votes=int(table["votes"][at]),
             accuracy=float(accuracy.point[at]),
             interval=[float(accuracy.low[at]), float(accuracy.high[at])],
             basis="audits" if accuracy.is_audited[at] else "agreement",
             recent_accuracy=float(table["recent"][at]),
-            confusion=_commonest_confusion(noise, FIRST_SEAT + at, classes),
+            confusion=_commonest_confusion(noise, FIRST_SLOT + at, classes),
             flag=str(flags[at]) or None,
             worse=bool(worse[at]),
             alarms=int(table["alarms"][at]),
@@ -82,7 +84,7 @@ def _wilson(share: Floats, count: Floats) -> tuple[Floats, Floats]:
 def _accuracy(table: Table) -> _Accuracy:
     """A vote says as much about its labeller as the rest of its event says about the class."""
     votes = np.maximum(table["votes"], 1.0)
-    blind, informed = table["credit"] / votes, table["informed"] / votes
+    blind, informed = table["expected_right"] / votes, table["informed"] / votes
     low, high = _wilson(blind, votes * informed**2)
     doubt = 0.3 * (1 - informed)
     # The model learns a rule, and then agrees with it whether it is right or not.
@@ -108,13 +110,16 @@ def _flags(table: Table) -> np.ndarray:
     return np.select([is_inverting, is_guessing], ["inverting", "guessing"], "")
 
 
-def _commonest_confusion(noise: MatrixModel, seat: int, classes: Sequence[str]) -> Confusion | None:
-    if seat >= len(noise.memory.details):
+def _commonest_confusion(noise: MatrixModel, slot: int, classes: Sequence[str]) -> Confusion | None:
+    if slot >= len(noise.memory.details):
         return None
-    details, count = noise.memory.details[seat], noise.classes
+    details, count = noise.memory.details[slot], noise.classes
     wrong = details[:count, :count] * (1 - np.eye(count))
     seen, true = divmod(int(wrong.argmax()), count)
     if wrong[seen, true] < 1:
         return None
     share = float(wrong[seen, true] / details[TOTALS, true])
     return Confusion(true=classes[true], seen=classes[seen], share=share)
+
+
+labeller_figures = labeller_metrics  # moved

@@ -8,11 +8,11 @@ import math
 
 from unflip.noise.matrices.memory import (
     AUDITED,
+    NEWCOMER,
     NO_CLASS,
-    STRANGER,
     TOTALS,
     UNNAMED,
-    Memory,
+    VoteTables,
     class_share,
     shrunk_accuracy,
 )
@@ -41,8 +41,8 @@ def pool_accuracy(pool: Record, classes: int) -> float:
 
 
 @inlined
-def humility(pool: Record, classes: int) -> float:
-    """The part of a lesson that takes the labels at face value, while they seem nearly clean.
+def face_value_share(pool: Record, classes: int) -> float:
+    """The share of a step that takes the labels at face value, while they seem nearly clean.
 
     Otherwise a cluster that the model puts in the wrong class passes for noise, and stays there.
     """
@@ -63,7 +63,7 @@ def pool_chance(count: float, total: float, is_right: bool, accuracy: float, cla
 
 
 @inlined
-def _by_pool(memory: Memory, vote: int, classes: int, column: Floats) -> None:
+def _by_pool(memory: VoteTables, vote: int, classes: int, column: Floats) -> None:
     accuracy = pool_accuracy(memory.pool[0], classes)
     for true in range(classes):
         total = memory.classes[true].weight
@@ -73,12 +73,12 @@ def _by_pool(memory: Memory, vote: int, classes: int, column: Floats) -> None:
 
 
 @inlined
-def _by_labeller(memory: Memory, seat: int, vote: int, classes: int, column: Floats) -> None:
+def _by_labeller(memory: VoteTables, slot: int, vote: int, classes: int, column: Floats) -> None:
     """Turn the pool's column into the labeller's, as ratios to the vote's overall chance."""
     pooled = pool_accuracy(memory.pool[0], classes)
-    own = labeller_accuracy(memory.labellers[seat], memory.pool[0], classes)
+    own = labeller_accuracy(memory.labellers[slot], memory.pool[0], classes)
     odds_ratio = own * (1.0 - pooled) / (pooled * (1.0 - own))
-    details = memory.details[seat if seat < len(memory.details) else STRANGER]
+    details = memory.details[slot if slot < len(memory.details) else NEWCOMER]
     overall = 0.0
     for true in range(classes):
         total = memory.classes[true].weight
@@ -135,17 +135,17 @@ def _rule_skill(labeller: Record, pool: Record) -> float:
 
 
 @inlined
-def _mix_in_rule(memory: Memory, seat: int, vote: int, classes: int, column: Floats) -> None:
+def _mix_in_rule(memory: VoteTables, slot: int, vote: int, classes: int, column: Floats) -> None:
     """A rule that only ever names one class has a trivial matrix: what it tells is that it fired.
 
     Its precision is not learned from the posterior, since the model learns to imitate the rule.
     """
-    labeller, pool = memory.labellers[seat], memory.pool[0]
+    labeller, pool = memory.labellers[slot], memory.pool[0]
     chance = _chance_of_rule(labeller, pool, vote)
     if chance < 1e-3:
         return
     skill, share = _rule_skill(labeller, pool), class_share(memory, vote, classes)
-    audited = memory.details[seat if seat < len(memory.details) else STRANGER, AUDITED]
+    audited = memory.details[slot if slot < len(memory.details) else NEWCOMER, AUDITED]
     audits = 0.0
     for true in range(classes):
         audits += audited[true]
@@ -157,17 +157,17 @@ def _mix_in_rule(memory: Memory, seat: int, vote: int, classes: int, column: Flo
 
 
 @inlined
-def weigh_vote(memory: Memory, seat: int, vote: int, classes: int, column: Floats) -> None:
+def weigh_vote(memory: VoteTables, slot: int, vote: int, classes: int, column: Floats) -> None:
     """Fill `column` in proportion to the chance of this vote under each true class."""
     pool = memory.pool[0]
     _by_pool(memory, vote, classes, column)
-    if seat != UNNAMED and not pool.is_given:
-        _by_labeller(memory, seat, vote, classes, column)
+    if slot != UNNAMED and not pool.is_given:
+        _by_labeller(memory, slot, vote, classes, column)
         proof, share = _proof(pool, classes), class_share(memory, vote, classes)
         for true in range(classes):
             at_its_word = _ratio_at_skill(_UNPROVEN_SKILL, true == vote, share)
             column[true] = proof * column[true] + (1.0 - proof) * at_its_word
-        _mix_in_rule(memory, seat, vote, classes, column)
+        _mix_in_rule(memory, slot, vote, classes, column)
     for true in range(classes):
         column[true] = max(column[true], _LEAST_CHANCE)
 

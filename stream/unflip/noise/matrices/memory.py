@@ -1,14 +1,21 @@
-"""What the compiled steps remember about the labellers, and the votes that they are given."""
+"""The tables that the compiled steps keep about classes and labellers.
 
+Each labeller has a slot in a bounded table. A newcomer to a full bucket replaces its least active
+member.
+"""
+
+from hashlib import blake2b
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from unflip.tables import Record, Table, record_type
 from unflip_records.arrays import Floats, Hashes, Indices, Ints
 from unflip_records.jit import inlined
 
 NO_CLASS = -1
-UNNAMED, STRANGER = 0, 1  # seats that stay blank: for a plain label, and for one not yet seated
-FIRST_SEAT = 2
+UNNAMED, NEWCOMER = 0, 1  # slots that stay blank: for a plain label, and for one without a slot yet
+FIRST_SLOT = 2
 _SHARE_PRIOR = 2.0  # events of each class
 
 # A vote counts toward these by how much the rest of its event says about the true class.
@@ -29,7 +36,7 @@ POOL = record_type(
     "varied_votes",  # by labellers who have used two classes or more
     "varied",  # such labellers
     "rules",  # labellers who have kept to one class for longer than chance explains
-    "arrivals",  # labellers who were given a seat
+    "arrivals",  # labellers who were given a slot
     "evicted",
     "checks",  # as for a labeller, below
     "agreement",
@@ -43,7 +50,7 @@ CLASS = record_type(
 LABELLER = record_type(
     *_SKILL,
     "votes",
-    "credit",  # the sum over votes of the chance that each was right
+    "expected_right",  # the sum over votes of the chance that each was right
     "recent",  # the same as a mean, over the latest votes
     "informed",  # the sum over votes of how much the rest of the event said
     "audits",
@@ -64,20 +71,30 @@ LABELLER = record_type(
 )
 
 
-class Memory(NamedTuple):
-    """The axes of classes have room for more classes than there are."""
+TOTALS, AUDITED = -2, -1  # the last two rows of a labeller's details
+
+
+BUCKETS, WAYS = 512, 32
+MAX_LABELLERS = BUCKETS * WAYS
+_PATIENCE = 1000.0  # events of silence that halve a labeller's claim to a slot
+
+
+def class_capacity(classes: int) -> int:
+    """The classes that tables are sized for. It grows in steps, so that they are seldom copied."""
+    return max(classes + classes % 2, 2) if classes <= 16 else 1 << (classes - 1).bit_length()
+
+
+class VoteTables(NamedTuple):
+    """The counts behind the confusion matrices. An axis of classes is `class_capacity` long."""
 
     pool: Table  # one POOL
     classes: Table  # of CLASS
     counts: Floats  # [vote, true class], over all labellers
     past: Floats  # the same: what has faded from `counts`, since they settled
-    labellers: Table  # of LABELLER, by seat
-    details: Floats  # [seat, vote or TOTALS or AUDITED, true class], for the first seats
+    labellers: Table  # of LABELLER, by slot
+    details: Floats  # [slot, vote or TOTALS or AUDITED, true class], for the first slots
     keys: Hashes  # [bucket, way]: the hash of a labeller's name, or 0
-    seats: Indices  # the same shape: that labeller's seat
-
-
-TOTALS, AUDITED = -2, -1  # the last two rows of a labeller's details
+    slots: Indices  # the same shape: that labeller's slot
 
 
 class Votes(NamedTuple):
@@ -98,7 +115,7 @@ class Votes(NamedTuple):
 
 
 @inlined
-def class_share(memory: Memory, which: int, classes: int) -> float:
+def class_share(memory: VoteTables, which: int, classes: int) -> float:
     events = memory.pool[0].share_events + _SHARE_PRIOR * classes
     share: float = (memory.classes[which].events + _SHARE_PRIOR) / events
     return share
@@ -108,3 +125,70 @@ def class_share(memory: Memory, which: int, classes: int) -> float:
 def shrunk_accuracy(skill: Record, prior: float, strength: float) -> float:
     accuracy: float = (skill.right + strength * prior) / (skill.weight + strength)
     return accuracy
+
+
+def keys_of(names: list[str]) -> Hashes:
+    """The 64-bit hash of each labeller's name, or 0 for no name."""
+    digests = b"".join(
+        blake2b(name.encode(errors="replace"), digest_size=8).digest() if name else bytes(8)
+        for name in names
+    )
+    return np.frombuffer(bytearray(digests), "<u8")
+
+
+@inlined
+def _bucket(key: np.uint64) -> int:
+    return int(np.int64(key % np.uint64(BUCKETS)))
+
+
+@inlined
+def find_labeller(memory: VoteTables, key: np.uint64) -> int:
+    if key == 0:
+        return UNNAMED
+    bucket = _bucket(key)
+    for way in range(WAYS):
+        if memory.keys[bucket, way] == key:
+            return int(np.int64(memory.slots[bucket, way]))
+    return NEWCOMER
+
+
+@inlined
+def _weakest_way(memory: VoteTables, bucket: int) -> int:
+    weakest, least = 0, np.inf
+    for way in range(WAYS):
+        if memory.keys[bucket, way] == 0:
+            return way
+        labeller = memory.labellers[memory.slots[bucket, way]]
+        claim = labeller.votes / (memory.pool[0].events - labeller.last_event + _PATIENCE)
+        if claim < least:
+            weakest, least = way, claim
+    return weakest
+
+
+@inlined
+def add_labeller(memory: VoteTables, key: np.uint64, classes: int) -> int:
+    """A blank slot for a labeller who has none."""
+    pool, bucket = memory.pool[0], _bucket(key)
+    way = _weakest_way(memory, bucket)
+    if memory.keys[bucket, way] == 0:
+        memory.slots[bucket, way] = FIRST_SLOT + pool.arrivals - pool.evicted
+    else:
+        pool.evicted += 1.0
+    pool.arrivals += 1.0
+    memory.keys[bucket, way] = key
+    slot = int(np.int64(memory.slots[bucket, way]))
+    memory.labellers[slot] = memory.labellers[NEWCOMER]
+    memory.labellers[slot].first_event = pool.events
+    if slot < len(memory.details):
+        fade_details(memory, slot, classes, 0.0)
+    return slot
+
+
+@inlined
+def fade_details(memory: VoteTables, slot: int, classes: int, kept: float) -> None:
+    for row in range(-2, classes):
+        for true in range(classes):
+            memory.details[slot, row, true] *= kept
+
+
+FIRST_SEAT = FIRST_SLOT  # moved

@@ -7,9 +7,9 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.learners.base import BinaryLabels
-from unflip.learners.linear.descent import Descent, Plan
+from unflip.learners.linear.descent import DescentPlan, DescentRule
 from unflip.learners.linear.losses import HINGE, LOGISTIC, unbiased_loss, unbiased_slope
-from unflip.learners.linear.outputs import Rows
+from unflip.learners.linear.rule import BinaryRows
 from unflip.rates import Rates
 from unflip_records.arrays import Floats, Ints, Signs
 from unflip_records.jit import compiled
@@ -23,7 +23,7 @@ _HINGE_PASSES = 20
 _CLEAN = Rates(0.0, 0.0)
 
 
-class Choice(NamedTuple):
+class FitChoice(NamedTuple):
     """The objective of a batch fit."""
 
     rates: Rates  # that the loss is corrected for; zeros under label-dependent costs
@@ -31,27 +31,29 @@ class Choice(NamedTuple):
     penalty: float
 
 
-class _Problem(NamedTuple):
+class _Design(NamedTuple):
+    """The rows, labels and loss of a batch fit."""
+
     matrix: Any  # a NumPy or SciPy matrix, whose first column is for the intercept
     seen: Signs
     weights: Floats
     loss: int
 
-    def take(self, rows: Ints) -> "_Problem":
-        return _Problem(self.matrix[rows], self.seen[rows], self.weights[rows], self.loss)
+    def take(self, rows: Ints) -> "_Design":
+        return _Design(self.matrix[rows], self.seen[rows], self.weights[rows], self.loss)
 
 
 def fit_weights(
     inputs: Batch,
     labels: BinaryLabels,
-    plan: Plan,
+    plan: DescentPlan,
     penalty: float | None,
     random: np.random.Generator,
-) -> tuple[Choice, Floats]:
+) -> tuple[FitChoice, Floats]:
     """The chosen objective, and its minimiser with the intercept first."""
     by_passes = plan.terms.loss == HINGE and not plan.weighted
     loss = LOGISTIC if by_passes else plan.terms.loss
-    problem = _Problem(_matrix(inputs, plan.terms.intercept), labels.seen, labels.weight, loss)
+    problem = _Design(_matrix(inputs, plan.terms.intercept), labels.seen, labels.weight, loss)
     choice = _cross_validated(problem, plan, penalty, random)
     if by_passes:
         plan = plan._replace(known=choice.rates, threshold=choice.alpha, step="adaptive")
@@ -91,7 +93,7 @@ def _total_loss(
     return total
 
 
-def _minimiser(problem: _Problem, choice: Choice, steps: int) -> Floats:
+def _minimiser(problem: _Design, choice: FitChoice, steps: int) -> Floats:
     from scipy.optimize import minimize
 
     def objective(w: Floats) -> tuple[float, Floats]:
@@ -107,20 +109,20 @@ def _minimiser(problem: _Problem, choice: Choice, steps: int) -> Floats:
 
 
 def _descended(
-    inputs: Batch, labels: BinaryLabels, plan: Plan, random: np.random.Generator
+    inputs: Batch, labels: BinaryLabels, plan: DescentPlan, random: np.random.Generator
 ) -> Floats:
     """The mean of the weights after each pass of Algorithm 1."""
-    descent, slots = Descent(plan), len(inputs.keys)
+    descent, slots = DescentRule(plan), len(inputs.keys)
     passes = []
     for _ in range(_HINGE_PASSES):
-        for call in descent.calls(slots, Rows.of(*shuffled(inputs, labels, random))):
+        for call in descent.calls(slots, BinaryRows.of(*shuffled(inputs, labels, random))):
             call()
         passes.append(descent.weights(slots))
     mean: Floats = np.mean(passes, axis=0)
     return mean
 
 
-def _choices(plan: Plan, seen_share: float) -> list[tuple[Rates, float]]:
+def _choices(plan: DescentPlan, seen_share: float) -> list[tuple[Rates, float]]:
     """The rates and α to try. The first is the one under which the penalty is chosen."""
 
     def threshold(rates: Rates) -> float:
@@ -138,8 +140,8 @@ def _choices(plan: Plan, seen_share: float) -> list[tuple[Rates, float]]:
 
 
 def _cross_validated(
-    problem: _Problem, plan: Plan, penalty: float | None, random: np.random.Generator
-) -> Choice:
+    problem: _Design, plan: DescentPlan, penalty: float | None, random: np.random.Generator
+) -> FitChoice:
     """The penalty, and then the rates or α, whose held-out errors on seen labels cost least."""
     seen_share = float(np.average(problem.seen > 0, weights=problem.weights))
     # With the right rates, errors at this class weight rank models as the true utility does.
@@ -150,7 +152,7 @@ def _cross_validated(
         for i in range(_FOLDS)
     ]
 
-    def cost(choice: Choice) -> float:
+    def cost(choice: FitChoice) -> float:
         total = 0.0
         for train, test in splits:
             positive = test.seen > 0
@@ -158,10 +160,10 @@ def _cross_validated(
             total += (test.weights * np.where(positive, 1 - alpha, alpha))[wrong].sum()
         return total
 
-    def best(choices: list[Choice]) -> Choice:
+    def best(choices: list[FitChoice]) -> FitChoice:
         return min(choices, key=cost) if len(choices) > 1 else choices[0]
 
     pairs = _choices(plan, seen_share)
     penalties = [penalty] if penalty else _PENALTIES
-    penalty = best([Choice(*pairs[0], penalty) for penalty in penalties]).penalty
-    return best([Choice(*pair, penalty) for pair in pairs])
+    penalty = best([FitChoice(*pairs[0], penalty) for penalty in penalties]).penalty
+    return best([FitChoice(*pair, penalty) for pair in pairs])

@@ -17,9 +17,10 @@ from typing import Self
 
 import numpy as np
 
+from unflip.learners.linear.beliefs import probit_factor
 from unflip.learners.linear.losses import sigmoid
-from unflip.state import State, grown
-from unflip.tables import Record, Table, as_numbers, from_numbers, record_type, sized
+from unflip.state import DeclaredState, Growing, Kept, grown
+from unflip.tables import Record, Table, record_type, resized
 from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.jit import inlined
 from unflip_records.jit.lanes import LANES, Lanes, load, store, total
@@ -43,11 +44,11 @@ _SUREST = 2.5  # log odds. A learner that has copied a rule is sure, and wrong
 _LEAST_RATE = 1e-5
 
 Row = tuple[Floats, Ints, Indices, Floats, int]  # a batch's dense, starts, slots, values; a row
-Sums = tuple[Lanes, Lanes]  # each model's score, and its variance
+_Moments = tuple[Lanes, Lanes]  # each model's score, and its variance
 
 
 @inlined
-def _add(sums: Sums, weight: Record, prior: Lanes, value: float) -> Sums:
+def _add(sums: _Moments, weight: Record, prior: Lanes, value: float) -> _Moments:
     variance = prior * (1.0 - load(weight.certainty, 0))
     return sums[0] + load(weight.mean, 0) * value, sums[1] + variance * (value * value)
 
@@ -68,7 +69,7 @@ def _update_feature(weights: Table, at: int, value: float, slope: Lanes, curvatu
 
 
 @inlined
-def _scores(weights: Table, side: int, event: Row, start: Lanes, log_odds: float) -> Sums:
+def _scores(weights: Table, side: int, event: Row, start: Lanes, log_odds: float) -> _Moments:
     dense, starts, slots, values, row = event
     sums = _add((start, start * 0.0), weights[side], load(_INTERCEPT_VARIANCE, 0), 1.0)
     sums = _add(sums, weights[2 * _LOG_ODDS + side], load(_LOG_ODDS_VARIANCE, 0), log_odds)
@@ -117,7 +118,7 @@ def corrected_chances(
     start = load(_LABEL_MEAN, 0) * float(seen) + load(_LOG_ODDS_MEAN, 0) * log_odds
     start = start + load(_USES_RATES, 0) * by_rates
     score, variance = _scores(weights, side, event, start, log_odds)
-    sureness = 1.0 / math.sqrt(1.0 + (math.pi / 8.0) * variance)
+    sureness = probit_factor(variance)
     each = 1.0 / (1.0 + math.exp(0.0 - sureness * score))
     trust = load(own.trust, 0)
     if audited != 0:
@@ -132,8 +133,11 @@ def corrected_chances(
     return on_positive / (on_positive + on_negative), on_negative / (on_positive + on_negative)
 
 
-class Corrector:
-    """The memory of `corrected_chances`. It takes no room until the first audit."""
+class Corrector(DeclaredState):
+    """The memory of `corrected_chances`. It stays empty until the first audit."""
+
+    _weights: Growing[Table]
+    _sides: Kept[Table]
 
     def __init__(self) -> None:
         self._weights = np.zeros(2 * _FIRST_SLOT, WEIGHT)
@@ -146,13 +150,6 @@ class Corrector:
             self._weights = grown(self._weights, 2 * (_FIRST_SLOT + slots))
         return self._weights, self._sides
 
-    def state(self) -> State:
-        return {"weights": as_numbers(self._weights), "sides": as_numbers(self._sides)}
-
-    def restore(self, state: State) -> None:
-        self._weights = grown(from_numbers(state["weights"], WEIGHT), 2 * _FIRST_SLOT)
-        self._sides = from_numbers(state["sides"], SIDE)
-
     def merge(self, parts: Sequence[Self], slots: Sequence[Indices]) -> None:
         """Average each weight over the parts that changed it. `slots` are theirs in the whole."""
         taught = [i for i, part in enumerate(parts) if (part._sides != self._sides).any()]
@@ -160,11 +157,11 @@ class Corrector:
             return
         places = {i: _places(slots[i]) for i in taught}
         size = max(len(self._weights), *(int(place.max()) + 1 for place in places.values()))
-        weights = sized(self._weights, size).copy()
+        weights = resized(self._weights, size)
         voters, sums = np.zeros((size, 1)), np.zeros(size, WEIGHT)
         for i, place in places.items():
-            own = sized(parts[i]._weights, len(place))
-            changed = own != sized(self._weights, len(place))
+            own = resized(parts[i]._weights, len(place))
+            changed = own != resized(self._weights, len(place))
             np.add.at(voters, place[changed], 1.0)
             for field in "mean", "certainty":
                 np.add.at(sums[field], place[changed], own[field][changed])

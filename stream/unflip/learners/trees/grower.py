@@ -1,24 +1,23 @@
-"""Growing one tree after another, each by a Newton step on the loss that the caller holds."""
+"""Grows one tree after another on histograms, each by a Newton step on the caller's loss."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from unflip.learners.trees.binning import MISSING, Binned
-from unflip.learners.trees.forest import Forest
-from unflip.learners.trees.routing import DEPTH, LEAVES, ROOT
-from unflip.learners.trees.splitting import (
-    ABREAST,
-    HISTOGRAM,
-    Node,
-    Unsigned,
-    best_split,
-    count_rows,
-    subtract,
-)
+from unflip.learners.trees.bins import BINS, MISSING, Binned
+from unflip.learners.trees.forest import DEPTH, LEAVES, ROOT, Forest
 from unflip_records.arrays import Bytes, Floats, Ints, aligned_zeros
 from unflip_records.jit import bound, compiled, inlined
+from unflip_records.jit.bits import lowest_bit
+from unflip_records.jit.vectors import add_pair
+
+Unsigned = NDArray[np.uint32]  # as indices they need no test for a negative value
+HISTOGRAM = 2 * BINS  # floats: the gradient and the Hessian of each bin in turn
+ABREAST = 3  # columns that are counted together
+_MARGIN = 1e-9  # keeps rounding from choosing among splits that are the same
+
 
 # Each node and its level. In this order, one set of histograms for each level is enough.
 _DEPTH_FIRST = np.array(
@@ -26,7 +25,110 @@ _DEPTH_FIRST = np.array(
 )
 
 
-class Growth(NamedTuple):
+class Node(NamedTuple):
+    """The sums over a node's rows, and the limits on its split."""
+
+    gradient: float
+    hessian: float
+    ridge: float
+    least: float  # the Hessian that each side of a split must have
+
+
+class Split(NamedTuple):
+    """The best cut of a node, and the sums that go left."""
+
+    gain: float  # 0 if there is no split
+    place: int  # of the column among those tried
+    last_left: int  # the highest bin that goes left
+    missing_right: bool
+    left_gradient: float
+    left_hessian: float
+
+
+@inlined
+def count_rows(
+    sums: Floats, bins: Bytes, tried: Unsigned, rows: Unsigned, gradient: Floats, hessian: Floats
+) -> None:
+    """Fill `sums` with a histogram for each column tried, `ABREAST` of them in each pass."""
+    for at in range(len(sums)):
+        sums[at] = 0.0
+    for place in range(0, len(tried), ABREAST):
+        first, second, third = bins[tried[place]], bins[tried[place + 1]], bins[tried[place + 2]]
+        own = sums[place * HISTOGRAM :]
+        for row in rows:
+            slope, curvature = gradient[row], hessian[row]
+            add_pair(own, 2 * first[row], slope, curvature)
+            add_pair(own, 2 * second[row] + HISTOGRAM, slope, curvature)
+            add_pair(own, 2 * third[row] + 2 * HISTOGRAM, slope, curvature)
+
+
+@inlined
+def subtract(whole: Floats, part: Floats) -> None:
+    for at in range(len(whole)):
+        whole[at] -= part[at]
+
+
+@inlined
+def _accumulate(histogram: Floats, missing_right: bool, lefts: Floats) -> None:
+    """The gradient and the Hessian that go left if the split is after each bin."""
+    gradient = 0.0 if missing_right else histogram[2 * MISSING]
+    hessian = 0.0 if missing_right else histogram[2 * MISSING + 1]
+    for bin_ in range(MISSING):
+        gradient, hessian = gradient + histogram[2 * bin_], hessian + histogram[2 * bin_ + 1]
+        lefts[bin_], lefts[BINS + bin_] = gradient, hessian
+
+
+@inlined
+def _fit(node: Node, left_gradient: float, left_hessian: float) -> tuple[float, float]:
+    """The sum over both sides of gradient² / Hessian, as a fraction."""
+    right_gradient = node.gradient - left_gradient
+    left, right = left_hessian + node.ridge, node.hessian - left_hessian + node.ridge
+    fit = left_gradient * left_gradient * right + right_gradient * right_gradient * left
+    return fit, left * right
+
+
+@inlined
+def _contenders(node: Node, lefts: Floats, to_beat: float) -> int:
+    """A bit for each bin after which a split is allowed, and fits better than `to_beat`."""
+    better, too_far = 0, 0
+    for bin_ in range(BINS):  # no branch and no odd length, so that it vectorises
+        left_hessian = lefts[BINS + bin_]
+        fit, scale = _fit(node, lefts[bin_], left_hessian)
+        better |= ((fit > to_beat * scale) & (left_hessian >= node.least)) << bin_
+        too_far |= (node.hessian - left_hessian < node.least) << bin_
+    too_far |= 1 << MISSING
+    return better & ~too_far & (too_far - 1)  # those before the first that is too far
+
+
+@inlined
+def best_split(node: Node, sums: Floats, columns: int, lefts: Floats) -> Split:
+    """The split that lowers the loss most. `lefts` has space for one histogram."""
+    best = Split(0.0, 0, 0, False, 0.0, 0.0)
+    unsplit = node.gradient * node.gradient / (node.hessian + node.ridge)
+    to_beat = unsplit + _MARGIN
+    for place in range(columns):
+        histogram = sums[place * HISTOGRAM :]
+        has_missing = histogram[2 * MISSING + 1] > 1e-9
+        for side in range(1 + has_missing):
+            _accumulate(histogram, side == 1, lefts)
+            contenders = _contenders(node, lefts, to_beat)
+            while contenders:
+                bin_ = lowest_bit(np.uint64(contenders))
+                contenders &= contenders - 1
+                gradient, hessian = lefts[bin_], lefts[BINS + bin_]
+                fit, scale = _fit(node, gradient, hessian)
+                if fit > to_beat * scale:
+                    fit /= scale
+                    to_beat = fit + _MARGIN
+                    # Where none was missing, a missing value follows the larger side.
+                    to_right = side == 1 if has_missing else node.hessian - hessian > hessian
+                    best = Split(fit - unsplit, place, bin_, to_right, gradient, hessian)
+    return best
+
+
+class GrowthLimits(NamedTuple):
+    """The step size, shape and sampling of each tree."""
+
     rate: float = 0.2  # the share of the Newton step that a tree takes
     ridge: float = 5.0  # added to a node's Hessian
     least_hessian: float = 1.0  # of a leaf
@@ -37,7 +139,9 @@ class Growth(NamedTuple):
     most_columns: int = 32
 
 
-class _Work(NamedTuple):
+class _TreeWorkspace(NamedTuple):
+    """Scratch arrays for growing one tree."""
+
     rows: Unsigned  # those that the tree sees, grouped by node, and then the others
     spare: Unsigned
     tried: Unsigned  # the columns that it sees, and any more to make a multiple of `ABREAST`
@@ -46,7 +150,7 @@ class _Work(NamedTuple):
     gradients: Floats  # per node
     sums: Floats  # a node's histograms, in as many rows as there are levels
     sums_of: Unsigned  # per node: its row in `sums`
-    lefts: Floats  # room for `best_split`
+    lefts: Floats  # scratch space for `best_split`
     cut_column: Unsigned  # per node: the binned column
     right_bins: Ints  # per node: a bit for each bin that goes right
 
@@ -55,16 +159,20 @@ class Grower:
     """Fills `forest` with trees on one table, which must have a column."""
 
     def __init__(
-        self, table: Binned, trees: int, random: np.random.Generator, growth: Growth | None = None
+        self,
+        table: Binned,
+        trees: int,
+        random: np.random.Generator,
+        growth: GrowthLimits | None = None,
     ) -> None:
         self.forest = Forest.blank(trees)
         self._table, self._random, self._grown = table, random, 0
-        self._growth = growth = growth or Growth()
+        self._growth = growth = growth or GrowthLimits()
         columns, rows = table.bins.shape
         tried = max(round(growth.column_share * columns), growth.fewest_columns)
         tried = min(tried, growth.most_columns, columns)
         counted = tried + -tried % ABREAST
-        self._work = _Work(
+        self._work = _TreeWorkspace(
             np.empty(rows, np.uint32),
             np.empty(rows, np.uint32),
             np.zeros(counted, np.uint32),
@@ -92,7 +200,7 @@ class Grower:
 
 
 @inlined
-def _draw_rows(work: _Work, share: float, seed: int) -> None:
+def _draw_rows(work: _TreeWorkspace, share: float, seed: int) -> None:
     """Put the rows that this tree sees first, by a linear congruential generator."""
     rows, state, limit = work.rows, np.uint64(seed), np.uint64(share * 2.0**32)
     seen = 0
@@ -104,12 +212,12 @@ def _draw_rows(work: _Work, share: float, seed: int) -> None:
 
 
 @inlined
-def _span(work: _Work, node: int) -> slice:
+def _span(work: _TreeWorkspace, node: int) -> slice:
     return slice(work.spans[node, 0], work.spans[node, 1])
 
 
 @inlined
-def _partition(work: _Work, bins: Bytes, node: int) -> None:
+def _partition(work: _TreeWorkspace, bins: Bytes, node: int) -> None:
     """Group a node's rows by child, keeping their order."""
     rows, spare = work.rows[_span(work, node)], work.spare
     column, right_bins, right = bins[work.cut_column[node]], work.right_bins[node], 0
@@ -124,7 +232,7 @@ def _partition(work: _Work, bins: Bytes, node: int) -> None:
 
 
 @inlined
-def _route_unseen(work: _Work, bins: Bytes, values: Floats, steps: Floats) -> None:
+def _route_unseen(work: _TreeWorkspace, bins: Bytes, values: Floats, steps: Floats) -> None:
     rows, nodes = work.rows[work.spans[ROOT, 1] :], work.spare
     for at in range(len(rows)):
         nodes[at] = ROOT
@@ -142,9 +250,9 @@ def _grow(
     table: Binned,
     gradient: Floats,
     hessian: Floats,
-    growth: Growth,
+    growth: GrowthLimits,
     seed: int,
-    work: _Work,
+    work: _TreeWorkspace,
     forest: Forest,
     tree: int,
     steps: Floats,

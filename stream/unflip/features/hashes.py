@@ -36,6 +36,7 @@ def extended(key: Key, unit: int) -> Key:
 
 @inlined
 def finished(key: Key) -> Key:
+    """The key with its bits mixed, by SplitMix64's finaliser."""
     key = (key ^ key >> np.uint64(30)) * _MIX_1
     key = (key ^ key >> np.uint64(27)) * _MIX_2
     return key ^ key >> np.uint64(31)

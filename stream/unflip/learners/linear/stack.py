@@ -1,0 +1,244 @@
+"""The binary stack, which joins a forest and any further experts to the linear answer.
+
+Between refits the leaves go on learning, as the features of four more experts. A Kalman filter
+weighs the parts. Its answer is mixed with the linear one by their records, so that a forest that
+is stale or has fitted noise does no harm.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from unflip.features.batch import Batch
+from unflip.learners.experts import ExpertSet
+from unflip.learners.linear.beliefs import (
+    BELIEF,
+    Evidence,
+    ScoreSums,
+    add_feature,
+    lane_factors,
+    likelihood_terms,
+    merged_beliefs,
+    probit_factor,
+    update,
+    update_trust,
+    widen_belief,
+)
+from unflip.state import DeclaredState, Kept, Nested, State
+from unflip.tables import Record, Table, aligned, record_type
+from unflip_records.arrays import Bytes, Floats
+from unflip_records.jit import inlined
+from unflip_records.jit.lanes import LANES, Lanes, filled, load, total
+
+# The trees come in two parts, since the later ones are the first to fit noise. The scores of
+# further experts follow these five.
+_PARTS = 5
+_LINEAR, _EARLY_TREES, _LATE_TREES, _LEARNED_LEAVES, _CONSTANT = range(_PARTS)
+_EARLY_SHARE = 0.25
+
+
+_FIRST_WEIGHTS, _WITHOUT_TREES = (0.5, 0.2, 0.2, 0.2, 0.0), (1.0, 0.0, 0.0, 0.0, 0.0)
+_FIRST_VARIANCE, _REFIT_VARIANCE, _WEIGHT_DRIFT = 0.1, 0.02, 1e-5
+_SWITCH = 1e-4  # the chance, per event, that the other answer becomes the better one
+_LEAF_VARIANCE = np.array([0.13, 0.8, 2.5, 2.5])  # of the sum over the trees, as is the drift
+_LEAF_DRIFT = np.array([1e-6, 5e-5, 1e-3, 3e-2])
+
+Parts = tuple[float, float, float, float, float]
+StackScores = tuple[float, Parts, Lanes, Lanes]
+
+
+def _stack_type(parts: int) -> np.dtype[np.void]:
+    """The size is a part of the type, so that the loops over the parts are unrolled."""
+    return record_type(
+        "share",  # of the stack in the answer
+        "earned",  # the log likelihood by which the answer beat the linear one, with this forest
+        weights=parts,
+        covariance=(parts, parts),
+        gain=parts,  # of the filter's last step
+        trust=LANES,  # in each expert on the leaves
+        habit=LANES,
+    )
+
+
+@inlined
+def _part(parts: Parts, others: Floats, at: int) -> float:
+    return parts[at] if at < _PARTS else float(others[at - _PARTS])
+
+
+@inlined
+def _add_trees(
+    sums: ScoreSums, beliefs: Table, values: Floats, leaves: Bytes, first: int, stop: int
+) -> tuple[ScoreSums, float]:
+    """Also gives the sum of these trees' fitted values."""
+    fitted = 0.0
+    for tree in range(np.uint32(first), np.uint32(stop)):
+        sums = add_feature(sums, beliefs[np.uint32(tree * values.shape[1] + leaves[tree])], 1.0)
+        fitted += values[tree, leaves[tree]]
+    return sums, fitted
+
+
+@inlined
+def score_stack(
+    stack: Record, beliefs: Table, values: Floats, leaves: Bytes, linear: float, others: Floats
+) -> StackScores:
+    """The stack's log odds, its parts, and the leaf experts' scores and variances."""
+    first_late = math.ceil(len(leaves) * _EARLY_SHARE)
+    sums, early = _add_trees(
+        (filled(0.0), filled(0.0), 0.0, 0.0), beliefs, values, leaves, 0, first_late
+    )
+    sums, late = _add_trees(sums, beliefs, values, leaves, first_late, len(leaves))
+    score, variance = sums[0], sums[1]
+    learned = total(load(stack.trust, 0) * probit_factor(variance) * score)
+    parts, stacked = (linear, early, late, learned, 1.0), 0.0
+    for part in range(len(stack.weights)):
+        stacked += stack.weights[part] * _part(parts, others, part)
+    return stacked, parts, score, variance
+
+
+@inlined
+def update_leaves(
+    beliefs: Table, values: Floats, leaves: Bytes, scores: StackScores, label: Evidence
+) -> Lanes:
+    """Gives each expert's likelihood of the label."""
+    likelihood, _, slope, curvature = likelihood_terms(scores[2], scores[3], label)
+    step = slope, curvature, load(_LEAF_DRIFT, 0) * (1.0 / len(leaves)), filled(0.0)
+    for tree in range(len(leaves)):
+        update(beliefs[np.uint32(tree * values.shape[1] + leaves[tree])], 1.0, step)
+    return likelihood
+
+
+@inlined
+def _filter(stack: Record, stacked: float, parts: Parts, others: Floats, label: Evidence) -> float:
+    """One step of the Kalman filter. Gives the label's likelihood."""
+    variance = 0.0
+    for i in range(len(stack.weights)):
+        stack.gain[i] = 0.0
+        for j in range(len(stack.weights)):
+            stack.gain[i] += stack.covariance[i, j] * _part(parts, others, j)
+        variance += stack.gain[i] * _part(parts, others, i)
+    likelihood, _, slope, curvature = likelihood_terms(stacked, variance, label)
+    curvature = max(curvature, 0.0)
+    curvature /= 1.0 + curvature * variance
+    for i in range(len(stack.weights)):
+        stack.weights[i] += stack.gain[i] * slope
+        for j in range(len(stack.weights)):
+            stack.covariance[i, j] -= curvature * (stack.gain[i] * stack.gain[j])
+        # A part that is all but constant teaches nothing, and its variance would grow for ever.
+        stack.covariance[i, i] += _WEIGHT_DRIFT * (stack.covariance[i, i] < _FIRST_VARIANCE)
+    return float(likelihood)
+
+
+@inlined
+def update_stack(
+    stack: Record,
+    scores: StackScores,
+    others: Floats,
+    label: Evidence,
+    by_leaves: Lanes,
+    by_linear: float,
+    validity: float,
+) -> float:
+    """Given the likelihoods of the label by the other parts, gives that by the stack."""
+    update_trust(stack, by_leaves, validity)
+    by_stack = _filter(stack, scores[0], scores[1], others, label)
+    mixed = stack.share * by_stack + (1.0 - stack.share) * by_linear
+    stack.earned += validity * math.log(mixed / by_linear)
+    stack.share += validity * stack.share * (by_stack / mixed - 1.0)
+    stack.share += _SWITCH * (0.5 - stack.share)
+    return by_stack
+
+
+@inlined
+def widen_stack(stack: Record, beliefs: Table) -> None:
+    for leaf in range(len(beliefs)):
+        widen_belief(beliefs[leaf])
+    for part in range(len(stack.weights)):
+        stack.covariance[part, part] += min(stack.weights[part] ** 2, _FIRST_VARIANCE)
+
+
+class BinaryStack(DeclaredState):
+    """The weights of the stack's parts, and the beliefs about the forest's leaves."""
+
+    experts: Nested[ExpertSet]
+    memory: Kept[Table]
+    values: Kept[Floats]  # [tree, leaf], as fitted
+    beliefs: Kept[Table]
+
+    def __init__(self, experts: ExpertSet) -> None:
+        self.experts, self.values, self.beliefs = experts, np.zeros((0, 0)), np.zeros(0, BELIEF)
+        self._reset(_WITHOUT_TREES + experts.prior_weights)
+
+    def _reset(self, weights: tuple[float, ...]) -> None:
+        self.memory = np.zeros(1, _stack_type(len(weights)))
+        self.memory["share"], self.memory["weights"] = 0.5, weights
+        self.memory["trust"] = self.memory["habit"] = 1 / LANES
+        self.memory["covariance"] = _FIRST_VARIANCE * np.eye(len(weights))
+
+    def set_forest(self, values: Floats) -> None:
+        """Go on with a forest whose leaves have these `values[tree, leaf]`, or with none."""
+        weights = self.memory["weights"][0]
+        if bool(len(values)) != bool(len(self.values)):
+            self._reset((*(_FIRST_WEIGHTS if len(values) else _WITHOUT_TREES), *weights[_PARTS:]))
+        if len(values):
+            self.memory["covariance"] += _REFIT_VARIANCE * np.eye(len(weights))
+        self.memory["earned"] = 0.0
+        self.values, self.beliefs = values, aligned(np.zeros(values.size, BELIEF))
+        self.beliefs["variance"] = _LEAF_VARIANCE / max(len(values), 1)
+
+    @property
+    def is_active(self) -> bool:
+        """Without trees or an expert that is awake, the answer is the linear one."""
+        return len(self.values) > 0 or self.experts.is_awake
+
+    @property
+    def share(self) -> float:
+        return float(self.memory["share"][0]) if self.is_active else 0.0
+
+    @property
+    def earned(self) -> float:
+        return float(self.memory["earned"][0])
+
+    @property
+    def linear_factor(self) -> float:
+        """What the answer multiplies the linear log odds by."""
+        return float(1.0 - self.share + self.share * self.memory["weights"][0, _LINEAR])
+
+    def expert_scores(self, inputs: Batch) -> Floats:
+        """[row, score]: the further experts' log odds."""
+        scores = self.experts.score(inputs, 2)
+        return scores[..., 1] - scores[..., 0]
+
+    def offsets(self, inputs: Batch) -> Floats:
+        """What the constant and the further experts add to each row's answer."""
+        weights = self.share * self.memory["weights"][0]
+        offsets: Floats = weights[_CONSTANT] + self.expert_scores(inputs) @ weights[_PARTS:]
+        return offsets
+
+    def leaf_terms(self, leaves: Bytes) -> list[tuple[Floats, Floats]]:
+        """The rest of the answer, as a sum of terms: a factor per row, and a value per leaf."""
+        weights, trees = self.share * self.memory["weights"][0], np.arange(len(self.values))
+        is_early = trees[:, None] < len(trees) * _EARLY_SHARE
+        fitted = self.values * np.where(is_early, weights[_EARLY_TREES], weights[_LATE_TREES])
+        beliefs = self.beliefs.reshape(self.values.shape)
+        variances = beliefs["variance"][trees, leaves].sum(axis=1)
+        factors = weights[_LEARNED_LEAVES] * lane_factors(self.memory["trust"], variances)
+        learned = [(factors[:, lane], beliefs["mean"][..., lane]) for lane in range(LANES)]
+        return [(np.ones(len(leaves)), fitted), *learned]
+
+    def restore(self, state: State) -> None:
+        self.memory = np.zeros(1, _stack_type(state["memory"]["weights"].shape[1]))
+        super().restore(state)
+
+    def merge(self, parts: Sequence[Self]) -> None:
+        """The first part's forest stands, with what all the parts that have it have learned."""
+        alike = [part for part in parts if np.array_equal(part.values, parts[0].values)]
+        if not np.array_equal(self.values, parts[0].values):
+            self.set_forest(parts[0].values)
+        places = [np.arange(len(self.beliefs), dtype=np.int32)] * len(alike)
+        self.beliefs = merged_beliefs(self.beliefs, [part.beliefs for part in alike], places)
+        memories, earned = np.concatenate([part.memory for part in alike]), self.earned
+        for field in self.memory.dtype.names or ():
+            self.memory[field] = memories[field].mean(axis=0)
+        self.memory["earned"] = earned + (memories["earned"] - earned).sum()
