@@ -40,7 +40,7 @@ def with_chosen_items(records: Records, paths: Iterable[str]) -> Records:
     fields, renamed = list(records.fields), records.cells.field.copy()
     listed: list[Ints] = []
     for path in paths:
-        if not _INDEX.search(path.replace(LIST_SUFFIX, "")) or _within(records.fields, path):
+        if _within(records.fields, path):  # chosen before, or a column of that very name
             continue
         whole = _INDEX.sub(LIST_SUFFIX, path)
         own = _within(records.fields, whole)

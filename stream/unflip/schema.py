@@ -72,7 +72,12 @@ class Roles:
 
     @cached_property
     def _matcher(self) -> re.Pattern[str]:
-        named = ((role, "|".join(map(_pattern, getattr(self, role)))) for role in ROLES)
+        # A list of labellers may lie within the label, as `answers.users` does beside `answers`.
+        is_within = any(
+            is_named(it, name) for it in self.labeller for name in self.label + self.votes
+        )
+        roles = dict.fromkeys(("labeller",) * is_within + ROLES)
+        named = ((role, "|".join(map(_pattern, getattr(self, role)))) for role in roles)
         return re.compile(
             "|".join(
                 f"(?P<{role}>(?:{names or '(?!)'}){_ENDS.get(role, '')})" for role, names in named
@@ -80,10 +85,17 @@ class Roles:
         )
 
     def of(self, field: str) -> Role | None:
+        """The role of a field, or None for a feature that no option names."""
         match = self._matcher.match(folded(field))
         if match is None:
             return "ignore" if self.only_named else None
         return match.lastgroup  # type: ignore[return-value]
+
+    @cached_property
+    def indexed(self) -> list[str]:
+        """The names that choose an item of a list, such as `choices[0].text`."""
+        names = (name for role in ROLES for name in getattr(self, role))
+        return [name for name in names if re.search(r"\[-?\d+\]", name)]
 
     def fields_of(self, fields: list[str]) -> FieldsByRole:
         """The index of each of `fields`, under its role. Do not change the result."""

@@ -81,7 +81,7 @@ class TextFile(Generic[Stream]):
             while not (self.format or self._at_end) and self._fill():
                 pass
             position = position if position["offset"] else self.position()
-        offset = position["offset"]
+        offset: int = position["offset"]
         self._source.recode_from(position.get("recoded_from", offset))
         start, held_from = max(offset - _TAIL_BYTES, 0), self._offset - len(self._tail)
         if start < held_from or self._source.is_pipe:

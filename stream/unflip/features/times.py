@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip_records.arrays import Bytes, Floats, Ints
+from unflip_records.arrays import Bytes, Flags, Floats, Ints
 from unflip_records.characters import (
     COLON,
     COMMA,
@@ -23,8 +23,9 @@ from unflip_records.records import Cells, Records, writable
 HOUR, DAY = 3600, 86_400
 # How numbers tell the time: since 1970, as 20261225, or as the day numbers of a spreadsheet.
 NO_CLOCK, UNIX, DIGITS, DAYS = range(4)
-_SLASH, _LOWER_A, _LOWER_Z = b"/az"
-_LONGEST = 64  # bytes
+_SLASH, _LOWER_A, _LOWER_Z, _UPPER_A, _UPPER_Z = b"/azAZ"
+_BRACKETS = tuple(b"([")
+_LONGEST = 80  # bytes
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _AM, _PM, _UTC, _FILLER, _UNKNOWN = range(13, 18)  # what a word means, after the twelve months
@@ -51,7 +52,8 @@ class Moment(NamedTuple):
     day: float  # since 1970-01-01
     second: float  # of that day
     zone: float  # seconds ahead of UTC: 0 if none is written, NaN for a name such as CST
-    may_swap: bool = False  # written like 03/04/2026, with the day first in some countries
+    may_swap: bool  # written like 03/04/2026, with the day first in some countries
+    has_zone: bool
 
 
 @inlined
@@ -154,9 +156,19 @@ def _date(parts: tuple[int, int, int], month: int, mark: int, day_first: bool) -
 
 
 @inlined
+def _names_zone(text: Bytes, at: int, end: int) -> bool:
+    """Whether the rest is like Europe/Berlin, [Europe/Berlin] or (Central European Time)."""
+    is_bracketed = byte_at(text, at) in _BRACKETS
+    if at + 2 >= end or not _UPPER_A <= byte_at(text, at + is_bracketed) <= _UPPER_Z:
+        return False
+    stop = _word(text, at, end)[1]
+    return is_bracketed or (stop < end and byte_at(text, stop) == _SLASH)
+
+
+@inlined
 def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> Moment:
     """ISO 8601, the forms of mail, web servers and spreadsheets, or a time of day alone."""
-    nothing = Moment(np.nan, np.nan, np.nan, False)
+    nothing, has_zone = Moment(np.nan, np.nan, np.nan, False, False), False
     parts, count, month, mark, clock, zone, has_clock = (0, 0, 0), 0, 0, 0, np.nan, 0.0, False
     if end - at > _LONGEST:
         return nothing
@@ -177,9 +189,11 @@ def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> Moment:
             at = stop
         elif has_clock and byte in (PLUS, MINUS):
             zone, at = _clock(text, at + 1, end)
-            zone = zone if byte == PLUS else -zone
+            zone, has_zone = zone if byte == PLUS else -zone, True
         elif byte in (SPACE, COMMA, MINUS, _SLASH, POINT, COLON):
             at += 1
+        elif has_clock and count + (month > 0) == 3 and _names_zone(text, at, end):
+            at, zone, has_zone = end, zone if has_zone else np.nan, True
         else:
             meaning, stop = _word(text, at, end)
             if meaning <= 12 and not month:
@@ -187,18 +201,20 @@ def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> Moment:
             elif meaning in (_AM, _PM):
                 clock = clock % (12 * HOUR) + 12 * HOUR * (meaning == _PM)
             elif meaning == _UNKNOWN and has_clock and 3 <= stop - at <= 4:
-                zone = np.nan
-            elif meaning not in (_UTC, _FILLER):
+                zone, has_zone = zone if has_zone else np.nan, True
+            elif meaning == _UTC:
+                has_zone = True
+            elif meaning != _FILLER:
                 return nothing
             at = stop
     if not (count or month):
-        return Moment(np.nan, clock, zone, False)
+        return Moment(np.nan, clock, zone, False, has_zone)
     is_whole = count + (month > 0) == 3 and (month > 0 or mark in (MINUS, _SLASH, POINT))
     day = _date(parts, month, mark, day_first) if is_whole else np.nan
     may_swap = is_whole and not month and parts[0] <= 31 and mark != POINT
     if day != day or (has_clock and clock != clock):
-        return Moment(np.nan, np.nan, np.nan, may_swap)
-    return Moment(day, clock, zone, may_swap)
+        return Moment(np.nan, np.nan, np.nan, may_swap, False)
+    return Moment(day, clock, zone, may_swap, has_zone)
 
 
 @compiled
@@ -223,7 +239,38 @@ def unix_seconds(records: Records, cells: Ints, *, day_first: bool | None = None
     return np.where(np.isfinite(seconds), seconds, np.nan)
 
 
+@compiled
+def _read_moments(cells: Cells, at: Ints, clock: int, day_first: bool, out: Floats) -> None:
+    for index, cell in enumerate(at):
+        number, zone, may_swap, has_zone = cells.number[cell], 0.0, False, False
+        if number == number:
+            has_zone = clock == UNIX or clock_of(number) == UNIX
+            day, second = number_moment(number, UNIX if has_zone else clock)
+        else:
+            moment = parse_time(cells.text, cells.begin[cell] + 0, cells.end[cell] + 0, day_first)
+            day, second, zone, may_swap, has_zone = moment
+        out[0, index] = day * DAY + (second if second == second else 0.0)
+        out[1, index], out[2, index], out[3, index] = zone, has_zone, may_swap
+
+
+class Moments(NamedTuple):
+    """The times in some cells, as they stood on their writers' clocks."""
+
+    seconds: Floats  # since 1970 on that clock, or NaN where there is no date
+    zone: Floats  # as in `Moment`
+    has_zone: Flags
+    may_swap: Flags
+
+
+def read_moments(records: Records, cells: Ints, clock: int, *, day_first: bool) -> Moments:
+    """The times in `cells`, as a timestamp feature reads them. `clock` is that of their numbers."""
+    found = np.empty((4, len(cells)))
+    _read_moments(records.cells, cells, clock, day_first, found)
+    return Moments(found[0], found[1], found[2] > 0, found[3] > 0)
+
+
 def is_time(spelling: str) -> bool:
+    """Whether some text is a date or a time of day."""
     text = spelling[:100].encode()
     return any(
         not np.isnan(parse_time(writable(text), 0, len(text), first)[:2]).all()

@@ -9,8 +9,7 @@ from unflip.join.layout import LABEL_PARTS, SEEN, TRUE
 from unflip.join.packing import Packer
 from unflip.join.queues import HAS_SEEN, OPEN, first_with
 from unflip.store.journal import Journal
-from unflip.store.packed import Packed
-from unflip.store.parts import NONE, Part, Rows
+from unflip.store.parts import NONE, Rows
 from unflip.tables import Table
 from unflip_records.arrays import Ints
 from unflip_records.jit import compiled
@@ -43,9 +42,10 @@ def _votes(moves: Table, journal: Journal, packer: Packer) -> Any:
     starts = starts_of(counts)
     begins = np.empty(starts[-1], np.int64)
     _list_votes(journal.entries, moves, starts, begins)
-    data, ends = Rows(journal.data, begins).part(SEEN).packed
-    votes = packer.labels.unpack(Part(Packed(data, ends[starts]), counts > 0))
-    return votes._replace(taught=taught, open=(moves["kind"] & OPEN) != 0)
+    given = packer.labels.unpack(Rows(journal.data, begins).part(SEEN))  # a record may have several
+    taught = given.starts[starts[:-1] + taught] - given.starts[starts[:-1]]
+    is_open = (moves["kind"] & OPEN) != 0
+    return given._replace(starts=given.starts[starts], taught=taught, open=is_open)
 
 
 @compiled

@@ -1,6 +1,6 @@
 """A binary label as a job's target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole
 from unflip.state import State
 from unflip.targets.base import Target
+from unflip.targets.normaliser import LabelNormaliser
 from unflip.targets.signs import BinaryLabels, SignList, SignReader, classes, unknown_label
 from unflip.targets.spellings import Spellings
 from unflip.wording import listing
@@ -31,9 +32,13 @@ class BinaryTarget(Target):
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._injection = settings, settings.injection
-        self._reader = SignReader(settings.positive, settings.abstain)
-        self._verified_reader = SignReader(settings.positive, settings.abstain, also_plain=True)
-        self.spellings = Spellings(self._reader, settings.positive)
+        self._normaliser = LabelNormaliser(lambda word: self.spellings.has(word))
+        words = settings.positive, settings.abstain, self._normaliser
+        self._reader, self._verified_reader = (
+            SignReader(*words),
+            SignReader(*words, also_plain=True),
+        )
+        self.spellings: Spellings = Spellings(self._reader, settings.positive)
         self.injected = 0
 
     def infer_task(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
@@ -105,21 +110,25 @@ class BinaryTarget(Target):
     def names(self) -> None:
         return None
 
-    def report(self) -> dict[str, dict[str, str]]:
-        return {"label_words": self.spellings.report()}
+    def report(self) -> dict[str, Mapping[str, object]]:
+        return {"label_words": self.spellings.report(), "folded_labels": self._normaliser.report()}
 
     def warnings(self) -> Iterator[str]:
-        return self.spellings.warnings()
+        yield from self.spellings.warnings()
+        yield from self._normaliser.warnings()
 
     def state(self) -> State:
-        return {"injected": self.injected, "spellings": self.spellings.state()}
+        words = {"spellings": self.spellings.state(), "normaliser": self._normaliser.state()}
+        return {"injected": self.injected, **words}
 
     def restore(self, state: State) -> None:
         self.injected = state["injected"]
+        self._normaliser.restore(state["normaliser"])
         self.spellings.restore(state["spellings"])
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         self.injected = max(part.injected for part in parts)
+        self._normaliser.merge([part._normaliser for part in parts])
         self.spellings.merge([part.spellings for part in parts])
         return [np.empty(0, np.int32)] * len(parts)
 

@@ -18,13 +18,18 @@ _LEAST_IDS, _ID_SHARE, _PEEKED = 30, 0.95, 500
 
 
 def claims(block: Block, fields: FieldsByRole, settings: Settings) -> bool:
-    """Only a log that cannot be learned as binary. One with a few stray labels can."""
+    """Whether the block's labels call for a job of classes. A few strays do not."""
     records = block.records
     found, reader = classes(records, fields["label"]), SignReader(None, settings.abstain)
     signs, unknown = reader.read(records, fields["label"], settings.label[0])
     strays = len(np.intersect1d(records.rows_of(unknown), np.flatnonzero(records.usable())))
     are_many = len(found) > 1 and strays >= max(_CLASS_EVENTS, _CLASS_SHARE * sum(found.values()))
-    if settings.positive or not (are_many or (strays and not signs.present.any())):
+    names = [records.class_names.get(records.fields[field], ()) for field in fields["label"]]
+    if settings.positive:
+        return False
+    if any(len(it) > 2 for it in names):
+        return True
+    if not (are_many or (strays and not signs.present.any())):
         return False
     _refuse_measurements(f"{block.source}: {settings.label[0]}", found)
     return True

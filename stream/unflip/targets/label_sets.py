@@ -14,6 +14,7 @@ from unflip.schema import FieldsByRole, Role, folded
 from unflip.state import State
 from unflip.targets.base import Target
 from unflip.targets.multi_hot import are_bits, by_place, places_in
+from unflip.targets.normaliser import LabelNormaliser
 from unflip.targets.tag_reader import TagReader
 from unflip.targets.tags import TOO_MANY_LABELS, TagLists, Tags, TagVocabulary
 from unflip_records.arrays import Flags, Floats, Indices, Ints
@@ -24,7 +25,8 @@ from unflip_records.records import LIST_SUFFIX, Problem, Records
 
 _FORMS = (
     "a list of names, a map from name to truth value or number, or text. "
-    f"A bare number needs {mention('label_separator')}"
+    f"A bare number needs {mention('label_separator')}, and a list of objects a path, as in "
+    f"{mention('label')} 'tags[].name'"
 )
 # Flip rates that steer the choice of audits. The estimates do not rest on them.
 _USUAL_MISSING, _USUAL_EXTRA = 0.3, 0.05
@@ -52,6 +54,7 @@ class LabelSetTarget(Target):
     def __init__(self, settings: Settings, tags: TagVocabulary) -> None:
         self._tags, self._settings = tags, settings
         self._true_tags = TagVocabulary(fold_case=True)  # apart, so the learner never meets them
+        self._normaliser = LabelNormaliser(lambda word: tags.look_up([word])[0] >= 0)
         self._injection = settings.injection
         self.injected = 0
 
@@ -97,7 +100,7 @@ class LabelSetTarget(Target):
     ) -> tuple[TagLists, Ints]:
         settings, cells = self._settings, records.cells_of(fields[role])
         names = settings.label if role == "label" else (getattr(settings, role),)
-        reader = TagReader(names, settings.label_separator, takes_bits=takes_bits)
+        reader = TagReader(names, settings.label_separator, self._normaliser, takes_bits=takes_bits)
         lists, malformed = reader.read(records, fields[role])
         kept = np.ones(len(records), np.bool_)
         if records.tabular and role in ("audit_label", "correction_label"):
@@ -164,9 +167,13 @@ class LabelSetTarget(Target):
             return Values([[int(str(place) in names) for place in places] for names in sets])
         return Values(sets)
 
+    def report(self) -> dict[str, dict[str, list[str]]]:
+        return {"folded_labels": self._normaliser.report()}
+
     def warnings(self) -> Iterator[str]:
         names, label = self._tags.names, self._settings.label
         are_columns = len(label) > 1 or "*" in label[0]
+        yield from self._normaliser.warnings(() if are_columns else names)
         if len(names) > 1 and are_bits(names) and not (self._tags.places or are_columns):
             yield (
                 f"The only labels are {' and '.join(names)}: lists are read as names, and not by "
@@ -197,15 +204,18 @@ class LabelSetTarget(Target):
 
     def state(self) -> State:
         tags, true_tags = self._tags.state(), self._true_tags.state()
-        return {"injected": self.injected, "tags": tags, "true_tags": true_tags}
+        own = {"injected": self.injected, "normaliser": self._normaliser.state()}
+        return {**own, "tags": tags, "true_tags": true_tags}
 
     def restore(self, state: State) -> None:
         self.injected = state["injected"]
+        self._normaliser.restore(state["normaliser"])
         self._tags.restore(state["tags"])
         self._true_tags.restore(state["true_tags"])
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         self.injected = max(part.injected for part in parts)
+        self._normaliser.merge([part._normaliser for part in parts])
         self._true_tags.merge([part._true_tags for part in parts])
         return self._tags.merge([part._tags for part in parts])
 

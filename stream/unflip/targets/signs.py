@@ -7,6 +7,7 @@ import numpy as np
 
 from unflip.options.declaring import mention
 from unflip.schema import folded
+from unflip.targets.normaliser import LabelNormaliser, is_list_of, only_label, undecorated
 from unflip_records.arrays import Flags, Floats, Ints, Signs
 from unflip_records.distinct import distinct
 from unflip_records.objects import from_objects
@@ -14,6 +15,7 @@ from unflip_records.records import LIST_SUFFIX, Problem, Records
 from unflip_records.values import MISSING_SPELLINGS
 
 _WORDS = {"yes": 1, "y": 1, "t": 1, "no": -1, "n": -1, "f": -1}
+_NUMBERS = {"1": 1.0, "true": 1.0, "0": 0.0, "false": 0.0, "-1": -1.0}
 _UNKNOWN = 2
 
 
@@ -62,26 +64,36 @@ class SignList(NamedTuple):
 
 
 class SignReader:
-    """With a `positive` value, every other value that is not missing is negative."""
+    """Reads binary labels. With a `positive` value, every other one that is given is negative."""
 
     def __init__(
-        self, positive: str | None, abstain: str | None = None, *, also_plain: bool = False
+        self,
+        positive: str | None,
+        abstain: str | None = None,
+        normaliser: LabelNormaliser | None = None,
+        *,
+        also_plain: bool = False,
     ) -> None:
         """With `also_plain`, 1, true and yes are positive too, if `positive` is some other word."""
-        self._positive = positive and folded(positive)
-        self._abstain = abstain and folded(abstain)
+        self._positive, self._abstain = _spellings(positive), _spellings(abstain)
         self._positive_number, self._abstain_number = map(_number, (positive, abstain))
-        is_word = np.isnan(self._positive_number) and self._positive not in _WORDS
-        self._also_plain = also_plain and is_word
+        is_word = np.isnan(self._positive_number) and self._positive.isdisjoint(_WORDS)
+        self._also_plain = also_plain and is_word and positive is not None
+        self._normaliser = normaliser or LabelNormaliser()
 
     def read(self, records: Records, fields: list[int], name: str) -> tuple[SignList, Ints]:
         """The labels in `fields`, of which one is called `name`, and the cells that are none."""
         if not fields:
             return SignList(np.zeros(len(records), np.int8)), np.empty(0, np.int64)
-        plain = [field for field in fields if folded(records.fields[field]) == folded(name)]
+        names = {field: records.fields[field] for field in fields}
+        plain = [
+            at for at, it in names.items() if folded(it) == folded(name) or is_list_of(it, name)
+        ]
         cells, signs = records.cells_of(plain), np.zeros(len(records), np.int8)
-        found = self.signs(records, cells)
-        rows, is_unknown = records.rows_of(cells), found == _UNKNOWN
+        found, rows = self.signs(records, cells), records.rows_of(cells)
+        if any(LIST_SUFFIX in names[field] for field in plain):
+            found[np.diff(rows, prepend=-1) == 0] = _UNKNOWN  # a list may hold only one
+        is_unknown = found == _UNKNOWN
         signs[rows] = found * ~is_unknown
         unknown = cells[is_unknown]
         if len(plain) < len(fields):
@@ -90,27 +102,55 @@ class SignReader:
         return SignList(signs), unknown
 
     def signs(self, records: Records, cells: Ints) -> Signs:
-        numbers = records.cells.number[cells]
-        is_plain = self._positive is None
-        is_positive = numbers == (1 if is_plain or self._also_plain else self._positive_number)
+        """Per cell: +1, -1, 0 for no label, or 2 for one that cannot be read."""
+        numbers, codes = records.cells.number[cells], self._normaliser.codes(records, cells)
+        signs = self._number_signs(numbers, codes)
+        if (is_text := np.isnan(numbers)).any():
+            spellings, which = distinct(records, cells[is_text])
+            signs[is_text] = np.array([self._word_sign(it, codes) for it in spellings])[which]
+        return signs
+
+    def word(self, spelling: str, number: float = np.nan) -> str:
+        """The name of the label that a cell with this text and number holds."""
+        if number == number:
+            names = self._normaliser.declared
+            return names[int(number)] if number in range(len(names)) else spelling
+        return self._normaliser.name(only_label(spelling) or "")
+
+    def _number_signs(self, numbers: Floats, codes: list[str]) -> Signs:
+        positive = 1 if not self._positive or self._also_plain else self._positive_number
+        positive = next(
+            (at for at, it in enumerate(codes) if folded(it) in self._positive), positive
+        )
+        is_positive = numbers == positive
         signs: Signs = is_positive.view(np.int8) * np.int8(2) - np.int8(1)
-        if is_plain:
+        if not self._positive:
             signs[~(is_positive | (numbers == 0) | (numbers == -1))] = _UNKNOWN
         if self._abstain:
             signs[numbers == self._abstain_number] = 0
-        if (is_text := np.isnan(numbers)).any():
-            spellings, which = distinct(records, cells[is_text])
-            signs[is_text] = np.array([self._word_sign(folded(word)) for word in spellings])[which]
+        if codes:
+            unused = [at for at, it in enumerate(codes) if folded(it) in self._abstain]
+            signs[np.isin(numbers, [-1, *unused])] = 0
         return signs
 
-    def _word_sign(self, word: str) -> int:
-        if word == self._abstain:
+    def _word_sign(self, spelling: str, codes: list[str]) -> int:
+        if folded(spelling) not in self._positive and only_label(spelling) is None:
+            return _UNKNOWN
+        word = folded(self.word(spelling))
+        if word in self._abstain:
             return 0
-        if word == self._positive or (self._also_plain and word == "yes"):
+        if self._positive & {word, folded(spelling)} or (self._also_plain and word == "yes"):
             return 1
         if word in MISSING_SPELLINGS and not (self._positive and word in ("none", "-")):
             return 0
-        return _WORDS.get(word, _UNKNOWN) if self._positive is None else -1
+        numbers = _NUMBERS | {folded(name): code for code, name in enumerate(codes)}
+        if word in numbers:
+            return int(self._number_signs(np.array([numbers[word]]), codes)[0])
+        return -1 if self._positive else _WORDS.get(word, _UNKNOWN)
+
+
+def _spellings(word: str | None) -> set[str]:
+    return {folded(word), folded(undecorated(word))} if word else set()
 
 
 def _number(word: str | None) -> float:
@@ -118,10 +158,12 @@ def _number(word: str | None) -> float:
 
 
 def unknown_label(records: Records, cell: int) -> Problem:
+    """Why a cell is no binary label."""
     field = records.fields[records.cells.field[cell]]
-    if field.endswith(LIST_SUFFIX):
+    if LIST_SUFFIX in field or only_label(records.spelling(cell)) is None:
+        advice = f"Several need {mention('task')} multilabel, or as votes multiclass"
         return Problem(
-            "bad_label", f"{field} is a list, in a binary job. Lists need {mention('learner')} nmld"
+            "bad_label", f"{records.quote(cell)}, in a list that is no yes or no. {advice}"
         )
     return Problem("bad_label", f"{records.quote(cell)}, and not 0/1, -1/1, true/false or yes/no")
 

@@ -21,12 +21,16 @@ _OPPOSITES = {"1": "0", "true": "false", "yes": "no", "y": "n", "t": "f"}
 
 
 class Spelling(NamedTuple):
+    """One way in which a log wrote a binary label."""
+
     word: str
     sign: int
     since: int  # the event that first had it. Earlier ones go without, wherever a block ends
 
 
 class Spellings:
+    """Remembers the words that a log has used for each of the two classes, and since when."""
+
     def __init__(self, reader: SignReader, positive: str | None) -> None:
         self._reader, self._positive = reader, positive
         self._found: dict[str, Spelling] = {}  # by the number or the folded word
@@ -49,8 +53,8 @@ class Spellings:
         for index, number, sign, row in zip(
             *(it.tolist() for it in (*found, records.rows_of(at))), strict=True
         ):
-            word = words[index][:_LONGEST]
             if sign in (-1, 1):
+                word = self._reader.word(words[index], number)[:_LONGEST]
                 key = folded(word) if number != number else f"#{number + 0.0!r}"
                 self._add(key, Spelling(word, sign, first_event + row))
 
@@ -108,6 +112,9 @@ class Spellings:
                 f"{self._positive!r}: {listing(doubtful, 10)}. If one of them is another spelling "
                 "of the positive class, mend it in the log."
             )
+
+    def has(self, word: str) -> bool:
+        return folded(word) in self._found
 
     def listed(self) -> list[str]:
         return [it.word for it in self._found.values()]

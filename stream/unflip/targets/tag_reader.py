@@ -2,22 +2,29 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole, folded
+from unflip.targets.normaliser import LabelNormaliser, answer_in, collection_in, is_bin, is_list_of
 from unflip.targets.tags import TagLists
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.blocks import Block
 from unflip_records.distinct import distinct
 from unflip_records.limits import MAX_NAME_BYTES
+from unflip_records.lists import item_places
+from unflip_records.printed import Bare, Value
 from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of
 from unflip_records.values import MISSING_SPELLINGS
 
-_WORD_VALUES = {"yes": 1.0, "y": 1.0, "no": -1.0, "n": -1.0}
+_WORD_VALUES = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": -1.0, "n": -1.0, "false": -1.0}
+_SYNTAX = re.compile(r"""[\[{]['"{]|['"][\]}]|^[^\[{]*[\]}]|[\[{][^\]}]*$""")
+_SEVERAL_SHARE = 0.1  # of labels, which are then sets though the others are bare names
+_LEAST_SINGLES = 50  # lists of one name each, which are classes if no list has more
 _LARGEST_VALUE = 1e6
+T = TypeVar("T")
 
 
 class _Found(NamedTuple):
@@ -32,31 +39,74 @@ class _Found(NamedTuple):
 
 
 def holds_sets(records: Records, fields: list[int], name: str) -> bool | None:
-    """Whether most labels here are lists or maps. None if there are no labels."""
+    """Whether the labels here are sets, and not one class or vote each. None if there are none."""
+    cells = records.cells_of(fields)
+    spellings, which = distinct(records, cells)
+    printed = list(map(collection_in, spellings))
+    listed = [field for field in fields if is_list_of(records.fields[field], name)]
     plain = [field for field in fields if folded(records.fields[field]) == folded(name)]
-    cells = records.cells_of(plain)
-    given = ~np.isnan(records.cells.number[cells]) | (
-        records.cells.end[cells] > records.cells.begin[cells]
-    )
-    nested = records.cells_of([field for field in fields if field not in plain])
-    bracketed = int((given & (records.cells.text[records.cells.begin[cells]] == ord("["))).sum())
-    sets, scalars = (
-        len(np.unique(records.rows_of(nested))) + bracketed,
-        int(given.sum()) - bracketed,
-    )
-    return sets > scalars if sets or scalars else None
+    in_list, is_plain = (np.isin(records.cells.field[cells], it) for it in (listed, plain))
+    is_printed = _each(printed, _is_set)[which]
+    is_set, is_given = ~is_plain | is_printed, _each(spellings, bool)[which]
+    rows = records.rows_of(cells)
+    sets, scalars = len(np.unique(rows[is_set])), int((is_given & ~is_set).sum())
+    if not (sets or scalars):
+        return None
+    has_several = ~(is_plain | in_list) | (is_printed & _each(printed, _has_several)[which])
+    has_several[in_list] = [place[-1] != 0 for place in item_places(records, cells[in_list])]
+    is_empty = _each(printed, lambda it: it == [])[which] | ~is_given
+    singles = which[is_set & ~is_empty]
+    if not has_several.any():
+        return sets > scalars and (len(singles) < _LEAST_SINGLES or len(set(singles)) < 2)
+    is_wordy = ~_each(printed, is_bin)[which] & (is_plain | in_list)
+    several = len(np.unique(rows[has_several & is_wordy]))
+    return sets > scalars or several >= max(3, _SEVERAL_SHARE * (sets + scalars))
+
+
+def _is_set(printed: Value) -> bool:
+    """{"label": "yes"} is one answer, and {"red": true} a set."""
+    if isinstance(printed, dict) and (answer := answer_in(printed)) is not printed:
+        return len(printed) > 1 and isinstance(answer, Bare) and _is_valued(printed)
+    return isinstance(printed, list) or _is_valued(printed)
+
+
+def _is_valued(printed: Value) -> bool:
+    """Whether this is a map from name to truth value or number."""
+    return isinstance(printed, dict) and not np.isinf(list(map(_value, printed.values()))).any()
+
+
+def _has_several(printed: Value) -> bool:
+    return isinstance(printed, dict) or len(printed or ()) > 1
+
+
+def _value(word: Value) -> float:
+    """What a map says of a tag: NaN if nothing, and infinite if it is no truth value or number."""
+    if isinstance(word, list | dict):
+        return np.inf
+    if word is None or word.lower() in MISSING_SPELLINGS:
+        return np.nan
+    is_number = isinstance(word, Bare) and not word.is_word and word.lower() not in _WORD_VALUES
+    return (float(word) or -1.0) if is_number else _WORD_VALUES.get(word.lower(), np.inf)
 
 
 def claims(block: Block, fields: FieldsByRole, settings: Settings) -> bool:
+    """Whether the block's labels call for a job of label sets."""
     return bool(holds_sets(block.records, fields["label"], settings.label[0]))
 
 
 class TagReader:
+    """Reads the set of tags of each record."""
+
     def __init__(
-        self, names: tuple[str, ...], separator: str | None, *, takes_bits: bool = False
+        self,
+        names: tuple[str, ...],
+        separator: str | None,
+        normaliser: LabelNormaliser,
+        *,
+        takes_bits: bool = False,
     ) -> None:
-        """With `takes_bits`, lists may hold true and false, or be printed as NumPy prints them."""
-        self._separator, self._takes_bits = separator, takes_bits
+        """With `takes_bits`, lists may hold true and false."""
+        self._separator, self._normaliser, self._takes_bits = separator, normaliser, takes_bits
         self._is_columns = len(names) > 1 or "*" in names[0]
         self._name = folded(names[0])
         wildcards = [
@@ -92,7 +142,7 @@ class TagReader:
             return self._nothing if LIST_SUFFIX in field else self._valued
         if field == self._name:
             return self._delimited
-        if field == self._name + LIST_SUFFIX:
+        if is_list_of(field, self._name):
             return self._listed
         return self._nothing if LIST_SUFFIX in field[len(self._name) :] else self._valued
 
@@ -102,7 +152,8 @@ class TagReader:
 
     def _listed(self, records: Records, fields: list[int]) -> _Found:
         cells = records.cells_of(fields)
-        spellings, which = distinct(records, cells)
+        spellings, which = self._normaliser.spellings(records, cells)
+        spellings = list(map(self._normaliser.name, spellings))
         number, is_quoted = records.cells.number[cells], records.cells.quoted[cells]
         literals = ("null",) if self._takes_bits else ("null", "true", "false")
         is_literal = _each(spellings, literals.__contains__)[which]
@@ -124,33 +175,43 @@ class TagReader:
         if not records.tabular:
             is_missing |= ~_each(spellings, bool)[which] & ~records.cells.quoted[cells]
         cells, which = cells[~is_missing], which[~is_missing]
-        sets = [self._split(word) for word in spellings]
-        starts, name = gather_ranges(starts_of([len(tags) for tags in sets]), which)
-        names, cell = [tag for tags in sets for tag in tags], cells.repeat(np.diff(starts))
-        is_typed = not records.tabular and self._separator is None
-        malformed = cells[~records.cells.quoted[cells]] if is_typed else cells[:0]
-        return _Found(names, cell, name, np.ones(len(name)), cells, malformed)
+        sets = list(map(self._tags_in, spellings))
+        starts, name = gather_ranges(starts_of([len(tags or ()) for tags in sets]), which)
+        names, cell = [tag for tags in sets for tag, _ in tags or ()], cells.repeat(np.diff(starts))
+        values = np.array([value for tags in sets for _, value in tags or ()], float)
+        is_bad = _each(sets, lambda tags: tags is None)[which]
+        if not records.tabular and self._separator is None:
+            is_bad |= ~records.cells.quoted[cells]
+        return _Found(names, cell, name, values[name], cells, cells[is_bad])
 
-    def _split(self, cell: str) -> list[str]:
-        if cell.startswith("[") and cell.endswith("]"):  # a list that was saved as text
-            inner = (
-                cell[1:-1].replace(",", " ").split() if self._takes_bits else cell[1:-1].split(",")
-            )
-            tags = [tag.strip().strip("'\"") for tag in inner]
-        else:
-            tags = cell.split(self._separator) if self._separator else re.split("[,;|]", cell)
-        return [tag.strip() for tag in tags if tag.strip()]
+    def _tags_in(self, cell: str) -> list[tuple[str, float]] | None:
+        """The tags in a cell of text. None if one would hold a piece of a collection's syntax."""
+        found = collection_in(cell)
+        if isinstance(found, dict) and _is_valued(found):
+            values = {tag: _value(it) for tag, it in found.items()}
+            is_sound = not any(abs(it) > _LARGEST_VALUE for it in values.values())
+            return [(tag, it) for tag, it in values.items() if it == it] if is_sound else None
+        words: list[str] = []
+        for item in (
+            [Bare(cell)] if found is None else [found] if isinstance(found, dict) else found
+        ):
+            if isinstance(item, list | dict):
+                return None
+            words += self._split(item) if isinstance(item, Bare) else [item or ""]
+        if found is None and any(map(_SYNTAX.search, words)):
+            return None
+        return [(tag, 1.0) for tag in map(self._normaliser.name, words) if tag]
+
+    def _split(self, text: str) -> list[str]:
+        tags = text.split(self._separator) if self._separator else re.split("[,;|]", text)
+        return [tag.strip() for tag in tags]
 
     def _valued(self, records: Records, fields: list[int]) -> _Found:
         cells = records.cells_of(fields)
         value = records.cells.number[cells]
         is_text = np.isnan(value)
         spellings, which = distinct(records, cells[is_text])
-        words = [
-            np.nan if w.lower() in MISSING_SPELLINGS else _WORD_VALUES.get(w.lower(), np.inf)
-            for w in spellings
-        ]
-        value[is_text] = np.array(words)[which]
+        value[is_text] = np.array(list(map(_value, spellings)))[which]
         given, names = ~np.isnan(value), [self._tag(records.fields[field]) for field in fields]
         name = np.searchsorted(fields, records.cells.field[cells[given]])
         malformed = cells[np.abs(value) > _LARGEST_VALUE]
@@ -165,5 +226,5 @@ class TagReader:
         return next((match[1] for match in matches if match and match[1]), field.strip())
 
 
-def _each(spellings: list[str], test: Callable[[str], bool]) -> Flags:
-    return np.array([test(word) for word in spellings], np.bool_)
+def _each(values: list[T], test: Callable[[T], bool]) -> Flags:
+    return np.array([test(it) for it in values], np.bool_)
