@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby, pairwise
@@ -32,11 +32,13 @@ def item_places(records: Records, cells: Ints) -> list[Place]:
     return [found[at] for at in np.searchsorted(around, cells).tolist()]
 
 
-def with_chosen_items(records: Records, paths: Iterable[str]) -> Records:
+def with_chosen_items(records: Records, paths: Sequence[str]) -> Records:
     """`records`, where a path such as `a[0].b` is a field of its own. -1 is the last item.
 
     The other values of `a[].b` are dropped: they may be labels, and must not become features.
     """
+    if not paths:
+        return records
     fields, renamed = list(records.fields), records.cells.field.copy()
     listed: list[Ints] = []
     for path in paths:

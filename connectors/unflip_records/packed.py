@@ -25,9 +25,7 @@ _VALUES = ".values[]"
 _VECTOR_PARTS = ".type", ".size", ".indices", ".indices[]", _VALUES
 
 
-def unpacked(
-    records: Records, is_kept: Callable[[str], bool], *, as_format_2: bool = True
-) -> Records:
+def unpacked(records: Records, is_kept: Callable[[str], bool], *, as_format_2: bool) -> Records:
     """`records` with each packed value replaced by its fields, but in the fields that are kept.
 
     Models of format 2 open only JSON, and Python's forms whose first item is in quotes.

@@ -119,7 +119,7 @@ def test_auditing_every_event_gives_the_truth_and_teaches_it(cli):
 def test_the_queue_is_answered_after_a_restart_and_corrections_only_teach(cli):
     rows = tagged(600)
     seen = changed(rows, label=lambda row: row["label"][:1])
-    options = "--state", "state", "--correction-label", "fixed"
+    options = "--state", "state", "--correction-label", "fixed", "--task", "multilabel"
     before = cli.json("run", write("log.jsonl", seen), *options, "--audit-queue", "q.jsonl")
     queue = lines_of("q.jsonl")
     assert before["basis"] is before["metrics"]["estimated"] is None

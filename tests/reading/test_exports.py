@@ -196,6 +196,7 @@ LISTS = "--label", "a", "--labeller", "a.users"
     [
         ("b.jsonl", as_objects, OBJECTS),
         ("b.parquet", as_objects, OBJECTS),
+        ("b.csv", as_objects, OBJECTS),
         (
             "b.jsonl",
             as_annotations,
@@ -232,3 +233,17 @@ def test_lists_of_unequal_length_are_rejected(cli):
     rows = [{"text": row["text"], **side_by_side(row["votes"])} for row in VOTED]
     rows[7]["a.users"].append("u7")
     assert cli.replay(write("a.jsonl", rows), *LISTS)["rejected"] == 1
+
+
+def test_an_index_in_a_path_takes_that_answer_and_leaks_no_other(cli):
+    events = [{"id": n, "text": row["text"]} for n, row in enumerate(TICKETS)]
+    plain = [{"id": n, "label": row["label"]} for n, row in enumerate(TICKETS)]
+    answers = [
+        {"id": row["id"], "body": {"choices": [{"text": row["label"]}, {"text": "second"}]}}
+        for row in plain
+    ]
+    path = "--label", "body.choices[0].text"
+    whole = [{**event, **answer} for event, answer in zip(events, answers, strict=True)]
+    assert replayed(cli, "b.jsonl", whole, *path) == replayed(cli, "a.jsonl", TICKETS)
+    expected = replayed(cli, "e.csv", events, "--labels", write("a.jsonl", plain))
+    assert replayed(cli, "e.csv", events, "--labels", write("b.jsonl", answers), *path) == expected

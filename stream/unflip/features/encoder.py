@@ -42,6 +42,7 @@ from unflip.features.words import FIRST_UNSTABLE, alphabet, composed
 from unflip.schema import Roles, folded
 from unflip.state import State
 from unflip_records.arrays import Flags, Hashes, Indices, Signs
+from unflip_records.lists import with_chosen_items
 from unflip_records.objects import Event, from_objects
 from unflip_records.packed import unpacked
 from unflip_records.records import Problem, Records
@@ -62,6 +63,7 @@ class Encoder:
         self.vocabulary = Vocabulary()
         self.columns: list[str] | None = None  # the dense fields, once the first event has come
         self.verbatim = False  # of format 1, whose strings are neither composed nor unpacked
+        self.as_format_2 = False  # reads as text some of the ways to print a collection
         self._prepare_shortcuts()
 
     @property
@@ -106,10 +108,14 @@ class Encoder:
         return with_slots(self.vocabulary, records, fields, readings, letters, words, learn=learn)
 
     def unpack(self, records: Records) -> Records:
-        """`records` with JSON strings and Spark's vectors read as the fields that they hold."""
-        if self.verbatim:
-            return records
-        return unpacked(records, lambda name: self.roles.of(name) not in (None, "numeric"))
+        """`records` with printed collections as their fields, and the items that options choose."""
+
+        def is_kept(name: str) -> bool:
+            return self.roles.of(name) not in (None, "numeric")
+
+        if not self.verbatim:
+            records = unpacked(records, is_kept, as_format_2=self.as_format_2)
+        return with_chosen_items(records, self.roles.indexed)
 
     def content(self, records: Records) -> Signs:
         """The `Content` of each record."""
@@ -227,10 +233,12 @@ class Encoder:
             "fields": fields,
             "vocabulary": vocabulary,
             "verbatim": self.verbatim,
+            "as_format_2": self.as_format_2,
         }
 
     def restore(self, state: State) -> None:
         self.columns, self.verbatim = state["columns"], state["verbatim"]
+        self.as_format_2 = state["as_format_2"]
         self.fields = FieldTable(self.roles)
         self.fields.restore(state["fields"])
         self.vocabulary = Vocabulary.restored(state["vocabulary"])
