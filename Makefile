@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # As pip does for any other package. Under PYTHONDONTWRITEBYTECODE every process would do it anew.
 BYTECODE := $(BIN)/python -m compileall -q stream connectors
+KAFKA := .tools/kafka/.fetched
 
-.PHONY: demo live test lint bench soak
+.PHONY: demo live live-kafka test test-kafka lint bench soak
 
 demo: $(VENV)/.core
 	$(BIN)/unflip demo
@@ -15,10 +16,18 @@ live: $(VENV)/.core
 	$(BIN)/unflip simulate - --events 0 --rate 1000 --drift 20000 --drift-noise 0.15,0.25 \
 	| $(BIN)/unflip run - --state "$$state"
 
+# The same stream, through a broker of Apache Kafka.
+live-kafka: $(VENV)/.confluent $(KAFKA)
+	@$(BIN)/python -m tests.kafka.apache.live
+
 # Many tests wait for servers, so three workers suit even two cores.
 test: $(VENV)/.test
 	$(BYTECODE)
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+
+test-kafka: $(VENV)/.test $(KAFKA)
+	$(BYTECODE)
+	UNFLIP_TEST_KAFKA=apache $(BIN)/pytest tests/kafka
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -28,7 +37,7 @@ lint: $(VENV)/.dev
 
 # The last release runs beside the peers, from git.
 RELEASE ?= f189fdf
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(KAFKA)
 	$(BYTECODE)
 	@export UNFLIP_RELEASE=$$(mktemp -d) && trap 'rm -rf "$$UNFLIP_RELEASE"' EXIT && \
 	git archive $(RELEASE) | tar -x -C "$$UNFLIP_RELEASE" && \
@@ -41,6 +50,11 @@ PIECES ?= 40
 soak: $(VENV)/.test
 	$(BIN)/python -m tests.soak --first $(FIRST) --pieces $(PIECES)
 
+$(KAFKA): tests/kafka/apache/pom.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)"
+	@touch $@
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -48,6 +62,6 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.test $(VENV)/.dev $(VENV)/.bench $(VENV)/.confluent: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
 	@touch $@

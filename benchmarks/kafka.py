@@ -1,6 +1,6 @@
 """Throughput and latency from Kafka with each client: python -m benchmarks.kafka
 
-The broker is librdkafka's mock cluster, on a thread of this process, or UNFLIP_TEST_KAFKA.
+The broker is one node of Apache Kafka, which `make bench` fetches, or UNFLIP_TEST_KAFKA.
 """
 
 import argparse
@@ -9,31 +9,29 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.speed.timing import released
-from tests.kafka.broker import Broker, any_broker
+from tests.kafka.apache.cluster import ApacheKafka
+from tests.kafka.broker import REAL_BROKER, Broker
 from unflip.noise.synthetic import BinaryStream
 from unflip.rates import Rates
 from unflip_connectors.kafka.settings import CLIENTS
 
 FEATURES = 30
-PER_PARTITION = 10_000  # about 4 MiB; the mock keeps 5
+PER_PARTITION = 10_000
 DISTINCT_EVENTS = 50_000
 
-# Each takes the brokers, the topic, its partitions, the events to read, and any api_version.
+# Each takes the brokers, the topic, its partitions and the events to read.
 BARE_LOOPS = {
     "kafka-python": """
 import sys
 from kafka import KafkaConsumer, TopicPartition
-brokers, topic, partitions, events, version = sys.argv[1:]
-version = tuple(map(int, version.split("."))) if version else None
-consumer = KafkaConsumer(bootstrap_servers=brokers, api_version=version)
+brokers, topic, partitions, events = sys.argv[1:]
+consumer = KafkaConsumer(bootstrap_servers=brokers)
 consumer.assign([TopicPartition(topic, number) for number in range(int(partitions))])
 consumer.seek_to_beginning()
 left = int(events)
@@ -43,7 +41,7 @@ while left > 0:
     "confluent": """
 import sys
 from confluent_kafka import Consumer, TopicPartition
-brokers, topic, partitions, events, _ = sys.argv[1:]
+brokers, topic, partitions, events = sys.argv[1:]
 config = {"bootstrap.servers": brokers, "group.id": "bare", "fetch.queue.backoff.ms": 5}
 consumer = Consumer(config | {"enable.auto.commit": False, "log_level": 0})
 consumer.assign([TopicPartition(topic, number, 0) for number in range(int(partitions))])
@@ -73,25 +71,24 @@ def run_command(broker: Broker, topic: str, client: str, folder: str) -> list[st
     return [*run, "--state", f"{folder}/state", "--listen", "off", "--json"]
 
 
-def time_process(command: list[str], env: dict[str, str] | None = None) -> tuple[float, str]:
+def time_process(command: list[str]) -> tuple[float, str]:
     began = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env=env)
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
     return time.perf_counter() - began, done.stdout
 
 
-def time_unflip(broker: Broker, client: str, backlog: Backlog, env: dict | None = None) -> float:
+def time_unflip(broker: Broker, client: str, backlog: Backlog) -> float:
     with tempfile.TemporaryDirectory() as folder:
         command = run_command(broker, backlog.topic, client, folder)
-        seconds, summary = time_process([*command, "--max-events", str(backlog.events)], env)
+        seconds, summary = time_process([*command, "--max-events", str(backlog.events)])
     assert json.loads(summary)["learned"] == backlog.events
     return seconds
 
 
 def time_bare_loop(broker: Broker, client: str, backlog: Backlog) -> float:
-    version = dict(option.split("=") for option in broker.options).get("api_version", "")
-    arguments = [broker.address, *map(str, backlog), version]
+    arguments = [broker.address, *map(str, backlog)]
     return time_process([sys.executable, "-c", BARE_LOOPS[client], *arguments])[0]
 
 
@@ -104,11 +101,7 @@ def throughput(broker: Broker, partitions: int, repeats: int) -> None:
         broker.produce(backlog.topic, islice(cycle(values), backlog.events))
     works = {"bare consume loop": time_bare_loop, "`unflip run`": time_unflip}
     rows = list(product(CLIENTS, works))
-    if environment := released():
-        works["the release"] = partial(time_unflip, env=environment)
-        rows.append(("confluent", "the release"))
-    for client, work in rows[3:]:  # compiles
-        works[work](broker, client, full)
+    time_unflip(broker, "confluent", full)  # compiles, and warms the broker
     seconds = [
         [
             [works[work](broker, client, backlog) for backlog in (full, tiny)]
@@ -129,12 +122,12 @@ def throughput(broker: Broker, partitions: int, repeats: int) -> None:
 
 
 def print_ratios(rates: np.ndarray) -> None:
-    python_bare, python_run, _, confluent_run, *release = rates
+    python_bare, python_run, confluent_bare, confluent_run = rates
     print("\n| Ratio | Whole process | Less start-up |\n|---|--:|--:|")
     for name, ratio in [
         ("`unflip run` to the bare loop, kafka-python", python_run / python_bare),
+        ("`unflip run` to the bare loop, confluent", confluent_run / confluent_bare),
         ("`unflip run`, confluent to kafka-python", confluent_run / python_run),
-        *(("`unflip run` to the release, confluent", confluent_run / it) for it in release),
     ]:
         print(f"| {name} | {ratio[0]:.2f} | {ratio[1]:.2f} |")
 
@@ -180,7 +173,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--quiet-events", type=int, default=200)
     arguments = parser.parse_args()
-    with any_broker() as broker:
+    with ApacheKafka(nodes=1) if REAL_BROKER in ("", "apache") else Broker(REAL_BROKER) as broker:
         throughput(broker, arguments.partitions, arguments.repeats)
         latency(broker, arguments.quiet_events)
 

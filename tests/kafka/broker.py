@@ -1,22 +1,26 @@
-"""Brokers for tests and benchmarks: librdkafka's mock cluster, or one named in the environment."""
+"""Brokers for tests and benchmarks: librdkafka's mock cluster, or what UNFLIP_TEST_KAFKA names.
+
+That is `apache` for a cluster that is started here, or the HOST:PORT of your own.
+"""
 
 import ctypes
 import logging
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from ctypes import c_char_p, c_int, c_int16, c_int32, c_int64, c_size_t, c_void_p
-from functools import cache
+from functools import cache, cached_property
+from typing import ClassVar
 
 import confluent_kafka
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from unflip_connectors.kafka.settings import KafkaSettings
 
 REAL_BROKER = os.environ.get("UNFLIP_TEST_KAFKA", "").removeprefix("kafka://")
-TIMEOUT = 30
+TIMEOUT = 120
 PRODUCE, OFFSET_COMMIT = 0, 8  # Kafka's numbers for its requests
 
 _quiet = logging.getLogger("tests.librdkafka")
@@ -27,11 +31,16 @@ class Broker:
     """Any cluster. All goes through confluent-kafka, and none of it through unflip."""
 
     options: tuple[str, ...] = ()  # what --kafka-option needs to talk to it
+    producing: ClassVar[dict] = {"enable_idempotence": True}  # so that a retry adds nothing
 
     def __init__(self, address: str):
         self.address = address
         self._config = {"bootstrap.servers": address, "logger": _quiet}
         self._partitions: dict[str, int] = {}
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self._config)
 
     def url(self, topic: str) -> str:
         return f"kafka://{self.address}/{topic}"
@@ -43,19 +52,24 @@ class Broker:
         """The command-line options that reach this cluster."""
         return ["--kafka-client", client, *(f"--kafka-option={pair}" for pair in self.options)]
 
-    def create_topic(self, partitions: int = 1, name: str | None = None) -> str:
+    def create_topic(self, partitions: int = 1, name: str | None = None, **config) -> str:
+        """`config` has the topic's settings, with underscores for dots. The mock takes none."""
         name = name or f"unflip-test-{uuid.uuid4().hex[:12]}"
-        self._create(name, partitions)
+        self._create(name, partitions, **config)
         self._partitions[name] = partitions
         return name
 
     def producer(self, **config) -> Producer:
         """`config` has librdkafka's names, with underscores for dots."""
-        dotted = {key.replace("_", "."): value for key, value in config.items()}
-        return Producer(self._config | {"max.in.flight": 1} | dotted)
+        return Producer(self._config | {"max.in.flight": 1} | _dotted(config))
 
     def produce(
-        self, topic: str, values: Iterable[bytes | None], partition: int | None = None, **config
+        self,
+        topic: str,
+        values: Iterable[bytes | None],
+        partition: int | None = None,
+        keys: Sequence[bytes | None] = (),
+        **config,
     ) -> None:
         """Send to one partition, or to each in turn, and wait until all has arrived."""
         failures = []
@@ -63,29 +77,33 @@ class Broker:
         def note(error, _):
             failures.append(error)
 
-        defaults = {"queue_buffering_max_messages": 0, "linger_ms": 100}
+        defaults = {"queue_buffering_max_messages": 0, "linger_ms": 100} | self.producing
         producer = self.producer(delivery_report_only_error=True, **defaults | config)
         producer.list_topics(topic, TIMEOUT)
         for number, value in enumerate(values):
             target = number % self._partitions[topic] if partition is None else partition
-            producer.produce(topic, value, partition=target, on_delivery=note)
+            key = keys[number] if keys else None
+            producer.produce(topic, value, key, partition=target, on_delivery=note)
         assert producer.flush(TIMEOUT) == 0
         assert not failures
 
     def values(self, topic: str) -> list[bytes | None]:
+        return [message.value() for message in self.messages(topic)]
+
+    def messages(self, topic: str) -> list[Message]:
         """All that a topic holds, in order within each partition."""
         with self._consumer("unflip-test-reader") as consumer:
             unread = set(consumer.list_topics(topic, TIMEOUT).topics[topic].partitions)
             start = confluent_kafka.OFFSET_BEGINNING
             consumer.assign([TopicPartition(topic, partition, start) for partition in unread])
-            values = []
+            messages = []
             while unread:
                 message = consumer.poll(TIMEOUT)
                 if message.error() is None:
-                    values.append(message.value())
+                    messages.append(message)
                 elif message.error().code() == KafkaError._PARTITION_EOF:
                     unread.discard(message.partition())
-            return values
+            return messages
 
     def end_offset(self, topic: str, partition: int = 0) -> int:
         with self._consumer("unflip-test-reader") as consumer:
@@ -102,22 +120,25 @@ class Broker:
 
     def grow(self, topic: str, partitions: int) -> None:
         """Raise the number of partitions."""
-        admin = AdminClient(self._config)
-        admin.create_partitions([NewPartitions(topic, partitions)])[topic].result(TIMEOUT)
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result(TIMEOUT)
         self._partitions[topic] = partitions
 
     def delete_records(self, topic: str, partition: int, before: int) -> None:
         """Do what retention does."""
-        admin = AdminClient(self._config)
-        for deletion in admin.delete_records([TopicPartition(topic, partition, before)]).values():
+        for deletion in self.admin.delete_records(
+            [TopicPartition(topic, partition, before)]
+        ).values():
             deletion.result(TIMEOUT)
+
+    def delete_topics(self, topics: list[str]) -> None:
+        for deletion in self.admin.delete_topics(topics).values() if topics else ():
+            deletion.result(TIMEOUT)
+        for topic in topics:
+            del self._partitions[topic]
 
     def close(self) -> None:
         """Delete the topics that were made here."""
-        if self._partitions:
-            admin = AdminClient(self._config)
-            for deletion in admin.delete_topics(list(self._partitions)).values():
-                deletion.result(TIMEOUT)
+        self.delete_topics(list(self._partitions))
 
     def __enter__(self):
         return self
@@ -125,9 +146,11 @@ class Broker:
     def __exit__(self, *_):
         self.close()
 
-    def _create(self, topic: str, partitions: int) -> None:
-        admin = AdminClient(self._config)
-        admin.create_topics([NewTopic(topic, partitions)])[topic].result(TIMEOUT)
+    def _create(self, topic: str, partitions: int, replicas=None, **config) -> None:
+        """`replicas` names the brokers of each partition, its leader first."""
+        placing = {"replica_assignment": replicas} if replicas else {}
+        new = NewTopic(topic, partitions, config=_dotted(config), **placing)
+        self.admin.create_topics([new])[topic].result(TIMEOUT)
 
     def _consumer(self, group: str):
         config = {"group.id": group, "enable.auto.commit": False, "enable.partition.eof": True}
@@ -141,6 +164,7 @@ class MockCluster(Broker):
     """
 
     options = ("api_version=2.3",)
+    producing: ClassVar[dict] = {}
 
     def __init__(self, brokers: int = 1):
         library = _librdkafka()
@@ -167,9 +191,6 @@ class MockCluster(Broker):
             yield
         finally:
             self.up()
-
-    def set_leader(self, topic: str, partition: int, broker: int) -> None:
-        self._call("partition_set_leader", topic.encode(), c_int32(partition), c_int32(broker))
 
     def set_topic_error(self, topic: str, code: int) -> None:
         """Answer questions about the topic with this error from now on. 0 ends that."""
@@ -218,8 +239,16 @@ class MockCluster(Broker):
 
 
 def any_broker() -> Broker:
-    """The cluster at HOST:PORT in UNFLIP_TEST_KAFKA, or else a new mock."""
+    """What UNFLIP_TEST_KAFKA names, or else a new mock."""
+    if REAL_BROKER == "apache":
+        from tests.kafka.apache.cluster import ApacheKafka
+
+        return ApacheKafka()
     return Broker(REAL_BROKER) if REAL_BROKER else MockCluster()
+
+
+def _dotted(config: dict) -> dict:
+    return {key.replace("_", "."): value for key, value in config.items()}
 
 
 @cache

@@ -1,14 +1,26 @@
 import os
 import shutil
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
-from tests.kafka.broker import MockCluster, any_broker
+from tests.kafka.broker import REAL_BROKER, MockCluster, any_broker
 from tests.kafka.gate import Gate
 from unflip_connectors.kafka import watcher
 from unflip_connectors.kafka.settings import CLIENTS
 from unflip_connectors.kafka.source import KafkaSource
+
+ON_APACHE = REAL_BROKER == "apache"
+collect_ignore = [] if ON_APACHE else ["apache"]
+
+
+def pytest_collection_modifyitems(config, items):
+    """A run on Apache Kafka leaves out the tests that would not touch it."""
+    if ON_APACHE:
+        idle = [it for it in items if "cluster" not in getattr(it, "fixturenames", ())]
+        config.hook.pytest_deselected(items=idle)
+        items[:] = [it for it in items if it not in idle]
 
 
 @pytest.fixture(autouse=True)
@@ -19,9 +31,8 @@ def no_options_from_the_shell(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def quick_watcher(monkeypatch):
-    """Notice changes and outages sooner, so that tests do not wait for seconds."""
+    """Notice changes sooner, so that tests do not wait for seconds."""
     monkeypatch.setattr(watcher, "_INTERVAL_SECONDS", 0.2)
-    monkeypatch.setattr(watcher, "_PATIENCE_SECONDS", 0.6)
 
 
 @pytest.fixture(params=CLIENTS)
@@ -29,17 +40,24 @@ def client(request):
     return request.param
 
 
+@pytest.fixture(scope="session" if ON_APACHE else "function")
+def cluster():
+    with any_broker() as found:
+        yield found
+
+
 @pytest.fixture
-def broker():
-    with any_broker() as cluster:
-        yield cluster
+def broker(cluster):
+    yield cluster
+    if ON_APACHE:
+        cluster.tidy()
 
 
 @pytest.fixture
 def mock():
-    """For tests that need faults, which only the mock has."""
-    with MockCluster() as cluster:
-        yield cluster
+    """For tests that stop a broker or script its answers, with no Java."""
+    with MockCluster() as found:
+        yield found
 
 
 @pytest.fixture
@@ -51,13 +69,19 @@ def gate(mock, tmp_path):
 
 
 @pytest.fixture
-def open_source(client):
-    """Opens sources with the client under test, and closes them afterwards."""
+def open_with():
+    """Opens sources with a given client, and closes them afterwards."""
     with ExitStack() as stack:
 
-        def open_one(cluster, topic, *options, follow=False, **more):
+        def open_one(client, cluster, topic, *options, follow=False, **more):
             settings = cluster.settings(client, *options, **more)
             source = KafkaSource(cluster.url(topic), settings, follow=follow)
             return stack.enter_context(closing(source))
 
         yield open_one
+
+
+@pytest.fixture
+def open_source(open_with, client):
+    """Opens sources with the client under test."""
+    return partial(open_with, client)

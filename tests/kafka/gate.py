@@ -1,18 +1,23 @@
-"""TLS and a SASL/PLAIN login in front of the mock cluster, which has neither."""
+"""TLS and a PLAIN or AWS_MSK_IAM login in front of the mock cluster, which has neither."""
 
+import json
 import select
 import socket
 import socketserver
 import ssl
 import struct
-import subprocess
 import threading
 from contextlib import suppress
 from pathlib import Path
 
-from tests.kafka.broker import MockCluster
+from botocore.auth import SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
-USER, PASSWORD = "learner", "hunter2-very-secret"
+from tests.kafka.broker import MockCluster
+from tests.kafka.credentials import PASSWORD, USER, make_certificate
+
+REGION = "made-up-1"
 _SASL_HANDSHAKE, _API_VERSIONS, _SASL_AUTHENTICATE = 17, 18, 36
 _UNSUPPORTED_VERSION, _AUTHENTICATION_FAILED = 35, 58
 
@@ -24,11 +29,7 @@ class Gate(socketserver.ThreadingTCPServer):
 
     def __init__(self, cluster: MockCluster, folder: Path):
         super().__init__(("127.0.0.1", 0), _Visit)
-        self.certificate, key = folder / "gate.crt", folder / "gate.key"
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=gate"
-        files = ["-keyout", key, "-out", self.certificate]
-        names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
-        subprocess.run([*request.split(), *files, *names], check=True, capture_output=True)
+        self.certificate, key = make_certificate(folder)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(self.certificate, key)
         self.broker_port = int(cluster.address.rpartition(":")[2])
@@ -72,17 +73,32 @@ def _log_in(client: socket.socket, broker: socket.socket) -> bool:
         if kind == _API_VERSIONS:
             _send(client, number + _versions_with_sasl(request, version, broker))
         elif kind == _SASL_HANDSHAKE:
-            _send(client, number + struct.pack(">hih5s", 0, 1, 5, b"PLAIN"))
+            _send(client, number + struct.pack(">hih5sh11s", 0, 2, 5, b"PLAIN", 11, b"AWS_MSK_IAM"))
         elif kind == _SASL_AUTHENTICATE:
-            known = request.endswith(f"\0{USER}\0{PASSWORD}".encode())
+            receipt = b'{"version":"2020_10_22"}' * _is_signed(request)
+            known = bool(receipt) or request.endswith(f"\0{USER}\0{PASSWORD}".encode())
             code, words = (0, b"") if known else (_AUTHENTICATION_FAILED, b"Authentication failed")
-            lifetime = bytes(8 * version)
-            _send(
-                client, number + struct.pack(">hh", code, len(words)) + words + bytes(4) + lifetime
-            )
+            answer = struct.pack(">hh", code, len(words)) + words + len(receipt).to_bytes(4)
+            _send(client, number + answer + receipt + bytes(8 * version))  # and its lifetime
             return known
         else:
             return False
+
+
+def _is_signed(request: bytes) -> bool:
+    """Whether botocore, with USER and PASSWORD as its keys, signs an IAM login the same way."""
+    if (start := request.find(b'{"version"')) < 0:
+        return False
+    login = json.loads(request[start:])
+    names = "Algorithm", "Credential", "Date", "Expires", "SignedHeaders"
+    query = {f"X-Amz-{name}": login[f"x-amz-{name.lower()}"] for name in names}
+    asked = AWSRequest(
+        "GET", f"https://{login['host']}/", params={"Action": login["action"]} | query
+    )
+    asked.context["timestamp"] = login["x-amz-date"]
+    signer = SigV4QueryAuth(Credentials(USER, PASSWORD), "kafka-cluster", REGION)
+    text = signer.string_to_sign(asked, signer.canonical_request(asked))
+    return signer.signature(text, asked) == login["x-amz-signature"]
 
 
 def _versions_with_sasl(request: bytes, version: int, broker: socket.socket) -> bytes:

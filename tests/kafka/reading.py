@@ -3,7 +3,7 @@
 import json
 import time
 
-PATIENCE = 30
+PATIENCE = 120
 
 
 def events(*span: int) -> list[bytes]:
@@ -37,6 +37,23 @@ def read_numbers(source, count: int) -> list[int]:
         lambda: found.extend(numbers(source.read(count - len(found)))) or len(found) >= count
     )
     return found
+
+
+def read_past(source, *offsets: int) -> list[int]:
+    """Read until the source stands at these offsets."""
+    found = []
+
+    def has_arrived() -> bool:
+        found.extend(numbers(source.read(100)))
+        return offsets_of(source.position()) == position(*offsets)
+
+    wait_until(has_arrived)
+    return found
+
+
+def stored(source) -> dict:
+    """Its position, as a checkpoint gives it back."""
+    return json.loads(json.dumps(source.position()))
 
 
 def wait_until(condition) -> None:

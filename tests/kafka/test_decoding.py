@@ -12,11 +12,12 @@ import fastavro
 import pytest
 
 from tests.kafka.reading import read_to_end, rows, wait_until
-from tests.kafka.scripted import Entry, ScriptedBroker
+from unflip_connectors.kafka import avro as avro_module
 from unflip_connectors.kafka.settings import KafkaSettings
-from unflip_records.errors import InputError
+from unflip_records.errors import InputError, RunError
 
 LOGIN = "schema_registry_username=learner", "schema_registry_password=hunter2"
+BASIC = {"Authorization": f"Basic {base64.b64encode(b'learner:hunter2').decode()}"}
 
 
 def record(name, /, **fields):
@@ -32,13 +33,20 @@ SALE = record(
 )
 CHANGE = record("Change", before=["null", "Sale"], after=["null", "Sale"], op="string")
 KEY = record("Key", sale="long")
+NULL_DEFAULT = record("Note") | {"fields": [{"name": "text", "type": "string", "default": None}]}
+REFERENCES = [
+    {"name": "Sale", "subject": "shop/sale", "version": 3},
+    {"name": "Key", "subject": "key", "version": 1},
+]
 ANSWERS = {
     "/schemas/ids/1": {"schema": json.dumps(SALE)},
-    "/subjects/shop%2Fsale/versions/3": {"schema": json.dumps(SALE)},
-    "/schemas/ids/2": {
-        "schema": json.dumps(CHANGE),
-        "references": [{"name": "Sale", "subject": "shop/sale", "version": 3}],
-    },
+    # This version is soft-deleted, so the registry gives it only on request.
+    "/subjects/shop%2Fsale/versions/3?deleted=true": {"schema": json.dumps(SALE)},
+    "/subjects/key/versions/1?deleted=true": {"schema": json.dumps(KEY)},
+    "/schemas/ids/2": {"schema": json.dumps(CHANGE), "references": REFERENCES[:1]},
+    "/schemas/ids/6": {"schema": '["Sale", "Key"]', "references": REFERENCES},
+    "/schemas/ids/7": {"schema": json.dumps(NULL_DEFAULT)},
+    "/schemas/ids/8": {"schema": '"string"'},
     "/schemas/ids/3": {"schema": json.dumps(KEY)},
     "/schemas/ids/4": {"schema": "{}", "schemaType": "JSON"},
     "/schemas/ids/5": {"schema": "message Sale {}", "schemaType": "PROTOBUF"},
@@ -61,16 +69,17 @@ def avro(number: int, schema, value) -> bytes:
 
 class Answering(BaseHTTPRequestHandler):
     def do_GET(self):
-        status, body = 200, ANSWERS.get(self.path)
+        path, _, subject = self.path.partition("?subject=")
+        status, body = 200, self.server.answers.get(path)
         if self.server.is_down:
             status, body = 503, {}
-        elif (
-            self.headers["Authorization"]
-            != f"Basic {base64.b64encode(b'learner:hunter2').decode()}"
-        ):
+        elif any(self.headers[name] != value for name, value in self.server.wanted.items()):
             status, body = 401, {"error_code": 401}
+        elif self.server.only_subject not in (None, subject):
+            status, body = 403, {"error_code": 40301}
         elif body is None:
-            status, body = 404, {"error_code": 40403 if self.path.startswith("/schemas") else 404}
+            codes = {"schemas": 40403, "subjects": 40402}
+            status, body = 404, {"error_code": codes.get(path.split("/")[1], 404)}
         self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
@@ -83,22 +92,24 @@ class Answering(BaseHTTPRequestHandler):
 def registry():
     with HTTPServer(("127.0.0.1", 0), Answering) as server:
         server.is_down, server.url = False, f"http://127.0.0.1:{server.server_port}"
+        server.answers, server.only_subject, server.wanted = dict(ANSWERS), None, BASIC
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.shutdown()
 
 
+def all_rows(source) -> list:
+    return [row for block in read_to_end(source) for row in rows(block.records)]
+
+
 @pytest.fixture
-def read(open_source):
+def read(broker, open_source):
     """The rows that come of (key, value) pairs."""
 
     def read_pairs(pairs, *options, **settings):
-        with ScriptedBroker() as broker:
-            broker.logs[0] = [Entry(value, key, 0) for key, value in pairs]
-            source = open_source(broker, "clicks", *options, **settings)
-            found = [row for block in read_to_end(source) for row in rows(block.records)]
-            source.close()
-        return found
+        topic = broker.create_topic()
+        broker.produce(topic, [value for _, value in pairs], keys=[key for key, _ in pairs])
+        return all_rows(open_source(broker, topic, *options, **settings))
 
     return read_pairs
 
@@ -109,6 +120,9 @@ def test_avro_is_read_by_the_schema_that_each_message_names(read, registry):
         (avro(2, CHANGE, {"before": ROW | {"city": "Bonn"}, "after": ROW, "op": "u"}), READ),
         (avro(2, CHANGE, {"before": ROW, "after": None, "op": "d"}), "tombstone"),
         (None, "tombstone"),
+        (framed(6, b"\0" + avro(1, SALE, ROW)[5:]), READ),  # a union's branch, then its value
+        (framed(6, b"\2\x0e"), {"sale": "7"}),
+        (framed(7, b"\4hi"), {"text": "hi"}),
         (framed(4, b'{"n": 1}'), {"n": "1"}),
         (b'{"n": 2}', {"n": "2"}),
         (avro(1, SALE, ROW)[:-2], "malformed"),
@@ -130,6 +144,7 @@ def test_a_key_is_read_into_a_field_however_it_is_written(read, registry):
         b'{"schema": {"type": "struct"}, "payload": {"sale": 13}}': "13",
         b'{"shop": 1, "sale": 2}': '{"sale":2,"shop":1}',
         avro(3, KEY, {"sale": 2**60 + 1}): str(2**60 + 1),
+        framed(8, b"\4hi"): "hi",
         (258).to_bytes(8): "0000000000000102",
         None: "own",
     }
@@ -147,6 +162,56 @@ def test_plain_keys_need_no_registry_and_envelopes_can_be_kept(read):
     assert read(pairs, keeps_envelopes=True)[0] == {"op": "c", "after.n": "1"}
 
 
+def test_a_json_schema_key_needs_no_registry(read):
+    keys = {
+        framed(4, b'"order-1"'): "order-1",
+        framed(4, b'{"sale": 12}'): "12",
+        framed(4, b"123"): "123",
+        (0x313233).to_bytes(8): "0000000000313233",  # a long, whose last bytes read as 123
+        framed(3, b"\x0e"): "00000000030e",
+    }
+
+    found = read([(key, b'{"n": 1}') for key in keys], key_field="id")
+
+    assert [row["id"] for row in found] == list(keys.values())
+
+
+def test_a_schema_that_was_missing_is_asked_for_again(broker, open_source, registry, monkeypatch):
+    monkeypatch.setattr(avro_module, "_MISSING_SECONDS", 0)
+    topic = broker.create_topic()
+    broker.produce(topic, [avro(40, SALE, ROW)])
+    source = open_source(broker, topic, *LOGIN, registry=registry.url)
+    assert all_rows(source) == ["malformed"]
+
+    registry.answers["/schemas/ids/40"] = ANSWERS["/schemas/ids/1"]
+    source.seek({})
+
+    assert all_rows(source) == [READ]
+
+
+def test_a_login_may_be_limited_to_the_topic_s_subject(broker, open_source, registry):
+    topic = broker.create_topic()
+    broker.produce(topic, [avro(3, KEY, {"sale": 7})])
+    registry.only_subject = f"{topic}-value"
+
+    assert all_rows(open_source(broker, topic, *LOGIN, registry=registry.url)) == [{"sale": "7"}]
+    registry.only_subject = "another-value"
+    with pytest.raises(RunError, match="status 403"):
+        all_rows(open_source(broker, topic, *LOGIN, registry=registry.url))
+
+
+def test_a_bearer_token_goes_with_its_cluster_and_pool(read, registry):
+    registry.wanted = {
+        "Authorization": "Bearer made-up",
+        "target-sr-cluster": "lsrc-1",
+        "Confluent-Identity-Pool-Id": "pool-2",
+    }
+    options = "token=made-up", "logical_cluster=lsrc-1", "identity_pool=pool-2"
+    options = [f"schema_registry_{option}" for option in options]
+
+    assert read([(None, avro(1, SALE, ROW))], *options, registry=registry.url) == [READ]
+
+
 def test_an_outage_of_the_registry_rejects_nothing(broker, open_source, registry):
     topic = broker.create_topic()
     broker.produce(topic, [avro(1, SALE, ROW)] * 3)
@@ -155,7 +220,7 @@ def test_an_outage_of_the_registry_rejects_nothing(broker, open_source, registry
     wait_until(lambda: source.read(10).size == 0 and not source.status().connected)
     registry.is_down = False
 
-    assert [row for block in read_to_end(source) for row in rows(block.records)] == [READ] * 3
+    assert all_rows(source) == [READ] * 3
     assert source.status().connected
 
 

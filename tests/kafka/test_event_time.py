@@ -34,25 +34,25 @@ def replayed(cli):
 
 
 def test_topics_give_the_scores_of_files_whichever_is_ahead_and_across_twenty_kills(
-    broker, replayed, tmp_path
+    mock, replayed, tmp_path
 ):
     """First the events run ahead and then the labels, so that the one behind sets the pace."""
     topics, sent, chance = (
-        (broker.create_topic(3), broker.create_topic(2)),
+        (mock.create_topic(3), mock.create_topic(2)),
         [0, 0],
         random.Random(0),
     )
     written = tmp_path / "topics.jsonl"
 
     def command(client, silence):
-        sources = broker.url(topics[0]), "--labels", broker.url(topics[1])
+        sources = mock.url(topics[0]), "--labels", mock.url(topics[1])
         outputs = "--state", tmp_path / "state", "--predictions", written, "--listen", "off"
         pace = "--checkpoint-every", 70, "--max-silence", silence, "--max-events", 2 * len(ROWS)
-        return "run", *sources, *broker.arguments(client), *TIMING, *outputs, *pace
+        return "run", *sources, *mock.arguments(client), *TIMING, *outputs, *pace
 
     def send(*counts):
         for index, records in enumerate((EVENTS, LABELS)):
-            produce(broker, topics[index], records[sent[index] : counts[index]])
+            produce(mock, topics[index], records[sent[index] : counts[index]])
             sent[index] = max(sent[index], counts[index])
 
     for kill in range(KILLS):

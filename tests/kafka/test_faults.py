@@ -3,7 +3,7 @@ import socket
 import pytest
 from confluent_kafka import KafkaError
 
-from tests.kafka.broker import OFFSET_COMMIT, MockCluster
+from tests.kafka.broker import OFFSET_COMMIT
 from tests.kafka.reading import (
     events,
     numbers,
@@ -72,21 +72,6 @@ def test_an_outage_is_shown_and_waited_out_and_a_commit_outlasts_it(mock, open_s
     assert sorted(found) == list(range(2100))
     wait_until(lambda: source.status().connected)
     wait_until(lambda: mock.committed(topic, "unflip") == {0: 1, 1: 2, 2: 3, 3: 4})
-
-
-def test_reading_follows_a_partition_to_its_new_leader(open_source):
-    with MockCluster(brokers=2) as cluster:
-        topic = cluster.create_topic()
-        cluster.set_leader(topic, 0, broker=1)
-        cluster.produce(topic, events(50))
-        source = open_source(cluster, topic, follow=True)
-        found = read_numbers(source, 50)
-
-        cluster.set_leader(topic, 0, broker=2)
-        cluster.produce(topic, events(50, 100))
-        cluster.down(broker=1)
-
-        assert found + read_numbers(source, 50) == list(range(100))
 
 
 def test_a_refused_commit_is_only_a_warning(mock, open_source, caplog):

@@ -9,7 +9,7 @@ from urllib.request import urlopen
 
 import numpy as np
 
-from tests.kafka.gate import PASSWORD
+from tests.kafka.credentials import PASSWORD
 from tests.processes import assert_same_state, checkpointed, started, summary_of, unflip
 from unflip.checkpoint.folder import read_saved
 from unflip_connectors.kafka.settings import CLIENTS
@@ -36,27 +36,27 @@ def get(url: str) -> tuple[int, str]:
         return refusal.code, refusal.read().decode()
 
 
-def test_twenty_kills_end_in_the_same_model_metrics_and_predictions(broker, tmp_path):
+def test_twenty_kills_end_in_the_same_model_metrics_and_predictions(mock, tmp_path):
     """The clients take turns. Events come between the runs, so that no run ends before its kill."""
     kills, each = 20, 1000
     events = labelled_events((kills + 1) * each)
     events[1500], events[7000], events[7001] = None, b"{broken", b"\0\0\0\0\1" + events[7001]
-    topic, chance = broker.create_topic(), random.Random(0)
+    topic, chance = mock.create_topic(), random.Random(0)
 
     def command(name, client):
         outputs = "--state", tmp_path / name, "--predictions", tmp_path / f"{name}.jsonl"
         limits = "--checkpoint-every", 170, "--max-events", len(events), "--listen", "off"
-        return "run", broker.url(topic), *broker.arguments(client), *outputs, *limits
+        return "run", mock.url(topic), *mock.arguments(client), *outputs, *limits
 
     overtaken = 0  # kills that found output beyond the checkpoint
     for kill in range(kills):
-        broker.produce(topic, events[kill * each : (kill + 1) * each], batch_num_messages=130)
+        mock.produce(topic, events[kill * each : (kill + 1) * each], batch_num_messages=130)
         moment = kill * each + chance.randrange(1, each - 2)
         with started(tmp_path, *command("killed", CLIENTS[kill % 2])) as run:
             run.wait_for(lambda moment=moment: lines_in(tmp_path / "killed.jsonl") >= moment)
             time.sleep(chance.uniform(0, 0.01))
         overtaken += lines_in(tmp_path / "killed.jsonl") > checkpointed(tmp_path / "killed")
-    broker.produce(topic, events[kills * each :])
+    mock.produce(topic, events[kills * each :])
     killed, whole = (summary_of(*command(name, CLIENTS[0])) for name in ("killed", "whole"))
 
     assert overtaken

@@ -1,3 +1,4 @@
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -116,3 +117,13 @@ def test_an_idle_sink_knows_that_its_topic_is_down_and_up_again(mock, client):
         with mock.outage():
             wait_until(lambda: not sink.connected)
         wait_until(lambda: sink.connected)
+
+
+def test_an_output_s_id_is_its_key(broker, client):
+    topic = broker.create_topic()
+    outputs = [{"id": 7, "p": 1}, {"id": 'caf\u00e9 "1"'}, {"id": "a,b"}, {"id": None}, {"p": 1}]
+    with closing(KafkaSink(broker.url(topic), broker.settings(client))) as sink:
+        sink.write("".join(json.dumps(line) + "\n" for line in outputs).encode())
+
+    keys = [b"7", 'caf\u00e9 "1"'.encode(), b"a,b", None, None]
+    assert [message.key() for message in broker.messages(topic)] == keys

@@ -1,6 +1,6 @@
 import pytest
 
-from unflip_connectors.kafka.values import parse_values, spelling
+from unflip_connectors.kafka.messages import parse_values, spelling
 from unflip_records.records import TOMBSTONE
 
 PREFIX = b"\0\0\0\x01\x7b"  # schema 379, whose last byte is a brace

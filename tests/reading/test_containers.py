@@ -65,10 +65,12 @@ def arrow_stream(table, file):
         writer.write_table(table, max_chunksize=25)
 
 
-def avro(table, file):
+def avro(table, file, codec="null"):
     kinds = {"int64": "long", "double": "double", "string": "string", "bool": "boolean"}
     fields = [{"name": it.name, "type": kinds[str(it.type)]} for it in table.schema]
-    fastavro.writer(file, {"type": "record", "name": "r", "fields": fields}, table.to_pylist())
+    fastavro.writer(
+        file, {"type": "record", "name": "r", "fields": fields}, table.to_pylist(), codec
+    )
 
 
 def sheet(rows, more="") -> str:
@@ -152,6 +154,8 @@ FORMS = {
     "a.arrows": lambda: written(arrow_stream),
     "a.orc": lambda: written(orc.write_table),
     "a.avro": lambda: written(avro),
+    "snappy.avro": lambda: written(lambda table, file: avro(table, file, "snappy")),
+    "zstandard.avro": lambda: written(lambda table, file: avro(table, file, "zstandard")),
     "a.xlsx": lambda: workbook(Orders=sheet(CELLS)),
     "a.ods": lambda: open_document(CELLS),
     "titled.xlsx": lambda: workbook(About=sheet([["Hi"]]), Orders=sheet([["Orders"], [], *CELLS])),

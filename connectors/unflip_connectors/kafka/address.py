@@ -11,6 +11,8 @@ _DEFAULT_PORT = 9092
 
 
 class Address(NamedTuple):
+    """The brokers and the topic that a kafka:// URL names."""
+
     brokers: str  # HOST:PORT, joined by commas
     topic: str
 
@@ -19,7 +21,7 @@ class Address(NamedTuple):
 
 
 def parse_address(url: str) -> Address:
-    """Errors never quote the URL, since a wrong one may hold a password."""
+    """Split a kafka:// URL. Errors never quote the URL, since a wrong one may hold a password."""
     if "@" in url or "?" in url:
         raise InputError(
             "A Kafka address cannot hold credentials or options. Use --kafka-option, or "

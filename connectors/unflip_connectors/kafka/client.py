@@ -7,26 +7,29 @@ from unflip_records.arrays import Ints
 
 Offsets = dict[int, int]  # by partition
 Epochs = dict[int, int]  # by partition: a count that rises with each change of leader
+NO_LEADER = -1
 
 
-class Trouble(Exception):
-    """A client's failure. Its message is a phrase with no secret in it."""
+class ClientError(Exception):
+    """A failure of either client library. Its message is a phrase with no secret in it."""
 
 
-class Unavailable(Trouble):
+class Unavailable(ClientError):
     """It may pass: no answer in time, or no leader for now."""
 
 
 class MissingTopic(Unavailable):
+    """The cluster has no topic of this name."""
+
     def __init__(self) -> None:
         super().__init__("the topic does not exist")
 
 
-class OutOfRange(Trouble):
+class OutOfRange(ClientError):
     """The broker does not have the offset that was asked for."""
 
 
-class Refused(Trouble):
+class Refused(ClientError):
     """Waiting will not help: wrong credentials, no permission, or damaged data."""
 
 
@@ -35,36 +38,51 @@ class Bounds(NamedTuple):
 
     starts: Offsets
     ends: Offsets
-    epochs: Epochs  # of the present leaders, where the broker tells them
-    topic_id: str | None  # new when the topic is made again
+    epochs: Epochs  # of the leaders that gave those ends, where the broker tells them
+    topic_id: str | None = None  # new when the topic is made again
+    leaderless: frozenset[int] = frozenset()  # no leader answered, so their figures are older
 
 
 class Messages(NamedTuple):
+    """The result of one poll."""
+
     values: list[bytes | None]
     keys: list[bytes | None]  # empty, unless keys are read
     partitions: Ints
     offsets: Ints
     reached: Offsets  # where reading goes on, past any gaps and transaction markers
-    epochs: Epochs  # of the leader that wrote each partition's last message
+    read_to: Offsets  # just past each partition's last message
+    epochs: Epochs  # of the leader that wrote that message
 
 
 def known_epochs(epochs: Mapping[int, int | None]) -> Epochs:
+    """Without those that a library gives as None or -1."""
     return {key: epoch for key, epoch in epochs.items() if epoch is not None and epoch >= 0}
 
 
 class Consumer(Protocol):
     """A connection to one topic, used by one thread at a time. Timeouts are in seconds."""
 
-    def partitions(self, timeout: float) -> list[int]: ...
+    decodes_in_python: bool  # if so, polling keeps the reading thread busy
+
+    def leaders(self, timeout: float) -> dict[int, int]:
+        """Each partition's broker, or `NO_LEADER`, freshly asked for."""
+
+    def topic_id(self, timeout: float) -> str | None:
+        """None if the cluster does not tell it."""
 
     def bounds(self, partitions: Collection[int], timeout: float) -> Bounds:
-        """An open transaction is beyond the end."""
+        """Their starts, ends and epochs. An open transaction is beyond the end."""
 
     def offsets_from(self, time: int, partitions: Collection[int], timeout: float) -> Offsets:
         """The first offset at or after a time in milliseconds, where there is one."""
 
-    def cuts(self, offsets: Offsets, epochs: Epochs, timeout: float) -> Offsets:
-        """Where the log of each of `epochs` now ends, if before its offset. `assign` afterwards."""
+    def epoch_ends(self, offsets: Offsets, epochs: Epochs, timeout: float) -> Offsets:
+        """Where each of `epochs` ends in the present log, or its offset if that is less.
+
+        A partition whose leader does not answer is left out. All that was fetched is dropped,
+        since it may come from the old log: `assign` afterwards.
+        """
 
     def assign(self, offsets: Offsets) -> None:
         """Fetch these partitions from these offsets, and no others."""

@@ -2,8 +2,8 @@
 
 import threading
 
-from unflip_connectors.kafka.client import Consumer, Offsets, Trouble
-from unflip_connectors.kafka.connect import open_consumer
+from unflip_connectors.kafka.client import ClientError, Consumer, Offsets
+from unflip_connectors.kafka.libraries import open_consumer
 from unflip_connectors.kafka.outage import Outage
 from unflip_connectors.kafka.topic import Topic
 
@@ -54,8 +54,8 @@ class Committer:
         try:
             self._consumer = self._consumer or open_consumer(self._topic, commits=True)
             self._consumer.commit(offsets, _COMMIT_SECONDS)
-        except Trouble as trouble:
-            self._outage.report(trouble)
+        except ClientError as error:
+            self._outage.report(error)
         else:
             self._committed = offsets
             self._outage.end()

@@ -3,9 +3,12 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
+from unflip_connectors.envelopes import key_payload
+from unflip_connectors.kafka.registry import PREFIX_BYTES, has_prefix
 from unflip_records.records import Cells, Records, concatenate, starts_of, writable
 from unflip_records.values import read_values
 
@@ -52,6 +55,10 @@ def with_keys(
 
 def _text(key: bytes) -> bytes:
     """Text stays as it is, JSON with one value gives that value, and the rest is hexadecimal."""
+    if has_prefix(key) and any(key[:PREFIX_BYTES]):  # No schema has the id 0, as small longs do.
+        with suppress(ValueError, RecursionError):
+            json.loads(key[PREFIX_BYTES:].decode())
+            key = key[PREFIX_BYTES:]
     try:
         if not key.decode().isprintable() and not key.lstrip().startswith(b"{"):
             return key.hex().encode()
@@ -61,7 +68,7 @@ def _text(key: bytes) -> bytes:
     except (ValueError, RecursionError):
         return key
     if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
-        value = value["payload"]
+        value = key_payload(value["schema"], value["payload"])
     if isinstance(value, dict) and len(value) == 1:
         [value] = value.values()
     if not isinstance(value, str):

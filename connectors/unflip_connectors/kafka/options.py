@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ _ENVIRONMENT_PREFIX = "UNFLIP_KAFKA_"
 _SERVICE_LINK = re.compile(r"PORT($|_)|SERVICE_")
 
 
-class Option(NamedTuple):
+class ClientOption(NamedTuple):
+    """How an option's text is read, and what librdkafka calls it."""
+
     convert: Callable[[str], Any]  # its ValueError says what was expected, and not what came
     librdkafka: str | None  # confluent-kafka's name for it, if it has one
 
@@ -66,53 +69,63 @@ def _codec(text: str) -> str | None:
 
 
 _protocol = _one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_mechanism = _one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "OAUTHBEARER")
+_mechanism = _one_of(
+    "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM"
+)
 
 OPTIONS = {
-    "security_protocol": Option(_protocol, "security.protocol"),
-    "sasl_mechanism": Option(_mechanism, "sasl.mechanism"),
-    "sasl_plain_username": Option(str, "sasl.username"),
-    "sasl_plain_password": Option(str, "sasl.password"),
-    "sasl_kerberos_name": Option(str, None),
-    "sasl_kerberos_service_name": Option(str, "sasl.kerberos.service.name"),
-    "sasl_kerberos_domain_name": Option(str, None),
-    "ssl_cafile": Option(_file, "ssl.ca.location"),
-    "ssl_certfile": Option(_file, "ssl.certificate.location"),
-    "ssl_keyfile": Option(_file, "ssl.key.location"),
-    "ssl_crlfile": Option(_file, "ssl.crl.location"),
-    "ssl_password": Option(str, "ssl.key.password"),
-    "ssl_ciphers": Option(str, "ssl.cipher.suites"),
-    "ssl_check_hostname": Option(_flag, "ssl.endpoint.identification.algorithm"),
-    "proxy_url": Option(str, None),
-    "api_version": Option(_version, None),
-    "client_id": Option(str, "client.id"),
-    "client_rack": Option(str, "client.rack"),
-    "client_dns_lookup": Option(str, "client.dns.lookup"),
-    "group_id": Option(str, "group.id"),
-    "bootstrap_timeout_ms": Option(_number, None),
-    "request_timeout_ms": Option(_number, "socket.timeout.ms"),
-    "retry_backoff_ms": Option(_number, "retry.backoff.ms"),
-    "reconnect_backoff_ms": Option(_number, "reconnect.backoff.ms"),
-    "reconnect_backoff_max_ms": Option(_number, "reconnect.backoff.max.ms"),
-    "connections_max_idle_ms": Option(_number, "connections.max.idle.ms"),
-    "metadata_max_age_ms": Option(_number, "topic.metadata.refresh.interval.ms"),
-    "receive_message_max_bytes": Option(_number, "receive.message.max.bytes"),
-    "fetch_max_wait_ms": Option(_number, "fetch.wait.max.ms"),
-    "fetch_min_bytes": Option(_number, "fetch.min.bytes"),
-    "fetch_max_bytes": Option(_number, "fetch.max.bytes"),
-    "max_partition_fetch_bytes": Option(_number, "max.partition.fetch.bytes"),
-    "max_poll_records": Option(_number, None),
-    "check_crcs": Option(_flag, "check.crcs"),
-    "compression_type": Option(_codec, "compression.type"),
-    "linger_ms": Option(_number, "linger.ms"),
-    "batch_size": Option(_number, "batch.size"),
-    "max_request_size": Option(_number, "message.max.bytes"),
-    "enable_idempotence": Option(_flag, "enable.idempotence"),
-    "schema_registry_username": Option(str, None),
-    "schema_registry_password": Option(str, None),
-    "schema_registry_token": Option(_token, None),
-    "schema_registry_cafile": Option(_file, None),
+    "security_protocol": ClientOption(_protocol, "security.protocol"),
+    "sasl_mechanism": ClientOption(_mechanism, "sasl.mechanism"),
+    "sasl_plain_username": ClientOption(str, "sasl.username"),
+    "sasl_plain_password": ClientOption(str, "sasl.password"),
+    "sasl_kerberos_name": ClientOption(str, None),
+    "sasl_kerberos_service_name": ClientOption(str, "sasl.kerberos.service.name"),
+    "sasl_kerberos_domain_name": ClientOption(str, None),
+    "ssl_cafile": ClientOption(_file, "ssl.ca.location"),
+    "ssl_certfile": ClientOption(_file, "ssl.certificate.location"),
+    "ssl_keyfile": ClientOption(_file, "ssl.key.location"),
+    "ssl_crlfile": ClientOption(_file, "ssl.crl.location"),
+    "ssl_password": ClientOption(str, "ssl.key.password"),
+    "ssl_ciphers": ClientOption(str, "ssl.cipher.suites"),
+    "ssl_check_hostname": ClientOption(_flag, "ssl.endpoint.identification.algorithm"),
+    "proxy_url": ClientOption(str, None),
+    "api_version": ClientOption(_version, None),
+    "client_id": ClientOption(str, "client.id"),
+    "client_rack": ClientOption(str, "client.rack"),
+    "client_dns_lookup": ClientOption(str, "client.dns.lookup"),
+    "group_id": ClientOption(str, "group.id"),
+    "bootstrap_timeout_ms": ClientOption(_number, None),
+    "request_timeout_ms": ClientOption(_number, "socket.timeout.ms"),
+    "retry_backoff_ms": ClientOption(_number, "retry.backoff.ms"),
+    "reconnect_backoff_ms": ClientOption(_number, "reconnect.backoff.ms"),
+    "reconnect_backoff_max_ms": ClientOption(_number, "reconnect.backoff.max.ms"),
+    "connections_max_idle_ms": ClientOption(_number, "connections.max.idle.ms"),
+    "metadata_max_age_ms": ClientOption(_number, "topic.metadata.refresh.interval.ms"),
+    "receive_message_max_bytes": ClientOption(_number, "receive.message.max.bytes"),
+    "fetch_max_wait_ms": ClientOption(_number, "fetch.wait.max.ms"),
+    "fetch_min_bytes": ClientOption(_number, "fetch.min.bytes"),
+    "fetch_max_bytes": ClientOption(_number, "fetch.max.bytes"),
+    "max_partition_fetch_bytes": ClientOption(_number, "max.partition.fetch.bytes"),
+    "max_poll_records": ClientOption(_number, None),
+    "check_crcs": ClientOption(_flag, "check.crcs"),
+    "compression_type": ClientOption(_codec, "compression.type"),
+    "linger_ms": ClientOption(_number, "linger.ms"),
+    "batch_size": ClientOption(_number, "batch.size"),
+    "max_request_size": ClientOption(_number, "message.max.bytes"),
+    "enable_idempotence": ClientOption(_flag, "enable.idempotence"),
+    "schema_registry_username": ClientOption(str, None),
+    "schema_registry_password": ClientOption(str, None),
+    "schema_registry_token": ClientOption(_token, None),
+    "schema_registry_logical_cluster": ClientOption(_token, None),
+    "schema_registry_identity_pool": ClientOption(_token, None),
+    "schema_registry_cafile": ClientOption(_file, None),
 }
+
+_CLIENT_FOR = {"AWS_MSK_IAM": "kafka-python", "OAUTHBEARER": "confluent"}
+_PACKAGE_FOR = {
+    "AWS_MSK_IAM": ("botocore", "msk"),
+    "GSSAPI": ("gssapi", "kerberos"),
+}  # and its extra
 
 # Under either client's spelling, with underscores for dots.
 _RESERVED = {
@@ -148,7 +161,7 @@ def read_options(settings: KafkaSettings) -> dict[str, Any]:
             options[key] = OPTIONS[key].convert(text)
         except ValueError as expected:
             raise InputError(f"{origin} must be {expected}.") from None
-    _check_sasl(options)
+    _check_sasl(options, settings.client)
     if ("schema_registry_username" in options) != ("schema_registry_password" in options):
         raise InputError("schema_registry_username and schema_registry_password go together.")
     return options
@@ -181,9 +194,12 @@ def _advice(key: str) -> str:
     return f"Options: {', '.join(OPTIONS)}. With --kafka-client confluent, librdkafka's work too."
 
 
-def _check_sasl(options: dict[str, Any]) -> None:
+def _check_sasl(options: dict[str, Any], client: str) -> None:
     """kafka-python would find these faults only as a connection that fails again and again."""
     uses_sasl = options.get("security_protocol", "").startswith("SASL")
+    if "sasl_mechanism" in options and not (uses_sasl or "security.protocol" in options):
+        raise InputError("sasl_mechanism needs security_protocol=SASL_SSL or SASL_PLAINTEXT.")
+    _check_mechanism(options.get("sasl_mechanism"), options.get("security_protocol"), client)
     if not uses_sasl or any(key.startswith("sasl.") for key in options):
         return
     needed = ["sasl_mechanism"]
@@ -194,3 +210,37 @@ def _check_sasl(options: dict[str, Any]) -> None:
             raise InputError(
                 f"SASL needs {key}. Set {_ENVIRONMENT_PREFIX}{key.upper()}, or use --kafka-option."
             )
+
+
+def _check_mechanism(mechanism: str | None, protocol: str | None, client: str) -> None:
+    """Some mechanisms work with one client only, and need a package or an account."""
+    if mechanism is None:
+        return
+    if client != (needed := _CLIENT_FOR.get(mechanism, client)):
+        raise InputError(f"sasl_mechanism={mechanism} needs --kafka-client {needed}.")
+    if client == "kafka-python" and mechanism in _PACKAGE_FOR:
+        package, extra = _PACKAGE_FOR[mechanism]
+        if find_spec(package) is None:
+            raise InputError(
+                f"sasl_mechanism={mechanism} needs {package}: "
+                f"in unflip's folder, pip install '.[{extra}]'."
+            )
+    if mechanism == "AWS_MSK_IAM":
+        from botocore.exceptions import BotoCoreError  # type: ignore[import-untyped]
+        from botocore.session import Session  # type: ignore[import-untyped]
+
+        if protocol != "SASL_SSL":
+            raise InputError("sasl_mechanism=AWS_MSK_IAM needs security_protocol=SASL_SSL.")
+        try:
+            session = Session()
+            if not session.get_config_variable("region"):
+                raise InputError(
+                    "sasl_mechanism=AWS_MSK_IAM needs a region. Set AWS_DEFAULT_REGION."
+                )
+            if session.get_credentials() is None:
+                raise InputError(
+                    "sasl_mechanism=AWS_MSK_IAM finds no AWS credentials. Give the process a role, "
+                    "or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+                )
+        except BotoCoreError as error:
+            raise InputError(f"sasl_mechanism=AWS_MSK_IAM: {error}.") from None

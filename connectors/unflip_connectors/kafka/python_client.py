@@ -1,22 +1,29 @@
 """The consumer and the producer on kafka-python."""
 
-import logging
 import threading
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
-from logging.handlers import QueueHandler
 from operator import attrgetter
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import (
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    OffsetSpec,
+    TopicPartition,
+    errors,
+)
 from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 from kafka.protocol.consumer import OffsetForLeaderEpochRequest
 
 from unflip_connectors.kafka.client import (
+    NO_LEADER,
     Bounds,
     Epochs,
     Messages,
@@ -29,15 +36,52 @@ from unflip_connectors.kafka.client import (
 )
 from unflip_connectors.kafka.topic import Topic
 
-# The library logs every failed attempt of an outage, and at DEBUG the bytes of a SASL login.
-_library_log = logging.getLogger("kafka")
-_library_log.setLevel(logging.ERROR)
-_library_log.propagate = False
-
 _FOREVER_MS = 2**53
+_WRONG_LOGIN = errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """Keeps why the last connection failed, which the calls that then time out do not say."""
+
+    failure: BaseException | None = None
+
+    def get_connection(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(self.failure, _WRONG_LOGIN) and not self.bootstrapped:
+            raise self.failure  # The library would try again until its time is up.
+        connection = super().get_connection(*arguments, **options)
+        if not connection.init_future.is_done:
+            connection.init_future.add_errback(self._note)
+        return connection
+
+    def _note(self, failure: BaseException) -> None:
+        if self.failure is None or not isinstance(failure, errors.KafkaTimeoutError):
+            self.failure = failure
+
+
+def _connected(topic: Topic, config: dict[str, Any], *, creates: bool) -> KafkaNetClient:
+    """A network client that has reached a broker. Given an api_version, the library's hangs."""
+    selector = NetworkSelector(**config)
+    connections = _Connections(selector, **config)
+    network = KafkaNetClient(selector, connections)
+    # Version 3.0 takes this option, but does not hand it to its metadata requests.
+    network.cluster.config["allow_auto_create_topics"] = creates
+    with ExitStack() as on_failure:
+        on_failure.callback(network.close)
+        try:
+            network.check_version(timeout_ms=config["bootstrap_timeout_ms"])
+        except errors.KafkaTimeoutError:
+            cause = str(connections.failure or "no broker answers")
+            raise Unavailable(topic.without_secrets(cause)) from None
+        on_failure.pop_all()
+    network.cluster.add_topic(topic.address.topic)
+    return network
 
 
 class PythonConsumer:
+    """The `Consumer` on kafka-python."""
+
+    decodes_in_python = True
+
     def __init__(self, topic: Topic, *, commits: bool, creates: bool) -> None:
         self._topic = topic
         self._name = topic.address.topic
@@ -45,17 +89,11 @@ class PythonConsumer:
         has_transactions = (config.get("api_version") or (0, 11)) >= (0, 11)
 
         def network(**config: Any) -> KafkaNetClient:
-            client = KafkaNetClient(**config)
-            on_failure.callback(client.close)
-            # Version 3.0 takes this option, but does not hand it to its metadata requests.
-            client.cluster.config["allow_auto_create_topics"] = creates
-            # Connect here: given an api_version, the consumer would try with no timeout.
-            client.check_version(timeout_ms=config["bootstrap_timeout_ms"])
-            self._network, self._cluster = client, client.cluster
-            self._cluster.add_topic(self._name)
-            return client
+            self._network = _connected(topic, config, creates=creates)
+            on_failure.callback(self._network.close)
+            return self._network
 
-        with _translated(topic), _explained(topic), ExitStack() as on_failure:
+        with _translated(topic), ExitStack() as on_failure:
             self._consumer = KafkaConsumer(
                 **config,
                 kafka_client=network,
@@ -65,41 +103,56 @@ class PythonConsumer:
                 isolation_level="read_committed" if has_transactions else "read_uncommitted",
             )
             on_failure.pop_all()
+        self._cluster, self._fetcher = self._network.cluster, self._consumer._fetcher
 
-    def partitions(self, timeout: float) -> list[int]:
+    def leaders(self, timeout: float) -> dict[int, int]:
         # `partitions_for_topic` would answer from its cache, or else wait with no timeout.
+        self._cluster.add_topic(self._name)
         self._answer(self._cluster.request_update(), timeout)
-        partitions = self._cluster.partitions_for_topic(self._name)
-        if not partitions:
+        keys = self._keys(self._cluster.partitions_for_topic(self._name) or ())
+        if not keys:
             raise Unavailable("the topic has no partitions yet")
-        return sorted(partitions)
+        found = {key.partition: self._cluster.leader_for_partition(key) for key in keys}
+        return {key: NO_LEADER if leader is None else leader for key, leader in found.items()}
+
+    def topic_id(self, timeout: float) -> str | None:
+        found = self._cluster.topic_id(self._name)
+        return found.hex if found and found.int else None
 
     def bounds(self, partitions: Collection[int], timeout: float) -> Bounds:
-        keys, topic_id = self._keys(partitions), self._cluster.topic_id(self._name)
-        epochs = {key.partition: self._cluster.leader_epoch_for_partition(key) for key in keys}
-        with _translated(self._topic):
-            starts = self._consumer.beginning_offsets(keys, timeout * 1000)
-            ends = self._consumer.end_offsets(keys, timeout * 1000)
+        starts = self._offsets_at(OffsetSpec.EARLIEST, partitions, timeout)
+        ends = self._offsets_at(OffsetSpec.LATEST, partitions, timeout)
+        if len(starts) + len(ends) < 2 * len(partitions):
+            raise Unavailable("a partition has no leader")
         return Bounds(
-            {key.partition: starts[key] for key in keys},
-            {key.partition: ends[key] for key in keys},
-            known_epochs(epochs),
-            topic_id.hex if topic_id and topic_id.int else None,
+            {partition: start.offset for partition, start in starts.items()},
+            {partition: end.offset for partition, end in ends.items()},
+            known_epochs({partition: end.leader_epoch for partition, end in ends.items()}),
         )
 
     def offsets_from(self, time: int, partitions: Collection[int], timeout: float) -> Offsets:
-        times = dict.fromkeys(self._keys(partitions), time)
-        with _translated(self._topic):
-            found = self._consumer.offsets_for_times(times, timeout * 1000)
-        return {key.partition: first.offset for key, first in found.items() if first}
+        found = self._offsets_at(time, partitions, timeout)
+        return {partition: first.offset for partition, first in found.items()}
 
-    def cuts(self, offsets: Offsets, epochs: Epochs, timeout: float) -> Offsets:
+    def epoch_ends(self, offsets: Offsets, epochs: Epochs, timeout: float) -> Offsets:
         # The library's own check misses cuts: a fetch of no records makes it forget the epoch.
-        self.partitions(timeout)
-        ends = {
-            key.partition: self._end_of_epoch(key, epochs, timeout) for key in self._keys(epochs)
-        }
-        return {partition: end for partition, end in ends.items() if end < offsets[partition]}
+        leaders, ends = self.leaders(timeout), {}
+        for leader in {leaders.get(partition, NO_LEADER) for partition in epochs} - {NO_LEADER}:
+            asked = [
+                (key.partition, self._current_epoch(key), epochs[key.partition])
+                for key in self._keys(epochs)
+                if leaders.get(key.partition) == leader
+            ]
+            request = OffsetForLeaderEpochRequest[2](topics=[(self._name, asked)])
+            answer = self._answer(self._soon(self._network.send, leader, request), timeout)
+            for found in answer.topics[0].partitions:
+                if found.error_code == errors.TopicAuthorizationFailedError.errno:
+                    raise Refused(str(errors.TopicAuthorizationFailedError()))
+                if not found.error_code and found.end_offset >= 0:
+                    ends[found.partition] = min(found.end_offset, offsets[found.partition])
+        self._fetcher.close()  # Despite its name, this only drops the records that it holds.
+        self._fetcher._completed_fetches.clear()
+        return ends
 
     def assign(self, offsets: Offsets) -> None:
         keys = self._keys(offsets)
@@ -130,6 +183,7 @@ class PythonConsumer:
             partitions.repeat(list(map(len, fetched.values()))),
             np.fromiter(map(attrgetter("offset"), records), np.int64, len(records)),
             {key.partition: position.offset for key, position in positions.items()},
+            {key.partition: some[-1].offset + 1 for key, some in fetched.items()},
             known_epochs({key.partition: some[-1].leader_epoch for key, some in fetched.items()}),
         )
 
@@ -146,18 +200,25 @@ class PythonConsumer:
     def _keys(self, partitions: Collection[int]) -> list[TopicPartition]:
         return [TopicPartition(self._name, partition) for partition in partitions]
 
-    def _end_of_epoch(self, key: TopicPartition, epochs: Epochs, timeout: float) -> int:
-        leader = self._cluster.leader_for_partition(key)
-        if leader in (None, -1):
+    def _current_epoch(self, key: TopicPartition) -> int:
+        """A request names it, so that a leader which has been replaced refuses to answer."""
+        epoch: int | None = self._cluster.leader_epoch_for_partition(key)
+        return -1 if epoch is None else epoch
+
+    def _offsets_at(self, time: int, partitions: Collection[int], timeout: float) -> dict[int, Any]:
+        """Each offset with its epoch. `end_offsets` drops the epoch, and spins on an old leader."""
+        keys = self._keys(partitions)
+        if any(self._cluster.leader_for_partition(key) in (None, NO_LEADER) for key in keys):
             raise Unavailable("a partition has no leader")
-        asked = [(key.partition, -1, epochs[key.partition])]  # of whichever leader there is now
-        request = OffsetForLeaderEpochRequest[2](topics=[(self._name, asked)])
-        sent = self._network._manager.call_soon(self._network.send, leader, request)
-        found = self._answer(sent, timeout).topics[0].partitions[0]
-        if found.error_code:
-            with _translated(self._topic):
-                raise errors.for_code(found.error_code)()
-        return max(int(found.end_offset), 0)  # -1: the leader's log has nothing of that epoch
+        asked = self._soon(self._fetcher._send_list_offsets_requests, dict.fromkeys(keys, time))
+        found, unanswered = self._answer(asked, timeout)
+        if unanswered:
+            raise Unavailable("a partition has no leader")
+        return {key.partition: offset for key, offset in found.items()}
+
+    def _soon(self, *call: Any) -> Any:
+        """Make a call on the library's network thread, and return its future."""
+        return self._network._manager.call_soon(*call)
 
     def _answer(self, future: Any, timeout: float) -> Any:
         answered = threading.Event()
@@ -171,6 +232,8 @@ class PythonConsumer:
 
 
 class _ClosableProducer(KafkaProducer):  # type: ignore[misc]
+    """A producer whose `close` ends its thread, even in an outage."""
+
     def flush(self, timeout: float | None = None) -> None:
         """`close` flushes first, and a timeout there would leave the sender's thread running."""
         # UnknownError: the batch that it waited for was too large, and has been split in two.
@@ -179,10 +242,12 @@ class _ClosableProducer(KafkaProducer):  # type: ignore[misc]
 
 
 class PythonProducer:
+    """The `Producer` on kafka-python."""
+
     def __init__(self, topic: Topic) -> None:
         self._topic = topic
         self._unanswered: deque[Any] = deque()  # futures, oldest first
-        with _translated(topic), _explained(topic):
+        with _translated(topic):
             self._producer = _ClosableProducer(
                 **{"enable_idempotence": False} | _config(topic, KafkaProducer),
                 acks="all",
@@ -234,21 +299,3 @@ def _translated(topic: Topic) -> Iterator[None]:
         if isinstance(error, errors.RetriableError) and not damaged:
             raise Unavailable(words) from None
         raise Refused(words) from None
-
-
-@contextmanager
-def _explained(topic: Topic) -> Iterator[None]:
-    """Why a connection failed, such as an unknown certificate, is only in the library's log."""
-    logged: SimpleQueue[logging.LogRecord] = SimpleQueue()
-    listener = QueueHandler(logged)
-    _library_log.addHandler(listener)
-    try:
-        yield
-    except errors.KafkaTimeoutError:
-        causes = [logged.get().getMessage() for _ in range(logged.qsize())]
-        if any(errors.SaslAuthenticationFailedError.__name__ in cause for cause in causes):
-            raise Refused("SASL authentication failed") from None
-        cause = causes[0] if causes else "no broker answers"
-        raise Unavailable(topic.without_secrets(cause)) from None
-    finally:
-        _library_log.removeHandler(listener)

@@ -12,6 +12,8 @@ _REGISTRY_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[
 
 @dataclass(frozen=True)
 class KafkaSettings:
+    """The Kafka options of a command, checked."""
+
     client: str = "kafka-python"
     options: tuple[str, ...] = field(default=(), repr=False)  # KEY=VALUE; may hold secrets
     group: str | None = None  # where checkpointed offsets are committed; "unflip" if None

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from unflip_connectors.kafka.client import Trouble
-from unflip_connectors.kafka.connect import open_producer
+from unflip_connectors.kafka.client import ClientError
 from unflip_connectors.kafka.keys import keys_of_lines
+from unflip_connectors.kafka.libraries import open_producer
 from unflip_connectors.kafka.outage import Outage
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_connectors.kafka.topic import Topic
@@ -22,7 +22,7 @@ _MEANWHILE = "Waiting; the output is kept and sent again."
 
 
 class KafkaSink:
-    """It waits out an outage, unless `stopping` is set: then it gives up with a RunError."""
+    """The `Sink` for a topic. It waits out an outage, or raises RunError once `stopping` is set."""
 
     def __init__(
         self, url: str, settings: KafkaSettings, stopping: threading.Event | None = None
@@ -77,8 +77,8 @@ class KafkaSink:
             raise self._failure
         try:
             yield
-        except Trouble as trouble:
-            self._failure = RunError(f"{self._topic} cannot be written: {trouble}.")
+        except ClientError as error:
+            self._failure = RunError(f"{self._topic} cannot be written: {error}.")
             raise self._failure from None
 
     def _drain(self, down_to: int) -> None:
@@ -98,5 +98,5 @@ class KafkaSink:
             return
         cause = f"no broker has acknowledged the last {waiting:,} messages"
         if self._stopping.is_set():
-            raise Trouble(f"{cause}, and the run is stopping")
+            raise ClientError(f"{cause}, and the run is stopping")
         self._outage.report(cause)

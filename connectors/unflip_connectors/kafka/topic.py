@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from unflip_connectors.kafka.address import parse_address
-from unflip_connectors.kafka.client import MissingTopic, Refused, Trouble, Unavailable
+from unflip_connectors.kafka.client import ClientError, MissingTopic, Refused, Unavailable
 from unflip_connectors.kafka.options import read_options
 from unflip_connectors.kafka.settings import KafkaSettings
 from unflip_records.errors import InputError
@@ -31,7 +31,7 @@ _RETRY_SECONDS = 0.1
 
 
 class Topic:
-    """Its text is the topic's address, which holds no secret."""
+    """A topic's address, client library and client options. Its text holds no secret."""
 
     def __init__(self, url: str, settings: KafkaSettings) -> None:
         self.address = parse_address(url)
@@ -60,28 +60,28 @@ class Topic:
 
     @contextmanager
     def starting(self) -> Iterator[None]:
-        """Turn trouble on first contact into an error that says what to check."""
+        """Turn a failure on first contact into an InputError that says what to check."""
         try:
             yield
-        except MissingTopic as trouble:
-            raise InputError(f"{self}: {trouble}. Check its name, or create it.") from None
-        except Refused as trouble:
-            raise InputError(f"{self}: {trouble}. Check --kafka-option and permissions.") from None
-        except Trouble as trouble:
+        except MissingTopic as error:
+            raise InputError(f"{self}: {error}. Check its name, or create it.") from None
+        except Refused as error:
+            raise InputError(f"{self}: {error}. Check --kafka-option and permissions.") from None
+        except ClientError as error:
             raise InputError(
-                f"{self}: cannot reach Kafka in {self.start_timeout:g} s: {trouble}. Check the "
+                f"{self}: cannot reach Kafka in {self.start_timeout:g} s: {error}. Check the "
                 "address, and the TLS, SASL and api_version settings of --kafka-option."
             ) from None
 
 
-def persist(attempt: Callable[[float], T], timeout: float, *, await_topic: bool = False) -> T:
-    """Repeat an attempt, giving it the time left, for as long as its trouble may pass."""
+def retry(attempt: Callable[[float], T], timeout: float, *, await_topic: bool = False) -> T:
+    """Repeat an attempt, giving it the time left, for as long as its failure may pass."""
     deadline = time.monotonic() + timeout
     while True:
         try:
             return attempt(max(deadline - time.monotonic(), _RETRY_SECONDS))
-        except Unavailable as trouble:
-            hopeless = isinstance(trouble, MissingTopic) and not await_topic
+        except Unavailable as error:
+            hopeless = isinstance(error, MissingTopic) and not await_topic
             if hopeless or time.monotonic() + 2 * _RETRY_SECONDS >= deadline:
                 raise
             time.sleep(_RETRY_SECONDS)

@@ -5,9 +5,9 @@ from unflip_connectors.kafka.topic import Topic
 
 
 def open_consumer(topic: Topic, *, commits: bool = False, creates: bool = False) -> Consumer:
-    """With `creates`, asking about a missing topic lets the broker create it."""
+    """A consumer of the topic. With `creates`, asking about a missing topic may create it."""
     if topic.client == "confluent":
-        from unflip_connectors.kafka.confluent_consumer import ConfluentConsumer
+        from unflip_connectors.kafka.confluent_client import ConfluentConsumer
 
         return ConfluentConsumer(topic, creates=creates)
     from unflip_connectors.kafka.python_client import PythonConsumer
@@ -16,8 +16,9 @@ def open_consumer(topic: Topic, *, commits: bool = False, creates: bool = False)
 
 
 def open_producer(topic: Topic) -> Producer:
+    """A producer for the topic."""
     if topic.client == "confluent":
-        from unflip_connectors.kafka.confluent_producer import ConfluentProducer
+        from unflip_connectors.kafka.confluent_client import ConfluentProducer
 
         return ConfluentProducer(topic)
     from unflip_connectors.kafka.python_client import PythonProducer
