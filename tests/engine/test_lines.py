@@ -8,7 +8,8 @@ import pytest
 
 from unflip.columns import ByName, Words
 from unflip.origins import Origins
-from unflip.runtime.lines import json_lines
+from unflip.runtime.lines import ColumnTable, json_lines
+from unflip.runtime.outputs import table_of
 
 RNG = np.random.default_rng(0)
 ROUND = [float(f"{digits}e{power}") for power in range(-324, 309) for digits in (1, 5, 12, 125)]
@@ -29,9 +30,7 @@ NUMBERS = {
 @pytest.mark.parametrize("kind", NUMBERS)
 def test_numbers_have_the_fewest_digits_that_read_back(kind):
     columns = {"a": NUMBERS[kind]}
-    lines = json_lines(
-        Origins.of([(1, None, None)] * len(columns["a"])), columns, with_places=False
-    )
+    lines = json_lines(ColumnTable(len(columns["a"]), columns))
     assert lines.decode().split() == pl.DataFrame(columns).write_ndjson().split()
 
 
@@ -57,6 +56,6 @@ def test_lines_are_those_of_the_json_module():
         for row in range(4)
     ]
     origins = Origins.of(list(zip(range(4), ids, places, strict=True)))
-    assert json_lines(origins, columns, with_places=True).decode() == "".join(
+    assert json_lines(table_of(origins, columns, with_places=True)).decode() == "".join(
         json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n" for row in expected
     )

@@ -200,7 +200,7 @@ def test_a_config_file_gives_options_and_the_command_line_wins(cli):
 )
 def test_a_wrong_call_exits_2_and_overwrites_nothing(cli, options, words):
     before, kept = write("a.csv", ROWS).read_text(), write("kept.jsonl", "earlier\n")
-    assert words in cli.refusal("replay", "a.csv", "--suspects", kept, *options)
+    assert words in cli.refusal("replay", "a.csv", "--suspects", kept, "--overwrite", *options)
     assert (Path("a.csv").read_text(), kept.read_text()) == (before, "earlier\n")
 
 

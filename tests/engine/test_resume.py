@@ -169,7 +169,7 @@ def test_a_job_can_move_and_never_cuts_a_file_that_it_did_not_write(cli):
     Path("old").rename("new")
     Path("a.csv").rename("new/a.csv")
     cli(*run_in("new", "new/a.csv", "--max-events", 600))
-    other = write("predictions.jsonl", "{}\n" * 50_000)
+    other = write("predictions.jsonl", lines_of("whole/predictions.jsonl")[:1] * 50_000)
     shutil.copytree("new", "copy")
     cli("run", "new/a.csv", "--state", "copy", "--listen", "off", "--predictions", other)
     assert len(lines_of(other)) == 50_000 + 297

@@ -11,7 +11,7 @@ from tests.processes import PATIENCE
 # A process of its own, since the fault that this guards against is a deadlock.
 ECHO_AT_EVERY_LINE = """
 import signal, sys, time
-from unflip.cli.signals import stopping_on_signals
+from unflip.cli.console import stopping_on_signals
 
 first, second = (signal.Signals[name] for name in sys.argv[1:])
 time.monotonic = lambda: 0.0  # however slow the machine, each signal is an echo

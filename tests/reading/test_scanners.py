@@ -16,7 +16,7 @@ from tests.logs import as_csv, as_jsonl, orders
 from tests.reading.contents import contents, mutated
 from unflip.engine.job import Job
 from unflip.options.settings import Settings
-from unflip.runtime.reading import blocks_of
+from unflip.runtime.sources import blocks_of
 from unflip_connectors.files.delimited import Dialect, load_row, parse_rows
 from unflip_connectors.opening import SourceSpec
 from unflip_records.characters import find_byte

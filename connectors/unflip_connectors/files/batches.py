@@ -177,7 +177,8 @@ def avro(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
     except ImportError as error:
         raise InputError(f"{part.name} is an Avro file: pip install 'unflip[avro]'.") from error
     rows, size = [], 0
-    for block in fastavro.block_reader(decompressed(open_part(part, stack))):
+    blocks: Iterator[Any] = fastavro.block_reader(decompressed(open_part(part, stack)))
+    for block in blocks:
         begin = 0
         for row in block:
             rows.append(row)

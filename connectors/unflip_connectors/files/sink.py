@@ -1,12 +1,14 @@
 """A file or standard output as a sink."""
 
 import contextlib
+import fcntl
 import gzip
 import logging
 import os
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 from unflip_connectors.base import Mark
 from unflip_connectors.files.compression import STDIN, is_pipe
@@ -21,8 +23,9 @@ EMPTY: Mark = [0, 0]
 
 
 class FileSink:
-    """Cuts the file back to `mark`, which drops what a crash left behind. With none it appends.
+    """The `Sink` for a file, which it locks, or for standard output.
 
+    It cuts the file back to `mark`, which drops what a crash left behind. With none it appends.
     A file that is to be emptied stays as it is until there is something to put in its place.
     A long write to a file is left to another thread. If it fails, the next call says so.
     """
@@ -30,20 +33,27 @@ class FileSink:
     connected = True  # a file has no outages to wait out
 
     def __init__(self, path: str, mark: Mark | None = EMPTY) -> None:
-        self._name = "stdout" if path == STDIN else path
-        self._is_gzipped = path.endswith(".gz")
+        self.name = "stdout" if path == STDIN else path
+        self._is_gzipped = path.lower().endswith(".gz")
         self._is_file = path not in (STDIN, "/dev/stdout", "/dev/stderr") and not is_pipe(path)
         try:
             flags = (os.O_RDWR if self._is_file else os.O_WRONLY) | os.O_CREAT | os.O_APPEND
             self._descriptor = os.dup(1) if path == STDIN else os.open(path, flags, 0o666)
         except OSError as error:
-            raise InputError(f"{self._name}: cannot be written: {error.strerror}.") from error
+            raise InputError(f"{self.name}: cannot be written: {error.strerror}.") from error
+        try:
+            if self._is_file:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._descriptor)
+            raise InputError(f"{path}: another unflip job is writing that file.") from None
         self._mark = mark if self._is_file else None
         self._header: bytes | None = None
         self._writer = ThreadPoolExecutor(1, "unflip-writer")
         self._writing: Future[None] | None = None
-        if mark != EMPTY:
+        if mark != EMPTY and self._is_file:
             self._cut_back()
+            self._end_last_line()
 
     def header(self, line: bytes) -> bytes:
         """Begin a table with `line`, unless the file has begun. Return the header in force."""
@@ -51,7 +61,7 @@ class FileSink:
         if self._header is None and self._is_file and os.fstat(self._descriptor).st_size:
             with (
                 self._reporting(),
-                (gzip.open if self._is_gzipped else open)(self._name, "rb") as f,
+                (gzip.open if self._is_gzipped else open)(self.name, "rb") as f,
             ):
                 self._header = f.readline(MAX_RECORD_BYTES)
         if self._header is None:
@@ -79,7 +89,7 @@ class FileSink:
         self._catch_up()
         with self._reporting():
             os.fsync(self._descriptor)
-            return self._mark_at(os.fstat(self._descriptor).st_size)
+            return _mark_at(self._descriptor, os.fstat(self._descriptor).st_size)
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -98,21 +108,36 @@ class FileSink:
     def _cut_back(self) -> None:
         mark, self._mark = self._mark, None
         with self._reporting():
-            if mark and self._mark_at(mark[0]) == mark:
+            if mark and _mark_at(self._descriptor, mark[0]) == mark:
                 os.ftruncate(self._descriptor, mark[0])
             elif mark:
-                log.warning("%s has changed since the last checkpoint. Appending.", self._name)
+                log.warning("%s has changed since the last checkpoint. Appending.", self.name)
 
-    def _mark_at(self, length: int) -> Mark:
-        size = min(length, _MARKED_BYTES)
-        return [length, zlib.crc32(os.pread(self._descriptor, size, length - size))]
+    def _end_last_line(self) -> None:
+        """An editor may save a file without its last line end."""
+        size = os.fstat(self._descriptor).st_size
+        if size and not self._is_gzipped and os.pread(self._descriptor, 1, size - 1) != b"\n":
+            self._append(b"\n")
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError as error:
-            # With its error number, the command line's library would take it for a failure.
-            raise BrokenPipeError(f"{self._name} was closed") from error
+        except BrokenPipeError:
+            raise  # the reader has gone, which is no failure
         except OSError as error:
-            raise RunError(f"{self._name}: cannot be written: {error.strerror}.") from error
+            raise RunError(f"{self.name}: cannot be written: {error.strerror}.") from error
+
+
+def intact_bytes(path: str, mark: Mark | None) -> int | None:
+    """The length at `mark`, if the file still holds what it held then."""
+    if mark is None or not Path(path).is_file():
+        return None
+    with contextlib.suppress(OSError), Path(path).open("rb") as file:
+        return mark[0] if _mark_at(file.fileno(), mark[0]) == mark else None
+    return None
+
+
+def _mark_at(descriptor: int, length: int) -> Mark:
+    size = min(length, _MARKED_BYTES)
+    return [length, zlib.crc32(os.pread(descriptor, size, length - size))]

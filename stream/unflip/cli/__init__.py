@@ -13,9 +13,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 def main() -> None:
     """Run the command in `sys.argv`, and exit with its status."""
     try:
-        from unflip.cli.commands import obey
+        from unflip.cli.commands import run_command
 
-        sys.exit(obey(sys.argv[1:]))
+        sys.exit(run_command(sys.argv[1:]))
     except (InputError, RunError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

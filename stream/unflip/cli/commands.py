@@ -1,16 +1,18 @@
 """The subcommands. Their options are declared in `unflip.options`."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 import unflip
 from unflip.cli import help
-from unflip.cli.parsing import Argument, Call, Command, parse
+from unflip.cli.console import stopping_on_signals
+from unflip.cli.parser import Argument, Call, Command, parse
 from unflip.options.commands import Calling, Inspection, Rollback, Simulation
 from unflip.options.declaring import Option, either, options_of
 from unflip.options.files import Files
 from unflip.options.kafka import Kafka
-from unflip.options.running import Destinations, Running
+from unflip.options.running import Destinations, Results, Running
 from unflip.options.serving import Serving
 from unflip.options.settings import Settings
 from unflip_records.errors import InputError
@@ -27,32 +29,29 @@ def replay(call: Call) -> None:
     """Read a log to its end, learn from it, and print a summary."""
     from unflip.cli import jobs
 
-    jobs.replay(jobs.plan_of(call), call.of(Serving), as_json=call.of(Calling).json)
+    jobs.learn(call, threading.Event())
 
 
 def run(call: Call) -> None:
     """Learn continuously, checkpoint, and serve a dashboard. Run it again to resume."""
-    from unflip.cli.signals import stopping_on_signals
-
     if "state" not in call.options:
         raise InputError("give --state DIR, where checkpoints go and the run resumes from.")
     with stopping_on_signals() as stopping:
         from unflip.cli import jobs
 
-        jobs.run(jobs.plan_of(call), call.of(Serving), stopping, as_json=call.of(Calling).json)
+        jobs.learn(call, stopping)
 
 
 def predict(call: Call) -> None:
     """Score events without learning from them, to standard output by default."""
     from unflip.cli import jobs
 
-    addresses = {"predictions": "-", **call.of(Destinations).addresses()}
-    jobs.predict(Path(call.arguments["model"]), jobs.spec_of(call), call.given(Settings), addresses)
+    jobs.predict(call)
 
 
 def inspect(call: Call) -> None:
     """Show a model's settings, position, metrics and strongest features."""
-    from unflip.cli.inspection import show_model
+    from unflip.cli.models import show_model
 
     show_model(
         Path(call.arguments["model"]), call.of(Inspection).top, as_json=call.of(Calling).json
@@ -61,29 +60,29 @@ def inspect(call: Call) -> None:
 
 def compare(call: Call) -> None:
     """Score the same events with two models, and say how much better B is than A."""
-    from unflip.cli.comparing import show_comparison
-    from unflip.cli.jobs import spec_of
+    from unflip.cli.jobs import source_of
+    from unflip.cli.models import show_comparison
 
     a, b = (Path(call.arguments[name]) for name in "ab")
-    show_comparison(a, b, spec_of(call), call.given(Settings), as_json=call.of(Calling).json)
+    show_comparison(a, b, source_of(call), call.given(Settings), as_json=call.of(Calling).json)
 
 
 def rollback(call: Call) -> None:
     """List the checkpoints that a run has kept, or with --to go back to one."""
-    from unflip.cli.rolling_back import show_rollback
+    from unflip.cli.models import show_rollback
 
     show_rollback(Path(call.arguments["state"]), call.of(Rollback), as_json=call.of(Calling).json)
 
 
 def simulate(call: Call) -> None:
     """Write a seeded synthetic stream with noisy and true labels."""
-    from unflip.cli.signals import stopping_on_signals
-
     with stopping_on_signals() as stopping:
-        from unflip.cli import simulating
+        from unflip.overwrite import OverwriteGuard
+        from unflip.runtime.simulation import write_simulation
 
-        stream, destination = call.of(simulating.Stream), call.arguments["destination"]
-        simulating.simulate(stream, destination, call.of(Kafka), stopping)
+        guard = OverwriteGuard(call.inputs(), overwrite=call.of(Results).overwrite)
+        destination, kafka = call.arguments["destination"], call.of(Kafka).for_connector()
+        write_simulation(call.of(Simulation), destination, guard, kafka, stopping)
 
 
 def _only(group: type, *names: str) -> list[Option]:
@@ -99,7 +98,12 @@ _DESTINATION = Argument(
 )
 _JOB = Settings, Destinations, Running, Serving, Files, Kafka, Calling
 _JSON = _only(Calling, "json")
-_SCORING = *_only(Settings, "threshold", "explain"), *_only(Destinations, "predictions", "rejects")
+_OVERWRITE = _only(Results, "overwrite")
+_SCORING = (
+    *_only(Settings, "threshold", "explain"),
+    *_only(Destinations, "predictions", "rejects"),
+    *_OVERWRITE,
+)
 
 COMMANDS = {
     command.name: command
@@ -117,13 +121,13 @@ COMMANDS = {
         Command(
             rollback, [Argument("state", "STATE", "A stopped run's folder.")], [Rollback, *_JSON]
         ),
-        Command(simulate, [_DESTINATION], [Simulation, Kafka]),
+        Command(simulate, [_DESTINATION], [Simulation, *_OVERWRITE, Kafka]),
     )
 }
 
 
-def obey(words: Sequence[str]) -> int:
-    """The exit status, unless an error is raised."""
+def run_command(words: Sequence[str]) -> int:
+    """Carry out a command line. Return the exit status, unless an error is raised."""
     name, *rest = words or ["--help"]
     if name in ("-h", "--help"):
         print(help.overview(COMMANDS.values()))

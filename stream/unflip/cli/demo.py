@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from statistics import fmean
 from typing import Any
 
-from unflip.cli.console import start_reporting
+from unflip.cli.console import start_logging
 from unflip.display.terminal import figure, show, table_of
 from unflip.engine.engine import Engine
 from unflip.summary import Summary
@@ -22,7 +22,8 @@ _VOTES = 3
 
 
 def show_demo(*, as_json: bool) -> None:
-    start_reporting()
+    """Replay each bundled data set in a few ways, and print their accuracies side by side."""
+    start_logging()
     if as_json:
         runs = {name: part()[1] for name, part in _PARTS.items()}
         print(json.dumps({**runs, "yeast": _missing_tags()}))

@@ -5,13 +5,14 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 
-from unflip.cli.parsing import Command
+from unflip.cli.parser import Command
 from unflip.options.declaring import Option, mention, shown
 
 _COLUMN, _WIDEST, _ONE_SCREEN = 26, 100, 30
 
 
 def overview(commands: Iterable[Command]) -> str:
+    """The text of `unflip --help`."""
     return "\n".join(
         [
             "Usage: unflip COMMAND [OPTIONS]",
@@ -26,6 +27,7 @@ def overview(commands: Iterable[Command]) -> str:
 
 
 def page(command: Command, *, is_whole: bool) -> str:
+    """The text of a command's --help or, if `is_whole`, of its --help-all."""
     is_whole = is_whole or len(command.options) <= _ONE_SCREEN
     usage = " ".join(["unflip", command.name, *(it.metavar for it in command.arguments)])
     lines = [f"Usage: {usage} [OPTIONS]", "", command.run.__doc__ or "", ""]

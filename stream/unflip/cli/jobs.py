@@ -1,88 +1,78 @@
-"""From options to the engine, for the commands that read events."""
+"""`unflip replay`, `run` and `predict`: from their options to a job, and its result."""
 
 import json
 import logging
 import sys
 import threading
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from unflip.checkpoint.folder import read_saved
-from unflip.cli.console import progress_bar, start_reporting
-from unflip.cli.parsing import Call
+from unflip.cli.console import progress_bar, start_logging
+from unflip.cli.parser import Call
 from unflip.engine import scoring
 from unflip.engine.ledger import Ledger
 from unflip.engine.loading import model_in
+from unflip.options.commands import Calling
 from unflip.options.files import Files
 from unflip.options.kafka import Kafka
-from unflip.options.running import Destinations, Running
+from unflip.options.running import Destinations, Results, Running
 from unflip.options.serving import Serving, host_and_port
 from unflip.options.settings import Settings
-from unflip.runtime.plan import Plan, check_destinations, check_topic_options
-from unflip.runtime.reading import blocks_of, reading_for
+from unflip.overwrite import OverwriteGuard
+from unflip.runtime.outputs import open_outputs
+from unflip.runtime.plan import Plan, check_topics
 from unflip.runtime.snapshot import Snapshot
-from unflip.runtime.starting import open_outputs, open_session
+from unflip.runtime.sources import blocks_of, with_column_hints
+from unflip.runtime.startup import open_session
 from unflip_connectors.opening import SourceSpec
 from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
 
 
-def spec_of(call: Call) -> SourceSpec:
+def source_of(call: Call) -> SourceSpec:
+    """The source of events that a command names."""
     files, kafka = call.of(Files).for_connector(), call.of(Kafka).for_connector()
     return SourceSpec(tuple(call.arguments["source"]), files, kafka, "state" in call.options)
 
 
-def plan_of(call: Call) -> Plan:
-    start_reporting()
-    outputs = call.of(Destinations).addresses()
-    return Plan(spec_of(call), call.given(Settings), outputs, call.of(Running))
-
-
-def replayed(plan: Plan) -> Snapshot:
-    start_reporting()
-    with open_session(plan, threading.Event()) as session, progress_bar() as progress:
-        return session.run(progress)
-
-
-def replay(plan: Plan, serving: Serving, *, as_json: bool) -> None:
-    snapshot = replayed(plan)
-    for warning in snapshot.summary["warnings"]:
-        log.warning("%s", warning)
-    _present(plan, snapshot.named(serving.name), serving, as_json)
-
-
-def run(plan: Plan, serving: Serving, stopping: threading.Event, *, as_json: bool) -> None:
-    address = host_and_port(serving.listen)
+def learn(call: Call, stopping: threading.Event) -> None:
+    """Carry out a `replay` or, with --state, a `run`, which also serves the dashboard."""
+    start_logging()
+    outputs, serving = call.of(Destinations).addresses(), call.of(Serving)
+    plan = Plan(source_of(call), call.given(Settings), outputs, call.of(Running))
+    address = host_and_port(serving.listen) if plan.state else None
     with ExitStack() as stack:
-        session = stack.enter_context(open_session(plan, stopping))
+        session = stack.enter_context(open_session(plan, call.inputs(), stopping))
         if address:
             from unflip.serve import server
 
             site = server.serving(*address, session.snapshot, session.answer, serving)
-            url = stack.enter_context(site)
-            log.info("Dashboard at %s", url)
-        snapshot = session.run(stack.enter_context(progress_bar()))
-    _present(plan, snapshot.named(serving.name), serving, as_json)
+            log.info("Dashboard at %s", stack.enter_context(site))
+        with progress_bar() as progress:
+            session.learn(progress)
+        session.conclude(partial(_present, plan, serving, call.of(Calling).json))
 
 
-def predict(
-    model: Path, source: SourceSpec, given: Mapping[str, Any], addresses: Mapping[str, str]
-) -> None:
-    start_reporting()
-    check_topic_options([source])
-    check_destinations([*source.addresses, *[str(model)] * model.is_file()], addresses)
-    job, ledger = model_in(read_saved(model), **given), Ledger()
+def predict(call: Call) -> None:
+    """Write a saved model's predictions for a source."""
+    start_logging()
+    source = source_of(call)
+    addresses = {"predictions": "-", **call.of(Destinations).addresses()}
+    check_topics([source], addresses)
+    guard = OverwriteGuard(call.inputs(), overwrite=call.of(Results).overwrite)
+    job = model_in(read_saved(Path(call.arguments["model"])), **call.given(Settings))
+    ledger = Ledger()
     if "rejects" in addresses:
         ledger.advice = f"see {addresses['rejects']}"
     with (
-        closing(reading_for(source, job.settings).open()) as events,
-        open_outputs(addresses, source.kafka) as outputs,
+        closing(with_column_hints(source, job.settings).open()) as events,
+        open_outputs(addresses, guard, source.kafka) as outputs,
     ):
         scoring.predict_blocks(job, blocks_of(events, job.task.block_rows()), outputs, ledger)
-        outputs.sync()
+        outputs.finish()
     if rejected := ledger.outcomes["rejected"]:
         if rejected == ledger.events:
             raise InputError(
@@ -95,16 +85,21 @@ def predict(
         )
 
 
-def _present(plan: Plan, snapshot: Snapshot, serving: Serving, as_json: bool) -> None:
-    """The summary gives way to an output that has taken stdout."""
+def _present(plan: Plan, serving: Serving, as_json: bool, snapshot: Snapshot) -> None:
+    """Print the summary, to stderr if an output has taken stdout, and write the report."""
+    snapshot = snapshot.named(serving.name)
     stream = sys.stderr if "-" in plan.outputs.values() else sys.stdout
-    if as_json:
-        print(json.dumps(snapshot.summary, allow_nan=False), file=stream)
-    else:
-        from unflip.display.terminal import show_summary
+    for warning in () if plan.state else snapshot.summary["warnings"]:  # a run logs them as it goes
+        log.warning("%s", warning)
+    try:
+        if as_json:
+            print(json.dumps(snapshot.summary, allow_nan=False), file=stream)
+        else:
+            from unflip.display.terminal import show_summary
 
-        show_summary(snapshot.summary, stream)
-    if plan.options.report:
-        from unflip.serve.report import write_report
+            show_summary(snapshot.summary, stream)
+    finally:
+        if plan.options.report:
+            from unflip.serve.report import write_report
 
-        write_report(plan.options.report, snapshot, with_contents=serving.show_events != "off")
+            write_report(plan.options.report, snapshot, with_contents=serving.show_events != "off")

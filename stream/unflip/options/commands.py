@@ -8,6 +8,8 @@ from unflip.options.declaring import option
 
 @dataclass(frozen=True, kw_only=True)
 class Calling:
+    """How a command takes its options and prints its result."""
+
     TOPIC = "Calling"
 
     json: bool = option(False, None, "Print one JSON object.", is_basic=True)
@@ -16,6 +18,8 @@ class Calling:
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection:
+    """The options of `inspect`."""
+
     TOPIC = "Inspection"
 
     top: int = option(15, "N", "How many of the strongest features to list.", least=0)
@@ -23,6 +27,8 @@ class Inspection:
 
 @dataclass(frozen=True, kw_only=True)
 class Rollback:
+    """The options of `rollback`."""
+
     TOPIC = "Rollback"
 
     to: int | None = option(None, "EVENTS", "The last kept checkpoint up to this event.", least=0)
@@ -34,6 +40,8 @@ class Rollback:
 
 @dataclass(frozen=True, kw_only=True)
 class Simulation:
+    """The options of `simulate`."""
+
     TOPIC = "The stream"
 
     events: int = option(100_000, "N", "How many; 0 for no end.", least=0)

@@ -12,29 +12,37 @@ _REPLAY, _RUN = ("replay",), ("run",)
 
 @dataclass(frozen=True, kw_only=True)
 class Destinations(ClassDestinations, ReviewDestinations):
-    """Where lines go. Each name is also that of an output in `Outputs.write`."""
+    """Where each kind of row goes. Each name is also that of an output in `Outputs.write`."""
 
     TOPIC = "Outputs"
 
-    predictions: str | None = option(None, "DEST", "Each prediction, as JSON lines.", is_basic=True)
+    predictions: str | None = option(
+        None, "DEST", "Each prediction: JSON lines, or a table by its name.", is_basic=True
+    )
     rejects: str | None = option(None, "DEST", "Each rejected event, with its place and reason.")
 
     def addresses(self) -> dict[str, str]:
+        """The destinations that were given, by name."""
         return {name: address for name, address in vars(self).items() if address}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
+    """The files that are written at the end, and what any output may replace."""
+
     TOPIC = "Outputs"
 
     save: Path | None = option(None, "FILE", "The model at the end.", is_basic=True)
     report: Path | None = option(
         None, "FILE.html", "The dashboard's charts, in one file.", is_basic=True
     )
+    overwrite: bool = option(False, None, "Replace an existing file that unflip did not write.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoints:
+    """Where and how often a run saves its state."""
+
     TOPIC = "Checkpoints"
 
     state: Path | None = option(
@@ -57,6 +65,8 @@ class Checkpoints:
 
 @dataclass(frozen=True, kw_only=True)
 class Workers:
+    """How the work is shared among Dask workers."""
+
     TOPIC = "Workers"
 
     workers: int | None = option(
@@ -76,7 +86,9 @@ class Workers:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Course:
+class Inputs:
+    """What is read beside the events, and how much of them."""
+
     TOPIC = "What is read"
 
     labels: str | None = option(
@@ -98,7 +110,9 @@ class Course:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Running(Workers, Checkpoints, Results, Course):
+class Running(Workers, Checkpoints, Results, Inputs):
+    """The options of one `replay` or `run` that no checkpoint stores."""
+
     @property
     def is_shared_out(self) -> bool:
         return bool(self.workers or self.scheduler)

@@ -1,15 +1,17 @@
-"""Columns as JSON lines. Each is spelled whole, so that no Python runs for each row."""
+"""Columns as lines of JSON or CSV. Each is printed whole, so that no Python runs for each row.
+
+docs/speed.md compares this with Polars, which takes three times as long over predictions.
+"""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from unflip.batches import Column
 from unflip.columns import ByName, Words
-from unflip.engine.scoring import as_rows
-from unflip.origins import Origins
 from unflip.store.ids import Ids
 from unflip.store.packed import Packed
 from unflip_records.arrays import Bytes, Flags, Floats, Ints
@@ -18,100 +20,135 @@ from unflip_records.jit.bits import copy_bytes
 from unflip_records.numerals import LONGEST_NUMERAL, put_float, put_integer
 from unflip_records.records import starts_of
 
-_SPELLED = np.ndarray, Words, ByName  # other columns go through Python
+_SHORT_NUMBER = 15  # digits, all of which a spreadsheet keeps
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-class Piece(NamedTuple):
-    """A stretch of every line."""
+class SparseColumn(NamedTuple):
+    """A column that only some rows have. In JSON the others lack its key."""
+
+    column: Column
+    present: Flags
+
+    def tolist(self) -> list[Any]:
+        pairs = zip(self.column.tolist(), self.present.tolist(), strict=True)
+        return [value if is_present else None for value, is_present in pairs]
+
+
+class ColumnTable(NamedTuple):
+    """The rows of one write to an output, as named columns."""
+
+    rows: int
+    columns: Mapping[str, Column]
+
+
+class _Fragment(NamedTuple):
+    """A stretch of every line: one of some texts for each."""
 
     texts: Packed
-    which: Ints  # of them, for each line
+    which: Ints | None = None  # None if each line has its own text, or if there is only one
 
     @classmethod
-    def of(cls, texts: Sequence[str], which: Any) -> "Piece":
+    def of(cls, texts: Sequence[str], which: Any = None) -> "_Fragment":
         packed = Packed.of([text.encode(errors="replace") for text in texts])
-        return cls(packed, np.ascontiguousarray(which, np.int64))
+        return cls(packed, None if which is None else np.ascontiguousarray(which, np.int64))
 
-    def only(self, is_wanted: Flags) -> "Piece":
+    def choices(self, rows: int) -> Ints:
+        if self.which is not None:
+            return self.which
+        return np.zeros(rows, np.int64) if self.texts.rows == 1 else np.arange(rows)
+
+    def only(self, is_wanted: Flags) -> "_Fragment":
         """Empty in the other lines."""
         data, starts = self.texts
-        texts = Packed(data, np.append(starts, starts[-1]))
-        return Piece(texts, np.where(is_wanted, self.which, self.texts.rows))
+        which = np.where(is_wanted, self.choices(len(is_wanted)), self.texts.rows)
+        return _Fragment(Packed(data, np.append(starts, starts[-1])), which)
 
 
-def json_lines(origins: Origins, columns: Mapping[str, Column], *, with_places: bool) -> bytes:
-    rows = np.arange(len(origins.events))
-    places = _place_columns(origins) if with_places else {}
-    if places is None or not all(isinstance(it, _SPELLED) for it in columns.values()):
-        objects = as_rows(origins, columns, with_places=with_places)
-        return "".join(to_json(row) + "\n" for row in objects).encode()
-    opening = _opening(origins.ids(rows), rows) if origins.ids else [Piece.of(["{"], 0 * rows)]
-    pieces = [*opening, *_members("", {**places, **columns}, rows), Piece.of(["}\n"], 0 * rows)]
-    lengths = np.zeros(len(rows), np.int64)
-    for texts, which in pieces:
-        lengths += texts.lengths[which]
-    ends = starts_of(lengths)
-    lines = np.empty(ends[-1], np.uint8)
-    for texts, which in pieces:
-        _append(texts.data, texts.starts[:-1], texts.lengths, which, lines, ends)
-    return lines.tobytes()
-
-
-def _place_columns(origins: Origins) -> dict[str, Column] | None:
-    """None if the rows come from several sources."""
-    places = origins.places(np.arange(len(origins.events)))
-    form = places.forms[places.form[0]]
-    if not form or (places.form != places.form[0]).any():
-        return None
-    numbers = dict(zip(form[1:], places.numbers.T, strict=False))
-    return {"source": Words(form[:1], 0 * places.form), **numbers}
-
-
-def _opening(ids: Ids, rows: Ints) -> list[Piece]:
-    """The brace, and the id if there is one."""
-    form = np.where(ids.present, 2 - ids.is_number.view(np.int8), 0)
-    before, after = Piece.of(["{", '{"id":', '{"id":"'], form), Piece.of(["", ",", '",'], form)
-    return [before, Piece(_escaped(ids.text), rows), after]
-
-
-def _members(lead: str, columns: Mapping[str, Any], rows: Ints) -> Iterator[Piece]:
-    """The keys and values of an object, with `lead` before them."""
-    for key, column in columns.items():
-        lead += to_json(key) + ":"
-        if isinstance(column, ByName):
-            yield Piece.of([lead + "{"], 0 * rows)
-            named = zip(column.names[: column.known.max(initial=0)], column.values.T, strict=False)
-            for place, piece in enumerate(_members("", dict(named), rows)):
-                yield piece.only(place < column.known)
-            yield Piece.of(["}"], 0 * rows)
+def json_lines(table: ColumnTable) -> bytes:
+    """A JSON object for each row. The last column must be one that every row has."""
+    fragments, lead = [], "{"
+    for name, column in table.columns.items():
+        if isinstance(column, SparseColumn):
+            member = *_json(to_json(name) + ":", column.column), _Fragment.of([","])
+            fragments += [_Fragment.of([lead]), *(it.only(column.present) for it in member)]
+            lead = ""
         else:
-            yield _values(lead, column, rows)
-        lead = ","
+            fragments += _json(f"{lead}{to_json(name)}:", column)
+            lead = ","
+    return _joined([*fragments, _Fragment.of(["}\n"])], table.rows)
 
 
-def _values(lead: str, column: Any, rows: Ints) -> Piece:
+def csv_lines(table: ColumnTable, delimiter: str, as_text: Callable[[Any], str]) -> bytes:
+    """A line of cells for each row. `as_text` gives the text of any value but a plain number."""
+    needs_quotes = re.compile(f'["\r\n{delimiter}]').search
+
+    def cell(value: Any) -> str:
+        text = as_text(value)
+        return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
+
+    fragments, lead = [], ""
+    for column in table.columns.values():
+        if _is_numeric(column) and np.isfinite(column).all():
+            fragments.append(_numerals(lead, column))
+        elif isinstance(column, Ids) and _are_short_numbers(column):
+            fragments += [_Fragment.of([lead]), _Fragment(column.text)]
+        elif isinstance(column, ByName):
+            objects = _joined([*_json("", column), _Fragment.of(["\n"])], table.rows)
+            cells = Packed.of(objects.replace(b'"', b'""').split(b"\n")[:-1])
+            fragments += [_Fragment.of([lead + '"']), _Fragment(cells), _Fragment.of(['"'])]
+        else:
+            fragments.append(_words(lead, column, cell))
+        lead = delimiter
+    return _joined([*fragments, _Fragment.of(["\n"])], table.rows)
+
+
+def _are_short_numbers(ids: Ids) -> bool:
+    return bool((ids.is_number | ~ids.present).all() and ids.text.lengths.max() <= _SHORT_NUMBER)
+
+
+def _is_numeric(column: Column) -> TypeGuard[Floats | Ints]:
+    return isinstance(column, np.ndarray) and column.dtype.kind in "fi"
+
+
+def _json(lead: str, column: Column) -> Iterator[_Fragment]:
+    """Each row's value as JSON, with `lead` before it."""
+    if isinstance(column, Ids):
+        yield _Fragment.of([lead + '"', lead], column.is_number)
+        yield _Fragment(_escaped(column.text))
+        if not column.is_number.all():
+            yield _Fragment.of(['"', ""], column.is_number)
+    elif isinstance(column, ByName):
+        yield _Fragment.of([lead + "{"])
+        for place, name in enumerate(column.names[: column.known.max(initial=0)]):
+            member = _numerals("," * bool(place) + to_json(name) + ":", column.values[:, place])
+            yield member.only(place < column.known)
+        yield _Fragment.of(["}"])
+    else:
+        yield _numerals(lead, column) if _is_numeric(column) else _words(lead, column, to_json)
+
+
+def _words(lead: str, column: Column, printed: Callable[[Any], str]) -> _Fragment:
+    """Values that Python prints: once for each word where there are few, else for each row."""
     words: Sequence[Any]
     if isinstance(column, Words):
         words, which = column
-    elif column.dtype == np.bool_:
+    elif isinstance(column, np.ndarray) and column.dtype == np.bool_:
         words, which = (False, True), column
-    elif column.dtype.kind in "fi":
-        return Piece(_numerals(lead, column), rows)
     else:
-        words, which = column.tolist(), rows
-    return Piece.of([lead + to_json(word) for word in words], which)
+        words, which = column.tolist(), None
+    return _Fragment.of([lead + printed(word) for word in words], which)
 
 
-def _numerals(lead: str, numbers: Floats | Ints) -> Packed:
+def _numerals(lead: str, numbers: Floats | Ints) -> _Fragment:
     before = np.frombuffer(lead.encode(errors="replace"), np.uint8)
     data = np.empty(len(numbers) * (len(before) + LONGEST_NUMERAL), np.uint8)
     starts = np.zeros(len(numbers) + 1, np.int64)
     if numbers.dtype.kind == "f":
-        _spell_floats(before, np.ascontiguousarray(numbers, np.float64), data, starts)
+        _print_floats(before, np.ascontiguousarray(numbers, np.float64), data, starts)
     else:
-        _spell_integers(before, np.ascontiguousarray(numbers, np.int64), data, starts)
-    return Packed(data[: starts[-1]], starts)
+        _print_integers(before, np.ascontiguousarray(numbers, np.int64), data, starts)
+    return _Fragment(Packed(data[: starts[-1]], starts))
 
 
 def _escaped(text: Packed) -> Packed:
@@ -121,15 +158,27 @@ def _escaped(text: Packed) -> Packed:
     return Packed.of([to_json(it.decode(errors="replace"))[1:-1].encode() for it in text.tolist()])
 
 
+def _joined(fragments: Sequence[_Fragment], rows: int) -> bytes:
+    chosen = [(it.texts, it.choices(rows)) for it in fragments]
+    lengths = np.zeros(rows, np.int64)
+    for texts, which in chosen:
+        lengths += texts.lengths[which]
+    ends = starts_of(lengths)
+    lines = np.empty(ends[-1], np.uint8)
+    for texts, which in chosen:
+        _append(texts.data, texts.starts[:-1], texts.lengths, which, lines, ends)
+    return lines.tobytes()
+
+
 @compiled
-def _spell_floats(lead: Bytes, numbers: Floats, data: Bytes, starts: Ints) -> None:
+def _print_floats(lead: Bytes, numbers: Floats, data: Bytes, starts: Ints) -> None:
     for row in range(len(numbers)):
         copy_bytes(lead, 0, len(lead), data, starts[row])
         starts[row + 1] = put_float(data, starts[row] + len(lead), numbers[row])
 
 
 @compiled
-def _spell_integers(lead: Bytes, numbers: Ints, data: Bytes, starts: Ints) -> None:
+def _print_integers(lead: Bytes, numbers: Ints, data: Bytes, starts: Ints) -> None:
     for row in range(len(numbers)):
         copy_bytes(lead, 0, len(lead), data, starts[row])
         starts[row + 1] = put_integer(data, starts[row] + len(lead), numbers[row])

@@ -1,6 +1,6 @@
-"""What a command asks the engine to do."""
+"""What a command asks a job to do, checked for options that cannot go together."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 from unflip.engine.job import Conditions
 from unflip.options.declaring import mention
 from unflip.options.running import Running
+from unflip.overwrite import table_format
 from unflip_connectors.opening import SourceSpec, identity, is_topic
 from unflip_records.errors import InputError
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A replay has no `state`."""
+    """The sources, outputs and options of one `replay` or `run`. A replay has no `state`."""
 
     source: SourceSpec
     given: Mapping[str, Any] = field(default_factory=dict)  # those of the Settings that were given
@@ -30,20 +31,15 @@ class Plan:
             raise InputError("--passes cannot read a pipe twice. Give a file, or add --shuffle.")
         if self.options.shuffle and self.given.get("time"):
             raise InputError("--shuffle cannot go with --time, which needs the log's own order.")
-        check_topic_options(self.sources)
+        check_topics(self.sources, self.outputs)
         if self.options.is_shared_out:
             self._check_shared_out()
-        files = {name: path for name in ("save", "report") if (path := getattr(self.options, name))}
-        inputs = [
-            address for spec in (*self.sources, self.test) if spec for address in spec.addresses
-        ]
-        check_destinations(
-            inputs, {**self.outputs, **{name: str(path) for name, path in files.items()}}
-        )
-        if self.state:
-            check_destinations(inputs, {"state": str(self.state)})
-        for name, path in files.items():
-            _check_file(name, path, self.state)
+        for name, address in self.outputs.items():
+            if self.state and table_format(address) == "parquet":
+                raise InputError(
+                    f"{mention(name)} {address}: a run cannot resume a Parquet file, which is "
+                    "unreadable until it is complete. Name a .csv or .jsonl file."
+                )
 
     @property
     def state(self) -> Path | None:
@@ -104,41 +100,15 @@ class Plan:
                 raise InputError(f"{what} cannot go with --workers or --scheduler: {reason}.")
 
 
-def check_destinations(inputs: Iterable[str], outputs: Mapping[str, str]) -> None:
-    """Before anything is read or overwritten: no output may be an input, or another output."""
-    taken = {_real(address): "an input" for address in inputs if address != "-"}
-    folders = [path for path in taken if Path(path).is_dir()]
-    for name, address in outputs.items():
-        if any(Path(_real(address)).is_relative_to(folder) for folder in folders):
-            raise InputError(f"{mention(name)} {address}: that is inside a folder that is read.")
-        if _real(address) in taken and address != "/dev/null":
-            raise InputError(f"{mention(name)} {address}: that is also {taken[_real(address)]}.")
-        taken[_real(address)] = mention(name)
-
-
-def check_topic_options(sources: list[SourceSpec]) -> None:
+def check_topics(sources: list[SourceSpec], outputs: Mapping[str, str]) -> None:
+    """Refuse an option for topics when none is read, and a topic that is used twice."""
     kafka = sources[0].kafka
-    given = {
-        "start": kafka.start,
-        "kafka_key": kafka.key_field,
-        "schema_registry": kafka.registry,
-    }
-    for name in filter(given.get, given) if not any(it.is_topic for it in sources) else ():
+    given = {"start": kafka.start, "kafka_key": kafka.key_field, "schema_registry": kafka.registry}
+    taken = {identity(it.addresses[0]): "an input" for it in sources if it.is_topic}
+    for name in filter(given.get, given) if not taken else ():
         raise InputError(f"{mention(name)} is for reading a topic, and no source is one.")
-
-
-def output_key(option: str, address: str) -> str:
-    return f"{option} {identity(address)}"
-
-
-def _check_file(option: str, path: Path, state: Path | None) -> None:
-    """A file that is written only at the end should not fail only then."""
-    if str(path) == "-" or path.is_dir():
-        raise InputError(f"--{option} {path}: give the name of a file.")
-    if not (path.parent.is_dir() or path.parent == state):
-        raise InputError(f"--{option} {path}: there is no folder {path.parent}.")
-
-
-def _real(address: str) -> str:
-    is_path = not is_topic(address) and address != "-"
-    return str(Path(address).resolve()) if is_path else identity(address)
+    for name, address in outputs.items():
+        if is_topic(address) and taken.setdefault(identity(address), mention(name)) != mention(
+            name
+        ):
+            raise InputError(f"{mention(name)} {address}: that is also {taken[identity(address)]}.")

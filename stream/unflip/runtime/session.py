@@ -1,10 +1,10 @@
-"""The one loop behind `replay`, `run` and `demo`."""
+"""The loop behind `replay` and `run`: feed the job, publish its figures, take checkpoints."""
 
 import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from typing import Any, Protocol
 
 from unflip.checkpoint import archive
@@ -15,10 +15,10 @@ from unflip.engine.saving import saved_state, shareable
 from unflip.runtime.feed import Feed
 from unflip.runtime.history import History
 from unflip.runtime.outputs import SinkOutputs
-from unflip.runtime.plan import Plan, output_key
-from unflip.runtime.reading import blocks_of
+from unflip.runtime.plan import Plan
+from unflip.runtime.preflight import held_out_blocks
+from unflip.runtime.publisher import Publisher
 from unflip.runtime.snapshot import Snapshot
-from unflip.runtime.watch import Watch
 from unflip.runtime.workers.cluster import Cluster, connected
 from unflip.runtime.workers.rounds import Rounds
 from unflip.state import State
@@ -31,7 +31,7 @@ Progress = Callable[[int, float | None], None]  # events so far, and the share d
 _PAUSE_PER_SAVING = 10  # so that a large state leaves time to learn
 
 
-class Supply(Protocol):
+class EventSupply(Protocol):
     """How events reach the job: block by block in this process, or in rounds on workers."""
 
     @property
@@ -51,7 +51,7 @@ class Supply(Protocol):
 
 
 class Session:
-    """A job with its sources, outputs and state folder. `starting.open_session` makes one."""
+    """A job with its sources, outputs and state folder. `startup.open_session` makes one."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Session:
         stopping: threading.Event,
     ) -> None:
         self._plan, self._job, self._sources, self._folder = plan, job, sources, folder
-        self._stopping, self._options, self.outputs = stopping, plan.options, outputs
+        self._stopping, self._options, self._outputs = stopping, plan.options, outputs
         self._counts: list[int] = saved.get("counts", [0] * len(sources))
         self._positions = [source.position() for source in sources]
         self._feed: State = saved.get("feed", {})  # what the positions leave unsaid
@@ -73,30 +73,30 @@ class Session:
         self._keep = saved.get("keep") if plan.options.keep is None else plan.options.keep
         self._saving_seconds, job.is_served = 0.0, bool(folder)
         history = History(saved.get("history"))
-        self._watch = Watch(
+        self._publisher = Publisher(
             job,
             sources,
+            outputs,
             plan.source.name,
             history,
             is_live=bool(folder),
             is_charted=bool(plan.options.report and not folder),
         )
-        self._watch.checkpoint_time = saved.get("time")
+        self._publisher.checkpoint_time = saved.get("time")
 
     def snapshot(self) -> Snapshot:
-        return self._watch.snapshot
-
-    def predict(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return self.answer(events).predictions
+        """The latest published figures. Any thread may ask."""
+        return self._publisher.snapshot
 
     def answer(self, events: list[dict[str, Any]], explain: int = 0) -> scoring.Answer:
+        """Predict for events without learning from them. Any thread may ask."""
         return scoring.predict_events(self._job, events, explain)
 
-    def run(self, progress: Progress) -> Snapshot:
+    def learn(self, progress: Progress) -> None:
         """Learn until the sources end, the last event is reached, or `stopping` is set."""
         plan, job, starts = self._plan, self._job, list(self._positions)
         if self._saved_events and self._has_unmarked_output():
-            self._save()
+            self._checkpoint()
         with (
             connected(plan.options.workers, plan.options.scheduler)
             if plan.options.is_shared_out
@@ -115,52 +115,75 @@ class Session:
                         progress(job.ledger.events, share and (done + share) / plan.options.passes)
                 if not self._folder:
                     job.finish_pass()
-        return self._conclude()
 
-    def _supply(self, cluster: Cluster | None) -> Supply:
+    def conclude(self, present: Callable[[Snapshot], None]) -> None:
+        """Complete the outputs, test, checkpoint, save the model, and `present` the result.
+
+        The model is saved and presented even if a step before that fails.
+        """
+        plan, job = self._plan, self._job
+        if not (self._stopping.is_set() or (self._folder and plan.source.is_live)):
+            checks.check_outcome(job, plan.source.name, may_go_on=bool(self._folder))
+        with ExitStack() as last:
+            last.callback(lambda: present(self.snapshot()))
+            last.callback(lambda: self._save_model(self.snapshot().summary))
+            try:
+                self._outputs.finish()
+                if plan.test:
+                    self._save_model(job.summary(solve=False))  # the test may be killed
+                    blocks = held_out_blocks(plan.test, job.settings, job.task.block_rows())
+                    scoring.test_on(job, blocks, plan.test.name)
+            finally:
+                with job.lock:
+                    self._publisher.publish(solve=True)
+            if self._folder and job.ledger.events:
+                self._checkpoint(self.snapshot().summary)
+
+    def _supply(self, cluster: Cluster | None) -> EventSupply:
         plan, job = self._plan, self._job
         if cluster:
             return Rounds(
                 plan,
                 job,
                 self._sources[0],
-                self.outputs,
+                self._outputs,
                 cluster,
                 self._counts[0],
-                self._room_to_stop,
+                self._records_to_stop,
             )
-        reading = self._sources, plan.sources, self._counts, self._room, self._feed
+        reading = self._sources, plan.sources, self._counts, self._records_allowed, self._feed
         return Feed(job, *reading, is_replay=not self._folder)
 
-    def _advance(self, supply: Supply) -> None:
+    def _advance(self, supply: EventSupply) -> None:
         blocks = supply.advance()
         self._counts, self._positions = list(supply.counts), list(supply.positions)
         if isinstance(supply, Feed):
             self._feed = supply.state()
         self._job.ledger.gaps = sum(source.status().gaps for source in self._sources)
         for seconds in blocks:
-            self._watch.note_block(seconds)
-        self._watch.tick()
+            self._publisher.note_block(seconds)
+        self._publisher.publish_if_due()
         if self._is_checkpoint_due():
-            self._save()
+            self._checkpoint()
 
-    def _room_to_stop(self, events: int) -> int | None:
+    def _records_to_stop(self, events: int) -> int | None:
         """The records that may follow the first `events` before a checkpoint, or the end."""
         last, every = self._options.max_events, self._options.checkpoint_every
         limits = [max(last - events, 0)] if last is not None else []
         return min([*limits, every - events % every] if every else limits, default=None)
 
-    def _room(self, events: int) -> int:
+    def _records_allowed(self, events: int) -> int:
         """The most records that may follow the first `events` before the session must look."""
-        limits = sys.maxsize, self._watch.room(events), self._room_to_stop(events)
+        limits = (
+            sys.maxsize,
+            self._publisher.max_block_events(events),
+            self._records_to_stop(events),
+        )
         return min(limit for limit in limits if limit is not None)
 
     def _has_unmarked_output(self) -> bool:
         """Whether a file is new or changed, so that a crash now would leave repeats in it."""
-        marks, addresses = self.outputs.sync(), self._plan.outputs
-        return any(
-            self._marks.get(output_key(name, addresses[name])) != marks[name] for name in marks
-        )
+        return any(self._marks.get(key) != mark for key, mark in self._outputs.sync().items())
 
     def _is_checkpoint_due(self) -> bool:
         plan, events = self._plan, self._job.ledger.events
@@ -172,24 +195,23 @@ class Session:
         pause = max(plan.options.checkpoint_seconds, _PAUSE_PER_SAVING * self._saving_seconds)
         return time.monotonic() - self._saved_at >= pause
 
-    def _save(self, summary: Summary | None = None) -> None:
-        """Outputs become durable first, and the source hears of it last."""
+    def _checkpoint(self, summary: Summary | None = None) -> None:
+        """Make the outputs durable, write the checkpoint, and only then tell the sources."""
         assert self._folder is not None
         began = time.monotonic()
+        self._marks |= self._outputs.sync()
         self._folder.save(self._state(summary or self._job.summary(solve=False)))
         for source, position in zip(self._sources, self._positions, strict=True):
             source.commit(position)
         self._saved_at, self._saved_events = time.monotonic(), self._job.ledger.events
         self._saving_seconds = self._saved_at - began
-        self._watch.checkpoint_time = time.time()
+        self._publisher.checkpoint_time = time.time()
 
     def _state(self, summary: Summary) -> State:
-        for name, mark in self.outputs.sync().items():
-            self._marks[output_key(name, self._plan.outputs[name])] = mark
         return {
             **saved_state(self._job, summary),
             "keep": self._keep,
-            "history": self._watch.history.points,
+            "history": self._publisher.history.points,
             "sources": [list(map(identity, spec.addresses)) for spec in self._plan.sources],
             "positions": self._positions,
             "counts": self._counts,
@@ -197,18 +219,6 @@ class Session:
             "outputs": self._marks,
         }
 
-    def _conclude(self) -> Snapshot:
-        plan, job = self._plan, self._job
-        if not (self._stopping.is_set() or (self._folder and plan.source.is_live)):
-            checks.check_outcome(job, plan.source.name, may_go_on=bool(self._folder))
-        self.outputs.sync()
-        if plan.test:
-            with closing(plan.test.open()) as source:
-                scoring.test_on(job, blocks_of(source, job.task.block_rows()), plan.test.name)
-        with job.lock:
-            snapshot = self._watch.publish(solve=True)
-        if self._folder and job.ledger.events:
-            self._save(snapshot.summary)
-        if plan.options.save:
-            archive.write(plan.options.save, shareable(self._state(snapshot.summary)))
-        return snapshot
+    def _save_model(self, summary: Summary) -> None:
+        if self._options.save:
+            archive.write(self._options.save, shareable(self._state(summary)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from unflip.summary import Summary as Summary
+from unflip.summary import Summary
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 
@@ -41,7 +41,7 @@ class Health:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Never changed once made, so any thread may read it."""
+    """A job's summary, health and history at one moment. It never changes, so threads share it."""
 
     summary: Summary
     health: Health
@@ -49,6 +49,6 @@ class Snapshot:
     time: float  # Unix time at which it was taken
 
     def named(self, name: str | None) -> "Snapshot":
-        """A name belongs to a running job, and not to its model, so no checkpoint has it."""
+        """With the job's name in the summary. No checkpoint has it, as it is not the model's."""
         summary = cast(Summary, {**self.summary, "name": name})
         return replace(self, summary=summary) if name else self

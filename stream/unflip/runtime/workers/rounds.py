@@ -152,9 +152,8 @@ class Rounds:
         return time.monotonic() - began
 
     def _pass_on(self, result: Result) -> None:
-        for name, lines in result.lines.items():
-            if lines:
-                self._outputs.sinks[name].write(lines)
+        for name, chunk in result.chunks:
+            self._outputs.append(name, chunk)
         for warning in result.warnings:
             if warning not in self._told:
                 self._told.add(warning)

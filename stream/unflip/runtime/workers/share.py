@@ -7,15 +7,14 @@ import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from unflip.engine.job import Conditions, Job
 from unflip.engine.ledger import Ledger
 from unflip.options.settings import Settings
-from unflip.runtime.outputs import SinkOutputs
-from unflip.runtime.reading import diverted
+from unflip.runtime.outputs import Chunk, CollectedOutputs
+from unflip.runtime.sources import diverted_log
 from unflip_connectors.base import Range, Source
 from unflip_connectors.opening import SourceSpec
 from unflip_records.errors import InputError
@@ -43,25 +42,8 @@ class Share(NamedTuple):
 
 class Result(NamedTuple):
     state: bytes
-    lines: dict[str, bytes]
+    chunks: list[tuple[str, Chunk]]  # of each output, by its name
     warnings: list[str]
-
-
-@dataclass
-class Collected:
-    """A sink in memory. Only the driver writes outputs, so a task can run twice."""
-
-    parts: list[bytes] = field(default_factory=list)
-    connected: bool = True
-
-    def write(self, lines: bytes) -> None:
-        self.parts.append(lines)
-
-    def sync(self) -> None:
-        """Nothing here outlives the task."""
-
-    def close(self) -> None:
-        """The driver takes the parts."""
 
 
 def state_of(job: Job) -> bytes:
@@ -80,8 +62,7 @@ def learn_share(share: Share) -> Result:
     gc.set_threshold(100_000)  # as the command does: messages are many objects, and no garbage
     brief = share.brief
     job = _job_for(share)
-    sinks = {name: Collected() for name in brief.outputs}
-    job.outputs = SinkOutputs(sinks, brief.outputs)
+    job.outputs = outputs = CollectedOutputs(brief.outputs)
     with _collected_warnings() as warnings, _borrowed_source(brief) as source:
         source.seek(share.range.start, share.range.stop)
         while (block := source.read(job.task.block_rows())) is not None:
@@ -90,8 +71,7 @@ def learn_share(share: Share) -> Result:
                 block.source = _as_given(block.source, brief.names)
                 job.process(block)
     job.flush()
-    lines = {name: b"".join(sink.parts) for name, sink in sinks.items()}
-    return Result(state_of(job), lines, warnings)
+    return Result(state_of(job), outputs.chunks, warnings)
 
 
 def _as_given(source: str, names: dict[str, str]) -> str:
@@ -151,7 +131,7 @@ def _collected_warnings() -> Iterator[list[str]]:
         if record.module != "ledger":
             warnings.append(record.getMessage())
 
-    with diverted(keep):
+    with diverted_log(keep):
         yield warnings
 
 

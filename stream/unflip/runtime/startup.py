@@ -1,8 +1,8 @@
-"""From a plan to a session: a new job or a resumed one, with its sources and sinks."""
+"""From a plan to a session: a new job or a resumed one, with its sources and outputs."""
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -11,29 +11,27 @@ from unflip.checkpoint.folder import StateFolder, read_saved
 from unflip.engine import loading
 from unflip.engine.job import OPENING_ROWS, Job
 from unflip.features.encoder import Encoder
-from unflip.options.declaring import mention
 from unflip.options.settings import Settings
-from unflip.review.sheet import is_sheet
-from unflip.runtime.outputs import SinkOutputs
-from unflip.runtime.plan import Plan, output_key
-from unflip.runtime.reading import look_ahead, reading_for
+from unflip.overwrite import OverwriteGuard
+from unflip.runtime.outputs import open_outputs
+from unflip.runtime.plan import Plan
+from unflip.runtime.preflight import check_inputs
 from unflip.runtime.session import Session
-from unflip.runtime.shuffle import ShuffledSource
+from unflip.runtime.sources import ShuffledSource, look_ahead, with_column_hints
 from unflip.state import State
-from unflip_connectors.base import Mark, Source
-from unflip_connectors.files.sink import EMPTY
-from unflip_connectors.kafka.settings import KafkaSettings
-from unflip_connectors.opening import identity, open_sink
+from unflip_connectors.base import Source
+from unflip_connectors.opening import identity
 from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
 
-_TABLES = (".csv", ".tsv", ".parquet")
 _PEEKED_BLOCKS = 200
 
 
 @contextmanager
-def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
+def open_session(plan: Plan, inputs: Sequence[str], stopping: threading.Event) -> Iterator[Session]:
+    """Check every input and output, then open them. No output may be one of `inputs`."""
+    guard = OverwriteGuard(inputs, plan.state, plan.options.overwrite)
     with ExitStack() as stack:
         folder = stack.enter_context(StateFolder(plan.state)) if plan.state else None
         saved, model = (folder and folder.load()) or {}, None
@@ -45,6 +43,9 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
             settings = loading.warm_settings(model, plan.given, str(plan.options.from_))
         else:
             settings = Settings.of(plan.given)
+        for name, path in ("save", plan.options.save), ("report", plan.options.report):
+            if path:
+                guard.admit(name, str(path))
         plan = _completed(plan, settings)
         sources: list[Source] = [stack.enter_context(closing(spec.open())) for spec in plan.sources]
         if saved:
@@ -57,43 +58,24 @@ def open_session(plan: Plan, stopping: threading.Event) -> Iterator[Session]:
             raise InputError(
                 "--inferred needs classes: give --task multiclass, which takes two too."
             )
-        if plan.test and not plan.test.is_pipe:
-            plan.test.open().close()  # a wrong name should not wait for the end of the replay
+        check_inputs(plan, job.settings)
+        job.outputs = outputs = stack.enter_context(
+            open_outputs(plan.outputs, guard, plan.source.kafka, saved.get("outputs"), stopping)
+        )
+        if "rejects" in plan.outputs:
+            job.ledger.advice = f"see {plan.outputs['rejects']}"
         if plan.options.shuffle:
             sources[0] = shuffled = ShuffledSource(sources[0], plan.source.name, settings.seed)
             in_order = Encoder(job.encoder.roles)
             in_order.encode(shuffled.first_records(), learn=True)
             job.encoder.fields.leave_out_as(in_order.fields)
-        job.outputs = outputs = stack.enter_context(
-            open_outputs(plan.outputs, plan.source.kafka, saved.get("outputs"), stopping)
-        )
-        if "rejects" in plan.outputs:
-            job.ledger.advice = f"see {plan.outputs['rejects']}"
         yield Session(plan, job, sources, outputs, folder, saved, stopping)
 
 
-@contextmanager
-def open_outputs(
-    addresses: Mapping[str, str],
-    kafka: KafkaSettings,
-    marks: Mapping[str, Mark | None] | None = None,
-    stopping: threading.Event | None = None,
-) -> Iterator[SinkOutputs]:
-    """A new job has no `marks`, and replaces its files. A resumed one goes on from them."""
-    with ExitStack() as stack:
-        sinks = {}
-        for name, address in addresses.items():
-            if address.lower().endswith(_TABLES) and not is_sheet(name, address):
-                log.warning("%s %s holds JSON lines, despite its name.", mention(name), address)
-            mark = EMPTY if marks is None else marks.get(output_key(name, address))
-            sink = open_sink(address, kafka, mark=mark, stopping=stopping)
-            sinks[name] = stack.enter_context(closing(sink))
-        yield SinkOutputs(sinks, addresses)
-
-
 def _completed(plan: Plan, settings: Settings) -> Plan:
+    """`plan` with what follows from the settings, and a run's default output of rejects."""
     outputs = {"rejects": str(plan.state / "rejects.jsonl")} if plan.state else {}
-    source = reading_for(plan.source, settings)
+    source = with_column_hints(plan.source, settings)
     # A plan checks what it is given, and these may have come with a checkpoint or a model.
     stored = {name: getattr(settings, name) for name in ("labeller", "time", "audit_rate")}
     given, outputs = {**stored, **plan.given}, {**outputs, **plan.outputs}

@@ -1,6 +1,7 @@
 """From a command line and a config file to checked options."""
 
 import argparse
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -14,23 +15,38 @@ Group = TypeVar("Group")
 
 
 class Argument(NamedTuple):
+    """A positional argument of a command."""
+
     name: str
     metavar: str  # one that ends in ... takes all the rest
     help: str
 
 
 class Call(NamedTuple):
+    """A command's checked arguments and options, from its command line and config file."""
+
     arguments: dict[str, Any]
     options: dict[str, Any]  # only those that were given
 
     def given(self, group: type) -> dict[str, Any]:
+        """The options of `group` that were given."""
         return {name: it for name, it in self.options.items() if name in options_of(group)}
 
     def of(self, group: Callable[..., Group]) -> Group:
+        """The options of `group`, with its defaults."""
         return group(**self.given(group))  # type: ignore[arg-type]
+
+    def inputs(self) -> list[str]:
+        """Every path that the command may read, with "-" for standard input."""
+        named = [self.options.get(name) for name in ("labels", "test", "from_", "config", "noise")]
+        of_kafka = [it.partition("=")[2] for it in self.options.get("kafka_option", ())]
+        paths = *self.arguments.get("source", ()), self.arguments.get("model"), *named
+        return [*(str(it) for it in paths if it), *filter(os.path.isfile, of_kafka)]
 
 
 class Command(NamedTuple):
+    """A subcommand, with what it takes."""
+
     run: Callable[[Call], None]  # its name and its docstring are the command's
     arguments: Sequence[Argument]
     groups: Sequence[type | Option]
@@ -48,12 +64,14 @@ class Command(NamedTuple):
 
 
 class _Parser(argparse.ArgumentParser):
+    """Raises InputError where argparse would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See {self.prog} --help.")
 
 
 def parse(command: Command, words: Sequence[str], others: Iterable[Command]) -> Call:
-    """The command line wins over a config file, which may also hold options of the `others`."""
+    """Read a command line. It wins over a config file, which may hold `others`' options too."""
     parser = _Parser(f"unflip {command.name}", add_help=False, allow_abbrev=False)
     flags = {mention(option.name): option for option in command.options}
     parser.add_argument("arguments", nargs="*")
@@ -107,7 +125,8 @@ def _from_config(path: Path, command: Command, others: Iterable[Command]) -> dic
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"--config {path}: {getattr(error, 'strerror', error)}.") from error
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"--config {path}: {cause}.") from error
     known, own, values = {key for it in others for key in _by_key(it)}, _by_key(command), {}
     for key, value in table.items():
         if _key(key) not in known - {"config"}:
@@ -116,7 +135,9 @@ def _from_config(path: Path, command: Command, others: Iterable[Command]) -> dic
             value = [f"{name}={item}" for name, item in value.items()]
         items = [str(item) for item in (value if isinstance(value, list) else [value])]
         if it := own.get(_key(key)):
-            values[it.name] = items if getattr(it, "kind", tuple) is tuple else ",".join(items)
+            values[it.name] = (
+                items if isinstance(it, Argument) or it.kind is tuple else ",".join(items)
+            )
     return values
 
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unflip.engine.job import Job
-from unflip.runtime.history import History
+from unflip.runtime.history import ActivityTracker, History
 from unflip.runtime.outputs import SinkOutputs
-from unflip.runtime.pulse import Pulse
-from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot, Summary
+from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot
+from unflip.summary import Summary
 from unflip_connectors.base import Source
 
 log = logging.getLogger("unflip")
@@ -27,13 +27,14 @@ _EARLY_EVENTS = 25, 250  # and before that at every 10% more, within these bound
 _CHART_SOLVES = 8  # points to each solved one
 
 
-class Watch:
-    """Takes a snapshot every second if `is_live`, and by the count of events if `is_charted`."""
+class Publisher:
+    """Takes a job's snapshots: every second if `is_live`, and by events if `is_charted`."""
 
     def __init__(
         self,
         job: Job,
         sources: Sequence[Source],
+        outputs: SinkOutputs,
         name: str,
         history: History,
         *,
@@ -42,45 +43,47 @@ class Watch:
     ) -> None:
         self.history = history
         self.checkpoint_time: float | None = None
-        self._job, self._sources, self._name = job, sources, name
+        self._job, self._sources, self._outputs, self._name = job, sources, outputs, name
         self._is_live, self._is_charted = is_live, is_charted
         self._latencies, self._latency_sum = [0] * (len(LATENCY_BUCKETS) + 1), 0.0
         self._last = time.monotonic(), job.ledger.events
         self._cost = self._busy_seconds = self._solve_due = 0.0
         self._solver: threading.Thread | None = None
-        self._told: set[str] = set()
-        self._sinks = job.outputs.sinks if isinstance(job.outputs, SinkOutputs) else {}
+        self._logged: set[str] = set()
         summary = job.summary(solve=False)
-        self._pulse = Pulse(summary, history.points, time.time())
+        self._activity = ActivityTracker(summary, history.points, time.time())
         self._latest = Snapshot(summary, self._health(summary, None), history.points, time.time())
 
     @property
     def snapshot(self) -> Snapshot:
-        """The outputs are asked now, since the learner publishes nothing while one blocks it."""
-        latest = self._latest
-        down = tuple(name for name, sink in self._sinks.items() if not sink.connected)
+        """The latest, with the outputs' health as of now: one that is down blocks publishing."""
+        latest, down = self._latest, self._outputs.disconnected()
         return replace(latest, health=replace(latest.health, outputs_down=down)) if down else latest
 
-    def room(self, events: int) -> int | None:
+    def max_block_events(self, events: int) -> int | None:
         """The most events that a block may hold and still leave a chart enough points."""
         least, most = _EARLY_EVENTS
         early = min(max(least, events // 10), most)
         return max(early, events // _CHART_GROWTH) if self._is_charted else None
 
     def note_block(self, seconds: float) -> None:
+        """Count a block that took this long in the latency histogram."""
         self._latencies[bisect_left(LATENCY_BUCKETS, seconds)] += 1
         self._latency_sum += seconds
         self._busy_seconds += seconds
 
-    def tick(self) -> None:
+    def publish_if_due(self) -> None:
+        """Take a snapshot, if it is time for one."""
         now, last_events = time.monotonic(), self._last[1]
         if self._is_live and self._is_due(now):
             began = time.thread_time()
             self.publish(solve=False)
             self._cost, self._busy_seconds = time.thread_time() - began, 0.0
             self._solve_in_background(now)
-            self._tell(self._latest.summary)
-        elif self._job.ledger.events - last_events >= (self.room(last_events) or float("inf")):
+            self._log_warnings(self._latest.summary)
+        elif self._job.ledger.events - last_events >= (
+            self.max_block_events(last_events) or float("inf")
+        ):
             if len(self.history.points) % _CHART_SOLVES == 0 and (
                 work := self._job.background_work()
             ):
@@ -95,6 +98,7 @@ class Watch:
         return is_affordable and (elapsed >= _PUBLISH_SECONDS or not self._cost)
 
     def publish(self, *, solve: bool) -> Snapshot:
+        """Take a snapshot. Without `solve`, the slow figures are as they were last found."""
         if solve and self._solver:
             self._solver.join()  # or its older answer could replace the final one
         summary, now = self._job.summary(solve=solve), time.monotonic()
@@ -122,7 +126,7 @@ class Watch:
             rejecting=self._job.ledger.is_rejecting,
             latency_counts=tuple(self._latencies),
             latency_sum=self._latency_sum,
-            activity=self._pulse.note(summary, sum(lag.values()), lost, time.time()),
+            activity=self._activity.note(summary, sum(lag.values()), lost, time.time()),
         )
 
     def _solve_in_background(self, now: float) -> None:
@@ -133,10 +137,10 @@ class Watch:
             self._solver.start()
             self._solve_due = now + _SOLVE_SECONDS
 
-    def _tell(self, summary: Summary) -> None:
+    def _log_warnings(self, summary: Summary) -> None:
         """Log each warning once, however its counts change."""
         for warning in summary["warnings"]:
             gist = re.sub(r"[\d,]+ ", "", warning)
-            if gist not in self._told:
-                self._told.add(gist)
+            if gist not in self._logged:
+                self._logged.add(gist)
                 log.warning("%s", warning)
