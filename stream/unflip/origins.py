@@ -59,6 +59,13 @@ class Origins(NamedTuple):
         ids, context = self.ids and of_rows(self.ids), self.context and of_rows(self.context)
         return Origins(self.events[rows], ids, of_rows(self.places), context)
 
+    def describe(self, row: int) -> str:
+        """One event in words, such as `clicks.csv line 1042 (record 1,041, id a7)`."""
+        [(event, id_, place)] = self.take(np.array([row])).tolist(with_places=True)
+        (_, source), *units = (place or {"source": "a record"}).items()
+        where = " ".join([source, *(f"{unit} {number}" for unit, number in units)])
+        return f"{where} (record {event:,}{'' if id_ is None else f', id {id_}'})"
+
     def tolist(self, *, with_places: bool) -> list[Origin]:
         rows = np.arange(len(self.events))
         nothing: list[Any] = [None] * len(rows)

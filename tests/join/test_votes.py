@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.logs import lines_of, write
-from unflip.engine.teaching import Teacher
+from unflip.engine.teaching import Trainer
 
 CHANCE = random.Random(0)
 CLASSES, PEOPLE = ["cat", "dog", "émeu"], ["ann", "bo", "cy", "di"]
@@ -44,7 +44,7 @@ def test_votes_grouped_by_id_give_what_a_map_of_them_gives(cli):
 
 @pytest.mark.parametrize("is_apart", [False, True])
 def test_scattered_votes_are_each_taught_once(cli, is_apart, monkeypatch):
-    taught, teach = [], Teacher.teach
+    taught, teach = [], Trainer.teach
 
     def watched(teacher, lesson, outputs):
         seen, ids = lesson.step.labels.seen, lesson.step.origins.tolist(with_places=False)
@@ -52,7 +52,7 @@ def test_scattered_votes_are_each_taught_once(cli, is_apart, monkeypatch):
             taught.extend((id_, *vote) for vote in (votes or [])[old:])
         teach(teacher, lesson, outputs)
 
-    monkeypatch.setattr(Teacher, "teach", watched)
+    monkeypatch.setattr(Trainer, "teach", watched)
     votes = [*random.Random(1).sample(LONG, len(LONG)), *LONG[:7]]
     sources = [write("l.csv", votes)]
     if is_apart:

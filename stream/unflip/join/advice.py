@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from unflip.join.clock import LEAP_DAYS
 from unflip.join.fields import TIME_FORMS
 from unflip.join.labels import MAX_TAG_NAMES
 from unflip.options.declaring import mention
@@ -13,7 +12,11 @@ _MANY = 0.01
 
 
 def warnings(
-    figures: WaitingFigures, events: int, settings: Settings, tags_left_out: int
+    figures: WaitingFigures,
+    events: int,
+    settings: Settings,
+    tags_left_out: int,
+    wrong_dates: list[str],
 ) -> Iterator[str]:
     late, buffer = figures["late_labels"], figures["label_buffer"]
     if late["duplicate_events"] > _MANY * events:
@@ -42,10 +45,12 @@ def warnings(
             f"left out, {tags_left_out:,} times."
         )
     if figures["clock"]:
-        yield from _about_time(figures["clock"], _MANY * events, settings)
+        yield from _about_time(figures["clock"], _MANY * events, settings, wrong_dates)
 
 
-def _about_time(clock: ClockFigures, many: float, settings: Settings) -> Iterator[str]:
+def _about_time(
+    clock: ClockFigures, many: float, settings: Settings, wrong_dates: list[str]
+) -> Iterator[str]:
     if clock["missing"] > many:
         yield (
             f"{clock['missing']:,} records had no time in {settings.time!r} that could be read, "
@@ -56,8 +61,6 @@ def _about_time(clock: ClockFigures, many: float, settings: Settings) -> Iterato
             f"{clock['out_of_order']:,} records came after one with a later {settings.time!r}. "
             "They were taken as they came, and their waits began then. Sort each source by time."
         )
-    if clock["far_ahead"]:
-        yield (
-            f"{clock['far_ahead']:,} records were dated over {LEAP_DAYS} days after all before "
-            "them, and did not move the clock."
-        )
+    if clock["far_ahead"] or (wrong_dates and clock["out_of_order"] <= many):
+        total = f" In all, {clock['far_ahead']:,} were far ahead." * (clock["far_ahead"] > 1)
+        yield f"{' '.join(wrong_dates)}{total} A wrong date does not move the clock."

@@ -8,6 +8,7 @@ import numpy as np
 
 from unflip.batches import LabelledBatch, Predictions, TrainingBatch
 from unflip.features.cell_loop import Content
+from unflip.join.clock import TICK
 from unflip.join.finished import Finished
 from unflip.join.gathering import gather
 from unflip.join.moves import step_of, strays_of
@@ -32,7 +33,7 @@ from unflip.state import State
 from unflip.store.journal import Journal, find_all
 from unflip.store.parts import NONE, interleaved
 from unflip.tables import Table
-from unflip_records.arrays import Flags, Floats, Hashes, Ints, Signs
+from unflip_records.arrays import Flags, Hashes, Ints, Signs
 
 
 class Room(Protocol):
@@ -40,7 +41,7 @@ class Room(Protocol):
         """The most rows that the next lesson may hold, if strays come after so many rows each."""
 
 
-_PASSING = ("next", "moves", "is_idle", "is_ending")  # of the tally: not stored
+_PASSING = ("next", "moves", "is_idle", "is_ending", "searched")  # of the tally: not stored
 _MOVES, _WIDE_MOVES = 1 << 16, 1 << 11  # at a time
 
 
@@ -59,6 +60,7 @@ class Buffer:
         self._tally = np.zeros(1, TALLY)
         self.tally = self._tally[0]
         self.tally["run"], self.tally["note_bytes"] = NONE, prediction_bytes(1)
+        self._ticks = np.empty(0, TICK)
         self._scored = 0  # events; it catches up with `arrivals` once all lessons are taught
 
     @property
@@ -75,26 +77,26 @@ class Buffer:
         find_all(self.journal.pages(), keys, WAITING, found)
         return bool((found != NONE).any())
 
-    def add(self, sources: Sequence[Arrivals], places: Sequence[Ints], clocks: Floats) -> None:
+    def add(self, sources: Sequence[Arrivals], places: Sequence[Ints], ticks: Table) -> None:
         """`places` holds, for each source, where its records stand among all of them."""
         if self.journal.is_wasteful(self.bytes):
             self._compact()
-        keys, marks = np.zeros(len(clocks), np.uint64), np.empty(len(clocks), np.uint8)
+        keys, marks = np.zeros(len(ticks), np.uint64), np.empty(len(ticks), np.uint8)
         for (step, content), at in zip(sources, places, strict=True):
             if step.origins.ids:
                 keys[at] = step.origins.ids(np.arange(len(at))).keys
             bits = (column.present.view(np.int8) << n for n, column in enumerate(step.labels))
             marks[at] = sum(bits, content << CONTENT_SHIFT)
         parts = [self.packer.parts(step, content != Content.NONE) for step, content in sources]
-        entries = self.journal.append(keys, interleaved(parts, places))
-        entries["marks"], entries["clock"] = marks, clocks
+        self.journal.append(keys, interleaved(parts, places))["marks"] = marks
+        self._ticks = ticks
 
     def lessons(self, room: Room) -> Iterator[TrainingBatch]:
         """Route what was added, and let go what is due."""
         moves = np.empty(_MOVES if self.tally["note_bytes"] < 1024 else _WIDE_MOVES, MOVE)
         while not self.is_empty or self.tally["next"] < len(self.journal):
             self._finished, self.tally["moves"] = self._finished.with_room(len(moves)), 0
-            rest = self._finished, self.queues, self._tally, moves, self.rules
+            rest = self._finished, self.queues, self._tally, self._ticks, moves, self.rules
             (gather if self.rules.gathers_votes else pair)(Desk(self.journal.pages(), *rest))
             if not self.tally["moves"]:
                 return
@@ -125,7 +127,7 @@ class Buffer:
     def _lesson(self, moves: Table) -> TrainingBatch:
         step = step_of(moves, self.journal, self.packer, with_all_votes=self.rules.gathers_votes)
         if self.rules.silence_is_negative:
-            is_silent = (moves["head"] != NONE) & ~step.labels.labelled
+            is_silent = (moves["head"] != NONE) & ~step.labels.seen.present
             seen = step.labels.seen.negative_where(is_silent)
             step = step._replace(labels=step.labels._replace(seen=seen))
         is_first, is_known = ((moves["kind"] & kind) != 0 for kind in (FIRST, KNOWN))
@@ -159,7 +161,7 @@ class Buffer:
     def forget(self) -> None:
         self.journal, self.queues[:] = Journal(), 0
         self._finished = Finished.of(np.empty(0, np.uint64), self._finished.capacity)
-        self.tally["run"], self.tally["next"] = NONE, 0
+        self.tally["run"], self.tally["next"], self.tally["doubted"] = NONE, 0, 0
 
     def _compact(self) -> None:
         places, tally = self.journal.compact(), self.tally

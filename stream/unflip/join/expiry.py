@@ -1,5 +1,6 @@
 """What leaves the join because its time is up, or because there is no room."""
 
+from unflip.join.clock import MONTH
 from unflip.join.finished import finish
 from unflip.join.queues import (
     DELAYED,
@@ -9,6 +10,7 @@ from unflip.join.queues import (
     LABELLED,
     MOVES_PER_RECORD,
     QUEUES,
+    VERIFIED,
     WAITING,
     Desk,
     dequeue,
@@ -16,7 +18,7 @@ from unflip.join.queues import (
     move,
     oldest,
 )
-from unflip.store.journal import look_ahead
+from unflip.store.journal import find, look_ahead
 from unflip.store.parts import NONE
 from unflip.tables import Record
 from unflip_records.jit import inlined
@@ -36,15 +38,37 @@ def next_record(desk: Desk, arrivals_before: int) -> int:
             _release(desk, anchor)
         elif tally.next == len(entries):
             break
-        elif entries[tally.next].clock > tally.clock:
-            tally.clock = entries[tally.next].clock
+        elif _next_tick(desk).clock > tally.clock:
+            tally.clock = _next_tick(desk).clock
         else:
-            entries[tally.next].arrived, entries[tally.next].clock = tally.arrivals + 1, tally.clock
+            _start_wait(desk)
             look_ahead(entries, desk.pages.slots, tally.next)
             look_ahead(entries, desk.finished.slots, tally.next)
             tally.next += 1
             return tally.next - 1  # type: ignore[no-any-return]
     return NONE
+
+
+@inlined
+def _next_tick(desk: Desk) -> Record:
+    return desk.ticks[len(desk.ticks) - len(desk.pages.entries) + desk.tally[0].next]
+
+
+@inlined
+def _start_wait(desk: Desk) -> None:
+    """A doubted record waits from its own time, or at last from that of the next record."""
+    tally, entries, tick = desk.tally[0], desk.pages.entries, _next_tick(desk)
+    entries[tally.next].arrived = tally.arrivals + 1
+    entries[tally.next].clock = max(tick.since, tally.clock)
+    if tick.since > tick.clock:
+        tally.doubted += 1
+    elif tally.doubted:
+        latest = tally.clock
+        for doubted in range(tally.next - 1, max(tally.next - tally.doubted, 0) - 1, -1):
+            entries[doubted].clock = min(entries[doubted].clock, latest)
+            if entries[doubted].clock > latest - MONTH:  # or it is wrong itself
+                latest = entries[doubted].clock
+        tally.doubted = 0
 
 
 @inlined
@@ -69,18 +93,45 @@ def _next_to_leave(desk: Desk) -> int:
     for queue in (WAITING, EARLY, KEPT):
         if queues[queue].count:
             anchor = oldest(desk, queue)
-            if _is_wait_over(desk, entries[anchor]):
+            if _is_wait_over(desk, entries[anchor], tally.clock):
                 return anchor
             if queues[queue].count > rules.capacity:
                 tally.evicted += queue != KEPT
                 return anchor
-    return _next_to_make_room(desk)
+    anchor = _next_verified(desk) if tally.is_ending else _missed_by_doubted(desk)
+    return _next_to_make_room(desk) if anchor == NONE else anchor
 
 
 @inlined
-def _is_wait_over(desk: Desk, anchor: Record) -> bool:
+def _next_verified(desk: Desk) -> int:
+    """At the end of a log, a verified label stops waiting for its event's seen label."""
+    tally, entries = desk.tally[0], desk.pages.entries
+    while tally.holds_verified and tally.searched < len(entries):
+        if entries[tally.searched].queue == WAITING and has_any(entries, tally.searched, VERIFIED):
+            return tally.searched  # type: ignore[no-any-return]
+        tally.searched += 1
+    return NONE
+
+
+@inlined
+def _missed_by_doubted(desk: Desk) -> int:
+    """What the next record comes too late for, if its leap is short enough to be likely a pause."""
+    tally, entries = desk.tally[0], desk.pages.entries
+    if tally.next == len(entries) or _next_tick(desk).since <= _next_tick(desk).clock:
+        return NONE
+    time = _next_tick(desk).since
+    for queue in (WAITING, EARLY, KEPT):
+        anchor = find(desk.pages, entries[tally.next].key, queue)
+        is_late = anchor != NONE and _is_wait_over(desk, entries[anchor], time)
+        if is_late and not _is_wait_over(desk, entries[anchor], time - MONTH):
+            return anchor
+    return NONE
+
+
+@inlined
+def _is_wait_over(desk: Desk, anchor: Record, time: float) -> bool:
     tally, rules = desk.tally[0], desk.rules
-    events, seconds = tally.arrivals - anchor.arrived, tally.clock - anchor.clock
+    events, seconds = tally.arrivals - anchor.arrived, time - anchor.clock
     if anchor.queue == EARLY:
         return bool(events > rules.label_wait_events or seconds > rules.label_wait_seconds)
     if tally.is_ending and (rules.silence_is_negative or rules.gathers_votes):

@@ -11,7 +11,7 @@ from unflip.features.cell_loop import Content
 from unflip.features.encoder import Encoder
 from unflip.join import advice
 from unflip.join.buffer import Arrivals, Buffer, Room
-from unflip.join.clock import Clock
+from unflip.join.clock import TICK, Clock
 from unflip.join.finished import KEY_BYTES
 from unflip.join.packing import Packer
 from unflip.join.queues import COUNTS, DELAYED, EARLY, WAITING, Rules
@@ -20,8 +20,10 @@ from unflip.state import State
 from unflip.store.journal import SLACK
 from unflip.summary import Summary
 from unflip.summary.waiting import WaitingFigures
-from unflip_records.arrays import Floats, Ints, Signs
+from unflip.tables import Table
+from unflip_records.arrays import Ints, Signs
 
+_BEFORE_ALL = -1e300  # the time of a log that has not named one yet; JSON has no infinity
 _MEASURED_EVERY = 1024  # events, where predictions grow with the classes or tags
 
 
@@ -51,7 +53,10 @@ class Join:
         self._buffer = Buffer(rules, packer, self._most_ids)
         self._rules, self._tally = rules, self._buffer.tally
         self._tally["expects_labels"] = expects_labels or settings.max_wait is not None
-        self.clock = Clock()
+        self._start_clock()
+
+    def _start_clock(self) -> None:
+        self.clock, self._tally["clock"] = Clock(), _BEFORE_ALL if self._settings.time else 0.0
 
     @property
     def labels_taken(self) -> int:
@@ -68,7 +73,8 @@ class Join:
         """Whether `finish` has anything to teach."""
         counts, rules = self._buffer.queues["count"], self._rules
         ends_waits = rules.silence_is_negative or rules.gathers_votes
-        return bool(counts[DELAYED] or (ends_waits and counts[WAITING]))
+        ends_waits |= bool(self._tally["holds_verified"])
+        return bool(counts[DELAYED] or (ends_waits and counts[WAITING])) or self.clock.is_in_doubt
 
     def route(self, sources: Sequence[Arrivals], room: Room) -> Iterator[TrainingBatch]:
         """Take in records, in the order of their numbers."""
@@ -77,16 +83,20 @@ class Join:
             yield from self.at_once(sources[0].step, room)
         elif sources:
             places = _places([source.step.origins.events for source in sources])
-            self._buffer.add(sources, places, self._clocks([it.step for it in sources], places))
+            self._buffer.add(sources, places, self._ticks([it.step for it in sources], places))
         yield from self._buffer.lessons(room)
 
     def at_once(self, step: LabelledBatch, room: Room) -> Iterator[TrainingBatch]:
         """Hand every row straight to the learner."""
         rows, first = np.arange(step.batch.rows), 0
+        seen = step.labels.seen
+        self._tally["has_seen_labels"] |= seen.present.any()
         if self._rules.silence_is_negative:
-            step = step._replace(labels=step.labels.or_negative())
+            seen = seen.negative_where(~seen.present)
+            step = step._replace(labels=step.labels._replace(seen=seen))
         if step.time is not None:
-            self._tally["clock"] = self._clocks([step], [rows]).max(initial=self._tally["clock"])
+            self._ticks([step], [rows])
+            self._catch_up()
         self._tally["arrivals"] += len(rows)
         while first < len(rows):
             start, first = first, min(first + room(), len(rows))
@@ -105,14 +115,16 @@ class Join:
 
     def finish(self, room: Room) -> Iterator[TrainingBatch]:
         """At the end of a log, learn all that waits for nothing but time."""
-        self._tally["is_ending"] = True
+        self.clock.conclude()
+        self._catch_up()
+        self._tally["is_ending"], self._tally["searched"] = True, 0
         yield from self._buffer.lessons(room)
         self._tally["is_ending"] = False
 
     def forget_ids(self) -> None:
         """Before another pass, in which every id and every time comes again."""
         self._buffer.forget()
-        self.clock, self._tally["clock"] = Clock(), 0.0
+        self._start_clock()
 
     def _lets_pass(self, step: LabelledBatch, content: Signs) -> bool:
         """Whether the loop would hand every row straight to the learner, which is much quicker."""
@@ -120,27 +132,39 @@ class Join:
         holds_all = rules.silence_is_negative and expects_labels
         if holds_all or rules.gathers_votes or min(rules.delay_events, rules.delay_seconds) < inf:
             return False
+        if self._tally["doubted"]:
+            return False
         if ids is None:
             return True
         least = Content.FEATURES if expects_labels else Content.BLANK
         keeps = rules.revises and (rules.keeps_labelled or self.labels_taken)
-        is_settled = rules.silence_is_negative or step.labels.labelled.all()
+        awaits_seen = self._tally["has_seen_labels"] or step.labels.seen.present.any()
+        answered = step.labels.seen.present if awaits_seen else step.labels.labelled
+        is_settled = rules.silence_is_negative or answered.all()
         if keeps or not is_settled or (content < least).any():
             return False
         is_waiting = self._buffer.queues["count"][WAITING]
         return not (is_waiting and self._buffer.awaits_any(ids(np.arange(len(content))).keys))
 
-    def _clocks(self, steps: Sequence[LabelledBatch], places: Sequence[Ints]) -> Floats:
-        """The log's time at each record. What came before the first time counts from that."""
-        times = np.full(sum(map(len, places)), np.nan)
+    def _ticks(self, steps: Sequence[LabelledBatch], places: Sequence[Ints]) -> Table:
+        """Move the clock over these records, whose order `places` gives."""
+        size = sum(map(len, places))
         if not self._settings.time:
-            return np.full_like(times, -inf)
+            return np.full(2 * size, -inf).view(TICK)
+        times, events = np.empty(size), np.empty(size, np.int64)
         for step, at in zip(steps, places, strict=True):
-            times[at] = step.time
-        had_started, clocks = self.clock.start > -inf, self.clock.advance(times)
-        if not had_started and self.clock.start > -inf:
-            self._buffer.journal.entries["clock"] = self._tally["clock"] = self.clock.start
-        return clocks
+            times[at], events[at] = step.time, step.origins.events
+
+        def locate(event: int) -> str:
+            [origins] = (it.origins for it in steps if event in it.origins.events)
+            return origins.describe(int(np.argmax(origins.events == event)))
+
+        ticks = self.clock.advance(times, events, locate)
+        ticks["since"][ticks["since"] == -inf] = inf  # Before the first time, a wait starts there.
+        return ticks
+
+    def _catch_up(self) -> None:
+        self._tally["clock"] = max(self._tally["clock"], self.clock.time)
 
     def report(self) -> dict[str, int]:
         waiting = self._buffer.queues["count"].tolist()
@@ -163,7 +187,8 @@ class Join:
 
     def warnings(self, summary: Summary) -> Iterator[str]:
         left_out = self._buffer.packer.labels.left_out
-        return advice.warnings(self.figures(), summary["events"], self._settings, left_out)
+        dates = self.clock.wrong_dates()
+        return advice.warnings(self.figures(), summary["events"], self._settings, left_out, dates)
 
     def state(self) -> State:
         return {**self._buffer.state(), "clock": self.clock.state()}

@@ -52,6 +52,7 @@ def pair(desk: Desk) -> None:
             return
         entry = pages.entries[record]
         waiting = find(pages, entry.key, WAITING)
+        tally.has_seen_labels |= entry.marks & HAS_SEEN != 0
         # A blank record is an event, until the log shows that labels come apart.
         is_bare = entry.marks >> CONTENT_SHIFT < (_FEATURES if tally.expects_labels else _BLANK)
         may_answer = waiting != NONE and entry.marks & LABELLED != 0
@@ -80,6 +81,16 @@ def _holds_all(desk: Desk) -> bool:
 
 
 @inlined
+def _is_answered(desk: Desk, anchor: int) -> bool:
+    """Whether a chain has the label that its event waits for.
+
+    A verified label is judged against the seen one, so it ends no wait in a stream that has those.
+    """
+    awaited = HAS_SEEN if desk.tally[0].has_seen_labels or _holds_all(desk) else LABELLED
+    return has_any(desk.pages.entries, anchor, awaited)
+
+
+@inlined
 def _take_label(desk: Desk, record: int, waiting: int) -> None:
     tally, entries = desk.tally[0], desk.pages.entries
     label = entries[record]
@@ -90,11 +101,14 @@ def _take_label(desk: Desk, record: int, waiting: int) -> None:
         hand_over(desk, record)
         if not label.marks & LABELLED:
             return
-    elif not has_any(entries, waiting, LABELLED):
+    elif not _is_answered(desk, waiting) and _fills_gap(desk, waiting, label.marks & LABELLED):
         attach(desk, waiting, record)
-        tally.joined += 1
-        if not _holds_all(desk):
-            _learn_joined(desk, waiting, record)
+        if not _is_answered(desk, waiting):
+            tally.holds_verified = True
+        else:
+            tally.joined += 1
+            if not _holds_all(desk):
+                _learn_joined(desk, waiting, record)
         return
     holder = waiting
     for queue in range(EARLY, KEPT + 1):
@@ -174,20 +188,26 @@ def _take_event(desk: Desk, record: int, waiting: int) -> None:
     tally, rules, entries = desk.tally[0], desk.rules, desk.pages.entries
     event = entries[record]
     tally.arrivals += 1
-    is_open = event.key != 0 and not event.marks & LABELLED
+    is_open = event.key != 0 and not _is_answered(desk, record)
     if is_open and (waiting != NONE or is_finished(desk.finished, event.key)):
-        tally.duplicate_events += 1
-        move(desk, record, NONE, NONE, FIRST)
-        return
+        if not event.marks & VERIFIED:
+            tally.duplicate_events += 1
+            move(desk, record, NONE, NONE, FIRST)
+            return
+        is_open = False  # No seen label will come for it.
     early = find(desk.pages, event.key, EARLY) if is_open else NONE
     if early != NONE:
         adopt(desk, record, early)
-        finish(desk.finished, event.key)
-        tally.joined += 1
+        if _is_answered(desk, record):
+            finish(desk.finished, event.key)
+            tally.joined += 1
+            is_open = False
+    is_open &= not rules.silence_is_negative
     is_labelled = rules.silence_is_negative or has_any(entries, record, LABELLED)
     head = NONE
-    if _holds_all(desk) or (event.key and not is_labelled):
+    if _holds_all(desk) or is_open:
         tally.expects_labels = True
+        tally.holds_verified |= has_any(entries, record, VERIFIED)
         if waiting != NONE:
             event.key = 0
         enqueue(desk, record, WAITING)

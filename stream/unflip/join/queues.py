@@ -52,11 +52,15 @@ TALLY = np.dtype(
         ("note_bytes", np.int64),  # allowed for each event's first prediction
         ("run", np.int64),  # the event whose latest votes are not taught yet
         ("run_stop", np.int64),  # where its chain began before them
+        ("doubted", np.int64),  # the latest records, whose times the clock doubts
         ("expects_labels", np.bool_),
+        ("has_seen_labels", np.bool_),  # the stream has had one
+        ("holds_verified", np.bool_),  # a verified label has waited with its event
         ("next", np.int64),  # the first record that has not been routed
         ("moves", np.int64),
         ("is_idle", np.bool_),
         ("is_ending", np.bool_),
+        ("searched", np.int64),  # records, at the end, for a verified label that still waits
     ]
 )
 
@@ -86,6 +90,7 @@ class Desk(NamedTuple):
     finished: Finished
     queues: Table
     tally: Table  # one record
+    ticks: Table  # the clock's, for the newest records
     moves: Table
     rules: Rules
 

@@ -45,6 +45,24 @@ class Lane:
     taken: Clock = field(default_factory=Clock)  # at the last that the job has taken
     heard: float = field(default_factory=time.monotonic)  # when it last held a record
 
+    @property
+    def settled(self) -> int:
+        """The records at hand, less the last ones if the clock doubts their times."""
+        doubted = (np.count_nonzero(it.clocks > self.read.time) for it in self.pieces)
+        return self.size - (sum(doubted) if self.read.is_in_doubt else 0)
+
+    def add(self, block: Block, rows: Ints, times: Floats) -> None:
+        """A record with a wrong date keeps its place among the others: it goes with the next."""
+        was_in_doubt, ticks = self.read.is_in_doubt, self.read.advance(times)
+        self.pieces.append(Piece(block, rows, times, ticks["since"].copy()))
+        self.size += len(rows)
+        if self.read.time > -np.inf and (was_in_doubt or (ticks["since"] > ticks["clock"]).any()):
+            following = np.inf
+            for *_, clocks in reversed(self.pieces):
+                lowered = np.minimum.accumulate(np.append(clocks, following)[::-1])[:0:-1]
+                np.maximum(lowered, self.read.start, out=clocks, where=clocks > -np.inf)
+                following = lowered[0]
+
     def clocks(self, most: int) -> Floats:
         return np.concatenate([[], *(piece.clocks[:most] for piece in self.pieces)])[:most]
 
@@ -113,7 +131,7 @@ class Backlog:
 
     def request(self, limit: int, enough: int) -> None:
         """Start a read, unless every lane holds `enough`."""
-        full = [name for name in self.open_lanes if self.lane(name).size >= enough]
+        full = [name for name in self.open_lanes if self.lane(name).settled >= enough]
         is_full = bool(full) and len(full) == len(self.open_lanes)
         if limit and not (self.pending or self.has_ended or is_full):
             self.pending = Future()
@@ -143,10 +161,7 @@ class Backlog:
         names = block.places["partition"] if self.has_partitions else np.zeros(1, np.int64)
         for name in np.unique(names).tolist():
             own = rows[names == name] if self.has_partitions else rows
-            lane, known = self.lane(name), np.empty(0) if times is None else times[own]
-            clocks = lane.read.advance(known) if len(known) else known
-            lane.pieces.append(Piece(block, own, known, clocks))
-            lane.size += len(own)
+            self.lane(name).add(block, own, np.empty(0) if times is None else times[own])
 
     def take(self, names: Ints) -> Block:
         """The next records, one from each of these lanes in turn."""

@@ -75,6 +75,8 @@ def in_time(backlogs: Sequence[Backlog], room: int, max_silence: float) -> Order
         for source, backlog in enumerate(backlogs)
         for name, lane in backlog.all_lanes()
     ]
+    if len(lanes) == 1:  # Nothing is merged, so no record waits for the clock to trust its time.
+        return Order.of_runs([(source, name, min(it.size, room)) for source, name, it in lanes])
     horizon, last = min(
         (
             (clock, rank)
@@ -94,13 +96,17 @@ def in_time(backlogs: Sequence[Backlog], room: int, max_silence: float) -> Order
 
 def _horizon(backlog: Backlog, name: int, max_silence: float) -> float | None:
     """The clock of a lane's last record at hand. None if nothing more is to be waited for."""
-    lane = backlog.lane(name)
+    lane, horizon = backlog.lane(name), None
+    if name in backlog.open_lanes and not _is_silent(backlog, name, max_silence):
+        horizon = lane.read.time
     if lane.size > backlog.at_hand:
-        return float(lane.pieces[0].clocks[-1])
-    if name not in backlog.open_lanes:
-        return None
-    if backlog.spec.is_live and not lane.size and time.monotonic() - lane.heard >= max_silence:
-        status = backlog.source.status()
-        if status.connected and not status.lag.get(str(name)):
-            return None
-    return lane.read.time
+        return min(float(lane.pieces[0].clocks[-1]), np.inf if horizon is None else horizon)
+    return horizon
+
+
+def _is_silent(backlog: Backlog, name: int, max_silence: float) -> bool:
+    lane = backlog.lane(name)
+    if not backlog.spec.is_live or time.monotonic() - lane.heard < max_silence or lane.settled:
+        return False
+    status = backlog.source.status()
+    return status.connected and not status.lag.get(str(name))
