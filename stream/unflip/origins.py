@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Origins(NamedTuple):
-    """All but the numbers are looked up, for some rows, only when they are used."""
+    """The numbers, ids and places of some events. The last two are looked up only when used."""
 
     events: Ints  # the record's number in the stream, from 1
     ids: Callable[[Ints], Ids] | None
@@ -39,7 +39,7 @@ class Origins(NamedTuple):
 
     @classmethod
     def of_block(cls, block: Block, numbers: int | Ints, id_fields: list[int]) -> "Origins":
-        """`numbers` holds that of each record, or of the first."""
+        """Return those of a block. `numbers` holds that of each record, or of the first."""
         records, size = block.records, len(block.records)
         all_ids = cache(lambda: read_ids(records, id_fields))
 

@@ -16,7 +16,7 @@ def taught(records, monkeypatch, size=1000, **options):
     """The id, seen label and audit of each labelled row that leaves the join."""
     job, rows = Job(Settings.of({"trees": "off", "task": "binary", **options})), []
 
-    def note(join, *arguments, lesson=job.join._buffer._lesson.__func__):
+    def note(join, *arguments, lesson=job.join._buffer._batch.__func__):
         made = lesson(join, *arguments)
         labels, origins = made.step.labels, made.step.origins.tolist(with_places=False)
         found = zip(origins, labels.seen.signs.tolist(), labels.audited.signs.tolist(), strict=True)
@@ -24,7 +24,7 @@ def taught(records, monkeypatch, size=1000, **options):
         return made
 
     with monkeypatch.context() as patch:
-        patch.setattr(type(job.join._buffer), "_lesson", note)
+        patch.setattr(type(job.join._buffer), "_batch", note)
         for first in range(0, len(records), size):
             job.process(Block(from_objects(records[first : first + size]), "log", {}, str, {}))
         job.finish_pass()

@@ -25,7 +25,7 @@ class Damaged(InputError):
 
 
 def read(path: Path) -> State:
-    """The state in today's format. Its arrays are the caller's own."""
+    """Read a checkpoint, upgraded to today's format. Its arrays are the caller's own."""
     try:
         with path.open("rb") as file:
             version = _checked_version(file, path)

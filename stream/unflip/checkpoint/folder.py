@@ -17,7 +17,7 @@ NEWEST, PREVIOUS, DAMAGED = "checkpoint", "checkpoint.previous", "checkpoint.dam
 
 
 def read_newest(folder: Path) -> tuple[State | None, bool]:
-    """The newest whole checkpoint if there is any, and whether a newer one is damaged."""
+    """Return the newest whole checkpoint if there is any, and whether a newer one is damaged."""
     newest, previous = folder / NEWEST, folder / PREVIOUS
     try:
         return archive.read(newest), False
@@ -37,7 +37,7 @@ def read_newest(folder: Path) -> tuple[State | None, bool]:
 
 
 def read_saved(path: Path) -> State:
-    """A saved model, or the newest checkpoint of a state folder."""
+    """Read a saved model, or the newest checkpoint of a state folder."""
     state = read_newest(path)[0] if path.is_dir() else archive.read(path)
     if state is None:
         raise InputError(f"{path} holds no checkpoint.")
@@ -45,7 +45,7 @@ def read_saved(path: Path) -> State:
 
 
 class StateFolder:
-    """Held by one process at a time. The lock goes with the process, however that ends."""
+    """The folder of a running job. One process holds its lock, until it ends in whatever way."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -61,12 +61,14 @@ class StateFolder:
             raise InputError(f"{path} is locked: another unflip run is using it.") from None
 
     def load(self) -> State | None:
+        """Return the newest whole checkpoint, if any, and set a damaged one aside."""
         state, has_damaged = read_newest(self.path)
         if has_damaged:  # or the next save would make it the one to fall back on
             (self.path / NEWEST).replace(self.path / DAMAGED)
         return state
 
     def save(self, state: State) -> None:
+        """Write a checkpoint, and keep the one before it to fall back on."""
         archive.write(self.path / NEWEST, state, keep_as=self.path / PREVIOUS)
         if state.get("keep"):
             keep(self.path / NEWEST, state["summary"]["events"], state["time"], state["keep"])

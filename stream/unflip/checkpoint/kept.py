@@ -13,13 +13,15 @@ _NAME = re.compile(r"(\d+)-at-(\d+\.\d+)")
 
 
 class Kept(NamedTuple):
+    """An older checkpoint in a state folder."""
+
     events: int
     time: float
     path: Path
 
 
 def kept_in(folder: Path) -> list[Kept]:
-    """Oldest first."""
+    """List a state folder's kept checkpoints, oldest first."""
     found = ((_NAME.fullmatch(path.name), path) for path in (folder / KEPT).glob("*"))
     return sorted(Kept(int(name[1]), float(name[2]), path) for name, path in found if name)
 

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflip.features.cell_loop import AS_CATEGORY, AS_LEVEL, AS_TIME, Readings, put
-from unflip.features.hashes import CALENDAR, Key, category_key, extended, finished
+from unflip.features.hashes import CALENDAR, Key, category_key, extended
 from unflip.features.times import HOUR, month_and_day, number_moment, parse_time
 from unflip_records.jit import compiled, inlined
 from unflip_records.records import Cells
+from unflip_records.splitmix import finished
 
 _PARTS = (
     "hour",

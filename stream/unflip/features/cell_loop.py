@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.hashes import LIST_PLACE, Key, category_key, extended, finished
+from unflip.features.hashes import LIST_PLACE, Key, category_key, extended
 from unflip.features.kinds import (
     CATEGORY,
     COUNTER,
@@ -31,6 +31,7 @@ from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints, Signs
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import prefetch_row
 from unflip_records.records import Cells
+from unflip_records.splitmix import finished
 from unflip_records.values import is_missing
 
 NO_CELL = -1

@@ -10,6 +10,7 @@ import numpy as np
 from unflip_records.arrays import Bytes
 from unflip_records.characters import SPACE, byte_at, is_no_break_space
 from unflip_records.jit import inlined
+from unflip_records.splitmix import finished
 
 Key = np.uint64
 # Each kind of feature starts from its own key, so that the category "7" is not the word "7".
@@ -21,7 +22,6 @@ _WORDINESS = np.select(
     [np.arange(256) <= SPACE, np.arange(256) == 0xC2, np.arange(256) >= 0xE0],
     [1, _MAY_BE_NO_BREAK, 2],
 )
-_MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 def field_key(name: str) -> int:
@@ -32,14 +32,6 @@ def field_key(name: str) -> int:
 @inlined
 def extended(key: Key, unit: int) -> Key:
     return (key ^ np.uint64(unit)) * _FNV_PRIME
-
-
-@inlined
-def finished(key: Key) -> Key:
-    """The key with its bits mixed, by SplitMix64's finaliser."""
-    key = (key ^ key >> np.uint64(30)) * _MIX_1
-    key = (key ^ key >> np.uint64(27)) * _MIX_2
-    return key ^ key >> np.uint64(31)
 
 
 @inlined

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip.features.hashes import WORD, Key, extended, finished
+from unflip.features.hashes import WORD, Key, extended
 from unflip_records.arrays import Bytes, Hashes, Indices, Ints
 from unflip_records.characters import LOWER_CASE_BIT, NINE, ZERO, byte_at
 from unflip_records.jit import compiled, inlined
@@ -24,6 +24,7 @@ from unflip_records.jit.bits import (
     word_at,
 )
 from unflip_records.records import Cells, writable
+from unflip_records.splitmix import finished
 
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unflip.join.fields import TIME_FORMS
-from unflip.join.labels import MAX_TAG_NAMES
+from unflip.join.packing import MAX_TAG_NAMES
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.summary.waiting import ClockFigures, WaitingFigures

@@ -1,44 +1,51 @@
-"""The records that the join holds, and the compiled loop that routes them."""
+"""The records that the join holds, and the batches that it makes of them for the learner."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from unflip.batches import LabelledBatch, Predictions, TrainingBatch
+from unflip.batches import LabelledBatch, Predictions, TrainingBatch, UnmatchedAudits
 from unflip.features.cell_loop import Content
 from unflip.join.clock import TICK
-from unflip.join.finished import Finished
-from unflip.join.gathering import gather
-from unflip.join.moves import step_of, strays_of
+from unflip.join.layout import LABEL_PARTS, SEEN, TRUE
 from unflip.join.packing import Packer
-from unflip.join.pairing import pair
+from unflip.join.pairs import pair
 from unflip.join.predictions import pack_predictions, prediction_bytes, unpack_into
 from unflip.join.queues import (
     CONTENT_SHIFT,
     EARLY,
     FIRST,
+    HAS_SEEN,
     KNOWN,
     MOVE,
+    OPEN,
     QUEUE,
     QUEUES,
-    STRAY,
     TALLY,
+    UNMATCHED,
     WAITING,
-    Desk,
-    Rules,
+    JoinRules,
+    JoinState,
+    first_with,
 )
+from unflip.join.votes import gather
 from unflip.state import State
+from unflip.store.index import RecentKeys
 from unflip.store.journal import Journal, find_all
-from unflip.store.parts import NONE, interleaved
+from unflip.store.parts import NONE, Rows, interleaved
 from unflip.tables import Table
 from unflip_records.arrays import Flags, Hashes, Ints, Signs
+from unflip_records.jit import compiled
+from unflip_records.records import starts_of
 
 
 class Room(Protocol):
+    """Says how large the next batch may be, so that it ends where the learner has work to do."""
+
     def __call__(self, answers: Ints = ...) -> int:
-        """The most rows that the next lesson may hold, if strays come after so many rows each."""
+        """The most rows that the next batch may hold, if strays come after so many rows each."""
 
 
 _PASSING = ("next", "moves", "is_idle", "is_ending", "searched")  # of the tally: not stored
@@ -52,16 +59,18 @@ class Arrivals(NamedTuple):
     content: Signs
 
 
-class Buffer:
-    def __init__(self, rules: Rules, packer: Packer, remembered_ids: int) -> None:
+class JoinBuffer:
+    """Holds the waiting records, runs the compiled loop over them, and unpacks what is due."""
+
+    def __init__(self, rules: JoinRules, packer: Packer, remembered_ids: int) -> None:
         self.rules, self.packer = rules, packer
         self.journal, self.queues = Journal(), np.zeros(QUEUES, QUEUE)
-        self._finished = Finished.of(np.empty(0, np.uint64), remembered_ids)
+        self._joined_keys = RecentKeys.of(np.empty(0, np.uint64), remembered_ids)
         self._tally = np.zeros(1, TALLY)
         self.tally = self._tally[0]
         self.tally["run"], self.tally["note_bytes"] = NONE, prediction_bytes(1)
         self._ticks = np.empty(0, TICK)
-        self._scored = 0  # events; it catches up with `arrivals` once all lessons are taught
+        self._scored = 0  # events; it catches up with `arrivals` once all batches are taught
 
     @property
     def is_empty(self) -> bool:
@@ -74,11 +83,11 @@ class Buffer:
 
     def awaits_any(self, keys: Hashes) -> bool:
         found = np.empty(len(keys), np.int64)
-        find_all(self.journal.pages(), keys, WAITING, found)
+        find_all(self.journal.arrays(), keys, WAITING, found)
         return bool((found != NONE).any())
 
     def add(self, sources: Sequence[Arrivals], places: Sequence[Ints], ticks: Table) -> None:
-        """`places` holds, for each source, where its records stand among all of them."""
+        """Append records. `places` holds, for each source, where its records stand among all."""
         if self.journal.is_wasteful(self.bytes):
             self._compact()
         keys, marks = np.zeros(len(ticks), np.uint64), np.empty(len(ticks), np.uint8)
@@ -91,41 +100,45 @@ class Buffer:
         self.journal.append(keys, interleaved(parts, places))["marks"] = marks
         self._ticks = ticks
 
-    def lessons(self, room: Room) -> Iterator[TrainingBatch]:
+    def batches(self, max_rows: Room) -> Iterator[TrainingBatch]:
         """Route what was added, and let go what is due."""
         moves = np.empty(_MOVES if self.tally["note_bytes"] < 1024 else _WIDE_MOVES, MOVE)
         while not self.is_empty or self.tally["next"] < len(self.journal):
-            self._finished, self.tally["moves"] = self._finished.with_room(len(moves)), 0
-            rest = self._finished, self.queues, self._tally, self._ticks, moves, self.rules
-            (gather if self.rules.gathers_votes else pair)(Desk(self.journal.pages(), *rest))
+            self._joined_keys, self.tally["moves"] = self._joined_keys.with_capacity(len(moves)), 0
+            rest = self._joined_keys, self.queues, self._tally, self._ticks, moves, self.rules
+            (gather if self.rules.gathers_votes else pair)(JoinState(self.journal.arrays(), *rest))
             if not self.tally["moves"]:
                 return
-            yield from self._lessons_of(moves[: self.tally["moves"]], room)
+            yield from self._batches_of(moves[: self.tally["moves"]], max_rows)
 
-    def _lessons_of(self, moves: Table, room: Room) -> Iterator[TrainingBatch]:
+    def _batches_of(self, moves: Table, max_rows: Room) -> Iterator[TrainingBatch]:
         strays, positions = moves[:0], np.empty(0, np.int64)
-        if (is_stray := moves["kind"] == STRAY).any():
-            strays, moves = moves[is_stray], moves[~is_stray]
-            positions = np.cumsum(~is_stray)[is_stray]
+        if (is_unmatched := moves["kind"] == UNMATCHED).any():
+            strays, moves = moves[is_unmatched], moves[~is_unmatched]
+            positions = np.cumsum(~is_unmatched)[is_unmatched]
         first = 0
         while first < len(moves) or len(strays):
-            part = moves[first : first + room(positions - first)]
-            if not self.rules.gathers_votes and len(part):  # revisions make lessons of their own
+            part = moves[first : first + max_rows(positions - first)]
+            if not self.rules.gathers_votes and len(part):  # revisions make batches of their own
                 is_known = part["kind"] == KNOWN
                 part = part[: np.argmax(is_known != is_known[0]) or len(part)]
-            lesson = self._lesson(part)
+            batch = self._batch(part)
             if due := int(np.searchsorted(positions, first + len(part), side="right")):
-                found = strays_of(strays[:due], positions[:due] - first, self.journal, self.packer)
-                lesson, strays, positions = (
-                    lesson._replace(strays=found),
+                found = _unmatched_audits(
+                    strays[:due], positions[:due] - first, self.journal, self.packer
+                )
+                batch, strays, positions = (
+                    batch._replace(strays=found),
                     strays[due:],
                     positions[due:],
                 )
             first += len(part)
-            yield lesson
+            yield batch
 
-    def _lesson(self, moves: Table) -> TrainingBatch:
-        step = step_of(moves, self.journal, self.packer, with_all_votes=self.rules.gathers_votes)
+    def _batch(self, moves: Table) -> TrainingBatch:
+        step = _labelled_batch(
+            moves, self.journal, self.packer, with_all_votes=self.rules.gathers_votes
+        )
         if self.rules.silence_is_negative:
             is_silent = (moves["head"] != NONE) & ~step.labels.seen.present
             seen = step.labels.seen.negative_where(is_silent)
@@ -148,7 +161,7 @@ class Buffer:
         return first
 
     def measure(self, first: Predictions) -> Predictions:
-        """Settles a lesson of events that do not wait."""
+        """Note the size of the predictions for events that do not wait, and return them."""
         self._measure(first.known)
         return first
 
@@ -159,8 +172,9 @@ class Buffer:
             self.tally["note_bytes"] = prediction_bytes(known[-1 - since])
 
     def forget(self) -> None:
+        """Drop all records and ids, and keep the counts."""
         self.journal, self.queues[:] = Journal(), 0
-        self._finished = Finished.of(np.empty(0, np.uint64), self._finished.capacity)
+        self._joined_keys = RecentKeys.of(np.empty(0, np.uint64), self._joined_keys.capacity)
         self.tally["run"], self.tally["next"], self.tally["doubted"] = NONE, 0, 0
 
     def _compact(self) -> None:
@@ -177,7 +191,7 @@ class Buffer:
             "tally": {name: self.tally[name].item() for name in names},
             "queues": {name: self.queues[name] for name in ("count", "bytes")},
             "journal": self.journal.state(),
-            "finished": self._finished.latest(),
+            "finished": self._joined_keys.latest(),
             "packer": self.packer.state(),
         }
 
@@ -185,8 +199,75 @@ class Buffer:
         self.forget()
         self.journal.restore(state["journal"])
         self.packer.restore(state["packer"])
-        self._finished = Finished.of(state["finished"], self._finished.capacity)
+        self._joined_keys = RecentKeys.of(state["finished"], self._joined_keys.capacity)
         for table, name in (self._tally, "tally"), (self.queues, "queues"):
             for field, values in state[name].items():
                 table[field] = values
         self.tally["next"], self._scored = len(self.journal), int(self.tally["arrivals"])
+
+
+def _labelled_batch(
+    moves: Table, journal: Journal, packer: Packer, *, with_all_votes: bool
+) -> LabelledBatch:
+    entries, data = journal.entries, journal.data
+    events, sources = np.empty(len(moves), np.int64), np.empty((len(LABEL_PARTS), len(moves)), int)
+    _find_sources(entries, moves, events, sources)
+    labels = packer.labels_of([Rows(data, begins) for begins in sources])
+    if with_all_votes:
+        labels = labels._replace(seen=_votes(moves, journal, packer))
+    return packer.step(Rows(data, events), labels)
+
+
+def _unmatched_audits(
+    moves: Table, positions: Ints, journal: Journal, packer: Packer
+) -> UnmatchedAudits:
+    rows = Rows(journal.data, journal.entries["start"][moves["event"]])
+    sources = [rows] * len(LABEL_PARTS)
+    sources[SEEN] = Rows(rows.data, np.full(len(moves), NONE))
+    return UnmatchedAudits(packer.labels_of(sources), packer.origins(rows), positions)
+
+
+def _votes(moves: Table, journal: Journal, packer: Packer) -> Any:
+    """All the votes of each move's chain, oldest first."""
+    counts, taught = np.zeros((2, len(moves)), np.int64)
+    _count_votes(journal.entries, moves, counts, taught)
+    starts = starts_of(counts)
+    begins = np.empty(starts[-1], np.int64)
+    _list_votes(journal.entries, moves, starts, begins)
+    given = packer.labels.unpack(Rows(journal.data, begins).part(SEEN))  # a record may have several
+    taught = given.starts[starts[:-1] + taught] - given.starts[starts[:-1]]
+    is_open = (moves["kind"] & OPEN) != 0
+    return given._replace(starts=given.starts[starts], taught=taught, open=is_open)
+
+
+@compiled
+def _find_sources(entries: Table, moves: Table, events: Ints, sources: Ints) -> None:
+    """Where each move's event begins, and each record that it takes a label from."""
+    for row, move in enumerate(moves):
+        events[row] = entries[move.event].start
+        for part in range(len(sources)):
+            source = first_with(entries, move.head, NONE if part == TRUE else move.stop, 1 << part)
+            sources[part, row] = NONE if source == NONE else entries[source].start
+
+
+@compiled
+def _count_votes(entries: Table, moves: Table, counts: Ints, taught: Ints) -> None:
+    for row, move in enumerate(moves):
+        at, is_old = move.head, False
+        while at != NONE:
+            is_old |= at == move.stop
+            if entries[at].marks & HAS_SEEN:
+                counts[row] += 1
+                taught[row] += is_old
+            at = entries[at].link + 0
+
+
+@compiled
+def _list_votes(entries: Table, moves: Table, starts: Ints, begins: Ints) -> None:
+    for row, move in enumerate(moves):
+        at, place = move.head, starts[row + 1]
+        while at != NONE:
+            if entries[at].marks & HAS_SEEN:
+                place -= 1
+                begins[place] = entries[at].start
+            at = entries[at].link + 0

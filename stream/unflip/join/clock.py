@@ -47,9 +47,11 @@ _DIAL = np.dtype(
 
 
 class _Arrays(NamedTuple):
+    """A clock's memory, for compiled code."""
+
     dial: Table  # one record
     steps: Floats  # the clock's latest, in seconds
-    doubted: Table  # the dates that wait for a verdict, and room for the one that gives it
+    doubted: Table  # the dates that wait for a verdict, and space for the one that gives it
     wrong: Table  # the first wrong dates
 
 
@@ -107,6 +109,7 @@ class Clock:
         return [_described(self._places[it[0]], *it[1:]) for it in self._wrong().tolist()]
 
     def report(self) -> ClockFigures:
+        """Return the `clock` of the summary."""
         has_started = self.time > -np.inf
         return {
             "time": self.time if has_started else None,

@@ -10,13 +10,13 @@ from unflip.batches import LabelledBatch, TrainingBatch
 from unflip.features.cell_loop import Content
 from unflip.features.encoder import Encoder
 from unflip.join import advice
-from unflip.join.buffer import Arrivals, Buffer, Room
+from unflip.join.buffer import Arrivals, JoinBuffer, Room
 from unflip.join.clock import TICK, Clock
-from unflip.join.finished import KEY_BYTES
 from unflip.join.packing import Packer
-from unflip.join.queues import COUNTS, DELAYED, EARLY, WAITING, Rules
+from unflip.join.queues import COUNTS, DELAYED, EARLY, WAITING, JoinRules
 from unflip.options.settings import Settings
 from unflip.state import State
+from unflip.store.index import KEY_BYTES
 from unflip.store.journal import SLACK
 from unflip.summary import Summary
 from unflip.summary.waiting import WaitingFigures
@@ -28,9 +28,9 @@ _MEASURED_EVERY = 1024  # events, where predictions grow with the classes or tag
 
 
 class Join:
-    """Decides, one record at a time, what is scored and what is learned.
+    """Pairs events with their late labels, and decides when each is scored and learned.
 
-    Teach each lesson, and call its `settle`, before asking for the next.
+    Its methods yield batches. Teach each one, and call its `settle`, before asking for the next.
     """
 
     def __init__(
@@ -42,15 +42,15 @@ class Join:
         with_places: bool,
         hands_over: bool = False,
     ) -> None:
-        """With `hands_over`, lessons bring the audits and corrections that no event waits for."""
+        """With `hands_over`, batches bring the audits and corrections that no event waits for."""
         settings.check_delay(has_labeller=bool(settings.schema.roles.labeller))
         self._settings = settings
-        # The ids of finished events, and the journal's wasted room, each have a share.
+        # The ids of finished events, and the journal's wasted space, each have a share.
         share = settings.label_bytes // SLACK
         self._most_ids = max(min(settings.label_buffer, share // KEY_BYTES), 1)
         rules = _rules(settings, settings.label_bytes - 2 * share, expects_labels, hands_over)
         packer = Packer(settings.kind, encoder, with_places=with_places)
-        self._buffer = Buffer(rules, packer, self._most_ids)
+        self._buffer = JoinBuffer(rules, packer, self._most_ids)
         self._rules, self._tally = rules, self._buffer.tally
         self._tally["expects_labels"] = expects_labels or settings.max_wait is not None
         self._start_clock()
@@ -76,17 +76,17 @@ class Join:
         ends_waits |= bool(self._tally["holds_verified"])
         return bool(counts[DELAYED] or (ends_waits and counts[WAITING])) or self.clock.is_in_doubt
 
-    def route(self, sources: Sequence[Arrivals], room: Room) -> Iterator[TrainingBatch]:
+    def route(self, sources: Sequence[Arrivals], max_rows: Room) -> Iterator[TrainingBatch]:
         """Take in records, in the order of their numbers."""
         sources = [source for source in sources if len(source.content)]
         if len(sources) == 1 and self._lets_pass(*sources[0]):
-            yield from self.at_once(sources[0].step, room)
+            yield from self.at_once(sources[0].step, max_rows)
         elif sources:
             places = _places([source.step.origins.events for source in sources])
             self._buffer.add(sources, places, self._ticks([it.step for it in sources], places))
-        yield from self._buffer.lessons(room)
+        yield from self._buffer.batches(max_rows)
 
-    def at_once(self, step: LabelledBatch, room: Room) -> Iterator[TrainingBatch]:
+    def at_once(self, step: LabelledBatch, max_rows: Room) -> Iterator[TrainingBatch]:
         """Hand every row straight to the learner."""
         rows, first = np.arange(step.batch.rows), 0
         seen = step.labels.seen
@@ -99,30 +99,30 @@ class Join:
             self._catch_up()
         self._tally["arrivals"] += len(rows)
         while first < len(rows):
-            start, first = first, min(first + room(), len(rows))
+            start, first = first, min(first + max_rows(), len(rows))
             is_first = np.ones(first - start, np.bool_)
             yield TrainingBatch(step.between(start, first), is_first, self._buffer.measure)
 
     def pass_time(
-        self, seconds: float, room: Room, *, is_idle: bool = False
+        self, seconds: float, max_rows: Room, *, is_idle: bool = False
     ) -> Iterator[TrainingBatch]:
-        """Seconds of running, so that downtime makes nothing expire. Unused with a log's time."""
+        """Count seconds of running, so that downtime makes nothing expire. Unused with `--time`."""
         if not (self._buffer.is_empty or self._settings.time):
             self._tally["clock"] += seconds
             self._tally["is_idle"] = is_idle
-            yield from self._buffer.lessons(room)
+            yield from self._buffer.batches(max_rows)
             self._tally["is_idle"] = False
 
-    def finish(self, room: Room) -> Iterator[TrainingBatch]:
+    def finish(self, max_rows: Room) -> Iterator[TrainingBatch]:
         """At the end of a log, learn all that waits for nothing but time."""
         self.clock.conclude()
         self._catch_up()
         self._tally["is_ending"], self._tally["searched"] = True, 0
-        yield from self._buffer.lessons(room)
+        yield from self._buffer.batches(max_rows)
         self._tally["is_ending"] = False
 
     def forget_ids(self) -> None:
-        """Before another pass, in which every id and every time comes again."""
+        """Start again before another pass, in which every id and every time comes again."""
         self._buffer.forget()
         self._start_clock()
 
@@ -167,6 +167,7 @@ class Join:
         self._tally["clock"] = max(self._tally["clock"], self.clock.time)
 
     def report(self) -> dict[str, int]:
+        """Return the counts of what waits, was joined and was dropped."""
         waiting = self._buffer.queues["count"].tolist()
         return {
             "waiting_events": waiting[WAITING] + waiting[DELAYED],
@@ -175,6 +176,7 @@ class Join:
         }
 
     def figures(self) -> WaitingFigures:
+        """Return the join's keys of the summary."""
         return {
             "late_labels": self.report(),
             "label_buffer": {
@@ -204,8 +206,8 @@ class Join:
         self.clock.merge([part.clock for part in parts])
 
 
-def _rules(settings: Settings, byte_limit: int, has_labels: bool, hands_over: bool) -> Rules:
-    return Rules(
+def _rules(settings: Settings, byte_limit: int, has_labels: bool, hands_over: bool) -> JoinRules:
+    return JoinRules(
         settings.label_buffer,
         byte_limit,
         *settings.wait,

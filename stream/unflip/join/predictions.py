@@ -14,11 +14,12 @@ from unflip_records.records import starts_of
 
 
 def prediction_bytes(columns: Any) -> Any:
+    """The size of a packed prediction with this many classes or tags."""
     return 8 * columns + (columns + 7 >> 3)
 
 
 def pack_predictions(predictions: Predictions, rows: Ints | None = None) -> Packed:
-    """All, or some `rows`. Each has only the columns that there were when it was scored."""
+    """Pack all predictions, or some `rows`, each with the columns that there were at its time."""
     scores, predicted, known = Predictions._make(
         map(np.ascontiguousarray, predictions, (float, bool, int))
     )
@@ -30,6 +31,7 @@ def pack_predictions(predictions: Predictions, rows: Ints | None = None) -> Pack
 
 
 def unpack_predictions(packed: Packed) -> Predictions:
+    """The inverse of `pack_predictions`."""
     known = _columns_in(packed.lengths)
     shape = packed.rows, int(known.max(initial=0))
     predictions = Predictions(np.empty(shape), np.empty(shape, np.bool_), known)

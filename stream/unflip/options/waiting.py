@@ -15,13 +15,14 @@ _LEAST_BYTES, _MOST_BYTES = 1 << 16, 64 << 30  # the join numbers its records in
 
 
 class Wait(NamedTuple):
-    """Infinite in the unit that it does not count in."""
+    """A span in events or in seconds. It is infinite in the unit that it does not count in."""
 
     events: float = inf
     seconds: float = inf
 
 
 def parse_wait(text: str) -> Wait:
+    """Read a number of events, or a time such as `7d`."""
     parts = re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw]?)", text.strip())
     if parts is None:
         raise ValueError("give a number of events, or a time such as 30m or 7d.")
@@ -30,12 +31,14 @@ def parse_wait(text: str) -> Wait:
 
 
 def parse_seconds(text: str) -> float:
+    """Read a time such as `10s`."""
     if not re.fullmatch(r"\d+(\.\d+)?[smhdw]", text.strip()):
         raise ValueError("give a time such as 10s or 5m.")
     return parse_wait(text).seconds
 
 
 def parse_bytes(text: str) -> int:
+    """Read a size such as `4GiB`."""
     parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])(i?)b?", text.strip().lower())
     if parts is None:
         raise ValueError("give a size such as 500MB or 4GiB.")
@@ -47,6 +50,8 @@ def parse_bytes(text: str) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class WaitingOptions:
+    """The options for late labels and event time."""
+
     TOPIC = "Late labels"
 
     time: str | None = option(
@@ -99,18 +104,18 @@ class WaitingOptions:
 
     @property
     def wait(self) -> Wait:
-        """Of an event for its label."""
+        """How long an event waits for its label."""
         is_short = self.unlabelled_as_negative and self.max_wait is None
         return Wait(events=1000.0) if is_short else self.label_wait
 
     @property
     def label_wait(self) -> Wait:
-        """Of a label for its event."""
+        """How long a label waits for its event."""
         return Wait() if self.time and not self.max_wait else parse_wait(self.max_wait or "24h")
 
     @property
     def hold(self) -> Wait:
-        """Of a label that is delayed on purpose. Infinite in both units if there is no delay."""
+        """How long `--delay` holds a label back. Infinite in both units if there is no delay."""
         hold = parse_wait(str(self.delay or 0))
         return hold if min(hold) else Wait()
 
@@ -123,6 +128,7 @@ class WaitingOptions:
         return parse_seconds(self.max_silence)
 
     def check_delay(self, *, has_labeller: bool) -> None:
+        """Refuse a `--delay` that cannot work."""
         if self.hold.seconds < inf and not self.time:
             raise InputError(f"{mention('delay')} {self.delay} needs {mention('time')}.")
         if has_labeller and min(self.hold) < inf:

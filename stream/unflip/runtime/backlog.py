@@ -49,7 +49,7 @@ class Lane:
     def settled(self) -> int:
         """The records at hand, less the last ones if the clock doubts their times."""
         doubted = (np.count_nonzero(it.clocks > self.read.time) for it in self.pieces)
-        return self.size - (sum(doubted) if self.read.is_in_doubt else 0)
+        return self.size - (int(sum(doubted)) if self.read.is_in_doubt else 0)
 
     def add(self, block: Block, rows: Ints, times: Floats) -> None:
         """A record with a wrong date keeps its place among the others: it goes with the next."""

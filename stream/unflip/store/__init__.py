@@ -1,1 +1,1 @@
-"""Rows of bytes kept by id within a byte cap, for the join and the review."""
+"""Rows of bytes kept by id within a byte cap. Nothing here knows what a row holds."""

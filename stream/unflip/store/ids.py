@@ -21,7 +21,7 @@ _LONGEST_EXACT = 17  # bytes of an integer that a float holds exactly, with its 
 
 
 class Ids(NamedTuple):
-    """A whole number stays a number, unless its source wrote it as a string or as 007."""
+    """The ids of some events. A whole number stays one, unless written as a string or as 007."""
 
     text: Packed  # UTF-8, and empty where a row has no id
     is_number: Flags
@@ -58,13 +58,13 @@ def number_keys(numbers: Ints) -> Hashes:
 
 
 def read_ids(records: Records, fields: list[int], rows: Ints | None = None) -> Ids:
-    """The ids in `fields`, of all records or of some `rows`."""
+    """Read the ids in `fields`, of all records or of some `rows`."""
     cell_of, found = np.full(len(records), -1), records.cells_of(fields)
     cell_of[records.rows_of(found)] = found
     cell_of = cell_of if rows is None else cell_of[rows]
     cells, found = records.cells, cell_of[cell_of >= 0]
-    room = int((cells.end[found] - cells.begin[found]).sum()) + _LONGEST_EXACT * len(found)
-    data, starts = np.empty(room, np.uint8), np.zeros(len(cell_of) + 1, np.int64)
+    most_bytes = int((cells.end[found] - cells.begin[found]).sum()) + _LONGEST_EXACT * len(found)
+    data, starts = np.empty(most_bytes, np.uint8), np.zeros(len(cell_of) + 1, np.int64)
     is_number, is_float = np.zeros((2, len(cell_of)), np.bool_)
     _spell(cells, cell_of, data, starts, is_number, is_float)
     text = Packed(data[: starts[-1]], starts)

@@ -1,15 +1,15 @@
 """Packed rows in the order they came, with an index by key.
 
 Rows are only appended. One that leaves is marked FREE and stays readable until the next `append`,
-which slides the others down in place once enough room is wasted.
+which slides the others down in place once enough space is wasted.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unflip.state import State
-from unflip.store.growing import GrowingArray
 from unflip.store.index import (
     AHEAD,
     candidate,
@@ -45,13 +45,13 @@ ENTRY = np.dtype(
 )
 FREE, CHAINED, FIRST_QUEUE = range(3)  # the owner numbers its queues from FIRST_QUEUE
 ENTRY_BYTES = ENTRY.itemsize + 16  # with its share of the index at its emptiest
-SLACK = 16  # wasted room is at most this fraction of a large journal
+SLACK = 16  # wasted space is at most this fraction of a large journal
 _PIECE = 64 << 20  # bytes
 _BYTE = np.dtype(np.uint8)
 _SMALL = 1 << 20  # bytes that may always be wasted
 
 
-class Pages(NamedTuple):
+class JournalArrays(NamedTuple):
     """A journal's arrays, for compiled code. Keep none of them past the next `append`."""
 
     entries: Table
@@ -61,12 +61,14 @@ class Pages(NamedTuple):
 
 
 class Journal:
+    """An append-only list of packed rows, each with an `ENTRY`, that can be found by key."""
+
     def __init__(self) -> None:
         self._clear()
 
     def _clear(self) -> None:
-        self._entries = GrowingArray(ENTRY)
-        self._data, self._notes = GrowingArray(_BYTE), GrowingArray(_BYTE)
+        self._entries = _GrowingArray(ENTRY)
+        self._data, self._notes = _GrowingArray(_BYTE), _GrowingArray(_BYTE)
         self._index = np.empty(0, np.int32)
 
     def __len__(self) -> int:
@@ -85,15 +87,15 @@ class Journal:
         """Those in use, whether their rows have left or not."""
         return len(self) * ENTRY_BYTES + len(self._data) + len(self._notes)
 
-    def pages(self) -> Pages:
+    def arrays(self) -> JournalArrays:
         if len(self._index) <= 2 * len(self):
-            del self._index  # before its successor takes room
+            del self._index  # before its successor takes space
             self._index = empty_index(len(self))
             _fill_index(self.entries, self._index)
-        return Pages(self.entries, self.data, self._notes.values, self._index)
+        return JournalArrays(self.entries, self.data, self._notes.values, self._index)
 
     def append(self, keys: Hashes, rows: Packed) -> Table:
-        """The new entries, which are FREE until the owner queues them."""
+        """Add rows, and return their entries, which are FREE until the owner queues them."""
         first, entries = len(self), np.empty(len(keys), ENTRY)
         _describe(entries, first, len(self._data), np.ascontiguousarray(keys), rows.starts)
         self._data.extend(rows.data)
@@ -101,7 +103,7 @@ class Journal:
         return self.entries[first:]
 
     def write_notes(self, entries: Ints, notes: Packed) -> None:
-        """Entries get their notes in the order that they came."""
+        """Attach further bytes to entries, which must get them in the order that they came."""
         _place_notes(self.entries, entries, len(self._notes), notes.starts)
         self._notes.extend(notes.data)
 
@@ -116,6 +118,7 @@ class Journal:
         return self._notes.values, begins, lengths
 
     def is_wasteful(self, held_bytes: int) -> bool:
+        """Whether enough bytes belong to rows that have left to be worth a `compact`."""
         allowed = max(_SMALL, held_bytes // SLACK, min(held_bytes // 2, 64 * _SMALL))
         return self.bytes - held_bytes > allowed
 
@@ -173,9 +176,9 @@ def enter(entries: Table, index: Indices, entry: int) -> None:
 
 
 @inlined
-def find(pages: Pages, key: np.uint64, queue: int) -> int:
+def find(journal: JournalArrays, key: np.uint64, queue: int) -> int:
     """The entry of `queue` that has this key, or NONE."""
-    entries, index = pages.entries, pages.slots
+    entries, index = journal.entries, journal.slots
     slot = first_slot(index, key)
     while is_taken(index, slot):
         entry = candidate(index, slot, key)
@@ -219,9 +222,10 @@ def _find_notes(entries: Table, noted: Ints, begins: Ints, lengths: Ints) -> Non
 
 
 @compiled
-def find_all(pages: Pages, keys: Hashes, queue: int, found: Ints) -> None:
+def find_all(journal: JournalArrays, keys: Hashes, queue: int, found: Ints) -> None:
+    """Set `found` to the entry of `queue` that has each key, or NONE."""
     for row in range(len(keys)):
-        found[row] = find(pages, keys[row], queue)
+        found[row] = find(journal, keys[row], queue)
 
 
 @compiled
@@ -252,3 +256,33 @@ def _slide(entries: Table, data: Bytes, notes: Bytes, places: Indices) -> tuple[
         if places[old] != old:
             entries[places[old]] = entry
     return start, note
+
+
+class _GrowingArray:
+    """An array that grows in place, since a copy would double the memory for a moment.
+
+    It is a bytearray, which the system remaps. NumPy's large arrays would be copied.
+    """
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype, self._memory = dtype, bytearray()
+
+    def __len__(self) -> int:
+        return len(self._memory) // self._dtype.itemsize
+
+    @property
+    def values(self) -> NDArray[Any]:
+        return np.frombuffer(self._memory, self._dtype)
+
+    def extend(self, values: NDArray[Any]) -> None:
+        data = np.ascontiguousarray(values).view(np.uint8).data
+        try:
+            self._memory += data
+        except BufferError:  # somebody still holds a view, as of a state
+            self._memory = self._memory + data
+
+    def cut(self, length: int) -> None:
+        try:
+            del self._memory[length * self._dtype.itemsize :]
+        except BufferError:
+            self._memory = self._memory[: length * self._dtype.itemsize]

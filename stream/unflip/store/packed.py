@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from unflip.features.hashes import finished
 from unflip_records.arrays import Bytes, Hashes, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import copy_bytes
 from unflip_records.records import starts_of
+from unflip_records.splitmix import finished
 
 _MORE = 0x80  # in a varint: another byte follows
 
 
 class Packed(NamedTuple):
+    """Rows of bytes in one array, each of its own length."""
+
     data: Bytes
     starts: Ints  # row i is data[starts[i]:starts[i + 1]]
 

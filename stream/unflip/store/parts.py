@@ -1,6 +1,6 @@
 """Several columns of bytes in one: each row is a mask of the parts that it has, then those parts.
 
-A part begins with its length. One that a row lacks takes no room, and differs from an empty one.
+A part begins with its length. One that a row lacks takes no space, and differs from an empty one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,12 +21,14 @@ _MASK_BYTES = 2  # so there can be sixteen parts
 
 
 class Part(NamedTuple):
+    """One column of bytes, and which rows have it."""
+
     packed: Packed
     present: Flags
 
 
 class Rows:
-    """Rows that `joined` made, wherever they lie. One that begins at NONE has no parts."""
+    """Reads the parts of rows that `joined` made. A row that begins at NONE has no parts."""
 
     def __init__(self, data: Bytes, begins: Ints) -> None:
         self.data, self.begins = data, begins
@@ -41,6 +43,7 @@ class Rows:
         return bool(self._mask >> index & 1)
 
     def part(self, index: int) -> Part:
+        """Return one of the columns that were `joined`."""
         if not self.has(index):
             nothing = Packed(np.empty(0, np.uint8), np.zeros(len(self.begins) + 1, np.int64))
             return Part(nothing, np.zeros(len(self.begins), np.bool_))
@@ -62,7 +65,7 @@ class Rows:
 
 
 def joined(parts: Sequence[Packed | Part | None]) -> Packed:
-    """Row by row. At least one of `parts` must be given."""
+    """Combine columns into one, row by row. At least one of `parts` must be given."""
     given = {
         index: part if isinstance(part, Part) else Part(part, np.ones(part.rows, np.bool_))
         for index, part in enumerate(parts)

@@ -14,6 +14,8 @@ MOST_UNITS = 2  # a partition and an offset
 
 
 class Places(NamedTuple):
+    """Where some records lie in their sources: a file and line, or a partition and offset."""
+
     forms: list[Form]  # an empty one stands for an unknown place
     form: Ints  # per row: an index into `forms`
     numbers: Ints  # (rows, MOST_UNITS)

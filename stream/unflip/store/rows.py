@@ -1,4 +1,4 @@
-"""Packed rows by key, bounded in bytes. The oldest make room for new ones."""
+"""Packed rows by key, bounded in bytes. The oldest make space for new ones."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from unflip.store.journal import (
     FIRST_QUEUE,
     FREE,
     Journal,
-    Pages,
+    JournalArrays,
     enter,
     find,
     find_all,
@@ -26,7 +26,7 @@ _TALLY = np.dtype([(name, np.int64) for name in (*_SAVED, "oldest", "most_rows",
 
 
 class Store:
-    """A row whose key is 0 is never held."""
+    """Packed rows by key, within a limit in bytes. A row whose key is 0 is never held."""
 
     def __init__(self, byte_limit: int, count_limit: int | None = None) -> None:
         self._journal, self._tally = Journal(), np.zeros(1, _TALLY)
@@ -45,7 +45,7 @@ class Store:
         return int(self._tally["evicted"][0])
 
     def put(self, keys: Hashes, rows: Packed) -> None:
-        """A row takes the place of one with the same key."""
+        """Add rows. Each takes the place of one with the same key."""
         self.exchange(keys, rows, np.ones(len(keys), np.bool_))
 
     def take(self, keys: Hashes) -> tuple[Flags, Packed]:
@@ -60,7 +60,7 @@ class Store:
             if self._journal.is_wasteful(self.bytes):
                 self._compact()
             self._journal.append(keys, rows)
-            _exchange(self._journal.pages(), self._tally, is_put, found)
+            _exchange(self._journal.arrays(), self._tally, is_put, found)
         return self._rows_at(found)
 
     def get(self, keys: Hashes) -> tuple[Flags, Packed]:
@@ -73,7 +73,7 @@ class Store:
     def _find(self, keys: Hashes) -> Ints:
         found = np.full(len(keys), NONE)
         if len(self):
-            find_all(self._journal.pages(), keys, _HELD, found)
+            find_all(self._journal.arrays(), keys, _HELD, found)
         return found
 
     def _rows_at(self, entries: Ints) -> tuple[Flags, Packed]:
@@ -103,20 +103,20 @@ def _remove(entry: Record, tally: Record) -> None:
 
 
 @compiled
-def _exchange(pages: Pages, tallies: Table, is_put: Flags, found: Ints) -> None:
+def _exchange(journal: JournalArrays, tallies: Table, is_put: Flags, found: Ints) -> None:
     """For the newest entries, one for each of `is_put`."""
-    entries, tally = pages.entries, tallies[0]
+    entries, tally = journal.entries, tallies[0]
     for row in range(len(is_put)):
         new = len(entries) - len(is_put) + row
-        look_ahead(entries, pages.slots, new)
-        old = find(pages, entries[new].key, _HELD)
+        look_ahead(entries, journal.slots, new)
+        old = find(journal, entries[new].key, _HELD)
         if old != NONE:
             _remove(entries[old], tally)
         if not is_put[row]:
             found[row] = old
         elif entries[new].key:
             entries[new].queue = _HELD
-            enter(entries, pages.slots, new)
+            enter(entries, journal.slots, new)
             tally.rows += 1
             tally.bytes += ENTRY_BYTES + entries[new].size
         while tally.bytes > tally.most_bytes or tally.rows > tally.most_rows:

@@ -5,8 +5,6 @@ waits for more until its time is up.
 """
 
 from unflip.features.cell_loop import Content
-from unflip.join.expiry import next_record
-from unflip.join.finished import is_finished
 from unflip.join.layout import TRUE
 from unflip.join.queues import (
     CONTENT_SHIFT,
@@ -18,7 +16,7 @@ from unflip.join.queues import (
     OPEN,
     VERIFIED,
     WAITING,
-    Desk,
+    JoinState,
     adopt,
     attach,
     digest,
@@ -27,7 +25,9 @@ from unflip.join.queues import (
     hand_over,
     has_any,
     move,
+    next_record,
 )
+from unflip.store.index import has_key
 from unflip.store.journal import find
 from unflip.store.parts import NONE
 from unflip_records.jit import compiled, inlined
@@ -38,94 +38,94 @@ _HAS_TRUE = 1 << TRUE
 
 
 @compiled
-def gather(desk: Desk) -> None:
+def gather(state: JoinState) -> None:
     """Route records until none is left, the moves are full, or a pause is due."""
-    tally, pages = desk.tally[0], desk.pages
+    tally, journal = state.tally[0], state.journal
     arrivals = tally.arrivals
     if tally.is_idle or tally.is_ending:
-        _end_run(desk)
+        _end_run(state)
     while True:
-        record = next_record(desk, arrivals)
+        record = next_record(state, arrivals)
         if record == NONE:
             return
-        entry = pages.entries[record]
-        waiting = find(pages, entry.key, WAITING)
+        entry = journal.entries[record]
+        waiting = find(journal, entry.key, WAITING)
         if tally.run != waiting:
-            _end_run(desk)
-        is_apart = desk.rules.has_label_source and entry.marks >> CONTENT_SHIFT == _NO_CONTENT
-        if waiting != NONE or is_apart or is_finished(desk.finished, entry.key):
-            _take_vote(desk, record, waiting)
+            _end_run(state)
+        is_apart = state.rules.has_label_source and entry.marks >> CONTENT_SHIFT == _NO_CONTENT
+        if waiting != NONE or is_apart or has_key(state.joined_keys, entry.key):
+            _take_vote(state, record, waiting)
         else:
-            _take_event(desk, record)
+            _take_event(state, record)
 
 
 @inlined
-def _end_run(desk: Desk) -> None:
-    tally = desk.tally[0]
+def _end_run(state: JoinState) -> None:
+    tally = state.tally[0]
     if tally.run != NONE:
-        head, kind = desk.pages.entries[tally.run].head + 0, KNOWN * (tally.run_stop != NONE)
-        move(desk, tally.run, head, tally.run_stop, OPEN | kind)
+        head, kind = state.journal.entries[tally.run].head + 0, KNOWN * (tally.run_stop != NONE)
+        move(state, tally.run, head, tally.run_stop, OPEN | kind)
         tally.run = NONE
 
 
 @inlined
-def _strip_repeats(desk: Desk, holder: int, record: int) -> None:
+def _strip_repeats(state: JoinState, holder: int, record: int) -> None:
     """Unmark what the chain has already: a labeller's second vote, or a second audit."""
-    entries, label = desk.pages.entries, desk.pages.entries[record]
+    entries, label = state.journal.entries, state.journal.entries[record]
     at, labeller = entries[holder].head + 0, 0
     if label.marks & HAS_SEEN:
-        labeller = digest(desk.pages, record) & _LABELLER
+        labeller = digest(state.journal, record) & _LABELLER
     while at != NONE:
         shared = entries[at].marks & label.marks
         label.marks &= ~(shared & (VERIFIED | _HAS_TRUE))
-        if shared & HAS_SEEN and digest(desk.pages, at) & _LABELLER == labeller:
+        if shared & HAS_SEEN and digest(state.journal, at) & _LABELLER == labeller:
             label.marks &= ~HAS_SEEN
-            desk.tally[0].duplicate_labels += 1
+            state.tally[0].duplicate_labels += 1
         at = entries[at].link + 0
 
 
 @inlined
-def _take_vote(desk: Desk, record: int, waiting: int) -> None:
-    tally, entries = desk.tally[0], desk.pages.entries
+def _take_vote(state: JoinState, record: int, waiting: int) -> None:
+    tally, entries = state.tally[0], state.journal.entries
     label = entries[record]
     tally.labels_taken += 1
-    drop_features(desk.pages, label)
+    drop_features(state.journal, label)
     holder = waiting
     if waiting == NONE:
-        hand_over(desk, record)
-        holder = find(desk.pages, label.key, EARLY)
+        hand_over(state, record)
+        holder = find(state.journal, label.key, EARLY)
     if holder != NONE:
-        _strip_repeats(desk, holder, record)
+        _strip_repeats(state, holder, record)
         if waiting != NONE and label.marks & LABELLED:
             tally.joined += 1
             if tally.run == NONE:
                 was_taught = has_any(entries, waiting, LABELLED)
                 tally.run, tally.run_stop = waiting, entries[waiting].head if was_taught else NONE
         if label.marks & (LABELLED | _HAS_TRUE):
-            attach(desk, holder, record)
+            attach(state, holder, record)
     elif label.marks & LABELLED:
-        if is_finished(desk.finished, label.key):
+        if has_key(state.joined_keys, label.key):
             tally.duplicate_labels += 1
         else:
-            enqueue(desk, record, EARLY)
+            enqueue(state, record, EARLY)
 
 
 @inlined
-def _take_event(desk: Desk, record: int) -> None:
-    tally, entries = desk.tally[0], desk.pages.entries
+def _take_event(state: JoinState, record: int) -> None:
+    tally, entries = state.tally[0], state.journal.entries
     tally.arrivals += 1
     if not entries[record].key:
-        move(desk, record, record, NONE, FIRST)
+        move(state, record, record, NONE, FIRST)
         return
-    early = find(desk.pages, entries[record].key, EARLY)
+    early = find(state.journal, entries[record].key, EARLY)
     if early != NONE:
-        _strip_repeats(desk, early, record)
-        adopt(desk, record, early)
+        _strip_repeats(state, early, record)
+        adopt(state, record, early)
         at = entries[record].head + 0
         while at != record:
             tally.joined += entries[at].marks & LABELLED != 0
             at = entries[at].link + 0
-    enqueue(desk, record, WAITING)
-    move(desk, record, NONE, NONE, FIRST)
+    enqueue(state, record, WAITING)
+    move(state, record, NONE, NONE, FIRST)
     if has_any(entries, record, LABELLED):
         tally.run, tally.run_stop = record, NONE
