@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BYTECODE := $(BIN)/python -m compileall -q stream connectors
 KAFKA := .tools/kafka/.fetched
 
-.PHONY: demo live live-kafka test test-kafka lint bench soak
+.PHONY: demo live live-kafka test test-fast test-kafka lint bench soak
 
 demo: $(VENV)/.core
 	$(BIN)/unflip demo
@@ -25,6 +25,10 @@ test: $(VENV)/.test
 	$(BYTECODE)
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
+test-fast: $(VENV)/.test
+	$(BYTECODE)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not slow'
+
 test-kafka: $(VENV)/.test $(KAFKA)
 	$(BYTECODE)
 	UNFLIP_TEST_KAFKA=apache $(BIN)/pytest tests/kafka
@@ -36,7 +40,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # The last release runs beside the peers, from git.
-RELEASE ?= f189fdf
+RELEASE ?= e6c4b1e
 bench: $(VENV)/.bench $(KAFKA)
 	$(BYTECODE)
 	@export UNFLIP_RELEASE=$$(mktemp -d) && trap 'rm -rf "$$UNFLIP_RELEASE"' EXIT && \

@@ -20,6 +20,33 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These wait for servers or a browser, or start many processes.
+SLOW = (
+    "tests/cluster/",
+    "tests/kafka/",
+    "tests/serve/test_connections.py",
+    "tests/serve/test_deploy.py",
+    "tests/serve/test_http.py",
+    "tests/serve/test_pages.py",
+    "tests/serve/test_real_jobs.py",
+    "tests/engine/test_compile_cache.py",
+    "tests/engine/test_resume.py",
+    "tests/engine/test_signals.py",
+    "tests/promises/test_docs.py",
+    "tests/promises/test_upgrade.py",
+    "tests/promises/test_walkthrough.py",
+    "tests/review/test_elsewhere.py",
+)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of `make test-fast`")
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(SLOW):
+        item.add_marker("slow")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

@@ -29,8 +29,8 @@ class Work(NamedTuple):
 
 
 WORKS = (
-    Work("CSV", data.dense, 3e6, ".csv", {VW_TEXT: 2.5, RELEASE: 1.3, "River, linear": 40}),
-    Work("Parquet", data.dense, 3e6, ".parquet", {VW_CACHE: 2.5, RELEASE: 1.4}),
+    Work("CSV", data.dense, 3e6, ".csv", {VW_TEXT: 2.5, RELEASE: 1, "River, linear": 40}),
+    Work("Parquet", data.dense, 3e6, ".parquet", {VW_CACHE: 2.5, RELEASE: 1}),
     Work("JSON Lines", data.dense, 1e6, ".jsonl", {"River, linear": 15}),
     Work("Click log", data.clicks, 2e6, ".csv", {VW_TEXT: 1.3}),
     Work("Text", data.texts, 1e6, ".csv", {VW_TEXT: 1.3}),
