@@ -87,6 +87,7 @@ def load(raw: bytes) -> Event | Problem:
 
 
 def is_utf8(data: bytes) -> bool:
+    """Whether all of `data` is valid UTF-8."""
     try:
         return data.isascii() or bool(data.decode())
     except UnicodeDecodeError:

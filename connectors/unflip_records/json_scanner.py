@@ -6,10 +6,12 @@ import numpy as np
 
 from unflip_records.arrays import Bytes, Flags, Hashes, Indices, Ints
 from unflip_records.characters import (
+    BACKSLASH,
     COLON,
     COMMA,
     LINE_FEED,
     LOWER_CASE_BIT,
+    LOWER_U,
     MINUS,
     OPEN_OBJECT,
     POINT,
@@ -23,12 +25,16 @@ from unflip_records.characters import (
 )
 from unflip_records.decimals import scan_decimal
 from unflip_records.jit import compiled, inlined
-from unflip_records.json_strings import UNUSUAL, scan_string
 from unflip_records.limits import MAX_DEPTH, MAX_NAME_BYTES, MAX_VALUES
 from unflip_records.records import Cells
 
 TOP = -1  # the parent of a record's own keys
 ITEM = -1  # in place of a key's span: the items of a list
+UNUSUAL = -1  # in place of a position
+_ESCAPED = np.zeros(256, np.uint8)
+_ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_HEX = np.full(256, -(1 << 20), np.int64)
+_HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _TRUE, _FALSE, _NULL = (int.from_bytes(word) for word in (b"true", b"false", b"null"))
 _FNV_PRIME = np.uint64(0x100000001B3)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -59,6 +65,7 @@ class Paths(NamedTuple):
 
 @inlined
 def path_of(paths: Paths, text: Bytes, parent: int, begin: int, end: int) -> int:
+    """The number of the path with this key under `parent`. A new one is added if there is room."""
     code = np.uint64(2 * parent + 4 + (begin == ITEM)) * _GOLDEN
     for at in range(begin, end):
         code = (code ^ np.uint64(byte_at(text, at))) * _FNV_PRIME
@@ -79,6 +86,54 @@ def path_of(paths: Paths, text: Bytes, parent: int, begin: int, end: int) -> int
     paths.begin[new], paths.end[new], paths.last_object[new] = begin, end, -1
     paths.lead_length[new] = 0
     return int(new)
+
+
+@inlined
+def _code_unit(text: Bytes, at: int, stop: int) -> int:
+    """The value of the `\\uXXXX` at `at`; negative if there is none."""
+    if at + 6 > stop or text[at] != BACKSLASH or text[at + 1] != LOWER_U:
+        return -1
+    unit = 0
+    for digit in range(at + 2, at + 6):
+        unit = unit * 16 + _HEX[text[digit]]
+    return unit
+
+
+@inlined
+def _put_utf8(text: Bytes, out: int, point: int) -> int:
+    extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
+    text[out] = point if extra == 0 else (0xFF80 >> extra) & 0xFF | point >> 6 * extra
+    for index in range(1, extra + 1):
+        text[out + index] = 0x80 | (point >> 6 * (extra - index)) & 0x3F
+    return out + extra + 1
+
+
+@inlined
+def _scan_string(text: Bytes, at: int, stop: int) -> tuple[int, int]:
+    """Unescape, in place, the string whose text begins at `at`: its new end, and what follows."""
+    while at < stop and byte_at(text, at) >= SPACE and byte_at(text, at) not in (QUOTE, BACKSLASH):
+        at += 1
+    out = at
+    while at < stop and byte_at(text, at) >= SPACE:
+        byte = byte_at(text, at)
+        if byte == QUOTE:
+            return out, at + 1
+        if byte != BACKSLASH:
+            text[out] = byte
+            out, at = out + 1, at + 1
+        elif _ESCAPED[text[at + 1]]:
+            text[out] = _ESCAPED[text[at + 1]]
+            out, at = out + 1, at + 2
+        else:
+            point = _code_unit(text, at, stop)
+            at += 6
+            if 0xD800 <= point < 0xDC00 and 0xDC00 <= _code_unit(text, at, stop) < 0xE000:
+                point = 0x10000 + (point - 0xD800 << 10) + _code_unit(text, at, stop) - 0xDC00
+                at += 6
+            if point < 0 or 0xD800 <= point < 0xE000:
+                break
+            out = _put_utf8(text, out, point)
+    return out, UNUSUAL
 
 
 @inlined
@@ -111,7 +166,7 @@ def _key(paths: Paths, parent: int, text: Bytes, lead: int, stop: int) -> tuple[
     begin = _skip_space(text, lead, stop) + 1
     if begin > stop or byte_at(text, begin - 1) != QUOTE:
         return UNUSUAL, stop
-    end, after = scan_string(text, begin, stop)
+    end, after = _scan_string(text, begin, stop)
     at = stop if after == UNUSUAL else _skip_space(text, after, stop)
     if at == stop or byte_at(text, at) != COLON:
         return UNUSUAL, stop
@@ -212,7 +267,7 @@ def _scan_object(cells: Cells, paths: Paths, opened: Ints, row: int, at: int, st
             path, at = path_of(paths, text, path, ITEM, ITEM), at + 1
         elif first == QUOTE:
             begin = at + 1
-            end, at = scan_string(text, begin, stop)
+            end, at = _scan_string(text, begin, stop)
         else:
             number, at = _bare_value(text, at, stop)
             end = begin if in_object and number != number else at
@@ -247,6 +302,7 @@ def scan_objects(
 
 @compiled
 def count_commas(text: Bytes) -> int:
+    """The commas in `text`, which bound the number of its values."""
     count = 0
     for at in range(len(text)):
         count += byte_at(text, at) == COMMA

@@ -19,6 +19,8 @@ EXACT_INTEGERS = 2**53
 
 
 class _Unusable(Exception):
+    """Ends the flattening of an event that has a problem."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 

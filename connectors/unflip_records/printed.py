@@ -59,14 +59,16 @@ def read_collection(text: str) -> list[Value] | dict[str, Value]:
     >>> [read_collection(it) for it in ("['a' 'b c']", '{a,"b c"}', "array([1., 2.])")]
     [['a', 'b c'], ['a', 'b c'], ['1.', '2.']]
     """
-    parser = _Parser(text)
+    parser = _CollectionParser(text)
     found = parser.value(0)
     if parser.at < len(text) or not isinstance(found, list | dict):
         raise ValueError("no collection")
     return found
 
 
-class _Parser:
+class _CollectionParser:
+    """Reads values from left to right. `at` is how far it has come."""
+
     def __init__(self, text: str) -> None:
         self._text, self.at = text, 0
 

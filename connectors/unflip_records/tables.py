@@ -17,6 +17,8 @@ _TILE_ROWS = 2056  # columns that lay a power of two apart would evict each othe
 
 
 class _Column(NamedTuple):
+    """The values of one field, from one of Arrow's arrays."""
+
     name: str
     rows: Ints | None  # the record of each value, for the items of lists
     numbers: Floats | None = None

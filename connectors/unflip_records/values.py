@@ -92,6 +92,7 @@ def _word(text: Bytes, begin: int, end: int) -> int:
 
 @inlined
 def is_missing(text: Bytes, begin: int, end: int) -> bool:
+    """Whether a span of text is one of `MISSING_SPELLINGS`."""
     return end - begin <= LONGEST_MISSING and _word(text, begin, end) in _MISSING
 
 

@@ -93,11 +93,13 @@ def test_other_marks_are_named_by_the_message_and_obeyed(cli):
 
 
 @pytest.mark.parametrize("label", ["answer", "label"])
-@pytest.mark.parametrize("lengths", [[3], [3, 3, 4, 5], [5] * 9 + [4], [2, 3, 5]])
+@pytest.mark.parametrize(
+    "lengths", [[3], [3, 3, 4, 5], [5] * 39 + [4], [5] * 250 + [3] * 50, [2, 3, 5]]
+)
 def test_rows_may_omit_their_last_cells(label, lengths):
     rows = [
         [n, f"W{n % 7}", TOPICS[n % 3], "yes", "late"][: lengths[n % len(lengths)]]
-        for n in range(100)
+        for n in range(300)
     ]
     text = "task,worker,answer,approve,reject\n" + "".join(
         ",".join(map(str, row)) + "\n" for row in rows

@@ -16,7 +16,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from tests.logs import write
 from tests.reading.contents import contents, mutated, opened, read
 from unflip_connectors.files import arff, vowpal
-from unflip_connectors.files.splitting import split_json_values
+from unflip_connectors.files.spans import split_json_values
 from unflip_records.records import Problem, starts_of
 from unflip_records.values import spelled_number
 

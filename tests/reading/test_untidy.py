@@ -65,6 +65,8 @@ FORMS = {
     "a.jsonl.xz": lzma.compress(JSONL.encode()),
     "a.jsonl.gz": gzip.compress(JSONL.encode()),
     "a.jsonl": JSONL,
+    "fenced.csv": f"```csv\n{CSV}```\n",
+    "fenced.jsonl": f"```json\n{JSONL}```\n",
     "no-suffix": JSONL,
     "bom-crlf.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
     "utf16.jsonl": JSONL.encode("utf-16"),

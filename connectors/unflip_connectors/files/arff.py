@@ -29,6 +29,8 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
 class Header(NamedTuple):
+    """What the declarations of an ARFF file say about its rows."""
+
     attributes: list[str]
     omitted: dict[str, str]  # the value of each attribute that a sparse row does not name
     tags: list[str]  # the attributes that are labels of a multi-label set
@@ -37,6 +39,7 @@ class Header(NamedTuple):
 
 
 def read_header(path: str, text: str, label: str) -> Header:
+    """The header, from the text before @data."""
     declared = _ATTRIBUTE.findall("\n".join(map(_uncommented, text.splitlines())))
     if not declared:
         raise InputError(f"{path}: no @attribute lines before @data.")
@@ -65,6 +68,7 @@ def read_header(path: str, text: str, label: str) -> Header:
 
 
 def parse_rows(rows: Iterable[bytes], header: Header) -> Records:
+    """One record for each row."""
     tags = frozenset(header.tags)
     weighed = [_weighed(row, header, tags) for row in rows]
     records = from_objects(event for event, _ in weighed)

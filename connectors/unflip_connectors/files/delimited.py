@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unflip_connectors.files.splitting import Syntax, is_escape
+from unflip_connectors.files.spans import Syntax, is_escape
 from unflip_records.arrays import Bytes, Flags, Hashes, Ints
 from unflip_records.characters import LINE_FEED, RETURN, SPACE, byte_at
 from unflip_records.decimals import short_decimal
@@ -59,7 +59,7 @@ class Dialect(NamedTuple):
             skipinitialspace=True,
             strict=strict,
         )
-        return ((cells, reader.line_num) for cells in reader)
+        return map(lambda cells: (cells, reader.line_num), reader)  # noqa: C417  # outlives an error
 
     def cells_of(self, text: str, *, strict: bool = False) -> list[str] | Problem:
         """The cells of one row, or why it is no row of this table."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from unflip_connectors.files.delimited import DELIMITERS, Dialect
 from unflip_connectors.files.headers import first_table
 from unflip_connectors.files.options import FileOptions, log
-from unflip_connectors.files.splitting import split_lines
+from unflip_connectors.files.spans import split_lines
 from unflip_records.characters import LINE_FEED
 from unflip_records.errors import InputError
 from unflip_records.limits import MAX_VALUES
@@ -19,15 +19,19 @@ from unflip_records.values import MISSING_SPELLINGS, decimal_marks
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 5000  # that are searched for decimal marks
 _MAX_TITLE_ROWS = 50
-_HABIT = 3  # rows that show how a file is written, and are no accidents
+_BARE_QUOTES = 3  # rows that fit only without quoting, and so show that the table has none
 
 
 class _Row(NamedTuple):
+    """A row of the sample, without the spaces around its cells."""
+
     cells: list[str]
     last_line: int
 
 
 class _Guess(NamedTuple):
+    """The sample as one delimiter would read it, and how well that fits."""
+
     fit: tuple[bool, bool, float, int]
     dialect: Dialect  # whose columns have no names yet
     header: _Row
@@ -58,7 +62,10 @@ def find_dialect(
     marks = (
         options.decimal * len(columns) if options.decimal else _marks(name, best, columns, options)
     )
-    return best.dialect._replace(columns=columns, marks=marks), best.header.last_line
+    body = [it for it in _rows(sample, best.dialect, None) if it.last_line > best.header.last_line]
+    omitted = max(best.dialect.omitted, _omitted(body, best.width))
+    dialect = best.dialect._replace(columns=columns, marks=marks, omitted=omitted)
+    return dialect, best.header.last_line
 
 
 def continues(sample: str, dialect: Dialect) -> bool:
@@ -72,11 +79,13 @@ def continues(sample: str, dialect: Dialect) -> bool:
     return bool(fitting) and not _heads(fitting[0], rows[rows.index(fitting[0]) + 1 :])
 
 
-def _rows(sample: str, dialect: Dialect) -> list[_Row]:
-    rows, filled = [], (row for row in dialect.rows(sample) if "".join(row[0]).strip())
-    with suppress(csv.Error):  # the rows before it are enough to go by
-        for cells, last_line in islice(filled, _SAMPLE_ROWS):
-            rows.append(_Row([cell.strip() for cell in cells], last_line))
+def _rows(sample: str, dialect: Dialect, most: int | None = _SAMPLE_ROWS) -> list[_Row]:
+    rows: list[_Row] = []
+    filled = filter(lambda row: "".join(row[0]).strip(), dialect.rows(sample))
+    for _ in range(2):  # past a cell that is too long, only if no row came before it
+        with suppress(csv.Error):
+            for cells, last_line in () if rows else islice(filled, most):
+                rows.append(_Row([cell.strip() for cell in cells], last_line))
     return rows
 
 
@@ -136,22 +145,24 @@ def _width_under(header: _Row, body: list[_Row], usual: int) -> int:
 def _omitted(body: list[_Row], width: int) -> int:
     """The most cells that rows leave off their end, if the table has that habit.
 
-    A row that lost a cell further up has numbers under words, and one that an unquoted line break
-    cut in two has its rest on the next line.
+    Two rows show it, or one if the last column is mostly empty. But a row that lost a cell further
+    up has words under numbers, and one that a line break cut in two has its rest on the next line.
     """
     short = [row for row in body if len(row.cells) < width]
-    if not short or len(short) < min(max(_HABIT, len(body) // 50), len(body)):
+    whole = [row for row in body if len(row.cells) == width]
+    is_optional = 2 * sum(bool(row.cells[-1]) for row in whole) <= len(whole)
+    if not short or (len(short) == 1 and not (is_optional and short[0].cells[-1])):
         return 0
-    whole = [row for row in body if len(row.cells) == width] or short
+    is_cut = [len(a.cells) + len(b.cells) == width + 1 for a, b in pairwise(body)]
+    if width > 2 and 2 * sum(is_cut) == len(short):
+        return 0
+    short = [*short[:: len(short) // _SAMPLE_ROWS + 1], min(short, key=lambda it: len(it.cells))]
     kinds: dict[int, Counter[bool]] = {}
-    for row in whole[:20]:
+    for row in (whole or short)[:20]:
         for at, is_number in _kinds(row):
             kinds.setdefault(at, Counter())[is_number] += 1
     sound = [row for row in short if all(kinds.get(at, {it: 1})[it] for at, it in _kinds(row))]
-    is_cut = [len(a.cells) + len(b.cells) == width + 1 for a, b in pairwise(body)]
-    if 4 * len(sound) < 3 * len(short) or (width > 2 and 2 * sum(is_cut) == len(short)):
-        return 0
-    return width - min(len(row.cells) for row in sound)
+    return width - min(len(row.cells) for row in sound) if 4 * len(sound) > 3 * len(short) else 0
 
 
 def _kinds(row: _Row) -> list[tuple[int, bool]]:
@@ -181,7 +192,7 @@ def _with_quoting(name: str, sample: str, guess: _Guess) -> Dialect:
             quoted += 1
         elif "\n" in row:
             doubtful.append(guess.header.last_line + line + 1)
-    if not quoted and unquoted >= _HABIT:
+    if not quoted and unquoted >= _BARE_QUOTES:
         return bare
     if not quoted and doubtful:
         log.warning(

@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from unflip_connectors.files.formats import Format
-from unflip_connectors.files.lines import Lines, no_lines
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.rotation import (
     Sibling,
@@ -23,7 +22,7 @@ from unflip_connectors.files.rotation import (
     unseen,
 )
 from unflip_connectors.files.streams import WAIT_SECONDS
-from unflip_connectors.files.text import TextFile
+from unflip_connectors.files.text import Lines, TextFile, no_lines
 from unflip_records.blocks import Position
 from unflip_records.errors import InputError
 from unflip_records.records import Records

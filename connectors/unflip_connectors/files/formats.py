@@ -13,7 +13,7 @@ from unflip_connectors.files.delimited import Dialect
 from unflip_connectors.files.dialect import continues, find_dialect
 from unflip_connectors.files.headers import until_header
 from unflip_connectors.files.options import LINE_FORMATS, FileOptions
-from unflip_connectors.files.splitting import Spans, Syntax, split_json_values, split_lines
+from unflip_connectors.files.spans import Spans, Syntax, split_json_values, split_lines
 from unflip_records.arrays import Ints
 from unflip_records.characters import SPACE
 from unflip_records.errors import InputError
@@ -52,6 +52,7 @@ _BY_SUFFIX = {
 }
 _COMMENT = {"arff": ord("%"), **{n: ord(it.COMMENT) for n, it in _LINED.items() if it.COMMENT}}
 _SAMPLE_BYTES = 256 << 10  # from which the format is found
+_FENCE = re.compile(rb"```\w*\s*")
 _JSON = re.compile(r'\s*([{\[]|"\{\s*\\")')
 _NOT_LINE_BY_LINE = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\[[ \t]*\r?\n|\{[ \t]*\r?\n\s*\")")
 
@@ -77,12 +78,12 @@ class Format(NamedTuple):
             return split_json_values(data, final), self
         if self.name == "csv":
             dialect = Dialect(**self.details)
-            spans = split_lines(data, ord(self.newline), dialect.syntax, final)
+            spans = _unfenced(data, split_lines(data, ord(self.newline), dialect.syntax, final))
             spans, after = until_header(data, spans, dialect, label)
             return spans, self._replace(details=after._asdict()) if after else self
         spans = split_lines(data, ord(self.newline), Syntax(), final)
         if self.name not in _COMMENT:
-            return spans, self
+            return _unfenced(data, spans), self
         firsts = np.frombuffer(data, np.uint8)[spans.begins]
         for row in np.flatnonzero(firsts <= SPACE).tolist():  # an indented line
             firsts[row] = (data[spans.begins[row] : spans.ends[row]].lstrip() or b" ")[0]
@@ -97,6 +98,14 @@ class Format(NamedTuple):
             rows = (data[begin:end] for begin, end in zip(begins, ends, strict=True))
             return arff.parse_rows(rows, arff.Header(**self.details))
         return parse_spans(data, begins, ends)
+
+
+def _unfenced(data: bytes, spans: Spans) -> Spans:
+    """Without the lines with which a language model opens and closes a block of code."""
+    is_fence = np.frombuffer(data, np.uint8)[spans.begins] == ord("`")
+    for row in np.flatnonzero(is_fence).tolist():
+        is_fence[row] = bool(_FENCE.fullmatch(data, spans.begins[row], spans.ends[row]))
+    return spans.only(~is_fence) if is_fence.any() else spans
 
 
 def format_name(path: str, head: bytes, options: FileOptions, before: Format | None) -> str:

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from unflip_connectors.files.delimited import DELIMITERS, Dialect
-from unflip_connectors.files.splitting import Spans, Syntax, split_lines
+from unflip_connectors.files.spans import Spans, Syntax, split_lines
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import LINE_FEED, LOWER_CASE_BIT, byte_at
 from unflip_records.jit import compiled, inlined

@@ -23,6 +23,7 @@ _MALFORMED = Problem("malformed", "it is not of the form 'label index:value inde
 
 
 def claims(lines: list[str], options: FileOptions) -> bool:
+    """Whether a file's first lines are LIBSVM's."""
     return any(map(_LINE.fullmatch, lines))
 
 
@@ -43,6 +44,7 @@ def find_layout(sample: str, options: FileOptions) -> dict[str, Any]:
 def parse_lines(
     data: bytes, begins: Ints, ends: Ints, label: str, multilabel: bool, filled: list[int]
 ) -> Records:
+    """One record for each line."""
     rows = len(begins)
     room = data.count(b":") + data.count(b",") + rows * (len(filled) + 1)
     cells, unusual = Cells.room_for(rows, room, writable(data)), np.empty(rows, np.bool_)

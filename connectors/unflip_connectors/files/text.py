@@ -3,6 +3,7 @@
 import logging
 import time
 import zlib
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -11,14 +12,15 @@ from unflip_connectors.envelopes import unwrap
 from unflip_connectors.files import layouts
 from unflip_connectors.files.compression import Part
 from unflip_connectors.files.formats import Format, find_format, format_name, sample_of
-from unflip_connectors.files.lines import SHOWN_BYTES, Lines, no_lines
 from unflip_connectors.files.options import FileOptions
-from unflip_connectors.files.splitting import Spans
+from unflip_connectors.files.spans import Spans
 from unflip_connectors.files.streams import WAIT_SECONDS, ByteStream
+from unflip_records.arrays import Ints
 from unflip_records.blocks import Position
 from unflip_records.errors import InputError
+from unflip_records.json_lines import is_utf8
 from unflip_records.limits import MAX_RECORD_BYTES, TOO_LONG
-from unflip_records.records import Records
+from unflip_records.records import Records, starts_of
 
 log = logging.getLogger("unflip")
 
@@ -26,9 +28,54 @@ _READ_BYTES = 4 << 20
 _SAMPLE_SECONDS = 0.3  # that a pipe may take to fill the sample from which the format is found
 _MAX_SKIPPED_BYTES = 256 << 20  # of one overlong line, before the file is given up
 _TAIL_BYTES = 1024  # before a position, which with the first bytes identify its file
+_SHOWN_BYTES = 1 << 16  # of an overlong line, in the rejects file
+_REPLACEMENT = "\ufffd".encode()
 _NONE = np.empty(0, np.int64)
 _NO_SPANS = Spans(_NONE, _NONE, _NONE, 0, 0)
 Stream = TypeVar("Stream", bound=ByteStream)
+
+
+@dataclass
+class Lines:
+    """Whole records of a text file that are not parsed yet, each with its line number."""
+
+    data: bytes
+    begins: Ints
+    ends: Ints
+    numbers: Ints
+    is_overlong: bool = False  # then `data` is only the start of one record
+    undecodable: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.begins)
+
+    def raw(self, row: int) -> str:
+        begin, end = self.begins[row], self.ends[row]
+        end = end if end - begin <= MAX_RECORD_BYTES else begin + _SHOWN_BYTES
+        return self.data[begin:end].decode(errors="replace")
+
+    def places(self) -> dict[str, Ints]:
+        return {"line": self.numbers}
+
+    def mended(self, *, is_recoded: bool) -> tuple[bytes, Ints, Ints]:
+        """The data and its spans. Stray bytes are replaced, and their records noted."""
+        data = self.data
+        if is_utf8(data) and not (is_recoded and _REPLACEMENT in data):
+            return data, self.begins, self.ends
+        given = [data[begin:end] for begin, end in zip(self.begins, self.ends, strict=True)]
+        rows = [row.decode(errors="replace").encode() for row in given]
+        self.undecodable = tuple(
+            at
+            for at, row in enumerate(rows)
+            if _REPLACEMENT in row and (is_recoded or row != given[at])
+        )
+        starts = starts_of([len(row) + 1 for row in rows])
+        return b"\n".join(rows), starts[:-1], starts[1:] - 1
+
+
+def no_lines() -> Lines:
+    """What a followed file or a pipe gives while it has nothing new."""
+    return Lines(b"", _NONE, _NONE, _NONE)
 
 
 class TextFile(Generic[Stream]):
@@ -226,7 +273,7 @@ class TextFile(Generic[Stream]):
     def _skip_overlong(self, format: Format) -> Lines:
         """Pass over a line without holding it, and stand in for it with its first bytes."""
         where, newline = f"{self.name} line {self._line}", format.newline.encode()
-        shown, line, start = self._buffer[:SHOWN_BYTES], self._line, self._offset
+        shown, line, start = self._buffer[:_SHOWN_BYTES], self._line, self._offset
         while newline not in self._buffer or format.name == "json":
             if self._source.offset - start > _MAX_SKIPPED_BYTES or format.name == "json":
                 raise InputError(f"{where}: {TOO_LONG.detail}, and its end cannot be found.")

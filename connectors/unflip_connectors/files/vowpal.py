@@ -35,6 +35,7 @@ _MALFORMED = Problem(
 
 
 def claims(lines: list[str], options: FileOptions) -> bool:
+    """Whether a file's first lines are Vowpal Wabbit's."""
     is_table = options.delimiter or not options.has_header
     return bool(lines) and not is_table and all(map(_LINE.match, lines))
 
@@ -64,6 +65,7 @@ def find_layout(sample: str, options: FileOptions) -> dict[str, Any]:
 def parse_lines(
     data: bytes, begins: Ints, ends: Ints, label: str, id: str, multilabel: bool, filled: list[str]
 ) -> Records:
+    """One record for each line."""
     rows, text = len(begins), writable(data)
     room = int(np.count_nonzero((text <= SPACE) | (text == _BAR) | (text == COMMA))) + 2 * rows
     cells, paths = Cells.room_for(rows, room, text), Paths.room_for(2 * room)

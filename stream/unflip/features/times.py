@@ -46,7 +46,7 @@ _WORDS = np.array(
 )
 
 
-class Moment(NamedTuple):
+class WrittenTime(NamedTuple):
     """A time as it stood on the writer's own clock. What is not written is NaN."""
 
     day: float  # since 1970-01-01
@@ -166,9 +166,9 @@ def _names_zone(text: Bytes, at: int, end: int) -> bool:
 
 
 @inlined
-def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> Moment:
+def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> WrittenTime:
     """ISO 8601, the forms of mail, web servers and spreadsheets, or a time of day alone."""
-    nothing, has_zone = Moment(np.nan, np.nan, np.nan, False, False), False
+    nothing, has_zone = WrittenTime(np.nan, np.nan, np.nan, False, False), False
     parts, count, month, mark, clock, zone, has_clock = (0, 0, 0), 0, 0, 0, np.nan, 0.0, False
     if end - at > _LONGEST:
         return nothing
@@ -208,13 +208,13 @@ def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> Moment:
                 return nothing
             at = stop
     if not (count or month):
-        return Moment(np.nan, clock, zone, False, has_zone)
+        return WrittenTime(np.nan, clock, zone, False, has_zone)
     is_whole = count + (month > 0) == 3 and (month > 0 or mark in (MINUS, _SLASH, POINT))
     day = _date(parts, month, mark, day_first) if is_whole else np.nan
     may_swap = is_whole and not month and parts[0] <= 31 and mark != POINT
     if day != day or (has_clock and clock != clock):
-        return Moment(np.nan, np.nan, np.nan, may_swap, False)
-    return Moment(day, clock, zone, may_swap, has_zone)
+        return WrittenTime(np.nan, np.nan, np.nan, may_swap, False)
+    return WrittenTime(day, clock, zone, may_swap, has_zone)
 
 
 @compiled
@@ -253,20 +253,20 @@ def _read_moments(cells: Cells, at: Ints, clock: int, day_first: bool, out: Floa
         out[1, index], out[2, index], out[3, index] = zone, has_zone, may_swap
 
 
-class Moments(NamedTuple):
+class WrittenTimes(NamedTuple):
     """The times in some cells, as they stood on their writers' clocks."""
 
     seconds: Floats  # since 1970 on that clock, or NaN where there is no date
-    zone: Floats  # as in `Moment`
+    zone: Floats  # as in `WrittenTime`
     has_zone: Flags
     may_swap: Flags
 
 
-def read_moments(records: Records, cells: Ints, clock: int, *, day_first: bool) -> Moments:
+def read_moments(records: Records, cells: Ints, clock: int, *, day_first: bool) -> WrittenTimes:
     """The times in `cells`, as a timestamp feature reads them. `clock` is that of their numbers."""
     found = np.empty((4, len(cells)))
     _read_moments(records.cells, cells, clock, day_first, found)
-    return Moments(found[0], found[1], found[2] > 0, found[3] > 0)
+    return WrittenTimes(found[0], found[1], found[2] > 0, found[3] > 0)
 
 
 def is_time(spelling: str) -> bool:
