@@ -1,4 +1,4 @@
-"""Two real jobs behind a transactional producer, through fifty faults in a shuffled order."""
+"""Real jobs behind a transactional producer, while brokers and the jobs themselves fail."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from itertools import count
 
 from tests.kafka.apache.transactions import Transactions
-from tests.kafka.test_runs import lines_in
+from tests.kafka.test_runs import labelled_events, lines_in
 from tests.logs import lines_of
 from tests.processes import started
 from unflip_connectors.kafka.settings import CLIENTS
@@ -46,6 +46,7 @@ class Jobs:
 
 
 def test_every_committed_event_is_learned_once_and_no_aborted_one(broker, tmp_path, request):
+    """Two jobs meet fifty faults, in a shuffled order."""
     chance, ids, committed = random.Random(SEED), count(), []
     faults = [fault for fault, times in FAULTS.items() for _ in range(times)]
     chance.shuffle(faults)
@@ -100,3 +101,21 @@ def test_every_committed_event_is_learned_once_and_no_aborted_one(broker, tmp_pa
         summary = json.loads(run.finish(signal.SIGTERM))
         assert sorted(line["id"] for line in lines_of(folder / "scores.jsonl")) == sorted(committed)
         assert summary["events"] == summary["learned"] == len(committed)
+
+
+def test_a_job_on_workers_outlasts_changes_of_leader(broker, tmp_path):
+    topic, scores = broker.create_topic(2), tmp_path / "scores.jsonl"
+    producer, rows = Transactions(broker, topic), labelled_events(6000)
+    outputs = "--state", tmp_path / "state", "--predictions", scores, "--listen", "off", "--json"
+    source = broker.url(topic), *broker.arguments()
+
+    with started(tmp_path, "run", *source, *outputs, "--workers", 2) as run:
+        for step, first in enumerate(range(0, len(rows), 1000)):
+            producer.send(rows[first : first + 1000], step % 2)
+            broker.move_leader(topic, step % 2)
+            producer.commit()
+            run.wait_for(lambda first=first: lines_in(scores) >= first + 1000)
+        summary = json.loads(run.finish(signal.SIGTERM))
+
+    assert sorted(line["id"] for line in lines_of(scores)) == list(range(len(rows)))
+    assert summary["learned"] == len(rows)

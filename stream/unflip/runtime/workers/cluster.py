@@ -10,7 +10,7 @@ from importlib import metadata
 from itertools import cycle
 from typing import Any
 
-from unflip.runtime.workers.share import Result, Share, file_sizes, learn_share
+from unflip.runtime.workers.share import Share, ShareResult, file_sizes, learn_share
 from unflip_records.errors import InputError, RunError
 
 log = logging.getLogger("unflip")
@@ -40,7 +40,7 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver, which 
 
 
 class Cluster:
-    """Runs shares. Whatever goes wrong with Dask comes out as an InputError or a RunError."""
+    """Runs shares on Dask workers. Any failure comes out as an InputError or a RunError."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -58,11 +58,11 @@ class Cluster:
         self._note_emptiness(is_empty=not counts)
         return [address for address in sorted(counts) for _ in range(counts[address])]
 
-    def start(self, shares: Sequence[Share], threads: list[str]) -> Future[list[Result]]:
+    def start(self, shares: Sequence[Share], threads: list[str]) -> Future[list[ShareResult]]:
         """Each share has a thread of its own, or another if that one's worker dies."""
         import asyncio
 
-        async def gathered() -> list[Result]:
+        async def gathered() -> list[ShareResult]:
             tasks = [
                 self._client.submit(
                     learn_share, share, pure=False, workers=[address], allow_other_workers=True
@@ -77,7 +77,7 @@ class Cluster:
 
         return asyncio.run_coroutine_threadsafe(gathered(), self._client.loop.asyncio_loop)
 
-    def results(self, finished: Future[list[Result]]) -> list[Result]:
+    def results(self, finished: Future[list[ShareResult]]) -> list[ShareResult]:
         with self._explained():
             return finished.result()
 
@@ -146,10 +146,12 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
         raise InputError(
             "--workers and --scheduler need Dask: in unflip's folder, pip install '.[dask]'."
         ) from None
-    for name in "distributed", "distributed.client":  # their tracebacks become one line here
-        logging.getLogger(name).setLevel(_SILENT)
-    warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
-    with dask.config.set(_CLIENT_CONFIG), ExitStack() as stack:
+    with dask.config.set(_CLIENT_CONFIG), warnings.catch_warnings(), ExitStack() as stack:
+        warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
+        for name in "distributed", "distributed.client":  # their tracebacks become one line here
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(_SILENT)
         if scheduler is None:
             stack.enter_context(dask.config.set(_LOCAL_CONFIG))
             scheduler = stack.enter_context(_local_cluster(workers)).scheduler_address

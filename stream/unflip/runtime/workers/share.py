@@ -1,6 +1,5 @@
 """What a Dask worker does: the ordinary job, on one range of the input."""
 
-import gc
 import logging
 import os
 import pickle
@@ -19,10 +18,10 @@ from unflip_connectors.base import Range, Source
 from unflip_connectors.opening import SourceSpec
 from unflip_records.errors import InputError
 
-_SPARE_SECONDS = 30.0
+_IDLE_SECONDS = 30.0
 
 
-class Brief(NamedTuple):
+class PassContext(NamedTuple):
     """What all the shares of one pass have in common."""
 
     token: str  # unique to the pass
@@ -34,44 +33,49 @@ class Brief(NamedTuple):
 
 
 class Share(NamedTuple):
-    brief: Brief
+    """One worker's task in one round: the job as it stands, and a range to learn."""
+
+    context: PassContext
     state: bytes
     range: Range
     ahead: int  # records of this round that come before the range
 
 
-class Result(NamedTuple):
+class ShareResult(NamedTuple):
+    """The job after its range, with the outputs and warnings that the driver is to write."""
+
     state: bytes
     chunks: list[tuple[str, Chunk]]  # of each output, by its name
     warnings: list[str]
 
 
 def state_of(job: Job) -> bytes:
-    """Dask's messages are pickles anyway, and a checkpoint's archive is slow to unpack."""
+    """A job as a pickle. Dask's messages are pickles anyway, and a checkpoint is slow to unpack."""
     return pickle.dumps(job.state())
 
 
 def job_from(state: bytes, conditions: Conditions) -> Job:
+    """The job that `state_of` pickled."""
     saved = pickle.loads(state)
     job = Job(Settings.restored(saved["settings"]), conditions)
     job.restore(saved)
     return job
 
 
-def learn_share(share: Share) -> Result:
-    gc.set_threshold(100_000)  # as the command does: messages are many objects, and no garbage
-    brief = share.brief
+def learn_share(share: Share) -> ShareResult:
+    """The task that a worker runs."""
+    context = share.context
     job = _job_for(share)
-    job.outputs = outputs = CollectedOutputs(brief.outputs)
-    with _collected_warnings() as warnings, _borrowed_source(brief) as source:
+    job.outputs = outputs = CollectedOutputs(context.outputs)
+    with _collected_warnings() as warnings, _borrowed_source(context) as source:
         source.seek(share.range.start, share.range.stop)
         while (block := source.read(job.task.block_rows())) is not None:
             _stop_if_abandoned()
             if block.size:
-                block.source = _as_given(block.source, brief.names)
+                block.source = _as_given(block.source, context.names)
                 job.process(block)
     job.flush()
-    return Result(state_of(job), outputs.chunks, warnings)
+    return ShareResult(state_of(job), outputs.chunks, warnings)
 
 
 def _as_given(source: str, names: dict[str, str]) -> str:
@@ -102,9 +106,9 @@ def _size_of(path: Path) -> int:
 
 def _job_for(share: Share) -> Job:
     """The driver's job with an empty ledger, numbering events from where the range begins."""
-    job = job_from(share.state, share.brief.conditions)
+    job = job_from(share.state, share.context.conditions)
     injected = job.task.target.injected
-    if share.brief.is_later_pass:
+    if share.context.is_later_pass:
         job.start_again()
     job.task.target.injected = injected + share.ahead
     job.first_event += job.ledger.events + share.ahead
@@ -136,15 +140,15 @@ def _collected_warnings() -> Iterator[list[str]]:
 
 
 @contextmanager
-def _borrowed_source(brief: Brief) -> Iterator[Source]:
+def _borrowed_source(context: PassContext) -> Iterator[Source]:
     """It stays open for the next task, only to save connecting or decompressing again."""
-    source = _SPARES.take(brief.token) or _opened(brief.source)
+    source = _IDLE_SOURCES.take(context.token) or _opened(context.source)
     try:
         yield source
     except BaseException:
         source.close()
         raise
-    _SPARES.keep(brief.token, source)
+    _IDLE_SOURCES.keep(context.token, source)
 
 
 def _opened(spec: SourceSpec) -> Source:
@@ -157,7 +161,7 @@ def _opened(spec: SourceSpec) -> Source:
         raise InputError(f"on the worker at {get_worker().address}: {error}") from None
 
 
-class _Spares:
+class _IdleSources:
     """Open sources that no task is reading. They close unasked, since a driver may be killed."""
 
     def __init__(self) -> None:
@@ -174,7 +178,7 @@ class _Spares:
         return None
 
     def keep(self, token: str, source: Source) -> None:
-        timer = threading.Timer(_SPARE_SECONDS, self._close, [source])
+        timer = threading.Timer(_IDLE_SECONDS, self._close, [source])
         timer.daemon = True
         with self._lock:
             self._waiting[source] = token, timer
@@ -187,4 +191,4 @@ class _Spares:
             source.close()
 
 
-_SPARES = _Spares()
+_IDLE_SOURCES = _IdleSources()
