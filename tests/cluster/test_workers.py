@@ -6,6 +6,7 @@ import signal
 import urllib.request
 from pathlib import Path
 
+import polars as pl
 import psutil
 import pytest
 
@@ -176,6 +177,13 @@ def test_later_passes_learn_but_leave_metrics_and_outputs_alone(cli, dask, logs,
     assert twice["learned"] == 2 * once["learned"] == 10_000
     assert twice["metrics"]["observed"] == pytest.approx(once["metrics"]["observed"])
     assert len(lines_of("predictions.jsonl")) == 5000
+
+
+def test_workers_fill_tables_under_one_header(cli, dask, logs):
+    tables = "--predictions", "p.parquet", "--suspects", "s.csv", "--suspect-threshold", 0
+    cli.replay(logs["numbers"][1], "--max-events", 5000, *tables, *dask.arguments)
+    assert pl.read_parquet("p.parquet")["id"].to_list() == list(range(20_001, 25_001))
+    assert pl.read_csv("s.csv")["event"].to_list() == list(range(1, 5001))
 
 
 def test_injected_flips_are_those_of_one_process(cli, dask, logs):
