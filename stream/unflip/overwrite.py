@@ -71,12 +71,14 @@ _BEGINNINGS = {
 
 
 class _Content(Enum):
+    """What an existing file holds."""
+
     OUTPUT = auto()  # or nothing at all
     EDITED = auto()  # an output, in which someone has written
     FOREIGN = auto()
 
 
-class Opening(Enum):
+class ExistingFile(Enum):
     """What a job does with the file that it finds in an output's place."""
 
     REPLACE = auto()
@@ -110,10 +112,10 @@ class OverwriteGuard:
         if self._needs_a_look(kind, address):
             self._permit(kind, address, self._objection(kind, Path(address)))
 
-    def admit_resumed(self, kind: str, address: str, intact: int | None) -> Opening:
+    def admit_resumed(self, kind: str, address: str, intact: int | None) -> ExistingFile:
         """Check an output of a resumed run. `intact` bytes of it are as the checkpoint has them."""
         if not self._needs_a_look(kind, address):
-            return Opening.CUT_BACK
+            return ExistingFile.CUT_BACK
         path = Path(address)
         content = _content(kind, path, intact or 0)
         if _head(path).startswith(b"{") and table_format(address):
@@ -121,9 +123,9 @@ class OverwriteGuard:
         elif not intact and (content is _Content.FOREIGN or self._other_run(path)):
             objection = self._objection(kind, path) or ""
         else:
-            return Opening.CUT_BACK if content is _Content.OUTPUT else Opening.APPEND
+            return ExistingFile.CUT_BACK if content is _Content.OUTPUT else ExistingFile.APPEND
         self._permit(kind, address, objection)
-        return Opening.REPLACE
+        return ExistingFile.REPLACE
 
     def record_owner(self, address: str) -> None:
         """Note on an opened output which state folder, if any, counts on its content."""

@@ -149,29 +149,29 @@ def decoding(name: str, row: int) -> Iterator[None]:
         raise InputError(f"{name} row {row + 1}: the file is damaged: {error}") from error
 
 
-def arrow_file(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _arrow_file(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
     reader = pa.ipc.open_file(stack.enter_context(_arrow_source(part)))
     return map(reader.get_batch, range(reader.num_record_batches))
 
 
-def arrow_stream(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _arrow_stream(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
     yield from pa.ipc.open_stream(decompressed(open_part(part, stack)))
 
 
-def old_feather(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _old_feather(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
     from pyarrow import feather
 
     yield from feather.read_table(stack.enter_context(_arrow_source(part))).to_batches()
 
 
-def orc(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _orc(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
     from pyarrow.orc import ORCFile
 
     reader = ORCFile(stack.enter_context(_arrow_source(part)))
     return map(reader.read_stripe, range(reader.nstripes))
 
 
-def avro(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _avro(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
     try:
         import fastavro
     except ImportError as error:
@@ -189,8 +189,17 @@ def avro(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
     yield rows
 
 
+BATCH_READERS: dict[str, BatchReader] = {
+    "arrow_file": _arrow_file,
+    "arrow_stream": _arrow_stream,
+    "old_feather": _old_feather,
+    "orc": _orc,
+    "avro": _avro,
+}
+
+
 class BatchFile:
-    """A binary table that can only be read from the top, by one of the functions above."""
+    """A binary table that can only be read from the top, by one of `BATCH_READERS`."""
 
     _batch: DecodedRows
     _batches: Iterator[DecodedRows]

@@ -14,7 +14,7 @@ from unflip_records.blocks import Position
 from unflip_records.errors import InputError
 from unflip_records.records import Records
 
-# By their first bytes: the functions of `batches`, and Parquet, which has a reader of its own.
+# By their first bytes: the kinds in `batches`, and Parquet, which has a reader of its own.
 _BINARY = {
     "parquet": rb"PAR1(?![,;\t|])",
     "arrow_file": rb"ARROW1\0",
@@ -75,7 +75,7 @@ def open_file(part: Part, options: FileOptions) -> File:
     if kind:
         from unflip_connectors.files import batches
 
-        return batches.BatchFile(part, getattr(batches, kind))
+        return batches.BatchFile(part, batches.BATCH_READERS[kind])
     if part.name.lower().endswith(_NOT_UNPACKED):
         raise InputError(
             f"{part.name}: this compression is not read. Unpack it, or use gzip or zstd."

@@ -63,7 +63,7 @@ class Command(NamedTuple):
         return [it for it in found if not it.commands or self.name in it.commands]
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     """Raises InputError where argparse would print its usage and exit."""
 
     def error(self, message: str) -> NoReturn:
@@ -72,7 +72,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(command: Command, words: Sequence[str], others: Iterable[Command]) -> Call:
     """Read a command line. It wins over a config file, which may hold `others`' options too."""
-    parser = _Parser(f"unflip {command.name}", add_help=False, allow_abbrev=False)
+    parser = _ArgumentParser(f"unflip {command.name}", add_help=False, allow_abbrev=False)
     flags = {mention(option.name): option for option in command.options}
     parser.add_argument("arguments", nargs="*")
     for flag, option in flags.items():

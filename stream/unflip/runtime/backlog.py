@@ -3,43 +3,54 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from unflip.join.clock import Clock
-from unflip.runtime.cutting import Rows, block_of
 from unflip.state import State
 from unflip_connectors.base import Source
 from unflip_connectors.opening import SourceSpec
 from unflip_records.arrays import Floats, Ints
 from unflip_records.blocks import Block, Position
+from unflip_records.records import Records, concatenate, starts_of
 
 _CLOSE_SECONDS = 2.0
-Read = tuple[Block | None, Collection[int]]  # and the partitions that may bring more
+ReadResult = tuple[Block | None, Collection[int]]  # and the partitions that may bring more
 
 
-class Piece(NamedTuple):
-    """Records of one block and one lane."""
+@runtime_checkable
+class PartitionedSource(Protocol):
+    """A source whose partitions can be read at different paces, as a topic's can."""
+
+    def pause(self, partitions: Collection[int]) -> None:
+        """Read nothing from these partitions until the next call."""
+
+    def unfinished(self) -> Collection[int]:
+        """The partitions that may still bring records."""
+
+
+class LaneSlice(NamedTuple):
+    """The records of one block that belong to one lane."""
 
     block: Block
     rows: Ints
     times: Floats
     clocks: Floats  # the lane's, at each of them
 
-    def between(self, start: int, stop: int | None) -> "Piece":
-        return Piece._make((self.block, *(column[start:stop] for column in self[1:])))
+    def between(self, start: int, stop: int | None) -> "LaneSlice":
+        return LaneSlice._make((self.block, *(column[start:stop] for column in self[1:])))
 
 
 @dataclass
 class Lane:
-    """Records that keep their order: those of a source, or with a log's time of a partition."""
+    """A queue of records that keep their order: a whole source or, with --time, a partition."""
 
-    pieces: deque[Piece] = field(default_factory=deque)
+    pieces: deque[LaneSlice] = field(default_factory=deque)
     size: int = 0
     read: Clock = field(default_factory=Clock)  # at the last record read
     taken: Clock = field(default_factory=Clock)  # at the last that the job has taken
@@ -54,7 +65,7 @@ class Lane:
     def add(self, block: Block, rows: Ints, times: Floats) -> None:
         """A record with a wrong date keeps its place among the others: it goes with the next."""
         was_in_doubt, ticks = self.read.is_in_doubt, self.read.advance(times)
-        self.pieces.append(Piece(block, rows, times, ticks["since"].copy()))
+        self.pieces.append(LaneSlice(block, rows, times, ticks["since"].copy()))
         self.size += len(rows)
         if self.read.time > -np.inf and (was_in_doubt or (ticks["since"] > ticks["clock"]).any()):
             following = np.inf
@@ -66,7 +77,7 @@ class Lane:
     def clocks(self, most: int) -> Floats:
         return np.concatenate([[], *(piece.clocks[:most] for piece in self.pieces)])[:most]
 
-    def pop(self, count: int) -> list[Piece]:
+    def pop(self, count: int) -> list[LaneSlice]:
         self.size, self.heard, pieces = self.size - count, time.monotonic(), []
         while count:
             piece = self.pieces.popleft()
@@ -78,7 +89,10 @@ class Lane:
 
 
 class Backlog:
-    """Its thread is a daemon, since a read from a pipe may never return."""
+    """Reads one source ahead of the job, and holds its records in lanes until they are taken.
+
+    Its thread is a daemon, since a read from a pipe may never return.
+    """
 
     def __init__(
         self,
@@ -91,8 +105,9 @@ class Backlog:
     ) -> None:
         """`prepare` sees each block as it is read, and gives its times if they set the order."""
         self.source, self.spec, self._prepare = source, spec, prepare
-        self.has_partitions, self.is_timed = is_timed and spec.is_topic, is_timed
-        self.pending: Future[Read] | None = None
+        self._topic = source if is_timed and isinstance(source, PartitionedSource) else None
+        self.has_partitions, self.is_timed = self._topic is not None, is_timed
+        self.pending: Future[ReadResult] | None = None
         self.has_ended = self.is_quiet = False  # quiet: the last read brought nothing
         self.lanes: dict[int, Lane] = {}
         for name, clock in saved.get("clocks", {}).items():
@@ -103,7 +118,9 @@ class Backlog:
         # taken; the last `_unread` of them were taken before a restart, and must be passed over.
         self._taken = self._unread = 0 if spec.is_pipe else saved.get("skip", 0)
         self._position = self._latest = source.position()
-        self._requests: SimpleQueue[tuple[Future[Read], int, list[int]] | None] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[Future[ReadResult], int, list[int]] | None] = (
+            SimpleQueue()
+        )
         threading.Thread(target=self._serve, name="unflip-reader", daemon=True).start()
 
     def lane(self, name: int) -> Lane:
@@ -168,12 +185,12 @@ class Backlog:
         pieces = []
         for name, count in enumerate(np.bincount(names).tolist()):
             for piece in self.lanes[name].pop(count) if count else ():
-                pieces.append(Rows(piece.block, piece.rows))
+                pieces.append(piece)
                 self._note_taken(self.lanes[name], piece)
         order = np.argsort(np.argsort(names, kind="stable")) if self.has_partitions else None
-        return block_of(pieces, order)
+        return _joined(pieces, order)
 
-    def _note_taken(self, lane: Lane, piece: Piece) -> None:
+    def _note_taken(self, lane: Lane, piece: LaneSlice) -> None:
         if len(piece.times):
             lane.taken.advance(piece.times)
         self._taken = int(piece.rows[-1]) + 1
@@ -181,6 +198,7 @@ class Backlog:
             self._position, self._taken = piece.block.position, 0
 
     def position(self) -> Position:
+        """Where a resume must begin to read, so that it gets every record not yet taken."""
         if not self.spec.is_topic:
             return self._position
         if not self.size:
@@ -194,25 +212,67 @@ class Backlog:
         return {**self._latest, "offsets": offsets}
 
     def state(self) -> State:
+        """What a resume needs beside the position."""
         clocks = {str(name): lane.taken.state() for name, lane in self.lanes.items()}
         skip = 0 if self.spec.is_topic else self._taken
         return {"skip": skip, "clocks": clocks if self.is_timed else {}}
 
     def stop(self) -> None:
+        """End the thread, and give a pending read a moment to finish."""
         self._requests.put(None)
         if self.pending:
             wait([self.pending], _CLOSE_SECONDS)
 
     def _unfinished(self) -> Collection[int]:
-        topic: Any = self.source
-        return topic.unfinished() if self.has_partitions else (0,)
+        return self._topic.unfinished() if self._topic else (0,)
 
     def _serve(self) -> None:
         while request := self._requests.get():
             future, limit, full = request
             try:
-                if self.has_partitions:
-                    self.source.pause(full)  # type: ignore[attr-defined]
+                if self._topic:
+                    self._topic.pause(full)
                 future.set_result((self.source.read(limit), self._unfinished()))
             except Exception as error:
                 future.set_exception(error)
+
+
+def _joined(parts: Sequence[LaneSlice], order: Ints | None) -> Block:
+    """A block of the records of `parts`, one part after another or else in `order`."""
+    block, rows, *_ = parts[0]
+    if len(parts) == 1 and len(rows) == block.size:
+        return block
+    if len(parts) == 1:
+        records, order = _selected(block.records, rows), None
+    else:
+        records = concatenate([_selected(it.block.records, it.rows) for it in parts])
+    at = np.arange(len(records)) if order is None else order
+    starts = starts_of([len(part.rows) for part in parts])
+
+    def raw(row: int) -> str:
+        index = int(np.searchsorted(starts, at[row], side="right")) - 1
+        return parts[index].block.raw(int(parts[index].rows[at[row] - starts[index]]))
+
+    places = {
+        unit: np.concatenate([it.block.places[unit][it.rows] for it in parts])[at]
+        for unit in block.places
+    }
+    is_undecodable = np.concatenate([np.isin(it.rows, it.block.undecodable) for it in parts])[at]
+    undecodable = tuple(np.flatnonzero(is_undecodable).tolist())
+    records = records if order is None else records.take(order)
+    position = parts[-1].block.position
+    return Block(records, block.source, places, raw, position, undecodable=undecodable)
+
+
+def _selected(records: Records, rows: Ints) -> Records:
+    """The records at these rising `rows`. Consecutive ones share their cells with the rest."""
+    start, stop = int(rows[0]), int(rows[-1]) + 1
+    if stop - start > len(rows):
+        return records.take(rows)
+    starts = records.cells.starts[start : stop + 1]
+    return replace(
+        records,
+        cells=records.cells.select(starts - starts[0], slice(starts[0], starts[-1])),
+        problems={row - start: it for row, it in records.problems.items() if start <= row < stop},
+        weights=None if records.weights is None else records.weights[start:stop],
+    )

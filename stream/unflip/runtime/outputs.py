@@ -10,7 +10,7 @@ import numpy as np
 from unflip.batches import Column
 from unflip.columns import ByName, Chosen, Values, Words
 from unflip.origins import Origins
-from unflip.overwrite import Opening, OverwriteGuard, table_format
+from unflip.overwrite import ExistingFile, OverwriteGuard, table_format
 from unflip.review.sheet import safe_cell
 from unflip.runtime.lines import ColumnTable, SparseColumn, json_lines
 from unflip.runtime.tables import CsvWriter, ParquetWriter, plain_cell
@@ -106,8 +106,8 @@ def open_outputs(
             starts[name] = EMPTY
         else:
             mark = marks.get(_key(name, address))
-            opening = guard.admit_resumed(name, address, intact_bytes(address, mark))
-            starts[name] = {Opening.REPLACE: EMPTY, Opening.CUT_BACK: mark}.get(opening)
+            action = guard.admit_resumed(name, address, intact_bytes(address, mark))
+            starts[name] = {ExistingFile.REPLACE: EMPTY, ExistingFile.CUT_BACK: mark}.get(action)
     with ExitStack() as stack:
         sinks = {}
         for name, address in addresses.items():
