@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from unflip.learners.trees.bins import MISSING, binned
 from unflip.learners.trees.forest import LEAVES, Forest
-from unflip.learners.trees.grower import Grower, GrowthLimits
+from unflip.learners.trees.grower import MISSING, Grower, GrowthLimits, binned
 from unflip.learners.trees.rotation import Rotation
 
 EXACT = GrowthLimits(rate=1.0, ridge=1e-12, least_hessian=20.0, row_share=1.0, column_share=1.0)

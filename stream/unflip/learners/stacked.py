@@ -24,9 +24,8 @@ from unflip.learners.linear.rule import (
     SingleRow,
     learned_rows,
 )
-from unflip.learners.trees.refit import BinaryTrees, ForestFit
+from unflip.learners.trees.refit import BinaryTrees, ForestFit, RefitSchedule
 from unflip.learners.trees.rotation import AXES
-from unflip.learners.trees.schedule import RefitSchedule
 from unflip.rates import Known
 from unflip.registry import EXPERTS
 from unflip.state import Alignment, Nested, State

@@ -29,8 +29,7 @@ from unflip.learners.classes.trees import (
     ClassTrees,
 )
 from unflip.learners.experts import ExpertRows, ExpertSet, end_of_first
-from unflip.learners.trees.bins import Singles
-from unflip.learners.trees.forest import LEAVES
+from unflip.learners.trees.forest import LEAVES, Singles
 from unflip.noise.matrices.memory import NO_CLASS, Votes
 from unflip.noise.matrices.model import MatrixModel
 from unflip.noise.matrices.votes import VoteWorkspace

@@ -8,10 +8,9 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.learners.classes.softmax import PRIOR_VARIANCE, SoftmaxWeights
 from unflip.learners.classes.stack import VERIFIED_WEIGHT
-from unflip.learners.trees.bins import Singles, binned
 from unflip.learners.trees.columns import TreeColumns
-from unflip.learners.trees.forest import LEAVES, Forest
-from unflip.learners.trees.grower import Grower, GrowthLimits
+from unflip.learners.trees.forest import LEAVES, Forest, Singles
+from unflip.learners.trees.grower import Grower, GrowthLimits, binned
 from unflip.learners.trees.window import RowWindow
 from unflip.noise.matrices.likelihood import FACE_POWER
 from unflip.noise.matrices.memory import NO_CLASS, Votes

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, SOURCE, UNLISTED, Batch
-from unflip.learners.trees.bins import Singles
-from unflip.state import State, grown
+from unflip.learners.trees.forest import Singles
+from unflip.state import DeclaredState, Kept, State, grown
 from unflip.summary.forest import ForestReport
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
@@ -22,7 +22,7 @@ _SHARE_MEMORY = 20_000.0  # events of one category
 _LARGEST = 3e38  # as a float32
 
 
-class TreeColumns:
+class TreeColumns(DeclaredState):
     """Turns batches into the table that trees split on.
 
     Each number has a column, and each field of categories two. Words have none.
@@ -32,14 +32,17 @@ class TreeColumns:
     Columns are given out in the order of the slots, until there are `MOST_COLUMNS`.
     """
 
+    of_slot: Kept[Indices]  # for a category, the first of its field's two
+    is_category: Kept[Flags]  # per column
+    left_out: Kept[int] = 0  # numbers, and fields of categories, that came too late for a column
+    _keys: Kept[Hashes]  # per column: the key of its first slot
+    _shares: Kept[Floats]  # the whole stream's, and then each slot's
+
     def __init__(self) -> None:
-        self.of_slot = np.zeros(0, np.int32)  # for a category, the first of its field's two
-        self.is_category = np.zeros(0, np.bool_)  # per column
-        self.left_out = 0  # numbers, and fields of categories, that came too late for a column
+        self.of_slot, self.is_category = np.zeros(0, np.int32), np.zeros(0, np.bool_)
+        self._keys, self._shares = np.zeros(0, np.uint64), np.zeros((1, 2))
         self._slots = 0  # of `of_slot` that are in use
         self._of_field: dict[int, int] = {}
-        self._keys = np.zeros(0, np.uint64)  # per column: the key of its first slot
-        self._shares = np.zeros((1, 2))  # the whole stream's, and then each slot's
 
     @property
     def width(self) -> int:
@@ -135,22 +138,15 @@ class TreeColumns:
         return self._by_field(amounts)[columns] * counts / np.bincount(columns, counts)[columns]
 
     def state(self) -> State:
-        return {
+        return super().state() | {
             "of_slot": self.of_slot[: self._slots],
             "of_field": np.array([*self._of_field.items()], np.int64).reshape(-1, 2),
-            "is_category": self.is_category,
-            "left_out": self.left_out,
-            "keys": self._keys,
             "shares": self._shares[: self._slots + 1],
         }
 
     def restore(self, state: State) -> None:
-        self.of_slot = np.array(state["of_slot"], np.int32)
+        super().restore(state)
         self._slots, self._of_field = len(self.of_slot), dict(state["of_field"].tolist())
-        self.is_category = np.array(state["is_category"], np.bool_)
-        self.left_out = int(state["left_out"])
-        self._keys = np.array(state["keys"], np.uint64)
-        self._shares = np.array(state["shares"], np.float64, order="C")
 
     def merge(self, parts: Sequence[Self], places: Sequence[Indices]) -> list[Ints]:
         """Pool the shares, and say where each part's columns lie.

@@ -5,11 +5,13 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from unflip.learners.trees.bins import Singles
 from unflip_records.arrays import Bytes, Flags, Floats, Indices, Ints, aligned_zeros
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.vectors import WORD, bits_above, bits_missing, push_bits
+
+Singles = NDArray[np.float32]
 
 DEPTH = 6
 LEAVES = 1 << DEPTH

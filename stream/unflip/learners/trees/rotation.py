@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.learners.trees.bins import Singles
+from unflip.learners.trees.forest import Singles
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled
 from unflip_records.jit.vectors import multiple_adder

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from unflip.learners.trees.bins import Singles
+from unflip.learners.trees.forest import Singles
 from unflip.state import State
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled
