@@ -138,7 +138,7 @@ class ClassLearner(DeclaredState):
         stack = (
             self.experts.score(rows.scaled, self.classes),
             self.stack,
-            self.stack.prior_variances,
+            tuple(range(len(work.scores))),
         )
         models = ClassModels((linear, leaves), leaves is not linear, words, *stack)
         if self.classes:

@@ -20,7 +20,7 @@ from unflip_records.jit.lanes import LANES
 LINEAR, TREES, WORDS = range(3)  # the scores of further experts follow these
 PARTS = 3
 _PRIOR_WEIGHTS = 1.0, 0.0, 0.15
-_PRIOR_VARIANCES, _EXPERT_VARIANCE = (0.02, 0.02, 0.03), 0.03
+_PRIOR_VARIANCES = np.array([0.02, 0.02, 0.03, 0.03])  # the last is that of every further expert
 _DRIFT = 1e-5
 _FIRST_TREE_SHARE = 0.35
 _WITH_TREES = np.array([[0.05, -0.035], [-0.035, 0.05]])  # what one part gains, the other loses
@@ -44,8 +44,8 @@ class ClassStack(NamedTuple):
         return stack
 
     @property
-    def prior_variances(self) -> tuple[float, ...]:
-        return _PRIOR_VARIANCES + (_EXPERT_VARIANCE,) * (len(self.weights) - PARTS)
+    def prior_variances(self) -> Floats:
+        return _PRIOR_VARIANCES.take(range(len(self.weights)), mode="clip")
 
     @property
     def tree_share(self) -> float:
@@ -68,16 +68,16 @@ class ClassModels(NamedTuple):
     words: WordCounts
     expert_scores: Floats  # [row, score, class]
     stack: ClassStack
-    prior_variances: tuple[float, ...]  # a tuple, so that the loops over the parts are unrolled
+    part_numbers: tuple[int, ...]  # its length is compiled in, which unrolls the loops over parts
 
 
 @inlined
-def _combine(models: ClassModels, scores: Floats, chances: Floats) -> None:
+def _combine(stack: ClassStack, parts: int, scores: Floats, chances: Floats) -> None:
     """The softmax of the weighted sum of `scores[part, class]`."""
-    stack, highest = models.stack, -math.inf
+    highest = -math.inf
     for which in range(len(chances)):
         chances[which] = 0.0
-        for part in range(len(models.prior_variances)):
+        for part in range(parts):
             chances[which] += stack.weights[part] * scores[part, which]
         highest = max(highest, chances[which])
     for which in range(len(chances)):
@@ -86,19 +86,19 @@ def _combine(models: ClassModels, scores: Floats, chances: Floats) -> None:
 
 
 @inlined
-def _newton_step(models: ClassModels, slopes: Floats, step: Floats) -> None:
+def _newton_step(stack: ClassStack, parts: int, slopes: Floats, step: Floats) -> None:
     """Take in the slope of an event's log likelihood in each weight. `step` is scratch space."""
-    stack, covariance, spread = models.stack, models.stack.covariance, 1.0
-    for part in range(len(models.prior_variances)):
+    covariance, spread = stack.covariance, 1.0
+    for part in range(parts):
         step[part] = 0.0
-        for other in range(len(models.prior_variances)):
+        for other in range(parts):
             step[part] += covariance[part, other] * slopes[other]
         spread += slopes[part] * step[part]
-    for part in range(len(models.prior_variances)):
+    for part in range(parts):
         stack.weights[part] = max(stack.weights[part] + step[part] / spread, 0.0)
-        for other in range(len(models.prior_variances)):
+        for other in range(parts):
             covariance[part, other] -= step[part] * step[other] / spread
-        if covariance[part, part] < models.prior_variances[part]:
+        if covariance[part, part] < _PRIOR_VARIANCES[min(part, PARTS)]:
             covariance[part, part] += _DRIFT
 
 
@@ -128,13 +128,13 @@ def _by_bayes(chances: Floats, likelihood: Floats, posterior: Floats) -> None:
 
 
 @inlined
-def _update_stack(models: ClassModels, work: RowWorkspace, weight: float) -> None:
-    for part in range(len(models.prior_variances)):
+def _update_stack(stack: ClassStack, parts: int, work: RowWorkspace, weight: float) -> None:
+    for part in range(parts):
         slope = 0.0
         for which in range(len(work.prior)):
             slope += (work.posterior[which] - work.prior[which]) * work.scores[part, which]
         work.slopes[part] = min(weight, _HEAVIEST_IN_STACK) * slope
-    _newton_step(models, work.slopes, work.step)
+    _newton_step(stack, parts, work.slopes, work.step)
 
 
 @compiled
@@ -148,14 +148,15 @@ def run_classes(
     likelihoods: Floats,
 ) -> None:
     """Fill in `chances[row, class]` and the likelihood of the row's votes."""
+    parts = len(models.part_numbers)
     for row in range(len(chances)):
         for part in range(LINEAR, TREES + models.has_trees):
             score_row(models.panels[part], row, work.scores[part], work.shares[part])
         score_words(models.words, row, work.scores[WORDS], work.prior)
-        for part in range(PARTS, len(models.prior_variances)):
+        for part in range(PARTS, parts):
             for which in range(chances.shape[1]):
                 work.scores[part, which] = models.expert_scores[row, part - PARTS, which]
-        _combine(models, work.scores, chances[row])
+        _combine(models.stack, parts, work.scores, chances[row])
         weigh_votes(memory, votes, row, vote_work, likelihoods[row])
 
         weight, verified = votes.weight[row], votes.verified[row]
@@ -173,7 +174,7 @@ def run_classes(
         _by_bayes(chances[row], work.after, work.posterior)
 
         count_votes(memory, votes, row, vote_work, work.posterior)
-        _update_stack(models, work, weight)
+        _update_stack(models.stack, parts, work, weight)
         share = face_value_share(memory.pool[0], len(work.after)) * (votes.taught[row] == 0)
         target = SoftmaxTarget(vote_work.before, work.after, work.face_value, weight, share)
         for part in range(LINEAR, TREES + models.has_trees):
