@@ -32,7 +32,7 @@ def until_header(
     is_likely = np.empty(len(spans.begins), np.bool_)
     keys = _keys_of(tuple(dialect.columns), ord(dialect.delimiter))
     text = np.frombuffer(data, np.uint8)
-    _flag_rows(text, spans.begins, spans.ends, ord(dialect.delimiter), keys, is_likely)
+    _flag_rows(text, spans.begins, spans.ends, ord(dialect.delimiter), *keys, is_likely)
     if not is_likely.any():
         return spans, None
     is_row = np.ones(len(is_likely), np.bool_)
@@ -120,12 +120,14 @@ def _words(columns: list[str]) -> set[str]:
 
 
 @lru_cache(maxsize=4)
-def _keys_of(columns: tuple[str, ...], delimiter: int) -> Flags:
-    keys, words = np.zeros(_KEYS, np.bool_), _words(list(columns))
-    for name in (it.encode() for it in columns if it.casefold() in words):
+def _keys_of(columns: tuple[str, ...], delimiter: int) -> tuple[Flags, Flags]:
+    """The bytes that may start one of the columns' names, and the `_key` of each name."""
+    starts, keys, words = _PASSED.copy(), np.zeros(_KEYS, np.bool_), _words(list(columns))
+    for name in (it.encode() for it in columns if it and it.casefold() in words):
+        starts[[name.lower()[0], name.upper()[0]]] = True
         keys[_key(np.frombuffer(name, np.uint8), 0, len(name), delimiter)] = True
     keys[0] = False  # of an empty cell
-    return keys
+    return starts, keys
 
 
 @inlined
@@ -144,7 +146,13 @@ def _key(text: Bytes, at: int, stop: int, delimiter: int) -> int:
 
 @compiled
 def _flag_rows(
-    text: Bytes, begins: Ints, ends: Ints, delimiter: int, keys: Flags, is_likely: Flags
+    text: Bytes,
+    begins: Ints,
+    ends: Ints,
+    delimiter: int,
+    starts: Flags,
+    keys: Flags,
+    is_likely: Flags,
 ) -> None:
     """Flag the rows whose first or last cell may be a column's name."""
     for row in range(len(begins)):
@@ -154,5 +162,7 @@ def _flag_rows(
             _ENDS_CELL[byte_at(text, last - 1)] or byte_at(text, last - 1) == delimiter
         ):
             last -= 1
-        first_key, last_key = _key(text, begin, end, delimiter), _key(text, last, end, delimiter)
-        is_likely[row] = keys[first_key] | keys[last_key]
+        is_likely[row] = False
+        for at in begin, last:
+            if at < end and starts[byte_at(text, at)]:
+                is_likely[row] |= keys[_key(text, at, end, delimiter)]
