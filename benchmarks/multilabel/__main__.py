@@ -14,7 +14,7 @@ from benchmarks.multilabel import learners
 from benchmarks.multilabel.data import AS_GIVEN, NOISES, as_dicts, split
 from benchmarks.multilabel.footprint import stream_delicious
 from unflip import MiniBatchNMLD
-from unflip.monitors.label_sets.suspects import find_suspects
+from unflip.tasks.label_sets import SuspectTags, find_suspects
 
 CORE_SETS = ("medical", "enron", "scene", "yeast")
 OTHER_SETS = ("emotions", "slashdot", "corel5k", "20ng", "tmc2007_500")
@@ -118,13 +118,12 @@ def suspects(options) -> None:
         print_row(name, *(figures(judge_suspects(data)) for data in noisy), f"{listed:.2%}")
 
 
-def list_suspects(data) -> list[np.ndarray]:
+def list_suspects(data) -> SuspectTags:
     model, rows = MiniBatchNMLD(), len(data.seen)
     batch = model.encoder.encode_frame(data.features, learn=True)
     tags = model.tags.encode_frame(data.seen)
     _, finished = model.learner.process(batch, tags, np.ones(rows, np.bool_), np.arange(rows))
-    found = map(find_suspects, [*finished, model.learner.pending()])
-    return [np.concatenate(column) for column in zip(*found, strict=True)]
+    return find_suspects([*finished, model.learner.pending()])
 
 
 def judge_suspects(data) -> tuple[float, float, float]:

@@ -6,13 +6,13 @@ import numpy as np
 from river import linear_model, multioutput, optim, preprocessing
 from scipy import sparse
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import f1_score
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.multilabel.data import Split, as_dicts
 from unflip import NMLD, MiniBatchNMLD
+from unflip.evaluation.label_sets import RANKING, rank_tags
 from unflip.learners.base import ScoredTags
-from unflip.monitors.label_sets.quality import evaluate
-from unflip.targets.tags import Tags
 
 
 def batch(data: Split, **settings) -> ScoredTags:
@@ -68,6 +68,7 @@ def ties_broken(scored: ScoredTags) -> ScoredTags:
 
 
 def measure(scored: ScoredTags, data: Split) -> dict[str, float]:
-    rows, labels = data.test_true.shape
-    names = list(map(str, range(labels)))
-    return evaluate(scored, names, Tags(names, data.test_true, np.full(rows, labels)))
+    true = data.test_true > 0
+    ranked = rank_tags(scored.scores.astype(float), true, true, np.ones(len(true), np.bool_))
+    micro_f1 = f1_score(true, scored.predicted, average="micro")
+    return {**dict(zip(RANKING, ranked.mean(axis=0), strict=False)), "micro_f1": micro_f1}

@@ -1,17 +1,19 @@
 """What passes between the parts of a job."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Generic, NamedTuple, Protocol, Self
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from unflip.features.batch import Batch
 from unflip.origins import Origins
 from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.jit import compiled
 
 
 class LabelColumn(Protocol):
-    """One label, or one set of labels or votes, for each row."""
+    """One label, or one set of tags or votes, for each row, in the user's own words."""
 
     @property
     def present(self) -> Flags: ...
@@ -20,62 +22,74 @@ class LabelColumn(Protocol):
 
     def tolist(self) -> Sequence[Any]: ...
 
+    def filled(self, other: Self) -> Self:
+        """With the label from `other` in each row that has none."""
+
     def negative_where(self, rows: Flags) -> Self:
         """With the label that silence stands for, in rows that have none."""
 
 
-class Labels(NamedTuple):
-    """The labels of some rows as they were read, each a `LabelColumn` of the target's type."""
+# The kind of label. Code that only passes labels on, as the join does, leaves it unsaid.
+L = TypeVar("L", bound=LabelColumn, default=Any)
 
-    seen: Any
-    audited: Any  # verified, on an event that was drawn by chance
-    true: Any  # for the monitors alone
-    corrected: Any  # verified, on an event that somebody picked
+
+class Labels(NamedTuple, Generic[L]):
+    """The labels of some rows, as they were read."""
+
+    seen: L
+    audited: L  # verified, on an event that was drawn by chance
+    true: L  # for the evaluation alone
+    corrected: L  # verified, on an event that somebody picked
 
     @property
     def labelled(self) -> Flags:
         labelled: Flags = self.seen.present | self.audited.present | self.corrected.present
         return labelled
 
-    def or_negative(self) -> "Labels":
-        return self._replace(seen=self.seen.negative_where(~self.labelled))
+    @property
+    def verified(self) -> L:
+        """Each row's audit, or else its correction."""
+        return self.audited.filled(self.corrected)
 
-    def take(self, rows: Ints) -> "Labels":
+    def or_negative(self) -> "Labels[L]":
+        return self._replace(seen=self.seen.negative_where(~self.seen.present))
+
+    def take(self, rows: Ints) -> "Labels[L]":
         return Labels(*(column.take(rows) for column in self))
 
 
-class LabelledBatch(NamedTuple):
+class LabelledBatch(NamedTuple, Generic[L]):
     """Events as numbers, with their labels."""
 
     batch: Batch
-    labels: Labels
+    labels: Labels[L]
     origins: Origins
     weight: Floats
     time: Floats | None = None  # Unix seconds, if the log's own time is used
-    # Only in a late lesson, whose rows were learned before and now have a verified label: the
+    # Only for rows that were learned before and now have a verified label: the
     # events that each audit stands for, 1 on average. A correction stands for none.
     audit_weight: Floats | None = None
 
-    def take(self, rows: Ints) -> "LabelledBatch":
+    def take(self, rows: Ints) -> "LabelledBatch[L]":
         """The given rows, which are in order."""
         if len(rows) == self.batch.rows:
             return self
         return self._of_rows(self.batch.take(rows), rows)
 
-    def between(self, start: int, stop: int) -> "LabelledBatch":
+    def between(self, start: int, stop: int) -> "LabelledBatch[L]":
         """A run of rows, whose features are not copied."""
         if stop - start == self.batch.rows:
             return self
         return self._of_rows(self.batch.between(start, stop), np.arange(start, stop))
 
-    def _of_rows(self, batch: Batch, rows: Ints) -> "LabelledBatch":
+    def _of_rows(self, batch: Batch, rows: Ints) -> "LabelledBatch[L]":
         columns = batch, self.labels.take(rows), self.origins.take(rows)
         optional = (None if it is None else it[rows] for it in (self.time, self.audit_weight))
         return LabelledBatch(*columns, self.weight[rows], *optional)
 
 
 class Predictions(NamedTuple):
-    """A column for each class or tag. A binary job has one."""
+    """Scores and decisions, with a column for each class or tag. A binary job has one."""
 
     scores: Floats  # the chance that each is true
     predicted: Flags
@@ -85,12 +99,28 @@ class Predictions(NamedTuple):
         return Predictions(self.scores[rows], self.predicted[rows], self.known[rows])
 
 
+def predicted_class(predictions: Predictions) -> Ints:
+    """Per row: the column of the one predicted class, or -1 where there was none yet."""
+    found = np.empty(len(predictions.known), np.int64)
+    _find_marks(predictions.predicted, found)
+    return found
+
+
+@compiled
+def _find_marks(marks: Flags, found: Ints) -> None:
+    for row in range(len(marks)):
+        marked = -1
+        for which in range(marks.shape[1] - 1, -1, -1):
+            marked = which if marks[row, which] else marked
+        found[row] = marked
+
+
 class UnmatchedAudits(NamedTuple):
     """Audits and corrections whose event does not wait in the join."""
 
     labels: Labels
     origins: Origins
-    positions: Ints  # of each: how many rows of its lesson came before it
+    positions: Ints  # of each: how many rows of its batch came before it
 
 
 class TrainingBatch(NamedTuple):
@@ -105,16 +135,14 @@ class TrainingBatch(NamedTuple):
     strays: UnmatchedAudits | None = None
 
 
-class Observation(NamedTuple):
-    """A lesson that has been taught, as the monitors and the review see it."""
+class Observation(NamedTuple, Generic[L]):
+    """Rows that have been scored and taught, as the evaluation and the review see them."""
 
-    step: LabelledBatch
-    is_first: Flags
-    labels: Any  # as numbers and after any injected noise: what the learner was given
-    true: Any  # as numbers
+    batch: LabelledBatch[L]  # after any injected noise, which `seen` has and `true` has not
+    is_first: Flags  # the event was scored for the first time
+    is_new: Flags  # its label is judged now. Later votes on the same event are not
     predictions: Predictions  # from when each event first came, which its label judges
-    scored: Any  # the learner's own account of these rows
-    is_repeat: bool  # a later pass, whose events are known and say nothing about quality
+    posterior_draw: Ints | None = None  # for classes: one drawn by its chance of being true
 
 
 class Column(Protocol):

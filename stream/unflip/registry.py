@@ -17,19 +17,19 @@ class TaskEntry(NamedTuple):
 TASKS = {
     "multilabel": TaskEntry(
         "multi-label",
-        "tasks.label_sets:build",
+        "tasks.label_sets:LabelSetTask",
         "targets.tag_reader:claims",
         {"nmld": "learners.builders:label_sets"},
     ),
     "multiclass": TaskEntry(
         "multi-class",
-        "tasks.classes:build",
+        "tasks.classes:ClassTask",
         "targets.class_claims:claims",
         {"auto": "learners.builders:classes", "plain": "learners.builders:classes"},
     ),
     "binary": TaskEntry(
         "binary",
-        "tasks.binary:build",
+        "tasks.binary:BinaryTask",
         None,
         {
             "auto": "learners.builders:binary",

@@ -9,10 +9,8 @@ from sklearn import metrics
 
 from tests.classes.logs import CLASSES, TEAM, animals, careful, pair_matrix, paired, voted
 from tests.logs import changed, lines_of, without, write
-from unflip.engine.job import Job
 from unflip.noise.injection import ClassInjection
 from unflip.noise.matrices.given import as_array, read_matrix
-from unflip.options.settings import Settings
 from unflip.targets.class_names import ClassNames
 
 NO_TREES = "--trees", "off"
@@ -196,11 +194,3 @@ def test_a_fall_in_quality_is_reported_with_its_place_and_levels(cli):
     assert 6000 < alarm["learned"] < 7000
     assert alarm["before"] > alarm["after"] + 0.1
     assert f"at label {alarm['learned']:,}" in cli("replay", "log.csv", *NO_TREES).out
-
-
-def test_an_alarm_that_a_checkpoint_holds_as_a_list_is_restored():
-    monitor = Job(Settings(task="multiclass")).task.monitors["drift"]
-    stored = {"learned": [6200, 0.9, 0.4], "signal": "quality"}
-    monitor.restore({**monitor.state(), "alarms": [stored]})
-    mended = {"learned": 6200, "before": 0.9, "after": 0.4, "signal": "quality"}
-    assert monitor.state()["alarms"] == [mended]

@@ -25,7 +25,7 @@ def lessons_of(records, size, **options):
         if first % 100 < size:
             state, job = job.state(), Job(job.settings)
             job.restore(state)
-            job.task.monitors["spy"] = Spy(taught)
+            job.evaluator.update = Spy(taught).update
         job.process(Block(from_objects(records[first : first + size]), "log", {}, str, {}))
     job.finish_pass()
     return taught, job.join.figures()
@@ -36,13 +36,10 @@ class Spy:
         self.taught = taught
 
     def update(self, observation):
-        step, first = observation.step, observation.predictions
+        step, first = observation.batch, observation.predictions
         origins = step.origins.tolist(with_places=False)
         scores = [np.trim_zeros(row, "b").tolist() for row in first.scores]
         self.taught += zip(origins, step.labels.seen.tolist(), scores, strict=True)
-
-    def state(self):
-        return {}
 
 
 @pytest.mark.parametrize(

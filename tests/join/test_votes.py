@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.logs import lines_of, write
-from unflip.engine.teaching import Trainer
+from unflip.engine.trainer import Trainer
 
 CHANCE = random.Random(0)
 CLASSES, PEOPLE = ["cat", "dog", "émeu"], ["ann", "bo", "cy", "di"]

@@ -22,8 +22,8 @@ from tests.nmld.streams import (
 )
 from unflip import NMLD, MiniBatchNMLD
 from unflip.features.batch import Batch
-from unflip.monitors.label_sets.suspects import find_suspects
 from unflip.targets.tags import Tags
+from unflip.tasks.label_sets import find_suspects
 
 NOISES = ["missing:0.5", "extra:0.2", "dirty:0.5"]
 FORMS = {
@@ -56,8 +56,7 @@ def test_label_sets_and_suspects_are_right_under_heavy_noise(noise):
     seen, model = corrupted(true, noise), MiniBatchNMLD()
     scored, finished = process(model, X, seen)
     assert f1_score(true[1000:] > 0, scored.predicted[1000:], average="micro") > 0.85
-    suspects = [find_suspects(cleaned) for cleaned in [*finished, model.learner.pending()]]
-    events, labels, values, corrections, *_ = map(np.concatenate, zip(*suspects, strict=True))
+    events, labels, values, corrections, *_ = find_suspects([*finished, model.learner.pending()])
     np.testing.assert_array_equal(values, seen[events, labels])
     right = (values != true[events, labels]) & (corrections == (true[events, labels] > 0))
     assert right.mean() > 0.8
@@ -70,7 +69,7 @@ def test_noise_is_found_in_the_labels_that_have_it():
     for label, spec in enumerate(["missing:0.5", "extra:0.2", "dirty:1"]):
         seen[:, label] = corrupted(true, spec)[:, label]
     _, finished = process(MiniBatchNMLD(), X, seen)
-    share = np.bincount(np.concatenate([find_suspects(c).labels for c in finished]), minlength=8)
+    share = np.bincount(find_suspects(finished).tags, minlength=8)
     assert share[:3].min() > 0.05 * 5000
     assert share[3:].max() < 0.01 * 5000
 

@@ -1,8 +1,7 @@
 """What a job remembers of its past, on a clock that the tests set."""
 
 from tests.serve.snapshots import binary_summary, classes_summary
-from unflip.runtime.history import MAX_POINTS, History
-from unflip.runtime.pulse import Pulse
+from unflip.runtime.history import MAX_POINTS, ActivityTracker, History
 from unflip.runtime.snapshot import Activity, Health
 
 
@@ -38,7 +37,7 @@ def test_a_point_does_not_grow_with_the_classes():
 
 
 def test_the_pulse_knows_when_each_count_last_rose():
-    pulse = Pulse(binary_summary(), [], 0)
+    pulse = ActivityTracker(binary_summary(), [], 0)
     alarmed = binary_summary(events=10_100, rejected=57, drift={"counts": {"rho_pos": 2}})
     pulse.note(binary_summary(), lag=9, lost=0, now=1)
     pulse.note(alarmed, lag=5, lost=3, now=10)
@@ -51,5 +50,5 @@ def test_a_restart_does_not_end_a_silence():
     history = History()
     for time, events in ((1, 9_000), (2, 10_000), (50, 10_000)):
         add(history, time, events)
-    pulse = Pulse(binary_summary(), history.points, 500)
+    pulse = ActivityTracker(binary_summary(), history.points, 500)
     assert pulse.note(binary_summary(), 0, 0, 501).last_record == 2

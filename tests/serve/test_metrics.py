@@ -11,7 +11,7 @@ from tests.serve.snapshots import (
     multilabel_summary,
     snapshot_of,
 )
-from unflip.serve.liveness import Moment
+from unflip.serve.liveness import Checkup
 from unflip.serve.metrics import MAX_PARTITIONS, render_ages, render_figures, render_scrape
 from unflip.serve.predict import Predictor
 from unflip.serve.ranked_metrics import MAX_CLASSES_IN_MATRIX, MAX_NAMES
@@ -21,7 +21,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def exposition(summary, **health):
     snapshot = snapshot_of(summary, **health)
-    moment, requests = Moment(snapshot, snapshot.time, 120), Predictor(list).registry.collect()
+    moment, requests = Checkup(snapshot, snapshot.time, 120), Predictor(list).registry.collect()
     return (render_figures(snapshot) + render_scrape(moment, requests)).decode()
 
 

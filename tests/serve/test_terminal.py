@@ -4,7 +4,7 @@ import io
 import re
 
 from tests.serve.snapshots import binary_summary, classes_summary, multilabel_summary
-from unflip.display.terminal import show_summary
+from unflip.report.terminal import show_summary
 
 
 def printed(summary):

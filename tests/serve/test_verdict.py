@@ -14,9 +14,9 @@ from tests.serve.snapshots import (
     snapshot_of,
     with_window,
 )
-from unflip.display.checks import verdict_on_log
-from unflip.display.figures import dirtiest_labels, headlines, worst_labellers
-from unflip.serve.liveness import Moment, every_finding, verdict_at
+from unflip.report.figures import dirtiest_labels, headlines, worst_labellers
+from unflip.report.findings import verdict_on_log
+from unflip.serve.liveness import Checkup, every_finding, verdict_at
 
 ROOT = Path(__file__).parents[2]
 NOW = time.time()
@@ -29,7 +29,7 @@ UNIDENTIFIED = {"noise": USUAL["noise"] | {"identified": False}, "basis": "estim
 def judged(summary=USUAL, activity=(), age=0, **health):
     busy = {"started": NOW - 9000, "last_record": NOW, "last_label": NOW, **dict(activity)}
     snapshot = snapshot_of(summary, 1, busy, **{"checkpoint_time": NOW} | health)
-    return verdict_at(Moment(replace(snapshot, time=NOW - age), NOW, 120))
+    return verdict_at(Checkup(replace(snapshot, time=NOW - age), NOW, 120))
 
 
 def flagging_nothing(auc):

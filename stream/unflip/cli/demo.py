@@ -9,8 +9,8 @@ from statistics import fmean
 from typing import Any
 
 from unflip.cli.console import start_logging
-from unflip.display.terminal import figure, show, table_of
 from unflip.engine.engine import Engine
+from unflip.report.terminal import figure, show, table_of
 from unflip.summary import Summary
 
 Runs = dict[str, list[Summary]]

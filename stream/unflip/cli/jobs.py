@@ -95,7 +95,7 @@ def _present(plan: Plan, serving: Serving, as_json: bool, snapshot: Snapshot) ->
         if as_json:
             print(json.dumps(snapshot.summary, allow_nan=False), file=stream)
         else:
-            from unflip.display.terminal import show_summary
+            from unflip.report.terminal import show_summary
 
             show_summary(snapshot.summary, stream)
     finally:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,15 +15,16 @@ from unflip.checkpoint.folder import read_saved
 from unflip.checkpoint.kept import Kept, kept_in
 from unflip.checkpoint.rollback import UNDONE, roll_back
 from unflip.cli.console import start_logging
-from unflip.display.terminal import facts_of, figure, show, show_summary, table_of
 from unflip.engine.comparing import compare
 from unflip.engine.job import Job
 from unflip.engine.loading import model_in
-from unflip.monitors.model import ModelFigures
+from unflip.learners.base import Linear
 from unflip.options.commands import Rollback
 from unflip.options.declaring import mention, shown
 from unflip.options.settings import Settings
 from unflip.registry import TASKS
+from unflip.report.figures import leading_metrics, part
+from unflip.report.terminal import facts_of, figure, show, show_summary, table_of
 from unflip.runtime.plan import check_topics
 from unflip.runtime.sources import blocks_of, with_column_hints
 from unflip_connectors.opening import SourceSpec
@@ -33,9 +34,12 @@ _INTERNAL = ("fingerprint", "checksum", "file_checksums", "done_checksums", "for
 _RESTS_ON = {
     "audits": "Estimates rest on {audits:,} audits.",
     "given rates": "Estimates rest on the given flip rates.",
-    "estimated rates": "Estimates rest on flip rates found in these events, and assume that the "
-    "errors do not follow the features. Audits need no such assumption.",
+    "estimated rates": "Estimates rest on flip rates found in these events, and on your word that "
+    "the errors do not follow the features. Audits need no such assumption.",
+    None: "Which model is truly better is unverified: one may have learned the labels' errors. "
+    "Audit some of these events, or give the flip rates with --noise.",
 }
+_TITLES = {"observed": "against the labels", "if_random": "if errors are random"}
 
 
 def show_model(path: Path, top: int, *, as_json: bool) -> None:
@@ -50,8 +54,8 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
         }
         for addresses, position in zip(saved["sources"], saved["positions"], strict=True)
     ]
-    heaviest, figures = _heaviest(job, top), job.task.monitors.get("model")
-    strongest = figures.strongest(top) if isinstance(figures, ModelFigures) else None
+    heaviest, importance = _heaviest(job, top), job.trainer.importance
+    strongest = importance.strongest(top) if importance else None
     if as_json:
         details = {
             "importance": strongest,
@@ -91,7 +95,8 @@ def show_model(path: Path, top: int, *, as_json: bool) -> None:
 
 def _heaviest(job: Job, top: int) -> list[dict[str, Any]] | None:
     """The linear weights, on scaled features. Under a kernel no feature has one."""
-    weights, labels = getattr(job.task.learner, "weights", lambda: None)(), job.task.target.names()
+    learner, labels = job.task.learner, job.task.target.names()
+    weights = learner.weights() if isinstance(learner, Linear) else None
     if weights is None:
         return None
     weights = weights[: len(job.encoder.vocabulary)]
@@ -126,9 +131,7 @@ def show_comparison(
             words = TASKS[job.settings.kind].words
             raise InputError(f"{path} is {words}, and compare takes binary models. Use --test.")
     with closing(with_column_hints(source, a.settings).open()) as events:
-        report = compare(
-            a, b, blocks_of(events, a.task.block_rows()), Settings.of(given).known_rates
-        )
+        report = compare(a, b, blocks_of(events, a.task.block_rows()), Settings.of(given))
     if as_json:
         print(json.dumps({"a": str(first), "b": str(second), **report}))
         return
@@ -138,22 +141,21 @@ def show_comparison(
         f"{report['events']:,} labelled events.",
     )
     for basis, metrics in report["metrics"].items():
-        if metrics:
-            header = basis, "A", "B", "B − A", "95% interval", "better"
+        if metrics and not (basis == "if_random" and report["basis"]):
+            header = _TITLES.get(basis, basis), "A", "B", "B − A", "95% interval", "better"
             show(sys.stdout, "", table_of(header, (_comparison_row(*it) for it in metrics.items())))
-    if report["basis"]:
+    if report["metrics"]["observed"]:
         show(sys.stdout, "", _RESTS_ON[report["basis"]].format_map(report))
-    if report["basis"] == "estimated rates" and not report["noise"]["identified"]:
-        show(sys.stdout, "These events do not identify the rates: give --noise, or audit some.")
 
 
 def _comparison_row(name: str, found: Mapping[str, Any]) -> list[str]:
+    difference = "–" if found["difference"] is None else f"{found['difference']:+.3f}"
+    cells = [name, figure(found["a"]), figure(found["b"]), difference]
     if found["interval"] is None:
-        return [name, figure(found["a"]), figure(found["b"]), "–", "–", "–"]
+        return [*cells, "–", "–"]
     low, high = found["interval"]
     better = "B" if low > 0 else "A" if high < 0 else "cannot tell"
-    both = figure(found["a"]), figure(found["b"])
-    return [name, *both, f"{found['difference']:+.3f}", f"{low:+.3f} to {high:+.3f}", better]
+    return [*cells, f"{low:+.3f} to {high:+.3f}", better]
 
 
 def show_rollback(state: Path, options: Rollback, *, as_json: bool) -> None:
@@ -172,20 +174,28 @@ def show_rollback(state: Path, options: Rollback, *, as_json: bool) -> None:
 
 
 def _list_checkpoints(state: Path, *, as_json: bool) -> None:
-    rows = [_described(kept) for kept in kept_in(state)]
+    newest = read_saved(state)["summary"]
+    metrics = leading_metrics(newest)  # accuracy would flatter a model that misses a rare class
+    rows = [_described(kept, metrics) for kept in kept_in(state)]
     if as_json:
         print(json.dumps({"checkpoints": rows}))
     elif not rows:
-        events = read_saved(state)["summary"]["events"]
+        events = newest["events"]
         print(f"{state} is at event {events:,}, and keeps no older checkpoint. Run with --keep N.")
     else:
-        header = "events", "written (UTC)", f"recent observed {rows[0]['metric']}"
-        lines = ([f"{it['events']:,}", it["time"], figure(it["recent"])] for it in rows)
+        header = "events", "written (UTC)", *(f"recent observed {name}" for name in metrics)
+        lines = (
+            [f"{it['events']:,}", it["time"], *map(figure, it["metrics"].values())] for it in rows
+        )
         show(sys.stdout, table_of(header, lines), "", "Go back to one with --to EVENTS.")
 
 
-def _described(kept: Kept) -> dict[str, Any]:
-    recent = archive.read(kept.path)["summary"]["window"]["metrics"]["observed"] or {}
-    metric = next(iter(recent), "accuracy")
-    time = datetime.fromtimestamp(kept.time, UTC).strftime("%Y-%m-%d %H:%M:%S")
-    return {"events": kept.events, "time": time, "metric": metric, "recent": recent.get(metric)}
+def _described(kept: Kept, metrics: Sequence[str]) -> dict[str, Any]:
+    recent = part(archive.read(kept.path)["summary"], "window", "metrics", "observed")
+    return {
+        "events": kept.events,
+        "time": datetime.fromtimestamp(kept.time, UTC).strftime("%Y-%m-%d %H:%M:%S"),
+        "metric": metrics[-1],
+        "recent": recent.get(metrics[-1]),
+        "metrics": {name: recent.get(name) for name in metrics},
+    }

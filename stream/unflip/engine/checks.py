@@ -1,19 +1,15 @@
 """Signs that a log is not being read as its user means it to be."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
 
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import ROLES, is_named
-from unflip.summary import Summary
-from unflip.targets.binary import MANY_CLASSES, BinaryTarget
+from unflip.summary import FieldReading, Notice, Summary
+from unflip.targets.binary import MANY_CLASSES
 from unflip.wording import listing
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
-
-if TYPE_CHECKING:
-    from unflip.engine.job import Job
 
 # Fields of a second source, or of later records, need not be among the first columns.
 _FIELD_OPTIONS = frozenset(ROLES) - {"label", "correction_label", "labeller", "votes"}
@@ -54,17 +50,8 @@ def check_named_columns(block: Block, settings: Settings) -> None:
         )
 
 
-def check_outcome(job: "Job", source: str, *, may_go_on: bool) -> None:
-    """Refuse a job that learned nothing, or never met its positive class, and never will."""
-    outcomes, settings, target = job.ledger.outcomes, job.settings, job.task.target
-    is_waiting = may_go_on and (outcomes["unlabelled"] or outcomes["label_only"])
-    if not (outcomes["learned"] or is_waiting):
-        raise _nothing_learned(source, settings, job.summary(solve=False))
-    if isinstance(target, BinaryTarget) and settings.positive and not may_go_on:
-        _check_positives(source, settings, job.summary(solve=False), target.spellings.listed())
-
-
-def _check_positives(source: str, settings: Settings, summary: Summary, found: list[str]) -> None:
+def check_positives(source: str, settings: Settings, summary: Summary, found: list[str]) -> None:
+    """Refuse a job that never met its positive class. `found` are the labels that it met."""
     metrics = summary["metrics"]["true" if settings.inject else "observed"]
     if metrics and metrics["recall"] is None:
         raise InputError(
@@ -73,7 +60,8 @@ def _check_positives(source: str, settings: Settings, summary: Summary, found: l
         )
 
 
-def _nothing_learned(source: str, settings: Settings, summary: Summary) -> InputError:
+def nothing_learned(source: str, settings: Settings, summary: Summary) -> InputError:
+    """The error for a job that has learned no event, with the likeliest cause."""
     if not summary["events"]:
         return InputError(f"{source}: no events.")
     if (
@@ -99,21 +87,28 @@ def _nothing_learned(source: str, settings: Settings, summary: Summary) -> Input
     )
 
 
-def warnings(summary: Summary, settings: Settings, fields: Sequence[str]) -> Iterator[str]:
-    """What the operator should know about a job as it stands."""
-    described = summary["fields"]
-    yield from [
-        f"The field {name!r} {it['note']}." for name, it in described.items() if "note" in it
-    ][:10]
-    if not summary["learned"]:
-        return
+def field_notices(described: Mapping[str, FieldReading]) -> list[Notice]:
+    """The first notes on how fields are read."""
+    noted = [(name, it["note"]) for name, it in described.items() if "note" in it]
+    return [Notice("field", f"The field {name!r} {note}.") for name, note in noted[:10]]
+
+
+def reading_notices(
+    summary: Summary, settings: Settings, fields: Sequence[str]
+) -> Iterator[Notice]:
+    """What a job that has learned something shows to be amiss with its fields."""
+    roles, features = {it["read_as"] for it in summary["fields"].values()}, summary["features"]
     for option, name in unmatched(settings, fields):
-        yield f"No event has had a value in {name!r}, which {option} names."
-    if not summary["features"]["slots"]:
-        yield "No field is a feature, so the model can only learn how common each label is."
-    has_true = any(it["read_as"] == "true_label" for it in described.values())
-    if has_true and summary["metrics"]["true"] is None:
-        yield f"No value of {settings.true_label!r} could be read as a label."
-    if summary["features"]["shared"]:
-        slots = summary["features"]["capacity"]
-        yield f"All {slots:,} feature slots are in use, so new features share them with old ones."
+        yield Notice("field_absent", f"No event has had a value in {name!r}, which {option} names.")
+    if not features["slots"]:
+        text = "No field is a feature, so the model can only learn how common each label is."
+        yield Notice("no_features", text)
+    if "true_label" in roles and summary["metrics"]["true"] is None:
+        text = f"No value of {settings.true_label!r} could be read as a label."
+        yield Notice("true_label_unread", text)
+    if "label" in roles and settings.votes:
+        text = f"With {mention('votes')}, the field {settings.label[0]!r} is not used."
+        yield Notice("label_unused", text)
+    if features["shared"]:
+        text = f"All {features['capacity']:,} feature slots are in use, so new features share them"
+        yield Notice("slots_full", f"{text} with old ones.")

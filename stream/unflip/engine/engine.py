@@ -20,10 +20,11 @@ from unflip.engine.ledger import Ledger
 from unflip.engine.models import is_own, options_behind
 from unflip.engine.opening import Opening
 from unflip.engine.saving import saved_state
-from unflip.learners.outside import RiverModel
+from unflip.learners.builders import river_model
 from unflip.options.declaring import as_keywords, options_of
 from unflip.options.running import Destinations
 from unflip.options.settings import Settings
+from unflip.overwrite import check_model_path
 from unflip.summary import Summary
 from unflip_records.errors import InputError
 
@@ -134,17 +135,21 @@ class Engine:
         ended.finish_pass()
         return ended
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """For `Engine.open`, `unflip.load` and the command line."""
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Store the job, for `Engine.open`, `unflip.load` and the command line.
+
+        Without `overwrite`, only a saved model is replaced.
+        """
         if self._outside is not None:
             raise ValueError(
                 f"a {type(self._outside).__name__} is code, and cannot be saved as data. Only "
                 "unflip's own learners can."
             )
+        check_model_path(path, overwrite)
         archive.write(Path(path), saved_state(self._job, self.summary()))
 
     def __str__(self) -> str:
-        from unflip.display.terminal import show_summary
+        from unflip.report.terminal import show_summary
 
         summary, text = self.summary(), io.StringIO()
         show_summary(summary, text)
@@ -161,8 +166,10 @@ def _job_around(model: Any, options: dict[str, Any]) -> Job:
         raise ValueError(f"model must be a River classifier, not {type(model).__name__}.")
     if not is_own(model):
         settings = Settings.of({"task": "binary", **options, "learner": "outside"})
-        return Job(settings, _conditions(settings), RiverModel(model, settings))
+        return Job(settings, _conditions(settings), river_model(model, settings))
     for name in options.keys() & model._get_params().keys() - {"seed", "categorical"}:
+        if name == "noise" and options[name] == model.noise == "auto":
+            continue  # only the engine can be told that errors are random
         raise ValueError(f"with a model, give `{name}` to the model and not to the engine.")
     settings = Settings.of({**options_behind(model), **options})
     guess = model.encoder.roles.guess or model.encoder.columns is None

@@ -1,5 +1,7 @@
 """From a block of records to rows that are ready for the learner, or for the join."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from unflip.batches import LabelledBatch, Labels
@@ -14,8 +16,8 @@ from unflip.options.settings import Settings
 from unflip.origins import Origins
 from unflip.review.context import context_of
 from unflip.review.reviewer import Returns
+from unflip.targets.base import Target
 from unflip.targets.weights import read_weights
-from unflip.tasks.base import Task
 from unflip_records.arrays import Ints, Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
@@ -28,7 +30,7 @@ class Intake:
     def __init__(
         self,
         block: Block,
-        task: Task,
+        target: Target,
         encoder: Encoder,
         settings: Settings,
         numbers: Ints,
@@ -37,7 +39,7 @@ class Intake:
         returns: Returns | None,
     ) -> None:
         self.block, self.returns = block, returns
-        self._task, self._encoder, self._is_labels = task, encoder, is_labels
+        self._target, self._encoder, self._is_labels = target, encoder, is_labels
         self._learns, records = not settings.frozen, block.records
         self._fields = fields = encoder.roles.fields_of(records.fields)
         is_verified = fields["audit_label"] or fields["correction_label"]
@@ -51,7 +53,7 @@ class Intake:
         times = read_times(records, encoder.roles) if settings.time else None
         if times is not None and not is_labels and 1 in numbers[:1]:
             check_times(block, times, settings)
-        labels = task.target.read(records, fields)
+        labels = target.read(records, fields)
         weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
         origins = Origins.of_block(block, numbers, fields["id"])
         origins = origins._replace(context=context_of(records, fields))
@@ -72,12 +74,12 @@ class Intake:
         wanted = self._content != Content.NONE
         return self._encoder.encode(self.block.records, learn=self._learns, wanted=wanted)
 
-    def arrivals(self, batch: Batch) -> Arrivals:
+    def arrivals(self, batch: Batch, inputs: Callable[[Records, Batch, Ints], Batch]) -> Arrivals:
         """The usable rows, each with its `Content`. Every other record has been given a problem."""
         records, numbers = self.block.records, self._origins.events
         if not self._is_labels:
-            batch = self._task.inputs(records, batch, numbers)
-        self._task.target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
+            batch = inputs(records, batch, numbers)
+        self._target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
         rows = np.flatnonzero(records.usable())
         step = LabelledBatch(batch, self._labels, self._origins, self._weight, self._times)
         return Arrivals(step.take(rows), self._content[rows])

@@ -5,36 +5,43 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 
 from unflip.batches import Column, Outputs, TrainingBatch
 from unflip.engine import checks
+from unflip.engine.decision import Decision
 from unflip.engine.intake import Intake
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import assemble
-from unflip.engine.reporting import summary_of
-from unflip.engine.teaching import Trainer
+from unflip.engine.trainer import Trainer
+from unflip.evaluation.evaluator import Evaluator
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
+from unflip.features.vocabulary import CAPACITY
 from unflip.join.buffer import Arrivals, Room
 from unflip.join.matching import Join
-from unflip.monitors.base import HeldOut
+from unflip.join.packing import Packer
+from unflip.learners.base import Forested, ReadingRecords
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
 from unflip.registry import TASKS, part
 from unflip.review.context import with_context
 from unflip.review.memory import Keeping
+from unflip.review.reviewer import Reviewer
 from unflip.state import Alignment, State, Stateful
-from unflip.summary import Summary
+from unflip.summary import Features, FieldReading, Metrics, Notice, Summary
+from unflip.targets.binary import BinaryTarget
 from unflip.targets.tag_reader import holds_sets
 from unflip_records.arrays import Flags, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
+from unflip_records.records import Records
 
 OPENING_ROWS = 500  # that decide the task
+_STRONGEST = 20  # features in the summary
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,17 @@ class Conditions:
         return "none" if self.is_shared_out else "all" if self.has_label_source else "with ids"
 
 
+class Storable(Protocol):
+    """A part of a checkpoint."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+
 class NoOutputs:
+    """Outputs that take nothing."""
+
     def wants(self, name: str) -> bool:
         return False
 
@@ -61,7 +78,10 @@ class NoOutputs:
 
 
 class Job:
-    """One thread feeds it. Others may score while they hold `lock`, and then `encoder_lock`."""
+    """Runs blocks of records through encoding, the join, learning and evaluation.
+
+    One thread feeds it. Others may score while they hold `lock`, and then `encoder_lock`.
+    """
 
     def __init__(
         self, settings: Settings, conditions: Conditions = Conditions(), model: Any = None
@@ -71,18 +91,34 @@ class Job:
         self.encoder_lock = threading.Lock()
         self.outputs: Outputs = NoOutputs()
         self.ledger = Ledger()
-        self.held_out: HeldOut | None = None
+        self.test_metrics: Metrics | None = None
         self.first_event = 1  # of the ledger's count; a worker's share starts later
         self.is_served = False  # other threads predict with it
-        self._is_sized_up = False
+        self._has_task = False
         self._begin(settings, model)
 
     def _begin(self, settings: Settings, model: Any = None) -> None:
         self.model, self.task = assemble(settings, model)
         self.settings = settings
         self.encoder: Encoder = self.model.encoder
+        self._reader = self.model if isinstance(self.model, ReadingRecords) else None
+        self.decision, self.evaluator = Decision(settings, settings.utility), self.new_evaluator()
+        packer, keeping = (
+            Packer(settings.kind, self.encoder, with_places=False),
+            self.conditions.keeping,
+        )
+        self.reviewer = Reviewer(
+            settings, settings, self.task.target, packer, keeping, self.evaluator.audit
+        )
         self.trainer = Trainer(
-            self.task, self.encoder, settings, self.lock, self.conditions.keeping
+            self.task,
+            self.encoder,
+            self.decision,
+            self.evaluator,
+            self.reviewer,
+            self.lock,
+            is_frozen=settings.frozen,
+            explain=settings.explain,
         )
         self.join = Join(
             settings,
@@ -91,6 +127,19 @@ class Job:
             with_places=self.conditions.with_places,
             hands_over=True,
         )
+
+    def new_evaluator(self) -> Evaluator:
+        """One that has seen no event."""
+        return Evaluator(
+            self.task.new_grader(),
+            self.settings.window,
+            by_time=bool(self.settings.time),
+            errors_are_random=self.settings.errors_are_random,
+        )
+
+    def inputs(self, records: Records, features: Batch, events: Ints) -> Batch:
+        """What the learner is given for some records: their features, unless it reads more."""
+        return self._reader.inputs(records, features, events) if self._reader else features
 
     def infer_task(self, block: Block, *, is_ahead: bool = False) -> bool:
         """Look at the first labels: take up the task that they call for, or refuse them.
@@ -106,7 +155,7 @@ class Job:
             with self.lock:
                 self._begin(self.settings.for_task(task))
         self.task.target.infer_task(block, fields, is_ahead=is_ahead)
-        self._is_sized_up = True
+        self._has_task = True
         return True
 
     def process(self, block: Block, *, is_labels: bool = False) -> None:
@@ -145,7 +194,7 @@ class Job:
                     self._route(arrived)
 
     def _open(self, block: Block, numbers: Ints, is_labels: bool) -> Intake:
-        returns = self.trainer.reviewer.read_back(block)
+        returns = self.reviewer.read_back(block, self.encoder.roles)
         self.unpack(block)
         conditions = self.conditions
         has_own_labels = not (conditions.has_label_source or conditions.may_lack_labels)
@@ -154,10 +203,10 @@ class Job:
                 checks.check_label_column(block, self.settings)
             if not conditions.has_label_source:
                 checks.check_named_columns(block, self.settings)
-            if not self._is_sized_up:
+            if not self._has_task:
                 self.infer_task(block)
         with self.lock:
-            parts = self.task, self.encoder, self.settings
+            parts = self.task.target, self.encoder, self.settings
             return Intake(block, *parts, numbers, is_labels, is_labels or has_own_labels, returns)
 
     def _encode(self, intake: Intake) -> Batch:
@@ -167,7 +216,7 @@ class Job:
     def _close(self, intake: Intake, batch: Batch) -> Arrivals:
         block = intake.block
         with self.lock:
-            step, content = intake.arrivals(batch)
+            step, content = intake.arrivals(batch, self.inputs)
         if self.conditions.is_shared_out and not content.all():
             row = step.origins.events[content.argmin()] - self.first_event - self.ledger.events
             raise InputError(
@@ -176,7 +225,7 @@ class Job:
             )
         self.ledger.count(block, self.encoder.roles, self.outputs)
         if intake.returns:
-            self.trainer.reviewer.chances, unanswered = intake.returns
+            self.reviewer.chances, unanswered = intake.returns
             self.ledger.outcomes["tombstone"] -= unanswered  # rows of the audit queue, left blank
             self.ledger.outcomes["label_only"] += unanswered
         return Arrivals(step, content)
@@ -214,7 +263,7 @@ class Job:
 
     @property
     def _room(self) -> Room:
-        return partial(self.trainer.room, is_served=self.is_served)
+        return partial(self.trainer.max_rows, is_served=self.is_served)
 
     def _teach(self, lessons: Iterable[TrainingBatch]) -> None:
         for lesson in lessons:
@@ -224,8 +273,64 @@ class Job:
             self.ledger.count_rows(is_new, lesson.is_first)
 
     def summary(self, *, solve: bool) -> Summary:
-        """Without `solve`, the slow figures are as they were last found."""
-        return summary_of(self, solve=solve)
+        """All the job's figures. Without `solve`, the slow ones are as they were last found."""
+        settings, task, vocabulary = self.settings, self.task, self.encoder.vocabulary
+        found, importance = self.evaluator.report(solve=solve), self.trainer.importance
+        audits = self.reviewer.audit_counts(found.evidence["set_aside"])
+        own = found.own
+        own.setdefault("labels", None)
+        summary: Summary = {
+            "task": settings.kind,
+            "learner": settings.learner,
+            "frozen": settings.frozen,
+            **self.ledger.report(),
+            **self.join.figures(),
+            **task.target.report(),
+            "decision": self.decision.report(task.threshold),
+            **found.stream,
+            "metrics": {**found.stream["metrics"], "test": self.test_metrics},
+            "window": found.window,
+            "periods": found.periods,
+            "segments": found.segments,
+            **own,
+            **task.report(
+                solve=solve, has_evidence=own["noise"]["source"] in ("given", "estimated")
+            ),
+            "audits": {**audits, **found.evidence},
+            "suspects": self.reviewer.suspects(),
+            "fields": cast(dict[str, FieldReading], self.encoder.fields.describe()),
+            "features": Features(
+                slots=len(vocabulary),
+                capacity=CAPACITY,
+                shared=vocabulary.shared,
+                strongest=importance.strongest(_STRONGEST) if importance else None,
+            ),
+            "forest": task.learner.forest_report() if isinstance(task.learner, Forested) else None,
+            "warnings": [],
+            "warning_codes": [],
+        }
+        notices = [
+            *task.target.notices(),
+            *self.ledger.notices(),
+            *checks.field_notices(summary["fields"]),
+        ]
+        if summary["learned"]:
+            notices += checks.reading_notices(summary, settings, self.encoder.fields.names)
+        notices += *task.notices(), *found.notices, *self.reviewer.notices(audits)
+        notices += (Notice("late_labels", text) for text in self.join.warnings(summary))
+        summary["warnings"] = [notice.text for notice in notices]
+        summary["warning_codes"] = [notice.code for notice in notices]
+        return summary
+
+    def check_outcome(self, source: str, *, may_go_on: bool) -> None:
+        """Refuse a job that learned nothing, or never met its positive class, and never will."""
+        outcomes, settings, target = self.ledger.outcomes, self.settings, self.task.target
+        is_waiting = may_go_on and (outcomes["unlabelled"] or outcomes["label_only"])
+        if not (outcomes["learned"] or is_waiting):
+            raise checks.nothing_learned(source, settings, self.summary(solve=False))
+        if isinstance(target, BinaryTarget) and settings.positive and not may_go_on:
+            found = target.spellings.listed()
+            checks.check_positives(source, settings, self.summary(solve=False), found)
 
     @property
     def has_loose_ends(self) -> bool:
@@ -238,41 +343,35 @@ class Job:
 
     def background_work(self) -> Callable[[], None] | None:
         """Something slow that another thread may do, to improve later summaries."""
-        found = (monitor.background_work() for monitor in self.task.monitors.values())
-        works = [work for work in found if work]
-
-        def work_through() -> None:
-            for work in works:
-                work()
-
-        return work_through if works else None
+        return self.task.background_work()
 
     def _merged_parts(self) -> dict[str, Stateful]:
-        teacher = self.trainer
-        return {
+        """Those that all take in the workers' in the same way, the model first."""
+        parts: dict[str, Stateful] = {
             "learner": self.task.learner,
-            "decision": teacher.decision,
-            "review": teacher.reviewer,
+            "decision": self.decision,
+            "task": self.task,
+            "evaluation": self.evaluator,
+            "review": self.reviewer,
         }
+        return (
+            {**parts, "importance": self.trainer.importance} if self.trainer.importance else parts
+        )
 
-    def _parts(self) -> dict[str, Any]:
-        own = {"encoder": self.encoder, "target": self.task.target}
+    def _parts(self) -> dict[str, Storable]:
+        own: dict[str, Storable] = {"encoder": self.encoder, "target": self.task.target}
         return {**own, **self._merged_parts(), "join": self.join, "ledger": self.ledger}
 
     def state(self) -> State:
-        return {
-            "settings": self.settings.state(),
-            **{name: it.state() for name, it in self._parts().items()},
-            "monitors": {name: it.state() for name, it in self.task.monitors.items()},
-        }
+        parts = {name: it.state() for name, it in self._parts().items()}
+        return {"settings": self.settings.state(), **parts}
 
     def restore(self, state: State) -> None:
-        """A monitor that is newer than the state starts from nothing."""
+        """A part that the state lacks stays as it is."""
         for name, it in self._parts().items():
-            it.restore(state[name])
-        for name in self.task.monitors.keys() & state["monitors"].keys():
-            self.task.monitors[name].restore(state["monitors"][name])
-        self._is_sized_up = True
+            if name in state:
+                it.restore(state[name])
+        self._has_task = True
 
     def merge(self, parts: Sequence[Self]) -> None:
         """Take in jobs that each began as this one, but with an empty ledger."""
@@ -282,8 +381,6 @@ class Job:
             alignments = list(map(Alignment, slots, columns))
             for name, own in self._merged_parts().items():
                 own.merge([it._merged_parts()[name] for it in parts], alignments)
-        for name, monitor in self.task.monitors.items():
-            monitor.merge([it.task.monitors[name] for it in parts], alignments)
         self.join.merge([it.join for it in parts])
         self.ledger.merge([it.ledger for it in parts])
 

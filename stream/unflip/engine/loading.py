@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from unflip.checkpoint.folder import read_saved
 from unflip.engine.job import Conditions, Job
+from unflip.learners.base import Restarting
+from unflip.learners.builders import retune
 from unflip.options.declaring import checked_values, mention, options_of, shown
 from unflip.options.settings import Settings
-from unflip.registry import TASKS
 from unflip.state import State
 from unflip_records.errors import InputError
 
@@ -37,7 +37,9 @@ def load(path: str | PathLike[str]) -> Any:
     job = model_in(read_saved(Path(path)))
     if job.settings.score:
         raise InputError(f"{path} only watched another model's scores, and holds no classifier.")
-    return job.trainer.decision.applied_to(job.model)
+    if utility := job.decision.as_utility():
+        job.model.utility = utility
+    return job.model
 
 
 def stored_settings(saved: State) -> Settings:
@@ -76,11 +78,11 @@ def warm_settings(saved: State, given: Mapping[str, Any], where: str) -> Setting
     stored, options = _undecided(stored_settings(saved), given), options_of(Settings)
     given = checked_values(Settings, given)
     fixed = {*_OF_THE_WEIGHTS, *(["seed"] if stored.kernel == "rbf" else [])}
-    try:
-        stored = stored.resumed_with({name: given[name] for name in fixed & given.keys()}, where)
-    except InputError as error:
-        differences = str(error).partition(". Give the old")[0]
-        raise InputError(f"{differences}. Its weights hold only for the old ones.") from None
+    if differences := stored.differences({name: given[name] for name in fixed & given.keys()}):
+        raise InputError(
+            f"{where} was made with other settings: {differences}. Its weights hold only for the "
+            "old ones."
+        )
     plain = {name: options[name].default for name in _OF_AN_EXPERIMENT}
     settings = replace(stored, **{**plain, **{n: v for n, v in given.items() if n not in fixed}})
     return settings.for_task(settings.kind)
@@ -91,14 +93,15 @@ def warm_job(saved: State, settings: Settings, conditions: Conditions, where: st
     job = _with_parts(Job(settings, conditions), _retuned(saved["job"], settings), "decision")
     job.task.target.injected = 0
     for part in job.task.target, job.task.learner:
-        getattr(part, "start_afresh", lambda: None)()
+        if isinstance(part, Restarting):
+            part.start_afresh()
     learned = saved["job"]["ledger"]["outcomes"]["learned"]
     job.ledger.note_change("start", f"started from {where}, which had learned {learned:,} events")
     return job
 
 
 def _with_parts(job: Job, state: State, *more: str) -> Job:
-    job.restore({**job.state(), **{name: state[name] for name in (*_MODEL, *more)}})
+    job.restore({name: state[name] for name in (*_MODEL, *more)})
     return job
 
 
@@ -108,8 +111,7 @@ def _retuned(state: State, settings: Settings) -> State:
     if not any(options_of(Settings)[n].topic == "Learner" for n in _differing(stored, settings)):
         return state
     job = _with_parts(Job(stored), state)
-    builder = TASKS[settings.kind].learners[settings.learner].partition(":")[0]
-    import_module(f"unflip.{builder}").retune(job.model, settings)
+    retune(job.model, settings)
     return {**state, "learner": job.task.learner.state()}
 
 

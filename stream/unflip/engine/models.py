@@ -30,7 +30,7 @@ def assemble(settings: Settings, model: Any = None) -> tuple[Any, Task]:
         task: Task = part(entry.build)(settings, model)
     except ValueError as error:
         raise InputError(str(error)) from error
-    return model, task._replace(inputs=getattr(model, "inputs", task.inputs))
+    return model, task
 
 
 def _with_arguments(model: Any, settings: Settings) -> Any:

@@ -14,7 +14,9 @@ from unflip.summary import Summary
 class Monitor:
     """Estimates how good any model really is, from its probabilities and from noisy labels.
 
-    `options` are those of `Engine`, such as `noise`, `threshold` or `window`.
+    It estimates only on evidence: audits, the two flip rates as `noise`, or `noise="auto"`, which
+    declares that the labels are wrong at random. `options` are those of `Engine`, such as
+    `threshold` or `window`.
 
     Examples
     --------
@@ -30,7 +32,7 @@ class Monitor:
     0.9 0.9
     """
 
-    def __init__(self, noise: Any = "auto", **options: Any) -> None:
+    def __init__(self, noise: Any = None, **options: Any) -> None:
         self._engine = Engine(score="probability", noise=noise, **options)
 
     def update(self, probability: Any, label: Any, audit: Any = None, true: Any = None) -> None:

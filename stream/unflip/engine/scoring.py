@@ -71,13 +71,14 @@ def as_rows(
 
 def test_on(job: Job, blocks: Iterable[Block], name: str) -> None:
     """Give the job's summary its `test` metrics."""
-    held_out, labelled = job.task.held_out(), 0
+    held_out, labelled = job.new_evaluator(), 0
     for _, _, batch, labels in labelled_rows(job, blocks):
         labelled += batch.rows
-        held_out.update(job.trainer.score(batch), labels)
+        best = labels.true.filled(labels.verified).filled(labels.seen)
+        held_out.hold_out(job.trainer.score(batch), best)
     if not labelled:
         raise InputError(f"{name}: no usable event with a label to test on.")
-    job.held_out = held_out
+    job.test_metrics = held_out.held_out()
 
 
 def labelled_rows(job: Job, blocks: Iterable[Block]) -> Iterator[tuple[Block, Ints, Batch, Labels]]:
@@ -101,7 +102,7 @@ def labelled_rows(job: Job, blocks: Iterable[Block]) -> Iterator[tuple[Block, In
 
 def inputs_of(job: Job, block: Block) -> Batch:
     batch = job.encoder.encode(block.records, learn=False)
-    return job.task.inputs(block.records, batch, -1 - np.arange(block.size))
+    return job.inputs(block.records, batch, -1 - np.arange(block.size))
 
 
 def _checked(job: Job, blocks: Iterable[Block]) -> Iterator[Block]:

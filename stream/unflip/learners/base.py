@@ -1,6 +1,6 @@
 """What the engine needs from a learner."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -9,25 +9,72 @@ from unflip.features.batch import Batch
 from unflip.noise.base import NoiseModel
 from unflip.rates import RateEstimate
 from unflip.state import Stateful
+from unflip.summary.forest import ForestReport
 from unflip.targets.signs import BinaryLabels as BinaryLabels
 from unflip_records.arrays import Flags, Floats, Ints
-
-
-class Predicting(Protocol):
-    @property
-    def predictions(self) -> Predictions: ...
+from unflip_records.records import Records
 
 
 class Learner(Stateful, Protocol):
-    """It may also have `weights`, `importance`, `contributions` (see `reasons`), and for slow
-    refits `rows_before_refit` with `prepare_refit`.
+    """What scores events and learns from them. Its task knows what its `process` takes.
+
+    It may also have any of the abilities below.
     """
 
-    def process(self, batch: Batch, labels: Any) -> Predicting:
-        """Score each row and then learn from it. Rows without labels change nothing.
 
-        The labels are as the task's target encodes them.
-        """
+@runtime_checkable
+class Refitting(Protocol):
+    """A learner with slow refits, which can be done while other threads still predict."""
+
+    def rows_before_refit(self) -> int | None:
+        """The rows that can be learned with no long pause. At 0, call `prepare_refit`."""
+
+    def prepare_refit(self) -> None: ...
+
+
+@runtime_checkable
+class Explaining(Protocol):
+    """A learner that can say what each feature adds to a score."""
+
+    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
+        """The batch with each value replaced by its part of the row's score, and the rest."""
+
+
+@runtime_checkable
+class Linear(Protocol):
+    """A learner with a weight for each feature."""
+
+    def weights(self) -> Floats | None:
+        """By slot, and then by class or tag, on scaled features. None under a kernel."""
+
+
+@runtime_checkable
+class Ranking(Protocol):
+    """A learner that knows which features it relies on."""
+
+    def importance(self, spreads: Floats) -> Floats | None:
+        """Each slot's share in the scores, given its standard deviation."""
+
+
+@runtime_checkable
+class Forested(Protocol):
+    """A learner that may have trees."""
+
+    def forest_report(self) -> ForestReport | None: ...
+
+
+@runtime_checkable
+class Restarting(Protocol):
+    """A part that keeps something of its stream, which a job that starts from it must forget."""
+
+    def start_afresh(self) -> None: ...
+
+
+@runtime_checkable
+class ReadingRecords(Protocol):
+    """A model that reads more of a record than its features, as one from outside does."""
+
+    def inputs(self, records: Records, batch: Batch, events: Ints) -> Batch: ...
 
 
 class Scored(NamedTuple):
@@ -56,19 +103,23 @@ class RegretTerms(NamedTuple):
 
 
 class BinaryLearner(Learner, Protocol):
+    """A learner of two classes."""
+
     @property
     def noise(self) -> NoiseModel[RateEstimate]: ...
 
     def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
         """Score each row and then learn from it. Rows without labels change nothing."""
 
+
+@runtime_checkable
+class RegretBounded(Protocol):
+    """A binary learner with a linear model, whose regret can be measured."""
+
     def regret_terms(self) -> RegretTerms: ...
 
     def regret_bound(self) -> float | None:
         """The theorem's bound so far, or None where its conditions fail."""
-
-    def weights(self) -> Floats | None:
-        """The weight of each slot on scaled features, or None under a kernel."""
 
 
 class ScoredTags(NamedTuple):

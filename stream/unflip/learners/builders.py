@@ -37,7 +37,7 @@ def from_options(builder: Callable[..., Model]) -> Callable[[Settings], Model]:
 @from_options
 def binary(
     learner: str,
-    noise: str,
+    noise: str | None,
     utility: str,
     kernel: str,
     seed: int,
@@ -66,11 +66,12 @@ def binary(
 
 @from_options
 def classes(
-    learner: str, noise: str, trees: str, seed: int, inject: str | None, schema: Schema
+    learner: str, noise: str | None, trees: str, seed: int, inject: str | None, schema: Schema
 ) -> "MultiClassClassifier":
     """A multi-class classifier. A matrix file is left to the target: a resume needs none."""
     from unflip.learners.classes.classifier import MultiClassClassifier
 
+    noise = noise or "auto"
     if learner == "plain" and noise != "auto":
         raise ValueError(f"{mention('learner')} plain takes no {mention('noise')} for classes.")
     if noise != "auto" and not is_matrix_file(noise):
@@ -92,10 +93,14 @@ def classes(
 
 
 @from_options
-def label_sets(batch_size: int | None, half_life: float | None, schema: Schema) -> "MiniBatchNMLD":
+def label_sets(
+    noise: str | None, batch_size: int | None, half_life: float | None, schema: Schema
+) -> "MiniBatchNMLD":
     """A multi-label classifier."""
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
 
+    if noise not in (None, "auto"):
+        raise ValueError(f"{mention('noise')} {noise} is not for label sets, which take only auto.")
     return MiniBatchNMLD(**_given(batch_size=batch_size, half_life=half_life), schema=schema)
 
 
@@ -138,11 +143,11 @@ def retune(model: Any, settings: Settings) -> None:
     elif settings.kind == "binary":
         _retune_binary(model, settings.learner, settings.noise, settings.utility, settings.trees)
     elif settings.kind == "multiclass":
-        _retune_classes(model, settings.noise, settings.trees)
+        _retune_classes(model, settings.noise or "auto", settings.trees)
 
 
 def _retune_binary(
-    model: "BinaryClassifier", learner: str, noise: str, utility: str, trees: str
+    model: "BinaryClassifier", learner: str, noise: str | None, utility: str, trees: str
 ) -> None:
     from unflip.learners.classifier import AutoClassifier
 
@@ -169,10 +174,10 @@ def _retune_classes(model: "MultiClassClassifier", noise: str, trees: str) -> No
             )
 
 
-def _binary_noise(learner: str, noise: str) -> "Noise":
+def _binary_noise(learner: str, noise: str | None) -> "Noise":
     if is_matrix_file(noise):
         raise ValueError(f"{mention('noise')} {noise}: a binary job takes two rates.")
-    known = (0.0, 0.0) if learner == "plain" else parse_noise(noise)
+    known = (0.0, 0.0) if learner == "plain" else parse_noise(noise or "auto")
     if known is None:
         return "auto"
     rho_pos, rho_neg = known

@@ -7,9 +7,9 @@ from unflip.options.declaring import option
 _CLASSES = ("multiclass",)
 
 
-def is_matrix_file(noise: str) -> bool:
+def is_matrix_file(noise: str | None) -> bool:
     """Whether a value of `noise` names a file with a matrix."""
-    return noise.lower().endswith((".json", ".csv"))
+    return (noise or "").lower().endswith((".json", ".csv"))
 
 
 @dataclass(frozen=True, kw_only=True)

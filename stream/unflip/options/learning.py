@@ -42,14 +42,14 @@ class LearningOptions:
     learner: str = option(
         "auto", "NAME", f"{either(LEARNERS)}. The plain one corrects nothing.", choices=LEARNERS
     )
-    noise: str = option(
-        "auto",
-        "RP,RN|FILE",
-        "The shares of positives and of negatives that arrive flipped. Either may be auto. "
-        "For classes, a matrix in a .json or .csv file.",
+    noise: str | None = option(
+        None,
+        "auto|RP,RN|FILE",
+        "Declares that labels are wrong at random, so quality can be estimated with no audits: "
+        "auto, or the shares of positives and of negatives that arrive flipped (either may be "
+        "auto). For classes, a matrix in a .json or .csv file.",
         check=parse_noise,
         on_resume="may_change",
-        tasks=("binary", "multiclass"),
         is_basic=True,
     )
     seed: int = option(0, "N", "For all that is drawn by chance.", least=0, most=2**32 - 1)
@@ -118,7 +118,7 @@ class LearningOptions:
 
     @property
     def known_rates(self) -> Known:
-        return parse_noise(self.noise)
+        return parse_noise(self.noise or "auto")
 
     @property
     def rates(self) -> Rates | None:

@@ -80,14 +80,10 @@ class Settings(
     def resumed_with(self, given: Mapping[str, Any], where: str) -> Self:
         """These stored settings, which the options given now may change only where they allow."""
         options, given = _options(), checked_values(type(self), given)
-        differences = [
-            f"{mention(name)} was {shown(getattr(self, name))} and is now {shown(value)}"
-            for name, value in given.items()
-            if options[name].on_resume == "fixed" and not self._agrees(name, value)
-        ]
-        if differences:
+        fixed = {name: it for name, it in given.items() if options[name].on_resume == "fixed"}
+        if differences := self.differences(fixed):
             raise InputError(
-                f"{where} was made with other settings: {'; '.join(differences)}. "
+                f"{where} was made with other settings: {differences}. "
                 f"Give the old ones or none, or start a new {mention('state')} folder from this "
                 f"model with {mention('from')}."
             )
@@ -96,6 +92,14 @@ class Settings(
         }
         changes = {name: it for name, it in given.items() if options[name].on_resume != "fixed"}
         return replace(self, **{**forgotten, **changes})
+
+    def differences(self, given: Mapping[str, Any]) -> str:
+        """The checked options in `given` that differ from these settings, as a message says it."""
+        return "; ".join(
+            f"{mention(name)} was {shown(getattr(self, name))} and is now {shown(value)}"
+            for name, value in given.items()
+            if not self._agrees(name, value)
+        )
 
     @classmethod
     def restored(cls, state: Mapping[str, Any]) -> Self:
@@ -109,6 +113,11 @@ class Settings(
         """Those that differ from their defaults."""
         options = _options()
         return {name: it for name, it in vars(self).items() if it != options[name].default}
+
+    @property
+    def errors_are_random(self) -> bool:
+        """Whether the user has declared so, or has made the errors by chance."""
+        return self.noise is not None or self.inject is not None
 
     @property
     def injection(self) -> Any:
@@ -150,8 +159,6 @@ class Settings(
         stored = self.kind if name == "task" else getattr(self, name)
         if isinstance(stored, tuple):
             return sorted(stored) == sorted(value)
-        if name == "noise":
-            return stored == value or self.rates == replace(self, noise=value).rates
         return bool(stored == value) or (name, stored, value) == ("learner", "nmld", "auto")
 
 

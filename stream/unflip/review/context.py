@@ -1,17 +1,19 @@
-"""The event itself, as a reviewer needs to see it."""
+"""The event itself, as a reviewer needs to see it: packed while it waits, and then as a row."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from unflip.batches import TrainingBatch
+from unflip.batches import Column, TrainingBatch
+from unflip.columns import Words
 from unflip.origins import Origins
 from unflip.schema import FieldsByRole
 from unflip.store.packed import Packed
 from unflip.store.parts import joined, part
 from unflip.store.places import Places
+from unflip.summary import Row
 from unflip_records.arrays import Flags, Ints
 from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of
 
@@ -48,16 +50,16 @@ def context_of(records: Records, fields: FieldsByRole) -> Callable[[Ints], Packe
     return context
 
 
-def with_context(lesson: TrainingBatch, arrived: Origins) -> TrainingBatch:
+def with_context(taught: TrainingBatch, arrived: Origins) -> TrainingBatch:
     """Give back their place and contents to the rows that the join did not keep waiting."""
-    origins, block_context = lesson.step.origins, arrived.context
+    origins, block_context = taught.step.origins, arrived.context
     if origins.context or not (block_context and len(arrived.events)):
-        return lesson
+        return taught
 
     def found(rows: Ints) -> tuple[Flags, Ints]:
         events = origins.events[rows]
         at = np.minimum(np.searchsorted(arrived.events, events), len(arrived.events) - 1)
-        return lesson.is_first[rows] & (arrived.events[at] == events), at
+        return taught.is_first[rows] & (arrived.events[at] == events), at
 
     def places(rows: Ints) -> Places:
         is_found, at = found(rows)
@@ -71,11 +73,11 @@ def with_context(lesson: TrainingBatch, arrived: Origins) -> TrainingBatch:
 
     # Under a new name: the closures hold `origins`, and a cycle would keep every block alive.
     restored = origins._replace(places=places, context=context)
-    return lesson._replace(step=lesson.step._replace(origins=restored))
+    return taught._replace(step=taught.step._replace(origins=restored))
 
 
 def contexts_of(origins: Origins) -> list[bytes]:
-    """Empty where the event was not kept while it waited for its label."""
+    """Each event's packed fields. Empty where it was not kept while it waited for its label."""
     rows = np.arange(len(origins.events))
     return origins.context(rows).tolist() if origins.context else [b""] * len(rows)
 
@@ -130,3 +132,42 @@ def _value(text: str, number: float, quoted: bool) -> Any:
     if not np.isfinite(number):
         return text or None
     return int(number) if number.is_integer() and abs(number) < 1e15 else number
+
+
+def listed(origins: Origins, columns: Mapping[str, Column], rows: Ints) -> list[Row]:
+    """Some rows for the summary. Their records stay packed, as most leave the list unseen."""
+    origins = origins.take(rows)
+    values = {key: _values(column, rows) for key, column in columns.items()}
+    found = zip(origins.tolist(with_places=True), contexts_of(origins), strict=True)
+    return [
+        {
+            "event": event,
+            "id": id_,
+            **(place or {}),
+            **{key: column[row] for key, column in values.items()},
+            "record": record,
+        }
+        for row, ((event, id_, place), record) in enumerate(found)
+    ]
+
+
+def opened(rows: list[Row]) -> list[Row]:
+    """Unpack the records of `rows`, in place."""
+    packed = [row for row in rows if isinstance(row.get("record"), bytes)]
+    for row, event in zip(packed, events_in([row["record"] for row in packed]), strict=True):
+        row["record"] = shortened(event)
+    return rows
+
+
+def without_records(rows: list[Row]) -> list[Row]:
+    """The rows without the contents of their events."""
+    return [{**row, "record": None} if "record" in row else row for row in rows]
+
+
+def _values(column: Column, rows: Ints) -> list[Any]:
+    if isinstance(column, Words):
+        return column._replace(which=column.which[rows]).tolist()
+    if isinstance(column, np.ndarray):
+        return list(column[rows].tolist())
+    values = column.tolist()
+    return [values[row] for row in rows.tolist()]

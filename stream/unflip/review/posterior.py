@@ -20,8 +20,8 @@ _MODEL_POWER = 0.8  # the model learned from the same labellers, and so shares s
 _WIDEST_MARGIN, _MARGIN_SCALE, _MIDDLE_MARGIN = 12.0, 3.0, 2.0
 
 
-class Evidence(NamedTuple):
-    """Per row."""
+class ClassEvidence(NamedTuple):
+    """Per row, what speaks for each class."""
 
     chances: Floats  # [row, class], before the event's first votes taught. 0 for a class not met
     known: Ints  # the classes that the model has met
@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
 
 
 class Inference(NamedTuple):
-    """Per row, by the model and the votes, and before any audit of that row."""
+    """Per row, the true class by the model and the votes, before any audit of that row."""
 
     best: Ints
     other: Ints  # the likeliest class but the seen one
@@ -44,8 +44,17 @@ class Inference(NamedTuple):
     audits: Floats  # that the calibration rested on
 
     @classmethod
-    def room_for(cls, rows: int) -> "Inference":
+    def blank(cls, rows: int) -> "Inference":
         return cls(*np.full((3, rows), NO_CLASS), *np.zeros((5, rows)))
+
+    @property
+    def uncertainty(self) -> Floats:
+        """The chance that the inferred class is wrong, for drawing audits.
+
+        The calibrated chance alone would spread the audits too thin for the model to learn from,
+        and the posterior alone would never test the events that it is wrongly sure of.
+        """
+        return 1 - (self.sureness + self.confidence) / 2
 
 
 @inlined
@@ -77,7 +86,7 @@ def learn_curve(curves: Table, margins: Floats, are_right: Floats) -> None:
 
 
 @inlined
-def _fill_joint(evidence: Evidence, row: int, power: float, joint: Floats) -> float:
+def _fill_joint(evidence: ClassEvidence, row: int, power: float, joint: Floats) -> float:
     """A class that the model had not met is as likely beforehand as any other on average."""
     total, known = 0.0, evidence.known[row]
     for which in range(len(joint)):
@@ -108,8 +117,8 @@ def _drawn(joint: Floats, point: float) -> int:
 
 
 @compiled
-def infer(curves: Table, evidence: Evidence, joint: Floats, out: Inference) -> None:
-    """`joint` is room for a number per class."""
+def infer(curves: Table, evidence: ClassEvidence, joint: Floats, out: Inference) -> None:
+    """`joint` is a workspace, with a number for each class."""
     curve = curves[0]
     for row in range(len(evidence.seen)):
         total, seen = _fill_joint(evidence, row, 1.0, joint), evidence.seen[row]

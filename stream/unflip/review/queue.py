@@ -1,49 +1,79 @@
-"""The events that are worth an audit."""
-
-from typing import Any
+"""The audit queue: events drawn for an audit, each with a known chance."""
 
 import numpy as np
 
 from unflip.batches import Column, Outputs
 from unflip.columns import Values
-from unflip.options.settings import Settings
-from unflip.review.context import Contents
-from unflip.review.listing import Row, listed
-from unflip.review.memory import Kept
+from unflip.review.context import Contents, listed
+from unflip.review.memory import KeptEvents
+from unflip.state import DeclaredState, Kept
 from unflip.store.ids import Ids
-from unflip_records.arrays import Hashes
+from unflip.store.packed import Packed
+from unflip.summary import Row
+from unflip.tables import Table, record_type
+from unflip.targets.base import Target
+from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.jit import compiled
 
 OUTPUT = "audit_queue"
-_LISTED = 100
+LISTED = 100  # the newest queued events, in the summary
+
+# The share of the audits that follows uncertainty. The rest is spread evenly, so that no audit
+# stands for more than twice the usual number of events, however wrong the model's doubts are.
+_LEAN = 0.5
+_MEMORY = 100.0  # events behind the usual uncertainty, which falls as the model learns
+_MOST = 5.0  # times the rate
+_LEAST = 1e-6
+# The usual uncertainty, the events behind it, and the budget that later events are to use up.
+_REMEMBERED = ("uncertainty", "events", "unspent")
+_DIGITS = 3  # significant ones. A chance survives being written, and a spreadsheet
 
 
-class QueueWriter:
-    """Writes queued events with what a reviewer needs, and lists the newest for the summary."""
+@compiled
+def _lean(table: Table, uncertainty: Floats, rate: float, chances: Floats) -> None:
+    memory, lean = table[0], _LEAN * (1.0 - rate)
+    for row in range(len(uncertainty)):
+        own = uncertainty[row] + _LEAST
+        memory.events = min(memory.events + 1.0, _MEMORY)
+        memory.uncertainty += (own - memory.uncertainty) / memory.events
+        factor = 1.0 - lean + lean * own / memory.uncertainty + memory.unspent / _MEMORY
+        factor = min(max(factor, 1.0 - lean), _MOST, 1.0 / rate)
+        memory.unspent += 1.0 - factor
+        chances[row] = rate * factor
 
-    def __init__(self, settings: Settings, target: Any) -> None:
-        """`target` is an `Auditable` one."""
-        self._audit_field, self._target = settings.audit_label, target
-        self.newest: list[Row] = []
 
-    def write(self, events: Kept, ids: Ids, outputs: Outputs, *, is_listed: bool) -> None:
-        if not (is_listed or outputs.wants(OUTPUT)):
-            return
-        origins = events.step.origins._replace(ids=ids.take)
-        rows = np.arange(len(origins.events))
-        columns: dict[str, Column] = {
-            "label": self._target.words(events.step.labels.seen, origins.events),
-            **self._target.columns(events.predictions, origins.events),
-            "chance": events.chance,
-        }
-        if outputs.wants(OUTPUT):
-            answer = {self._audit_field: Values([None] * len(rows))}
-            more: dict[str, Column] = {
-                "event": origins.events,
-                "record": Contents(origins),
-            }
-            outputs.write(OUTPUT, origins, {**answer, **columns, **more})
-        if is_listed:
-            self.newest = (self.newest + listed(origins, columns, rows[-_LISTED:]))[-_LISTED:]
+class Chooser(DeclaredState):
+    """Draws events for audit, and more often those that an audit would say most about."""
 
-    def keys(self) -> Hashes:
-        return Ids.of([row["id"] for row in self.newest]).keys
+    _memory: Kept[Table]
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._memory = seed % 2**63, np.zeros(1, record_type(*_REMEMBERED))
+
+    def draw(self, uncertainty: Floats, numbers: Ints, rate: float) -> tuple[Flags, Floats]:
+        """Whether each event is drawn, and its chance. Its coin depends on its number alone."""
+        chance = np.empty(len(numbers))
+        _lean(self._memory, uncertainty, rate, chance)
+        scale = 10 ** (_DIGITS - np.ceil(np.log10(chance)))
+        chance = np.round(chance * scale) / scale
+        coins = Packed.of_array(np.column_stack([np.full_like(numbers, self._seed), numbers]))
+        return coins.hashes() / 2.0**64 < chance, chance
+
+
+def write_queue(
+    events: KeptEvents, ids: Ids, target: Target, answer_field: str, outputs: Outputs
+) -> list[Row]:
+    """Write queued events with what a reviewer needs. Return the newest, for the summary."""
+    origins = events.batch.origins._replace(ids=ids.take)
+    rows = np.arange(len(origins.events))
+    columns: dict[str, Column] = {
+        "label": target.words(events.batch.labels.seen, origins.events),
+        **target.columns(events.predictions, origins.events),
+        "chance": events.chance,
+    }
+    if outputs.wants(OUTPUT):
+        more: dict[str, Column] = {"event": origins.events, "record": Contents(origins)}
+        outputs.write(
+            OUTPUT, origins, {answer_field: Values([None] * len(rows)), **columns, **more}
+        )
+    return listed(origins, columns, rows[-LISTED:])

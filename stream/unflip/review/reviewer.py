@@ -1,31 +1,36 @@
 """What a job hands to people to check, and what it does with their answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from unflip.batches import LabelledBatch, Observation, Outputs, UnmatchedAudits
-from unflip.features.encoder import Encoder
+from unflip.batches import (
+    LabelColumn,
+    LabelledBatch,
+    Observation,
+    Outputs,
+    Predictions,
+    UnmatchedAudits,
+)
+from unflip.evaluation.audits import LEAST_AUDITS
 from unflip.join.packing import Packer
 from unflip.options.declaring import mention
-from unflip.options.review import DEFAULT_RATE
-from unflip.options.settings import Settings
+from unflip.options.review import DEFAULT_RATE, ReviewOptions
 from unflip.origins import Origins
 from unflip.review import queue
-from unflip.review.auditing import Auditing
-from unflip.review.base import Auditable
-from unflip.review.choice import Chooser
-from unflip.review.context import Contents
-from unflip.review.lessons import Schedule
-from unflip.review.listing import opened, without_records
-from unflip.review.memory import Answers, EventMemory, Keeping, Kept
-from unflip.review.returns import returned
+from unflip.review.context import Contents, opened, without_records
+from unflip.review.memory import EventMemory, Keeping, KeptEvents
+from unflip.review.schedule import TeachingSchedule
 from unflip.review.suspects import Suspects, WorstSuspects
-from unflip.state import Alignment, State
+from unflip.review.verified import VerifiedLabels, returned
+from unflip.schema import Roles
+from unflip.state import Alignment, Declared, Kept, Largest, Nested, State, Summed
 from unflip.store.ids import Ids
-from unflip.tasks.base import Task
+from unflip.store.packed import Packed
+from unflip.summary import AuditCounts, Notice, Row
+from unflip.targets.base import Target
 from unflip_records.arrays import Floats, Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
@@ -33,99 +38,187 @@ from unflip_records.records import TOMBSTONE
 
 _MEBIBYTE = 1 << 20
 _NO_EVENTS = np.empty(0, np.int64)
+_LEAST_SPAN = 0.5  # of the stream, that audits should cover
+
+
+class ReviewSettings(Protocol):
+    """The options of other groups that the review reads."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def audit_label(self) -> str: ...
+    @property
+    def true_label(self) -> str: ...
+    @property
+    def seed(self) -> int: ...
 
 
 class Returns(NamedTuple):
     """What a block holds of the audit queue."""
 
-    chances: dict[int, float]
+    chances: dict[int, float]  # by the key of each id
     unanswered: int
 
 
-class Reviewer:
-    def __init__(self, settings: Settings, task: Task, encoder: Encoder, keeping: Keeping) -> None:
-        self._settings, self._task, self._keeping = settings, task, keeping
-        self._auditable = task.target if isinstance(task.target, Auditable) else None
-        _check_options(settings, is_auditable=bool(self._auditable))
-        packer = Packer(settings.kind, encoder, with_places=False)
-        self._memory = EventMemory(packer, int(settings.audit_memory * _MEBIBYTE))
-        monitors: list[Any] = list(task.monitors.values())
-        self._auditing = Auditing(
-            self._memory, [it.audit for it in monitors if hasattr(it, "audit")]
-        )
-        self._queue = queue.QueueWriter(settings, task.target)
-        self._chooser, self._suspects = Chooser(settings.seed), WorstSuspects()
-        self._schedule, self._encoder = Schedule(), encoder
-        self._labelled = self._last_event = 0
+class Reviewer(Declared):
+    """Lists suspects, queues events for audit, and takes in verified labels.
+
+    Every verified label passes `_accept`, whichever way it came. From there an audit goes to
+    `count_audits`, and one that the learner has not had waits in the schedule.
+    """
+
+    _counts: Summed[dict[str, int]]
+    _labelled: Summed[int] = 0
+    _last_event: Largest[int] = 0
+    _span: Kept[list[int]]  # the first and last event that was audited
+    _queue: Kept[list[Row]]  # the newest queued events
+    _schedule: Nested[TeachingSchedule]
+    _suspects: Nested[WorstSuspects]
+
+    def __init__(
+        self,
+        options: ReviewOptions,
+        names: ReviewSettings,
+        target: Target,
+        packer: Packer,
+        keeping: Keeping,
+        count_audits: Callable[[LabelledBatch, Predictions, LabelColumn, Floats], None],
+    ) -> None:
+        if options.audit_rate and options.simulate_audits:
+            rate, simulation = mention("audit_rate"), mention("simulate_audits")
+            raise InputError(f"{simulation} is the rate of its audits. Leave out {rate}.")
+        self._options, self._names, self._target = options, names, target
+        self._keeping, self._count_audits = keeping, count_audits
+        self._memory = EventMemory(packer, int(options.audit_memory * _MEBIBYTE))
+        self._schedule, self._suspects = TeachingSchedule(self._memory), WorstSuspects()
+        self._chooser, self._span, self._queue = queue.Chooser(names.seed), [], []
+        self._counts = dict.fromkeys(("used", "queued", "answered", "repeated", "corrections"), 0)
         self.chances: dict[int, float] = {}  # as the block at hand gives them, by key
 
-    def read_back(self, block: Block) -> Returns | None:
+    def read_back(self, block: Block, roles: Roles) -> Returns | None:
         """Cut rows of the queue down to their answers. Skip those that have none."""
-        roles = self._encoder.roles
-        found = returned(block.records, roles.fields_of(block.records.fields), self._settings.id)
+        found = returned(block.records, roles.fields_of(block.records.fields), self._names.id)
         if found is None:
             return None
         block.records = found.records
-        labels = self._task.target.read(block.records, roles.fields_of(block.records.fields))
+        labels = self._target.read(block.records, roles.fields_of(block.records.fields))
         blank = np.flatnonzero(found.is_row & ~labels.labelled & block.records.usable())
         block.records.problems.update(dict.fromkeys(blank.tolist(), TOMBSTONE))
         return Returns(found.chances, len(blank))
 
-    def room(self, most: int, answers: Ints) -> int:
-        """The rows that the next lesson may hold, so that it ends where late lessons are due."""
-        waiting = len(answers) or self._auditing.lessons or self._memory.stores["early"]
-        return min(most, self._schedule.room(answers)) if waiting or self._is_simulated else most
+    def max_rows(self, most: int, answers: Ints) -> int:
+        """The rows that the next batch may hold, so that it ends where verified labels are due."""
+        is_waiting = len(answers) or self._schedule.has_waiting or self._memory.early
+        if is_waiting or self._options.simulate_audits:
+            return min(most, self._schedule.max_rows(answers))
+        return most
 
-    def answer(self, strays: UnmatchedAudits, rows: Ints, *, are_newest: bool) -> None:
-        """Take some of `strays`. `are_newest`: the last of them came after all rows so far."""
-        if not (len(rows) and strays.origins.ids):
+    def answer(self, late: UnmatchedAudits, rows: Ints, *, are_newest: bool) -> None:
+        """Take in some verified labels that came apart from their events.
+
+        `are_newest`: the last of them came after all rows so far.
+        """
+        if not (len(rows) and late.origins.ids):
             return
-        keys, (_, audited, _, corrected) = strays.origins.ids(rows).keys, strays.labels.take(rows)
+        keys, labels = late.origins.ids(rows).keys, late.labels.take(rows)
         chance = np.array([self.chances.get(key, np.nan) for key in keys.tolist()])
-        self._auditing.match(Answers(keys, audited, corrected, chance, strays.origins.events[rows]))
+        numbers = late.origins.events[rows]
+        verified = VerifiedLabels.of(keys, labels.audited, labels.corrected, chance, numbers)
+        self._match(self._without_repeats(verified))
         if are_newest:
             self._schedule.note_answers()
 
-    def late_lesson(self, *, is_last: bool = False) -> LabelledBatch | None:
+    def _without_repeats(self, verified: VerifiedLabels) -> VerifiedLabels:
+        """An event may have one audit and one correction. The first of each stands."""
+        marks = np.where(verified.is_audit, verified.keys, ~verified.keys)
+        firsts = np.sort(np.unique(marks, return_index=True)[1])
+        firsts = firsts[~self._memory.answered.has(marks[firsts])]
+        self._counts["repeated"] += len(marks) - len(firsts)
+        self._memory.answered.put(marks[firsts], Packed.of_array(np.empty((len(firsts), 0))))
+        return verified.take(firsts)
+
+    def _match(self, verified: VerifiedLabels) -> None:
+        """Find the labels' events. One that has not come yet is waited for."""
+        rows, events = self._memory.recall(verified)
+        if events:
+            self._accept(events, verified.take(rows), is_taught=False)
+        if len(rows) < len(verified.keys):
+            self._memory.hold(verified.take(np.delete(np.arange(len(verified.keys)), rows)))
+
+    def _accept(self, events: KeptEvents, verified: VerifiedLabels, *, is_taught: bool) -> None:
+        """Take in a verified label for each of these events, which the evaluator has counted."""
+        chance = np.where(np.isnan(verified.chance), events.chance, verified.chance)
+        audits, numbers = np.flatnonzero(verified.is_audit), events.batch.origins.events
+        self._counts["used"] += len(audits)
+        self._counts["corrections"] += len(chance) - len(audits)
+        self._counts["answered"] += int(np.isfinite(events.chance[audits]).sum())
+        if len(audits):
+            batch, predictions, _ = events.take(audits)
+            self._count_audits(batch, predictions, verified.label.take(audits), chance[audits])
+            self._widen(numbers[audits].tolist())
+        if not is_taught:
+            batch = events.batch._replace(
+                labels=events.batch.labels._replace(audited=verified.label)
+            )
+            teachable = KeptEvents(batch, events.predictions, chance)
+            self._schedule.add(teachable, np.maximum(verified.numbers, numbers))
+
+    def _widen(self, events: list[int]) -> None:
+        ends = self._span + events
+        self._span = [min(ends), max(ends)] if ends else []
+
+    def due_for_teaching(self, *, is_last: bool = False) -> LabelledBatch | None:
         """Events that were learned before, with the verified labels that are due."""
-        if not (self._auditing.lessons and (is_last or self._schedule.is_due)):
+        if not (self._schedule.has_waiting and (is_last or self._schedule.is_due)):
             return None
-        step = self._auditing.lessons.taken()
-        self._suspects.remove(step.origins.events)
-        return step
+        events = self._schedule.take()
+        self._suspects.remove(events.origins.events)
+        return events
 
     def pass_over(self, rows: int) -> None:
         """Count rows that are not reviewed."""
         self._schedule.rows += rows
 
-    def review(self, observation: Observation, outputs: Outputs) -> None:
-        self.pass_over(observation.step.batch.rows)
-        if not self._auditable:
-            self.note(self._task.suspects(observation), outputs)
-            return
-        step = observation.step._replace(labels=self._auditable.labels(observation))
-        events = Kept(step, observation.predictions, np.full(step.batch.rows, np.nan))
-        is_checked = step.labels.audited.present | step.labels.corrected.present
+    def review(
+        self,
+        observation: Observation,
+        suspects: Suspects | None,
+        uncertainty: Callable[[], Floats],
+        outputs: Outputs,
+    ) -> None:
+        """Take in rows that were just taught: their own audits, their suspects, and the draw."""
+        batch, labels, numbers = (
+            observation.batch,
+            observation.batch.labels,
+            observation.batch.origins.events,
+        )
+        self.pass_over(len(numbers))
+        events = KeptEvents(batch, observation.predictions, np.full(len(numbers), np.nan))
+        is_checked = labels.audited.present | labels.corrected.present
         if len(checked := np.flatnonzero(is_checked)):
-            self._auditing.count(events.take(checked))
-        suspects = self._task.suspects(observation)
-        self.note(suspects, outputs, step.origins.events[checked])
-        self._last_event = max(self._last_event, int(step.origins.events.max(initial=0)))
+            own, no_keys = events.take(checked), np.zeros(len(checked), np.uint64)
+            _, audited, _, corrected = own.batch.labels
+            verified = VerifiedLabels.of(no_keys, audited, corrected, own.chance, 0 * checked)
+            self._accept(own, verified, is_taught=True)
+        self.note(suspects, outputs, numbers[checked])
+        self._last_event = max(self._last_event, int(numbers.max(initial=0)))
 
-        rate = self._settings.simulate_audits or self._settings.audit_rate
+        rate = self._options.simulate_audits or self._options.audit_rate
         rate = rate or DEFAULT_RATE * outputs.wants(queue.OUTPUT)
-        has_label, before = step.labels.seen.present, self._labelled
+        has_label, before = labels.seen.present, self._labelled
         self._labelled += int(np.count_nonzero(has_label))
-        if not (rate or self._memory.stores["early"] or self._keeps(step.origins)):
+        if not (rate or self._memory.early or self._keeps(batch.origins)):
             return
-        uncertainty = self._auditable.uncertainty(observation)
-        if len(rows := np.flatnonzero(has_label & ~is_checked & ~np.isnan(uncertainty))):
-            numbers, events = before + np.cumsum(has_label), events.take(rows)
+        deviation = uncertainty()
+        if len(rows := np.flatnonzero(has_label & ~is_checked & ~np.isnan(deviation))):
+            places, events = (before + np.cumsum(has_label))[rows], events.take(rows)
             if rate:
-                self._draw(events, uncertainty[rows], numbers[rows], rate, outputs)
-            self._keep(events, numbers[rows], suspects)
+                self._draw(events, deviation[rows], places, rate, outputs)
+            self._keep(events, places, suspects)
 
     def note(self, suspects: Suspects | None, outputs: Outputs, checked: Ints = _NO_EVENTS) -> None:
+        """List and write suspects. Those of the `checked` events are not listed."""
         if suspects is None:
             return
         self._suspects.add(suspects, checked)
@@ -135,122 +228,126 @@ class Reviewer:
             outputs.write("suspects", origins, columns)
 
     def _draw(
-        self, events: Kept, uncertainty: Floats, numbers: Ints, rate: float, outputs: Outputs
+        self, events: KeptEvents, uncertainty: Floats, places: Ints, rate: float, outputs: Outputs
     ) -> None:
-        is_drawn, chance = self._chooser.draw(uncertainty, numbers, rate)
+        is_drawn, chance = self._chooser.draw(uncertainty, places, rate)
         if not len(rows := np.flatnonzero(is_drawn)):
             return
-        events, is_simulated = events._replace(chance=chance).take(rows), self._is_simulated
-        ids, labels = _ids(events.step.origins, numbers[rows]), events.step.labels
-        self._auditing.counts["queued"] += len(rows)
-        self._queue.write(events, ids, outputs, is_listed=not is_simulated)
-        is_answered = labels.true.present & is_simulated
+        events, is_simulated = (
+            events._replace(chance=chance).take(rows),
+            bool(self._options.simulate_audits),
+        )
+        ids, true = _ids(events.batch.origins, places[rows]), events.batch.labels.true
+        self._counts["queued"] += len(rows)
+        if not is_simulated or outputs.wants(queue.OUTPUT):
+            newest = queue.write_queue(events, ids, self._target, self._names.audit_label, outputs)
+            self._queue = (self._queue + newest * (not is_simulated))[-queue.LISTED :]
+        is_answered = true.present & is_simulated
         if len(waiting := np.flatnonzero(~is_answered)):
-            packed = self._memory.pack(events.take(waiting))
-            self._memory.stores["queued"].put(ids.keys[waiting], packed)
+            self._memory.queued.put(ids.keys[waiting], self._memory.pack(events.take(waiting)))
         if len(answered := np.flatnonzero(is_answered)):
-            answers = Answers(ids.keys, labels.true, labels.corrected, events.chance, 0 * rows)
-            self._auditing.accept(events.take(answered), answers.take(answered))
+            verified = VerifiedLabels(ids.keys, true, events.chance, 0 * rows)
+            self._accept(events.take(answered), verified.take(answered), is_taught=False)
 
-    def _keep(self, events: Kept, numbers: Ints, suspects: Suspects | None) -> None:
+    def _keep(self, events: KeptEvents, places: Ints, suspects: Suspects | None) -> None:
         """Keep events for late answers, and give any that were answered ahead their answers."""
-        origins, stores = events.step.origins, self._memory.stores
-        if not (self._keeps(origins) or stores["early"]):
+        origins, memory = events.batch.origins, self._memory
+        if not (self._keeps(origins) or memory.early):
             return
-        ids = _ids(origins, numbers)
+        ids = _ids(origins, places)
         if self._keeps(origins):
-            self._memory.keep(events, ids)
-            if suspects and self._settings.correction_label:
+            memory.keep(events, ids)
+            if suspects and self._options.correction_label:
                 rows = np.flatnonzero(np.isin(origins.events, suspects.origins.events))
-                stores["suspects"].put(ids.keys[rows], self._memory.pack(events.take(rows)))
-        if stores["early"]:
-            found, answers = self._memory.held_for(ids.keys)
+                memory.suspects.put(ids.keys[rows], memory.pack(events.take(rows)))
+        if memory.early:
+            found, verified = memory.held_for(ids.keys)
             if len(rows := np.flatnonzero(found)):
                 if not self._keeps(origins):
-                    self._memory.keep(events.take(rows), ids.take(rows))
-                self._auditing.resolve(answers)
+                    memory.keep(events.take(rows), ids.take(rows))
+                self._match(verified)
 
     def _keeps(self, origins: Origins) -> bool:
         return self._keeping == "all" or (self._keeping == "with ids" and bool(origins.ids))
 
-    @property
-    def _is_simulated(self) -> bool:
-        return bool(self._settings.simulate_audits)
+    def suspects(self) -> list[Row]:
+        return self._suspects.report()
 
-    def report(self, *, solve: bool = True) -> dict[str, Any]:
-        if solve:
-            self._memory.recent.pack_all()
-        is_waiting = self._memory.stores["queued"].has(self._queue.keys())
-        audits = {
-            **self._auditing.report(),
-            "queue": opened(list(compress(self._queue.newest, is_waiting))),
-        }
-        return {"suspects": self._suspects.report(), "audits": audits}
+    def audit_counts(self, set_aside: int) -> AuditCounts:
+        """Audits that the evaluator has `set_aside` count as corrections."""
+        memory, counts = self._memory, self._counts
+        memory.recent.pack_all()
+        is_waiting = memory.queued.has(Ids.of([row["id"] for row in self._queue]).keys)
+        unmatched = len(memory.early) + memory.early.evicted
+        return AuditCounts(
+            used=counts["used"] - set_aside,
+            queued=counts["queued"],
+            answered=counts["answered"],
+            waiting=len(memory.queued),
+            expired=memory.queued.evicted,
+            unmatched=unmatched,
+            repeated=counts["repeated"],
+            corrections=counts["corrections"] + set_aside,
+            forgotten=memory.recent.forgotten if unmatched else 0,  # else none was missed
+            queue=opened(list(compress(self._queue, is_waiting))),
+        )
 
-    def warnings(self) -> Iterator[str]:
-        yield from self._auditing.warnings(self._last_event)
-        if self._is_simulated and (waiting := len(self._memory.stores["queued"])):
-            yield (
-                f"{mention('simulate_audits')} could not answer {waiting:,} events, which have no "
-                f"{self._settings.true_label!r}."
+    def notices(self, counts: AuditCounts) -> Iterator[Notice]:
+        more = f"{mention('audit_memory')} keeps more"
+        if counts["unmatched"]:
+            is_full = bool(counts["forgotten"] or counts["expired"])
+            yield Notice(
+                "audits_unmatched",
+                f"{counts['unmatched']:,} audits or corrections match no event. "
+                + f"Its event may have been forgotten: {more}. " * is_full
+                + "Check that both sides spell ids alike.",
+            )
+        if counts["expired"]:
+            text = f"{counts['expired']:,} queued events were never answered in time: {more}."
+            yield Notice("audits_expired", text)
+        if counts["used"] >= LEAST_AUDITS:
+            first, last = self._span
+            if last - first < _LEAST_SPAN * self._last_event:
+                yield Notice(
+                    "audits_of_one_stretch",
+                    f"The audits cover only events {first:,} to {last:,} of {self._last_event:,}. "
+                    "The estimates take the label errors of the other events to be like theirs.",
+                )
+        if self._options.simulate_audits and counts["waiting"]:
+            yield Notice(
+                "audits_not_simulated",
+                f"{mention('simulate_audits')} could not answer {counts['waiting']:,} events, "
+                f"which have no {self._names.true_label!r}.",
             )
 
     def state(self) -> State:
-        return {
-            "schedule": self._schedule.state(),
-            "labelled": self._labelled,
-            "last_event": self._last_event,
-            "suspects": self._suspects.state(),
-            "queue": opened(self._queue.newest),
-            "chooser": self._chooser.state(),
-            "auditing": self._auditing.state(),
-            "events": {"memory": self._memory.state(), "lessons": self._auditing.lessons.state()},
-        }
-
-    @staticmethod
-    def shareable(state: State) -> State:
-        """Without the contents of events."""
-        return {
-            **state,
-            "suspects": without_records(state["suspects"]),
-            "queue": [],
-            "events": None,
-        }
+        opened(self._queue)
+        return {**super().state(), "chooser": self._chooser.state(), "memory": self._memory.state()}
 
     def restore(self, state: State) -> None:
-        self._schedule.restore(state["schedule"])
-        self._labelled = state["labelled"]
-        self._last_event, self._queue.newest = state["last_event"], state["queue"]
-        self._suspects.restore(state["suspects"])
+        super().restore(state)
         self._chooser.restore(state["chooser"])
-        self._auditing.restore(state["auditing"])
-        if state["events"]:
-            self._memory.restore(state["events"]["memory"])
-            self._auditing.lessons.restore(state["events"]["lessons"])
+        if state["memory"]:
+            self._memory.restore(state["memory"])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
-        self.pass_over(sum(part._schedule.rows - self._schedule.rows for part in parts))
-        self._labelled += sum(part._labelled - self._labelled for part in parts)
-        self._last_event = max(part._last_event for part in parts)
-        self._suspects.merge([part._suspects for part in parts])
-        self._auditing.merge([part._auditing for part in parts])
+        super().merge(parts, alignments)
+        self._widen([event for part in parts for event in part._span])
 
 
-def _check_options(settings: Settings, *, is_auditable: bool) -> None:
-    if settings.audit_rate and settings.simulate_audits:
-        rate, simulation = mention("audit_rate"), mention("simulate_audits")
-        raise InputError(f"{simulation} is the rate of its audits. Leave out {rate}.")
-    for name in "audit_rate", "simulate_audits", "correction_label":
-        if getattr(settings, name) and not is_auditable:
-            raise InputError(f"{mention(name)} is not for {settings.kind} labels.")
+def without_events(state: State) -> State:
+    """A reviewer's state without the contents of any event."""
+    suspects = {"rows": without_records(state["suspects"]["rows"])}
+    schedule: State = {**state["schedule"], "numbers": [], "waiting": None}
+    return {**state, "suspects": suspects, "schedule": schedule, "queue": [], "memory": None}
 
 
-def _ids(origins: Origins, numbers: Ints) -> Ids:
-    """An event with no id goes by its number among the labelled ones, which no answer shifts."""
+def _ids(origins: Origins, places: Ints) -> Ids:
+    """An event with no id goes by its place among the labelled ones, which no answer shifts."""
     if not origins.ids:
-        return Ids.of(numbers.tolist())
-    ids = origins.ids(np.arange(len(numbers)))
+        return Ids.of(places.tolist())
+    ids = origins.ids(np.arange(len(places)))
     if ids.present.all():
         return ids
-    pairs = zip(ids.tolist(), numbers.tolist(), strict=True)
-    return Ids.of([number if id_ is None else id_ for id_, number in pairs])
+    pairs = zip(ids.tolist(), places.tolist(), strict=True)
+    return Ids.of([place if id_ is None else id_ for id_, place in pairs])

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from unflip.review.context import PLAIN_NUMBER
-from unflip.review.listing import Row
+from unflip.summary import Row
 
 _RECORD, _REST = "record.", "more"  # the last column holds what has none of its own, as JSON
 _MOST_FIELDS = 200
@@ -16,12 +16,6 @@ _PLACE = ("source", "line", "row", "partition", "offset")
 # A spreadsheet would run these as a formula, or turn them into a number or a date.
 _NOT_KEPT = re.compile(r"\s*[=+\-@'＝＋－＠]|[\t\r\n]|[\d.(][\d\s.,:/()eE%+-]*$")
 AS_TEXT = "'"
-
-
-def is_sheet(output: str, address: str) -> bool:
-    """The other outputs were released as JSON lines under any name."""
-    is_csv = address.lower().removesuffix(".gz").endswith(".csv")
-    return is_csv and output in ("audit_queue", "inferred")
 
 
 class Sheet:

@@ -1,25 +1,34 @@
 """Labels that are probably wrong."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from unflip.batches import Column
 from unflip.origins import Origins
-from unflip.review.listing import Row, listed, opened
+from unflip.review.context import listed, opened
+from unflip.state import Alignment, State
+from unflip.summary import Row
 from unflip_records.arrays import Floats, Ints
 
 _LISTED, _KEPT = 20, 100  # the others move up as the listed ones are checked
 
 
 class Suspects(NamedTuple):
+    """Doubtful labels of any kind. With label sets, an event has a row for each doubtful tag."""
+
     origins: Origins
-    columns: dict[str, Any]  # of the same length, by their key in the output
+    label: Column
+    correction: Column  # the likelier label, or whether the tag belongs
+    doubt: Floats  # from 0 to 1. It ranks them, and is no calibrated chance
+    details: Mapping[str, Column]  # further columns of the output
 
     @property
-    def doubt(self) -> Floats:
-        doubt: Floats = np.abs(self.columns["doubt" if "doubt" in self.columns else "noise"])
-        return doubt
+    def columns(self) -> dict[str, Column]:
+        own = {"label": self.label, "correction": self.correction, "doubt": self.doubt}
+        return {**own, **self.details}
 
 
 class WorstSuspects:
@@ -30,12 +39,14 @@ class WorstSuspects:
 
     def add(self, suspects: Suspects, checked: Ints) -> None:
         doubt, events = suspects.doubt, suspects.origins.events
-        least = _doubt(self._rows[-1]) if len(self._rows) == _KEPT else -1.0
-        rows = np.flatnonzero(doubt > least)
+        rows = np.flatnonzero(doubt > (self._rows[-1]["doubt"] if len(self._rows) == _KEPT else -1))
         rows = rows[~np.isin(events[rows], checked)] if len(checked) else rows
         if len(rows):
             worst = rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]]
-            self.restore(self._rows + listed(suspects.origins, suspects.columns, worst))
+            self._rank(self._rows + listed(suspects.origins, suspects.columns, worst))
+
+    def _rank(self, rows: list[Row]) -> None:
+        self._rows = sorted(rows, key=itemgetter("doubt"), reverse=True)[:_KEPT]
 
     def remove(self, checked: Ints) -> None:
         events = set(checked.tolist())
@@ -44,18 +55,15 @@ class WorstSuspects:
     def report(self) -> list[Row]:
         return opened(self._rows[:_LISTED])
 
-    def state(self) -> list[Row]:
-        return opened(self._rows)
+    def state(self) -> State:
+        return {"rows": opened(self._rows)}
 
-    def restore(self, state: list[Row]) -> None:
-        self._rows = sorted(state, key=_doubt, reverse=True)[:_KEPT]
+    def restore(self, state: State) -> None:
+        self._rank(state["rows"])
 
-    def merge(self, parts: Sequence[Self]) -> None:
+    def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         """The parts began as copies of this one, so their news are the rows that it lacks."""
-        known = self.state()
-        news = [row for part in parts for row in part.state() if row not in known]
-        self.restore(self._rows + news)
-
-
-def _doubt(row: Row) -> float:
-    return float(abs(row["doubt"] if "doubt" in row else row["noise"]))
+        known = opened(self._rows)
+        self._rank(
+            known + [row for part in parts for row in opened(part._rows) if row not in known]
+        )

@@ -1,10 +1,10 @@
 """A running job's figures, published for other threads to read."""
 
 import logging
-import re
 import threading
 import time
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -49,7 +49,7 @@ class Publisher:
         self._last = time.monotonic(), job.ledger.events
         self._cost = self._busy_seconds = self._solve_due = 0.0
         self._solver: threading.Thread | None = None
-        self._logged: set[str] = set()
+        self._logged: Counter[str] = Counter()  # warnings, by code
         summary = job.summary(solve=False)
         self._activity = ActivityTracker(summary, history.points, time.time())
         self._latest = Snapshot(summary, self._health(summary, None), history.points, time.time())
@@ -139,8 +139,9 @@ class Publisher:
 
     def _log_warnings(self, summary: Summary) -> None:
         """Log each warning once, however its counts change."""
-        for warning in summary["warnings"]:
-            gist = re.sub(r"[\d,]+ ", "", warning)
-            if gist not in self._logged:
-                self._logged.add(gist)
+        so_far: Counter[str] = Counter()  # several fields may each have a warning of one code
+        for code, warning in zip(summary["warning_codes"], summary["warnings"], strict=True):
+            so_far[code] += 1
+            if so_far[code] > self._logged[code]:
+                self._logged[code] += 1
                 log.warning("%s", warning)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from unflip.checkpoint import archive
 from unflip.checkpoint.folder import StateFolder
-from unflip.engine import checks, scoring
+from unflip.engine import scoring
 from unflip.engine.job import Job
 from unflip.engine.saving import saved_state, shareable
 from unflip.runtime.feed import Feed
@@ -123,7 +123,7 @@ class Session:
         """
         plan, job = self._plan, self._job
         if not (self._stopping.is_set() or (self._folder and plan.source.is_live)):
-            checks.check_outcome(job, plan.source.name, may_go_on=bool(self._folder))
+            job.check_outcome(plan.source.name, may_go_on=bool(self._folder))
         with ExitStack() as last:
             last.callback(lambda: present(self.snapshot()))
             last.callback(lambda: self._save_model(self.snapshot().summary))

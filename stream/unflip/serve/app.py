@@ -19,7 +19,7 @@ from unflip.options.waiting import parse_seconds
 from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, metrics, review, views
 from unflip.serve.contents import is_loopback
-from unflip.serve.liveness import Moment, verdict_at
+from unflip.serve.liveness import Checkup, verdict_at
 from unflip.serve.predict import Predict, Predictor
 
 T = TypeVar("T")
@@ -115,8 +115,8 @@ class _Handlers:
     async def predict(self, request: Request) -> Response:
         return _json(await self._predictor.answer(request, self._options.name))
 
-    def _moment(self) -> Moment:
-        return Moment(self._snapshot(), time.time(), parse_seconds(self._options.stale_after))
+    def _moment(self) -> Checkup:
+        return Checkup(self._snapshot(), time.time(), parse_seconds(self._options.stale_after))
 
     def _shows_contents(self, request: Request) -> bool:
         """A request that names another host came through a proxy, or from another site's page."""

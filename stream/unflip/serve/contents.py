@@ -3,7 +3,8 @@
 from ipaddress import ip_address
 from typing import Any
 
-from unflip.display.figures import Figures, part
+from unflip.report.figures import Figures, part
+from unflip.review.context import without_records
 
 LEFT_OUT = "left out"
 
@@ -18,22 +19,18 @@ def is_loopback(host: str) -> bool:
 def without_contents(summary: Figures) -> dict[str, Any]:
     """Ids, places, field names and labels stay, so that an event can still be looked up."""
     shown = dict(summary)
-    shown["suspects"] = _without_records(summary["suspects"])
+    shown["suspects"] = without_records(summary["suspects"])
     shown["recent_rejects"] = [
         reject | {"detail": LEFT_OUT}  # it quotes the value at fault
-        for reject in _without_records(summary["recent_rejects"])
+        for reject in without_records(summary["recent_rejects"])
     ]
     if queue := part(summary, "audits").get("queue"):
-        shown["audits"] = summary["audits"] | {"queue": _without_records(queue)}
+        shown["audits"] = summary["audits"] | {"queue": without_records(queue)}
     if strongest := part(summary, "features").get("strongest"):
         fields = list(summary["fields"])
         named = [row | {"feature": field_only(row["feature"], fields)} for row in strongest]
         shown["features"] = summary["features"] | {"strongest": named}
     return shown
-
-
-def _without_records(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [row | {"record": None} if "record" in row else row for row in rows]
 
 
 def field_only(feature: str, fields: list[str]) -> str:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from unflip.display.checks import drift_remark, model_checks, rejects_remark
-from unflip.display.figures import counted, duration, part
-from unflip.display.verdict import Checks, Remark, Severity, Verdict, judge
 from unflip.options.declaring import mention
+from unflip.report.figures import counted, duration, part
+from unflip.report.findings import drift_remark, model_checks, rejects_remark
+from unflip.report.verdict import Checks, Remark, Severity, Verdict, judge
 from unflip.runtime.snapshot import Activity, Health, Snapshot
 
 _STALL_SECONDS = 60
@@ -17,7 +17,9 @@ _BACKLOG_EVENTS = 10_000
 _FEWEST_RECORDS = 20  # of which a share means something
 
 
-class Moment(NamedTuple):
+class Checkup(NamedTuple):
+    """A running job's latest snapshot, at the moment when it is judged."""
+
     snapshot: Snapshot
     now: float
     stale_after: float
@@ -31,13 +33,14 @@ class Moment(NamedTuple):
         return self.snapshot.health.activity
 
 
-_checks = Checks[Moment]()
+_checks = Checks[Checkup]()
 
 
-def verdict_at(moment: Moment) -> Verdict:
+def verdict_at(moment: Checkup) -> Verdict:
     summary = moment.snapshot.summary
     own = _checks(moment)
-    on_model = [finding for finding in model_checks(summary) if finding.name != "drift"]
+    found = {finding.name for finding in own}
+    on_model = [finding for finding in model_checks(summary) if finding.name not in found]
     return judge(summary, [*own, *on_model])
 
 
@@ -46,14 +49,14 @@ def every_finding() -> dict[str, Severity]:
 
 
 @_checks.add("bad")
-def source_down(moment: Moment) -> Remark:
+def source_down(moment: Checkup) -> Remark:
     if moment.health.connected:
         return None
     return "The source is disconnected.", "Check the source. Learning resumes when it is back."
 
 
 @_checks.add("bad")
-def output_down(moment: Moment) -> Remark:
+def output_down(moment: Checkup) -> Remark:
     if not (down := moment.health.outputs_down):
         return None
     return (
@@ -63,7 +66,7 @@ def output_down(moment: Moment) -> Remark:
 
 
 @_checks.add("bad")
-def rejecting(moment: Moment) -> Remark:
+def rejecting(moment: Checkup) -> Remark:
     if not moment.health.rejecting:
         return None
     return (
@@ -73,7 +76,7 @@ def rejecting(moment: Moment) -> Remark:
 
 
 @_checks.add("bad")
-def stalled(moment: Moment) -> Remark:
+def stalled(moment: Checkup) -> Remark:
     seconds = moment.now - moment.snapshot.time
     if seconds <= _STALL_SECONDS or moment.health.outputs_down:
         return None
@@ -81,7 +84,7 @@ def stalled(moment: Moment) -> Remark:
 
 
 @_checks.add("warn")
-def silent(moment: Moment) -> Remark:
+def silent(moment: Checkup) -> Remark:
     seconds = moment.now - moment.activity.last_record
     is_explained = source_down(moment) or output_down(moment) or stalled(moment)
     if seconds <= moment.stale_after or is_explained:
@@ -93,7 +96,7 @@ def silent(moment: Moment) -> Remark:
 
 
 @_checks.add("warn")
-def no_labels(moment: Moment) -> Remark:
+def no_labels(moment: Checkup) -> Remark:
     activity = moment.activity
     seconds = activity.last_record - activity.last_label
     if seconds <= _LABELS_PER_SILENCE * moment.stale_after:
@@ -105,7 +108,7 @@ def no_labels(moment: Moment) -> Remark:
 
 
 @_checks.add("warn")
-def rejects(moment: Moment) -> Remark:
+def rejects(moment: Checkup) -> Remark:
     activity = moment.activity
     if moment.health.rejecting or activity.recent_events < _FEWEST_RECORDS:
         return None
@@ -113,7 +116,7 @@ def rejects(moment: Moment) -> Remark:
 
 
 @_checks.add("warn")
-def behind(moment: Moment) -> Remark:
+def behind(moment: Checkup) -> Remark:
     """A backlog that is being worked off needs nobody."""
     lag = sum(moment.health.lag.values())
     a_minutes_work = 60 * (moment.health.events_per_second or 0)
@@ -126,7 +129,7 @@ def behind(moment: Moment) -> Remark:
 
 
 @_checks.add("warn")
-def lost_records(moment: Moment) -> Remark:
+def lost_records(moment: Checkup) -> Remark:
     lost = moment.activity.last_loss
     if lost is None or moment.now - lost > _LOSS_SECONDS:
         return None
@@ -140,7 +143,7 @@ def lost_records(moment: Moment) -> Remark:
 
 
 @_checks.add("warn")
-def unsaved(moment: Moment) -> Remark:
+def unsaved(moment: Checkup) -> Remark:
     activity = moment.activity
     saved = max(moment.health.checkpoint_time or 0, activity.started)
     if activity.last_record - saved <= _UNSAVED_SECONDS:
@@ -152,7 +155,7 @@ def unsaved(moment: Moment) -> Remark:
 
 
 @_checks.add("warn")
-def drift(moment: Moment) -> Remark:
+def drift(moment: Checkup) -> Remark:
     active = part(moment.snapshot.summary, "drift", "active")
     raised = moment.activity.last_alarms
     return drift_remark(

@@ -8,12 +8,12 @@ from prometheus_client import Metric
 from prometheus_client.core import HistogramMetricFamily
 
 from unflip import __version__
-from unflip.display.figures import Figures, headlines, part
-from unflip.display.verdict import LEVELS
+from unflip.report.figures import Figures, headlines, part
+from unflip.report.verdict import LEVELS
 from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot
 from unflip.serve import ranked_metrics
 from unflip.serve.families import counter, ends, gauge, render
-from unflip.serve.liveness import Moment, every_finding, verdict_at
+from unflip.serve.liveness import Checkup, every_finding, verdict_at
 
 MAX_PARTITIONS = 100
 RATES = ("rho_pos", "rho_neg")
@@ -34,7 +34,7 @@ def render_ages(snapshot: Snapshot, now: float) -> bytes:
     return render(_ages(snapshot, now), _name(snapshot))
 
 
-def render_scrape(moment: Moment, requests: Iterable[Metric]) -> bytes:
+def render_scrape(moment: Checkup, requests: Iterable[Metric]) -> bytes:
     """All the metrics that are worked out anew for each scrape."""
     snapshot = moment.snapshot
     judged = render([*_verdict(moment), *requests], _name(snapshot))
@@ -46,11 +46,11 @@ def _name(snapshot: Snapshot) -> str | None:
     return summary.get("name")
 
 
-def _verdict(moment: Moment) -> Iterator[Metric]:
+def _verdict(moment: Checkup) -> Iterator[Metric]:
     verdict = verdict_at(moment)
     found = {finding.name for finding in verdict.findings}
     findings = {name: {level: name in found} for name, level in every_finding().items()}
-    meaning = "0 healthy, 1 too early to judge, 2 needs attention, 3 not learning."
+    meaning = "0 healthy, 1 too early to judge or unverified, 2 needs attention, 3 not learning."
     yield gauge("verdict", meaning, LEVELS.index(verdict.level))
     yield gauge("finding", "1 while the verdict has this finding.", findings, "finding", "level")
 
@@ -116,13 +116,15 @@ def _audits(summary: Figures) -> Iterator[Metric]:
     yield gauge("audits_waiting", "Queued events with no answer yet.", audits.get("waiting"))
     yield counter("audit_outcomes", "What became of audits.", outcomes, "outcome")
     yield gauge("audits_to_halve", "More audits to halve the interval.", audits.get("to_halve"))
+    yield gauge("audits_to_settle", "Audits that would verify quality.", audits.get("to_settle"))
     yield counter("corrections", "Verified labels not drawn by chance.", audits.get("corrections"))
 
 
 def _decisions(summary: Figures) -> Iterator[Metric]:
     decision, changes = part(summary, "decision"), summary.get("changes") or []
     latest = {change["kind"]: change["time"] for change in changes}
-    yield gauge("threshold", "Events above this are flagged.", decision.get("threshold"))
+    threshold = decision.get("in_use") or decision.get("threshold")
+    yield gauge("threshold", "Events above this are flagged.", threshold)
     yield gauge("flag_share", "The share of events to flag.", decision.get("flag_share"))
     yield gauge("frozen", "1 if the model does not learn.", summary.get("frozen"))
     yield gauge("change_timestamp_seconds", "When a change was last made.", latest, "kind")
@@ -141,6 +143,8 @@ def _noise(summary: Figures) -> Iterator[Metric]:
     source = {noise["source"]: 1} if noise.get("source") else None
     yield gauge("noise_rate", "Chance that a true label arrives flipped.", rates, "rate")
     yield gauge("noise_rate_interval", "95% interval of a flip rate.", intervals, "rate", "end")
+    blind = {name: it for name, it in part(noise, "if_random").items() if name != "matrix"}
+    yield gauge("noise_if_random", "The noise, were errors random. Unverified.", blind, "figure")
     yield gauge("noise_info", "Where the flip rates come from.", source, "source")
     yield gauge("noise_identified", "0 if the data cannot fix the rates.", noise.get("identified"))
     yield gauge("noise_share", "Share of all label entries found noisy.", noise.get("share"))

@@ -5,9 +5,10 @@ from typing import Any
 
 from prometheus_client import Metric
 
-from unflip.display.figures import (
+from unflip.report.figures import (
     Figures,
     Ranked,
+    classes_in_matrix,
     commonest_classes,
     dirtiest_labels,
     part,
@@ -40,7 +41,7 @@ def _labels(summary: Figures) -> Iterator[Metric]:
 
 def _classes(summary: Figures) -> Iterator[Metric]:
     shown, matrix = commonest_classes(summary, MAX_NAMES), part(summary, "noise", "matrix")
-    names = [name for name, _ in shown[:MAX_CLASSES_IN_MATRIX]]
+    names = classes_in_matrix(summary, MAX_CLASSES_IN_MATRIX)
     cells = {true: {seen: part(matrix, true).get(seen) for seen in names} for true in names}
     quality = _columns(shown, *_BASES)
     yield gauge("classes", "Distinct classes seen.", len(part(summary, "by_class")) or None)
@@ -72,6 +73,10 @@ def _thresholds(summary: Figures) -> Iterator[Metric]:
     rows = [(f"{row['threshold']:g}", row) for row in summary.get("thresholds") or []]
     table = _columns(rows[:MAX_NAMES], "flagged", "precision", "recall")
     yield gauge("at_threshold", "What a threshold would give.", table, "threshold", "metric")
+    observed = _column(rows[:MAX_NAMES], "observed")
+    yield gauge(
+        "at_threshold_observed", "The same, by the labels.", observed, "threshold", "metric"
+    )
 
 
 def _strongest(summary: Figures) -> Iterator[Metric]:

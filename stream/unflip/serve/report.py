@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from unflip.display.checks import verdict_on_log
+from unflip.report.findings import verdict_on_log
 from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, review, views
 from unflip_records.errors import RunError

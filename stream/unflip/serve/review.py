@@ -6,7 +6,7 @@ Ids become text here, since JavaScript rounds a number of over 15 digits.
 import json
 from typing import Any
 
-from unflip.display.figures import Figures, part
+from unflip.report.figures import Figures, part
 from unflip.review.sheet import Sheet
 
 Row = dict[str, Any]

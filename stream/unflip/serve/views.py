@@ -4,10 +4,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from unflip.display import figures
-from unflip.display.figures import Figures, part
-from unflip.display.timeline import timeline
-from unflip.display.verdict import Verdict
+from unflip.report import figures
+from unflip.report.figures import Figures, part
+from unflip.report.timeline import timeline
+from unflip.report.verdict import Verdict
 from unflip.runtime.history import Point
 from unflip.runtime.snapshot import Snapshot
 from unflip.serve import review
@@ -45,9 +45,13 @@ def page_status(snapshot: Snapshot, *, with_contents: bool, is_live: bool) -> di
     shown = {key: value for key, value in whole.items() if key not in _NOT_ON_PAGE}
     return shown | {
         "with_contents": with_contents,
-        "headlines": [each._asdict() for each in figures.headlines(whole, recent=is_live)],
+        "headlines": [each._asdict() for each in _headlines(whole, is_live=is_live)],
+        "bases": figures.bases_shown(whole),
         "foundation": figures.foundation(whole),
-        "metric_names": {key: each._asdict() for key, each in figures.metrics_of(whole).items()},
+        "metric_names": {
+            key: {"name": it.title, "is_share": it.is_share, "lower_is_better": it.lower_is_better}
+            for key, it in figures.metrics_of(whole).items()
+        },
         "noise": {**whole["noise"], "matrix": _matrix(whole)},
         "audits": {**part(whole, "audits"), "queue": review.for_page(review.queue(whole))},
         "suspects": review.for_page(review.suspects(whole)),
@@ -63,13 +67,20 @@ def points_after(snapshot: Snapshot, time: float) -> list[Point]:
     return [point for point in snapshot.history if point["time"] > time]
 
 
+def _headlines(summary: Figures, *, is_live: bool) -> list[figures.Headline]:
+    """A live page leads with the window, unless only the whole stream has an estimate."""
+    recent, overall = (figures.headlines(summary, recent=it) for it in (True, False))
+    is_estimated = [any(each.basis == "estimated" for each in it) for it in (recent, overall)]
+    return recent if is_live and is_estimated != [False, True] else overall
+
+
 def _table(summary: Figures, key: str, ranked: figures.Ranked) -> dict[str, Any]:
     return {"count": len(part(summary, key)), "rows": [{"name": n, **row} for n, row in ranked]}
 
 
 def _matrix(summary: Figures) -> dict[str, Any] | None:
     matrix = part(summary, "noise", "matrix")
-    names = [name for name, _ in figures.commonest_classes(summary, CLASSES_IN_MATRIX)]
+    names = figures.classes_in_matrix(summary, CLASSES_IN_MATRIX)
     names.sort(key=lambda name: name.zfill(20) if name.isdigit() else name)  # so rows stay put
     rows = [[part(matrix, true).get(seen) for seen in names] for true in names]
     return {"classes": names, "rows": rows} if matrix and names else None

@@ -25,26 +25,3 @@ class LabellerTable(TypedDict):
     tracked: int
     capacity: int
     evicted: int
-
-
-class ByClass(TypedDict):
-    labels: int
-    observed: dict[str, float | None] | None  # precision and recall
-    estimated: dict[str, float | None] | None
-    true: dict[str, float | None] | None
-
-
-class Inferred(TypedDict):
-    events: int
-    calibrated: bool
-    mean_confidence: float | None
-    accuracy: float | None  # on true labels, as is the next
-    calibration_error: float | None
-
-
-class ClassFigures(TypedDict, total=False):
-    classes: list[str]
-    by_class: dict[str, ByClass]
-    labellers: dict[str, Labeller]
-    labeller_table: LabellerTable | None
-    inferred: Inferred

@@ -1,6 +1,6 @@
 """What has become of events and labels that came apart, and the log's own time."""
 
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 
 class BufferFigures(TypedDict):
@@ -17,23 +17,7 @@ class ClockFigures(TypedDict):
     far_ahead: int
 
 
-class Period(TypedDict):
-    start: float
-    date: str
-    events: int
-    labelled: int
-    observed: dict[str, float | None] | None
-    true: dict[str, float | None] | None
-
-
-class Periods(TypedDict):
-    unit: str
-    seconds: int
-    rows: list[Period]
-
-
 class WaitingFigures(TypedDict):
     late_labels: dict[str, int]
     label_buffer: BufferFigures
     clock: ClockFigures | None
-    periods: NotRequired[Periods | None]

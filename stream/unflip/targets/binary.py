@@ -1,21 +1,22 @@
 """A binary label as a job's target."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
-from unflip.batches import Column, LabelledBatch, Labels, Observation, Predictions
+from unflip.batches import Column, LabelledBatch, Labels, Predictions
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole
 from unflip.state import State
+from unflip.summary import LabelWords, Notice
 from unflip.targets.base import Target
 from unflip.targets.normaliser import LabelNormaliser
 from unflip.targets.signs import BinaryLabels, SignList, SignReader, classes, unknown_label
 from unflip.targets.spellings import Spellings
 from unflip.wording import listing
-from unflip_records.arrays import Floats, Indices, Ints
+from unflip_records.arrays import Floats, Indices, Ints, Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Records
@@ -27,7 +28,9 @@ MANY_CLASSES = (
 _CLASS_EVENTS, _CLASS_SHARE = 10, 0.2  # unknown labels this common are a class, and no slips
 
 
-class BinaryTarget(Target):
+class BinaryTarget(Target[SignList]):
+    """Reads yes and no in the user's words, and injects any noise."""
+
     reads_ahead = True
 
     def __init__(self, settings: Settings) -> None:
@@ -69,24 +72,16 @@ class BinaryTarget(Target):
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
         self.spellings.note(records, fields["label"], first_event)
 
-    def encode(self, step: LabelledBatch) -> tuple[BinaryLabels, np.ndarray]:
+    def encode(self, step: LabelledBatch[SignList]) -> tuple[BinaryLabels, Signs]:
+        """What the learner is given, with any injected noise, and the true labels."""
         labels, is_late = step.labels, step.audit_weight is not None
         seen, true = labels.seen.signs, labels.true.signs
         if self._injection and not is_late:
             seen, true, labelled = seen.copy(), seen, seen != 0
             seen[labelled] = self._injection.flip(true[labelled], self.injected)
             self.injected += int(labelled.sum())
-        verified = labels.audited.signs + labels.corrected.signs * ~labels.audited.present
+        verified = labels.verified.signs
         return BinaryLabels(seen, verified, step.weight, _audit_weights(step), is_late), true
-
-    def uncertainty(self, observation: Observation) -> Floats:
-        doubt = np.clip(observation.scored.doubt, 0, 1)
-        deviation: Floats = np.sqrt(doubt * (1 - doubt))
-        return deviation
-
-    def labels(self, observation: Observation) -> Labels:
-        seen, true = SignList(observation.labels.seen), SignList(observation.true)
-        return observation.step.labels._replace(seen=seen, true=true)
 
     def words(self, labels: SignList, events: Ints) -> Column:
         return self.spellings.words(labels.signs > 0, events)
@@ -96,6 +91,7 @@ class BinaryTarget(Target):
         self.spellings.backdate()
 
     def blank(self, rows: int) -> BinaryLabels:
+        """What the learner is given for rows that are only scored."""
         none = np.zeros(rows, np.int8)
         return BinaryLabels(none, none, np.ones(rows))
 
@@ -110,12 +106,14 @@ class BinaryTarget(Target):
     def names(self) -> None:
         return None
 
-    def report(self) -> dict[str, Mapping[str, object]]:
-        return {"label_words": self.spellings.report(), "folded_labels": self._normaliser.report()}
+    def report(self) -> LabelWords:
+        return LabelWords(
+            label_words=self.spellings.report(), folded_labels=self._normaliser.report()
+        )
 
-    def warnings(self) -> Iterator[str]:
-        yield from self.spellings.warnings()
-        yield from self._normaliser.warnings()
+    def notices(self) -> Iterator[Notice]:
+        yield from self.spellings.notices()
+        yield from self._normaliser.notices()
 
     def state(self) -> State:
         words = {"spellings": self.spellings.state(), "normaliser": self._normaliser.state()}
@@ -133,7 +131,7 @@ class BinaryTarget(Target):
         return [np.empty(0, np.int32)] * len(parts)
 
 
-def _audit_weights(step: LabelledBatch) -> Floats | None:
+def _audit_weights(step: LabelledBatch[SignList]) -> Floats | None:
     """None if every verified label is a random audit."""
     if step.audit_weight is None and step.labels.corrected.present.any():
         weights: Floats = step.labels.audited.present.astype(np.float64)

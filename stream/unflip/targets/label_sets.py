@@ -6,18 +6,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.batches import Column, LabelledBatch, Labels, Observation, Predictions
+from unflip.batches import Column, LabelledBatch, Labels, Predictions
 from unflip.columns import ByName, Chosen, Values
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.schema import FieldsByRole, Role, folded
 from unflip.state import State
+from unflip.summary import LabelWords, Notice
 from unflip.targets.base import Target
 from unflip.targets.multi_hot import are_bits, by_place, places_in
 from unflip.targets.normaliser import LabelNormaliser
 from unflip.targets.tag_reader import TagReader
 from unflip.targets.tags import TOO_MANY_LABELS, TagLists, Tags, TagVocabulary
-from unflip_records.arrays import Flags, Floats, Indices, Ints
+from unflip_records.arrays import Flags, Indices, Ints
 from unflip_records.blocks import Block
 from unflip_records.distinct import distinct
 from unflip_records.errors import InputError
@@ -28,11 +29,11 @@ _FORMS = (
     f"A bare number needs {mention('label_separator')}, and a list of objects a path, as in "
     f"{mention('label')} 'tags[].name'"
 )
-# Flip rates that steer the choice of audits. The estimates do not rest on them.
-_USUAL_MISSING, _USUAL_EXTRA = 0.3, 0.05
 
 
 class SetLabels(NamedTuple):
+    """What the learner of label sets is given."""
+
     tags: Tags  # as seen
     labelled: Flags  # the rows that have seen labels
     best: Tags  # verified where they were checked, and else as seen
@@ -43,17 +44,11 @@ class SetLabels(NamedTuple):
     is_late: bool = False  # the rows were learned before, and have been checked since
 
 
-class TrueSets(NamedTuple):
-    """Of the labelled rows."""
+class LabelSetTarget(Target[TagLists]):
+    """Reads sets of tags, gives each tag a column, and injects any noise."""
 
-    tags: Tags
-    present: Flags | None  # None means every row
-
-
-class LabelSetTarget(Target):
     def __init__(self, settings: Settings, tags: TagVocabulary) -> None:
         self._tags, self._settings = tags, settings
-        self._true_tags = TagVocabulary(fold_case=True)  # apart, so the learner never meets them
         self._normaliser = LabelNormaliser(lambda word: tags.look_up([word])[0] >= 0)
         self._injection = settings.injection
         self.injected = 0
@@ -116,48 +111,26 @@ class LabelSetTarget(Target):
             return lists, malformed
         return lists.only(kept), malformed[kept[records.rows_of(malformed)]]
 
-    def encode(self, step: LabelledBatch) -> tuple[SetLabels, TrueSets]:
+    def encode(self, step: LabelledBatch[TagLists]) -> SetLabels:
+        """What the learner is given, with any injected noise."""
         labels, known_before = step.labels, len(self._tags.names)
         labelled, is_late = labels.seen.present, step.audit_weight is not None
         rows, verified = np.flatnonzero(labelled), labels.audited.present | labels.corrected.present
         if verified.any():
-            checked = labels.audited.united(labels.corrected.only(~labels.audited.present))
+            checked = labels.verified
             # New labels get their columns in the order of the rows, whichever side names them.
             known = self._tags.encode(labels.seen.united(checked)).known
             seen = self._tags.encode(labels.seen)._replace(known=known)
         else:
             seen = self._tags.encode(labels.seen)
         if self._injection and not is_late:
-            seen, true = self._corrupted(seen, rows), TrueSets(rows_of(seen, rows), None)
-        else:
-            lists = labels.true.take(rows)
-            true = TrueSets(self._true_tags.encode(lists), lists.present)
+            seen = self._corrupted(seen, rows)
         best = seen
         if verified.any():
             values = np.where(verified[:, None], self._tags.encode(checked).values, seen.values)
             best = seen._replace(values=values)
         taught, events = (labelled | verified) & (step.weight > 0), step.origins.events
-        return SetLabels(
-            seen, labelled, best, verified, taught, events, known_before, is_late
-        ), true
-
-    def uncertainty(self, observation: Observation) -> Floats:
-        tags, chance = observation.labels.tags, observation.predictions.scores
-        if_true = chance * np.where(tags.values > 0, 1 - _USUAL_MISSING, _USUAL_MISSING)
-        if_false = (1 - chance) * np.where(tags.values > 0, _USUAL_EXTRA, 1 - _USUAL_EXTRA)
-        variances = if_true * if_false / (if_true + if_false) ** 2
-        # Rounded, so that a sum does not depend on the columns that later rows added.
-        deviation: Floats = np.sqrt(np.round(variances * 2**20).sum(axis=1) / 2**20)
-        return deviation
-
-    def labels(self, observation: Observation) -> Labels:
-        labels, (names, values, _) = observation.step.labels, observation.labels.tags
-        if not self._injection:
-            return labels
-        row, column = np.nonzero((values != -1) & labels.seen.present[:, None])
-        starts = np.searchsorted(row, np.arange(len(values) + 1))
-        seen = TagLists(names, starts, column, values[row, column], labels.seen.present)
-        return labels._replace(seen=seen, true=labels.seen)
+        return SetLabels(seen, labelled, best, verified, taught, events, known_before, is_late)
 
     def words(self, labels: TagLists, events: Ints) -> Column:
         sets = [
@@ -167,18 +140,19 @@ class LabelSetTarget(Target):
             return Values([[int(str(place) in names) for place in places] for names in sets])
         return Values(sets)
 
-    def report(self) -> dict[str, dict[str, list[str]]]:
-        return {"folded_labels": self._normaliser.report()}
+    def report(self) -> LabelWords:
+        return LabelWords(folded_labels=self._normaliser.report())
 
-    def warnings(self) -> Iterator[str]:
+    def notices(self) -> Iterator[Notice]:
         names, label = self._tags.names, self._settings.label
         are_columns = len(label) > 1 or "*" in label[0]
-        yield from self._normaliser.warnings(() if are_columns else names)
+        yield from self._normaliser.notices(() if are_columns else names)
         if len(names) > 1 and are_bits(names) and not (self._tags.places or are_columns):
-            yield (
+            yield Notice(
+                "bits_as_names",
                 f"The only labels are {' and '.join(names)}: lists are read as names, and not by "
                 "place. If they are multi-hot, start a new model on lists of equal length, or "
-                "give a map from name to truth value."
+                "give a map from name to truth value.",
             )
 
     def _corrupted(self, true: Tags, rows: Ints) -> Tags:
@@ -203,20 +177,17 @@ class LabelSetTarget(Target):
         return self._tags.names
 
     def state(self) -> State:
-        tags, true_tags = self._tags.state(), self._true_tags.state()
         own = {"injected": self.injected, "normaliser": self._normaliser.state()}
-        return {**own, "tags": tags, "true_tags": true_tags}
+        return {**own, "tags": self._tags.state()}
 
     def restore(self, state: State) -> None:
         self.injected = state["injected"]
         self._normaliser.restore(state["normaliser"])
         self._tags.restore(state["tags"])
-        self._true_tags.restore(state["true_tags"])
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         self.injected = max(part.injected for part in parts)
         self._normaliser.merge([part._normaliser for part in parts])
-        self._true_tags.merge([part._true_tags for part in parts])
         return self._tags.merge([part._tags for part in parts])
 
 

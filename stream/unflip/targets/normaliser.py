@@ -9,6 +9,7 @@ from typing import Self
 from unflip.options.declaring import mention
 from unflip.schema import folded
 from unflip.state import DeclaredState, Kept
+from unflip.summary import Notice
 from unflip.wording import listing
 from unflip_records.arrays import Ints
 from unflip_records.distinct import distinct
@@ -143,15 +144,17 @@ class LabelNormaliser(DeclaredState):
             spellings.setdefault(name, []).append(word)
         return spellings
 
-    def warnings(self, names: Sequence[str] = ()) -> Iterator[str]:
+    def notices(self, names: Sequence[str] = ()) -> Iterator[Notice]:
         """What was folded, and which of the model's `names` look like several."""
         if self._folded:
             examples = [f"{word!r} as {undecorated(word)!r}" for word in self._folded]
-            yield f"Some labels were read without their decoration: {listing(examples, 5)}."
+            text = f"Some labels were read without their decoration: {listing(examples, 5)}."
+            yield Notice("labels_folded", text)
         if joined := _joined(tuple(names)):
-            yield (
+            yield Notice(
+                "labels_joined",
                 f"The label {joined[0]!r} looks like several that are joined. If so, give "
-                f"{mention('label_separator')} {joined[1]!r}."
+                f"{mention('label_separator')} {joined[1]!r}.",
             )
 
     def merge(self, parts: Sequence[Self]) -> None:

@@ -55,6 +55,10 @@ class SignList(NamedTuple):
     def take(self, rows: Ints) -> "SignList":
         return SignList(self.signs[rows])
 
+    def filled(self, other: "SignList") -> "SignList":
+        """With the label from `other` in each row that has none."""
+        return SignList(self.signs + other.signs * (self.signs == 0))
+
     def negative_where(self, rows: Flags) -> "SignList":
         return SignList(self.signs - rows)
 

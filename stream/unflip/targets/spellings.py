@@ -9,6 +9,7 @@ import numpy as np
 from unflip.columns import Words
 from unflip.options.declaring import mention
 from unflip.schema import folded
+from unflip.summary import Notice
 from unflip.targets.signs import SignReader
 from unflip.wording import listing
 from unflip_records.arrays import Flags, Ints
@@ -91,13 +92,14 @@ class Spellings:
         yes, no = next((pair for pair in _OPPOSITES.items() if met in pair), ("1", "0"))
         return (negatives or [no])[0], (positives or [yes])[0]
 
-    def warnings(self) -> Iterator[str]:
+    def notices(self) -> Iterator[Notice]:
         if self._positive is None:
             if {"#-1.0", "#0.0", "#1.0"} <= self._found.keys():
-                yield (
+                yield Notice(
+                    "three_values",
                     "The labels include -1, 0 and 1, and both -1 and 0 are negative. If one means "
                     f"no label, name it with {mention('abstain')}. If they are three classes, give "
-                    f"{mention('task')} multiclass."
+                    f"{mention('task')} multiclass.",
                 )
             return
         negatives = [it for it in self._found.values() if it.sign < 0]
@@ -107,10 +109,11 @@ class Spellings:
             if (place and it.since > _LATE) or _trimmed(it.word) == _trimmed(self._positive)
         ]
         if doubtful:
-            yield (
+            yield Notice(
+                "doubtful_negatives",
                 f"New label values are read as negative, since {mention('positive')} is "
                 f"{self._positive!r}: {listing(doubtful, 10)}. If one of them is another spelling "
-                "of the positive class, mend it in the log."
+                "of the positive class, mend it in the log.",
             )
 
     def has(self, word: str) -> bool:

@@ -78,6 +78,10 @@ class TagLists(NamedTuple):
         kept, starts = rows.repeat(lengths), starts_of(lengths * rows)
         return TagLists(self.names, starts, self.name[kept], self.value[kept], self.present & rows)
 
+    def filled(self, other: "TagLists") -> "TagLists":
+        """With the tags of `other` in each row that has no label."""
+        return self.united(other.only(~self.present)) if other.present.any() else self
+
     def negative_where(self, rows: Flags) -> "TagLists":
         return self._replace(present=self.present | rows)
 

@@ -119,6 +119,13 @@ class VoteLists(NamedTuple):
         classes, choice = _used(self.classes, self.choice)
         return self._replace(labellers=labellers, labeller=labeller, classes=classes, choice=choice)
 
+    def filled(self, other: "VoteLists") -> "VoteLists":
+        """With the votes of `other` in each row that has none."""
+        if not len(other.choice):
+            return self
+        rows = len(self.taught)
+        return VoteLists.concatenate([self, other]).take(np.arange(rows) + rows * ~self.present)
+
     def negative_where(self, rows: Flags) -> "VoteLists":
         """No class is the negative one, so the task refuses --unlabelled-as-negative."""
         return self

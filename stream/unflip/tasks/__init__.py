@@ -1,1 +1,1 @@
-"""For each kind of label: its target, its learner and its monitors, put together."""
+"""For each kind of label: how it is taught to its learner, and what is then watched."""

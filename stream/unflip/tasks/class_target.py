@@ -1,22 +1,22 @@
-"""One class out of several as a job's target. It binds the votes to their matrix and review."""
+"""One class out of several as a job's target."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.batches import Column, LabelledBatch, Labels, Observation, Predictions
+from unflip.batches import Column, LabelledBatch, Labels, Predictions, predicted_class
 from unflip.columns import ByName, Words
-from unflip.learners.classes.labels import ClassLabels, predicted_class
+from unflip.learners.classes.labels import ClassLabels
 from unflip.noise.matrices.given import give_file
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.options.classes import is_matrix_file
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
-from unflip.review.inferred import InferredLabels
 from unflip.schema import FieldsByRole
 from unflip.state import State
+from unflip.summary import LabelWords, Notice
 from unflip.targets.base import Target
 from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
 from unflip.targets.vote_reader import VoteReader
@@ -36,15 +36,10 @@ class _Numbered(NamedTuple):
     verified: Ints
 
 
-class ClassTarget(Target):
-    def __init__(
-        self,
-        settings: Settings,
-        classes: ClassNames,
-        noise: MatrixModel,
-        inferred: InferredLabels,
-    ) -> None:
-        self._inferred, self.uncertainty = inferred, inferred.uncertainty
+class ClassTarget(Target[VoteLists]):
+    """Reads classes and votes, numbers the classes, and gives the noise model a matrix file."""
+
+    def __init__(self, settings: Settings, classes: ClassNames, noise: MatrixModel) -> None:
         self._settings, self._classes, self._noise = settings, classes, noise
         self._reader, self._injection = VoteReader(settings.abstain), settings.injection
         self.injected = 0
@@ -55,8 +50,8 @@ class ClassTarget(Target):
 
     def _read_matrix(self) -> None:
         """Once. A checkpoint holds the matrix, so the file need not outlive the first run."""
-        if is_matrix_file(self._settings.noise) and not self._noise.source:
-            give_file(self._noise, self._settings.noise, self._classes)
+        if (path := self._settings.noise) and is_matrix_file(path) and not self._noise.source:
+            give_file(self._noise, path, self._classes)
 
     def _seen(self, records: Records, fields: FieldsByRole) -> tuple[VoteLists, Ints]:
         settings = self._settings
@@ -109,7 +104,6 @@ class ClassTarget(Target):
             self.injected += len(choice)
         if worth is not None:  # a late audit, whose votes were taught when they came
             seen = seen._replace(taught=seen.counts)
-            self._inferred.verify(step.origins.events, verified, (worth > 0) & seen.present)
         worth = labels.audited.present * (np.ones(len(verified)) if worth is None else worth)
         return ClassLabels.of(seen, choice, verified, worth, step.weight), true
 
@@ -126,21 +120,12 @@ class ClassTarget(Target):
             seen if has_room.all() else seen.keep(has_room), choice[has_room], verified
         )
 
-    def blank(self, rows: int) -> ClassLabels:
-        return ClassLabels.blank(rows)
-
     def columns(self, predictions: Predictions, events: Ints) -> dict[str, Column]:
         names = self.names()
         return {
             "prediction": Words([None, *names], predicted_class(predictions) + 1),
             "probabilities": ByName(names, predictions.scores, predictions.known),
         }
-
-    def labels(self, observation: Observation) -> Labels:
-        """After any injected noise, and spelled as the model's classes are."""
-        given: ClassLabels = observation.labels
-        seen = given.seen._replace(classes=list(self.names()), choice=given.votes.choice)
-        return observation.step.labels._replace(seen=seen, true=observation.true)
 
     def words(self, labels: VoteLists, events: Ints) -> Column:
         """Each row's commonest vote."""
@@ -149,20 +134,23 @@ class ClassTarget(Target):
     def names(self) -> list[str]:
         return self._classes.names
 
-    def report(self) -> dict[str, list[str]]:
-        return {"classes": list(self.names())}
+    def report(self) -> LabelWords:
+        return LabelWords(classes=list(self.names()))
 
-    def warnings(self) -> Iterator[str]:
+    def notices(self) -> Iterator[Notice]:
         if self._past_limit:
-            yield (
+            yield Notice(
+                "too_many_classes",
                 f"The limit of {MAX_CLASSES:,} classes is reached, and {self._past_limit:,} events "
-                "of further ones were rejected. Is the label an id or a measurement?"
+                "of further ones were rejected. Is the label an id or a measurement?",
             )
         covered = set(self._noise.covered)
         if covered and (others := [it for at, it in enumerate(self.names()) if at not in covered]):
-            yield f"The noise matrix lacks {listing(others, 10)}, so those count as right."
+            text = f"The noise matrix lacks {listing(others, 10)}, so those count as right."
+            yield Notice("matrix_lacks_classes", text)
         if "-1" in self.names() and self._settings.votes and not self._settings.abstain:
-            yield f"-1 is read as a class. If it means no vote, give {mention('abstain')} -1."
+            text = f"-1 is read as a class. If it means no vote, give {mention('abstain')} -1."
+            yield Notice("minus_one_class", text)
 
     def state(self) -> State:
         counts = {"injected": self.injected, "past_limit": self._past_limit}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from unflip.batches import Predictions
+from unflip.batches import Predictions, predicted_class
 from unflip.features.frames import frame_like, row_count, series_like
 from unflip.learners.arguments import (
     NO_LABEL,
@@ -17,7 +17,7 @@ from unflip.learners.arguments import (
     weights_of,
     whole_number,
 )
-from unflip.learners.classes.labels import ClassLabels, predicted_class
+from unflip.learners.classes.labels import ClassLabels
 from unflip.learners.classes.learner import ClassLearner
 from unflip.learners.reasons import Explanation, strongest_reasons
 from unflip.noise.matrices.given import as_array

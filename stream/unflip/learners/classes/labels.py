@@ -60,13 +60,6 @@ class ScoredClasses(NamedTuple):
         return Predictions(self.chances, predicted, self.known)
 
 
-def predicted_class(predictions: Predictions) -> Ints:
-    """Each row's predicted class, or NO_CLASS where there was none yet."""
-    found = np.empty(len(predictions.known), np.int64)
-    _find_marks(predictions.predicted, found)
-    return found
-
-
 @compiled
 def _raise_to_votes(starts: Ints, choice: Ints, highest: Ints) -> None:
     for row in range(len(highest)):
@@ -83,12 +76,3 @@ def _mark_likeliest(chances: Floats, known: Ints, marks: Flags) -> None:
                 best = max(best, which * (chances[row, which] > highest))
                 highest = max(highest, chances[row, which])
             marks[row, best] = True
-
-
-@compiled
-def _find_marks(marks: Flags, found: Ints) -> None:
-    for row in range(len(marks)):
-        marked = NO_CLASS
-        for which in range(marks.shape[1] - 1, -1, -1):
-            marked = which if marks[row, which] else marked
-        found[row] = marked

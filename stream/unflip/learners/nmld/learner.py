@@ -21,7 +21,6 @@ from unflip.learners.nmld.objective import (
     merge_atoms,
     one_blas_thread,
 )
-from unflip.options.settings import Settings
 from unflip.state import Alignment, DeclaredState, Kept, Nested, State
 from unflip.tables import add_aligned, padded
 from unflip.targets.label_sets import SetLabels
@@ -367,9 +366,9 @@ class ScoredSets(NamedTuple):
 class SetLearner:
     """The streaming learner as a job drives it, with late audits and deferred refits."""
 
-    def __init__(self, learner: StreamingLearner, settings: Settings) -> None:
-        self._learner, self._is_frozen = learner, settings.frozen
-        self._may_defer = not settings.explain  # reasons are taken before the refit is asked for
+    def __init__(self, learner: StreamingLearner, *, is_frozen: bool, explains: bool) -> None:
+        self._learner, self._is_frozen = learner, is_frozen
+        self._may_defer = not explains  # reasons are taken before the refit is asked for
         self._untaught = 0  # rows since the last label
 
     def process(self, batch: Batch, labels: SetLabels) -> ScoredSets:

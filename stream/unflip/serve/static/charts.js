@@ -2,7 +2,7 @@
 "use strict";
 
 const COUNT_AXIS = { rangemode: "tozero", tickformat: "~s", hoverformat: ",.0f" };
-const isOfQuality = (signal) => ["quality", "error"].includes(signal);
+const isOfQuality = (signal) => signal === "quality";
 
 function showCharts(view) {
   const { status } = view;
@@ -146,24 +146,32 @@ function periodsChart({ periods, headlines, metric_names: names }) {
   };
 }
 
-function thresholdsChart({ thresholds, decision, basis }) {
+function thresholdsChart({ thresholds, decision, window }) {
   const rows = thresholds ?? [];
   const course = { x: rows.map((row) => row.threshold), rows };
-  const share = (key) => [words(key), (row) => percent(row[key]), "number"];
+  const isEstimated = anyHas(rows, "intervals");
+  const read = (key) => (row) => (isEstimated || key === "flagged" ? row[key] : row.observed?.[key]);
+  const cell = (key) => (row) => withRemark(percent(read(key)(row)), row.intervals?.[key] && between(row.intervals[key], percent));
+  const share = (key) => [words(key), cell(key), "number"];
+  const inUse = decision?.in_use ?? decision?.threshold;
   const columns = [["Threshold", (row) => String(row.threshold)], ...["flagged", "precision", "recall"].map(share)];
   showTable("#thresholds", rows, columns, { first: Infinity });
   return {
     traces: [
-      ...line(course, "Precision", (row) => row.precision, "blue"),
-      ...line(course, "Recall", (row) => row.recall, "green"),
+      ...band(course, (row) => row.intervals?.precision, "blue"),
+      ...band(course, (row) => row.intervals?.recall, "green"),
+      ...line(course, "Precision", read("precision"), "blue"),
+      ...line(course, "Recall", read("recall"), "green"),
       ...line(course, "Flagged", (row) => row.flagged, "muted", "dash"),
     ],
-    shapes: marks("In use", decision?.threshold == null ? [] : [decision.threshold], "text"),
+    shapes: marks("In use", inUse == null ? [] : [inUse], "text"),
     xaxis: { type: "linear", range: [0, 1], ...titled("threshold") },
     yaxis: { tickformat: ".0%", hoverformat: ".1%", range: [0, 1.01] },
     reading: sentences(
-      `What flagging every event above a probability would have given${basis ? `, corrected with the ${basis}` : ""}.`,
-      decision?.flag_share ? `The threshold in use flags ${percent(decision.flag_share)} of events.` : "Set one with --threshold, or a budget with --flag-share.",
+      `What flagging every event above a probability would have given on the last ${count(window.events)} labels,`,
+      isEstimated ? `corrected with the ${window.basis}.` : "against those labels as they arrived.",
+      inUse != null && `The threshold in use is ${Number(inUse.toPrecision(3))}.`,
+      decision?.flag_share ? `It flags ${percent(decision.flag_share)} of events.` : "Set one with --threshold, or a budget with --flag-share.",
     ),
   };
 }

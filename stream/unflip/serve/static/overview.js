@@ -1,10 +1,8 @@
 // The first screen: is it working, how good is it, and what should I do? The verdict is unflip's own.
 "use strict";
 
-// Warnings that only repeat a finding.
-const SAID_BY = { not_identified: /^The data does not identify/, refuted: /^The true accuracy lies/ };
-
-function showVerdict({ level, title, findings }, warnings = []) {
+// A warning with the code of a finding would only repeat it.
+function showVerdict({ level, title, findings }, { warnings = [], warning_codes: codes = [] } = {}) {
   const reasons = findings.filter((finding) => finding.severity !== "note");
   select("#verdict").className = level;
   document.title = `${title} · ${select("#name").textContent}`;
@@ -12,7 +10,7 @@ function showVerdict({ level, title, findings }, warnings = []) {
   fill("#findings", ...reasons.map((reason) => element("li", "", reason.text)));
   const steps = [
     ...findings.map(({ severity, text, advice }) => (severity === "note" ? `${text} ${advice}` : advice)),
-    ...warnings.filter((warning) => !findings.some(({ name }) => SAID_BY[name]?.test(warning))),
+    ...warnings.filter((_, index) => !findings.some(({ name }) => name === codes[index])),
   ];
   applies("#advice", steps.length || level === "good");
   fill("#advice ol", ...(steps.length ? steps : ["Nothing, for now."]).map((step) => element("li", "", ...withOptions(step))));
@@ -20,7 +18,7 @@ function showVerdict({ level, title, findings }, warnings = []) {
 
 function showTiles(view) {
   const { status } = view;
-  fill("#tiles", ...status.headlines.map((headline) => qualityTile(view, headline)), ...noiseTiles(status), ...flowTiles(view));
+  fill("#tiles", ...status.headlines.map(qualityTile), ...noiseTiles(status), ...flowTiles(view));
   fill("#foundation", status.foundation ?? "");
 }
 
@@ -29,12 +27,11 @@ function tile(name, value, ...remarks) {
   return element("div", "tile", element("dt", "", name), element("dd", "value", value), ...lines);
 }
 
-function qualityTile({ status, live }, { metric, basis, value, interval, trivial }) {
-  const { name } = status.metric_names[metric];
+function qualityTile({ title, is_recent: isRecent, value, interval, trivial }) {
   const made = tile(
-    live ? `Recent ${name.toLowerCase()}` : name,
+    isRecent ? `${title}, lately` : title,
     percent(value),
-    value != null && (interval ? `${basis}, ${between(interval, percent)}` : basis),
+    value != null && (interval ? between(interval, percent) : "not the true quality"),
     trivial != null && `a trivial guess: ${percent(trivial)}`,
   );
   made.classList.add("lead");
@@ -42,23 +39,18 @@ function qualityTile({ status, live }, { metric, basis, value, interval, trivial
 }
 
 function noiseTiles({ task, noise, labels, labellers, classes }) {
-  function rateTile(name, rate) {
-    if (noise[rate] == null) return tile(name, UNKNOWN);
-    if (noise.source === "given") return tile(name, percent(noise[rate]), "given");
-    const interval = between(noise[`${rate}_interval`], percent);
-    if (!noise.identified) return tile(name, UNKNOWN, "not identified", interval);
-    return tile(name, percent(noise[rate]), `${noise.source}, ${interval}`);
+  function shareTile(name, key) {
+    const ends = noise[`${key}_interval`];
+    const interval = noise.source !== "given" && ends && between(ends, percent);
+    if (noise[key] != null) return tile(name, percent(noise[key]), [noise.source, interval].filter(Boolean).join(", "));
+    return tile(name, UNKNOWN, interval ? "not identified" : "needs audits", interval);
   }
-  if (task === "binary") return [rateTile("Positives flipped", "rho_pos"), rateTile("Negatives flipped", "rho_neg")];
+  if (task === "binary") return [shareTile("Positives flipped", "rho_pos"), shareTile("Negatives flipped", "rho_neg")];
   if (task === "multilabel") {
-    return [
-      tile("Tags missing", percent(noise.missing), "estimated, lately"),
-      tile("Tags spurious", percent(noise.spurious), "estimated, lately"),
-      tile("Tags", count(labels.count), "distinct so far"),
-    ];
+    return [shareTile("Tags missing", "missing"), shareTile("Tags spurious", "spurious"), tile("Tags", count(labels.count), "distinct so far")];
   }
   return [
-    tile(labellers.count ? "Wrong votes" : "Wrong labels", percent(noise.rate), noise.source !== "none" && noise.source),
+    shareTile(labellers.count ? "Wrong votes" : "Wrong labels", "rate"),
     tile("Classes", count(classes.count), labellers.count && `from ${count(labellers.count)} labellers`),
   ];
 }

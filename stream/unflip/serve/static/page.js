@@ -11,7 +11,7 @@ let drawsToSkip = 0;
 function show(view) {
   shown = view;
   showHeader(view);
-  showVerdict(view.verdict, view.status.warnings);
+  showVerdict(view.verdict, view.status);
   showTiles(view);
   showPanels(view);
   showReview(view);

@@ -12,8 +12,7 @@ function showPanels(view) {
 const firstOf = ({ count: all, rows }, what) => all > rows.length && `These are ${rows.length} of ${count(all)} ${what}.`;
 
 function showMetrics(status) {
-  const { metrics, intervals, metric_names: names } = status;
-  const bases = ["observed", "estimated", "true", "test"].filter((basis) => metrics[basis]);
+  const { metrics, intervals, bases, metric_names: names } = status;
   if (!applies("#metrics", bases.length)) return;
   const rows = Object.keys(names).filter((metric) => bases.some((basis) => metrics[basis][metric] != null));
   function cell(basis, metric) {
@@ -21,10 +20,11 @@ function showMetrics(status) {
     const interval = basis === "estimated" && intervals?.[metric];
     return withRemark(format(metrics[basis][metric]), interval && between(interval, format));
   }
-  const columns = bases.map((basis) => [words(basis), (metric) => cell(basis, metric), "number"]);
+  const columns = bases.map((basis) => [basis === "if_random" ? "If errors are random" : words(basis), (metric) => cell(basis, metric), "number"]);
   const { inferred } = status;
   const reading = sentences(
     "Each figure uses the prediction made before the label was seen.",
+    bases.includes("if_random") && "Nothing shows that the errors are random. If they follow the features, that column is far off.",
     status.passes > 1 && "They come from the first pass.",
     inferred?.accuracy != null && `The inferred labels are ${percent(inferred.accuracy)} right.`,
   );
@@ -42,7 +42,7 @@ function showMatrix({ noise, classes }) {
     return made;
   }
   function cell(share, truth, seen) {
-    const made = element("td", truth === seen ? "kept" : "moved", share >= 0.005 ? (100 * share).toFixed(0) : "");
+    const made = element("td", truth === seen ? "kept" : "moved", rows[truth].every((it) => it == null) ? UNKNOWN : share >= 0.005 ? (100 * share).toFixed(0) : "");
     made.style.setProperty("--heat", `${Math.round((55 * share) / (truth === seen ? 1 : worst))}%`);
     made.title = `${percent(share)} of true ${names[truth]} arrive as ${names[seen]}`;
     return made;
@@ -53,6 +53,7 @@ function showMatrix({ noise, classes }) {
   fill("#matrix .rows", element("table", isCrowded ? "heat crowded" : "heat", head, element("tbody", "", ...rows.map(line))));
   fill("#matrix .reading", sentences(
     `Each row is a true class, and shows which labels it arrives with, in percent (${noise.source}). Orange cells are errors.`,
+    rows.some((row) => row.every((it) => it == null)) && "Dashes mean that too few audits have found that class.",
     firstOf({ count: classes.count, rows }, "classes"),
   ));
 }
@@ -91,21 +92,24 @@ function showLabellers({ labellers }) {
   showTable("#labellers", labellers.rows, columns, { reading });
 }
 
-function showTags({ labels }) {
+function showTags({ labels, noise }) {
   if (!applies("#labels", labels.count)) return;
   const { rows } = labels;
   const f1 = (basis) => anyHas(rows, basis) && [`${words(basis)} F1`, (row) => percent(row[basis]?.f1), "number"];
   const columns = [
     ["Tag", (row) => row.name, "text whole"],
-    ["Missing", (row) => bar(row.missing), "gauge"],
-    ["Spurious", (row) => bar(row.spurious), "gauge"],
+    ...(noise.source ? ["missing", "spurious"] : []).flatMap((error) => [
+      [words(error), (row) => bar(row[error]), "gauge"],
+      anyHas(rows, `${error}_interval`) && ["Interval", (row) => between(row[`${error}_interval`], percent), "number"],
+    ]),
     ["Seen on", (row) => count(row.positives), "number"],
     ...["observed", "estimated", "true"].map(f1),
   ];
   const reading = sentences(
-    "Missing is the share of events that should have the tag and lack it. Spurious is the share of its uses that look wrong.",
-    "A dash means that the model is seldom sure enough of that tag to tell.",
-    "One that stands out points to a tagger or a rule worth checking.",
+    !noise.source && "Without audits, no tag can be judged: a tag that is often wrong looks like one that is hard to predict.",
+    noise.source && "Missing is the share of events that should have the tag and lack it. Spurious is the share of its uses that are wrong.",
+    noise.source === "audited" && "A dash means that too few audits have the tag.",
+    noise.source === "estimated" && "A dash means that the tag cannot be judged without audits, and may be the dirtiest of all.",
     firstOf(labels, "tags"),
   );
   showTable("#labels", rows, columns, { reading });

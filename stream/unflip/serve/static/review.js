@@ -44,14 +44,14 @@ function showSuspects({ suspects: rows, task, with_contents: withContents }) {
   if (!applies("#suspects", rows.length)) return;
   const isTags = task === "multilabel";
   const columns = [
+    ["Rank", (row) => count(rows.indexOf(row) + 1), "number"],
     eventColumn(rows),
     [isTags ? "Tag" : "Label", (row) => asText(row.label), "text"],
-    [isTags ? "Correction" : "Should be", (row) => asText(row.correction), "text"],
-    anyHas(rows, "doubt") && ["Chance it is wrong", (row) => percent(row.doubt), "number"],
+    [isTags ? "Correction" : "Model's choice", (row) => asText(row.correction), "text"],
     contentColumn(rows),
   ];
   const reading = sentences(
-    "The labels most likely to be wrong. Feed corrections back with --correction-label: they teach, but do not count as audits.",
+    "The labels that the model doubts most. Some will be right. Feed corrections back with --correction-label: they teach, but do not count as audits.",
     !anyHas(rows, "where") && !anyHas(rows, "record") && "An event that waits for its label keeps its place and content only with --suspects.",
     !withContents && LEFT_OUT,
   );

@@ -3,7 +3,7 @@
 
 const TERMS = {
   "Observed": "Measured against the labels as they arrived, so a wrong label counts against the model.",
-  "Estimated": "Corrected for wrong labels. It is only as right as what it rests on.",
+  "Estimated": "Corrected for wrong labels, by audits or by what was declared about the noise. It is only as right as that.",
   "True": "Measured against true labels, which the model never sees.",
   "Window": "The latest labelled events. Recent figures cover only these.",
   "Trivial guess": "What one gets without looking at the event: always the commonest class, or the commonest tags.",

@@ -1,1 +1,0 @@
-"""A summary for people to read, in a terminal or a notebook."""

@@ -1,0 +1,137 @@
+"""One batch's way: score, learn, evaluate, review."""
+
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+
+from unflip.batches import Column, Outputs, Predictions, TrainingBatch
+from unflip.columns import Values
+from unflip.engine.decision import Decision
+from unflip.engine.importance import FeatureImportance
+from unflip.evaluation.evaluator import Evaluator
+from unflip.features.batch import Batch
+from unflip.features.encoder import Encoder
+from unflip.learners.base import Explaining, Ranking, Refitting
+from unflip.learners.reasons import strongest_reasons
+from unflip.options.declaring import mention
+from unflip.review.reviewer import Reviewer
+from unflip.tasks.base import Task
+from unflip_records.arrays import Ints
+from unflip_records.errors import InputError
+
+_NO_ROWS = np.empty(0, np.int64)
+_NEVER = np.iinfo(np.int64).max
+
+
+class Trainer:
+    """Hands batches to the task, and what comes of them to the evaluator, review and outputs.
+
+    It holds `lock` only while the model changes, so that other threads can predict meanwhile.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        encoder: Encoder,
+        decision: Decision,
+        evaluator: Evaluator,
+        reviewer: Reviewer,
+        lock: "threading.RLock",
+        *,
+        is_frozen: bool,
+        explain: int,
+    ) -> None:
+        self._task, self._encoder, self._decision = task, encoder, decision
+        self._evaluator, self._reviewer, self._lock = evaluator, reviewer, lock
+        self._is_frozen, self._explain, learner = is_frozen, explain, task.learner
+        self._refitting = learner if isinstance(learner, Refitting) and not is_frozen else None
+        self._explaining = learner if isinstance(learner, Explaining) else None
+        self.importance = (
+            FeatureImportance(learner, encoder) if isinstance(learner, Ranking) else None
+        )
+        self.is_repeat = False  # a later pass, in which only the learning goes on
+
+    def max_rows(self, answers: Ints = _NO_ROWS, *, is_served: bool) -> int:
+        """The most rows that the next batch may hold, if audits come after so many rows each.
+
+        If others wait to predict, a refit that is due happens here, outside the lock.
+        """
+        if self._explain and not self._is_frozen:
+            return 1  # the reasons must come from the weights that scored the row
+        rows = self._reviewer.max_rows(self._task.block_rows(), answers)
+        if is_served and self._refitting:
+            if not self._refitting.rows_before_refit():
+                self._refitting.prepare_refit()
+            rows = min(rows, self._refitting.rows_before_refit() or rows)
+        return rows
+
+    def teach(self, due: TrainingBatch, outputs: Outputs) -> None:
+        """Teach a batch, and take in the audits that came before and among its rows."""
+        late, rows = None if self.is_repeat else due.strays, due.step.batch.rows
+        if late:
+            self._reviewer.answer(late, np.flatnonzero(late.positions == 0), are_newest=True)
+            self._teach_verified()
+        if not rows:
+            return
+        self._teach_rows(due, outputs)
+        if late:
+            are_newest = late.positions[-1] == rows
+            self._reviewer.answer(late, np.flatnonzero(late.positions), are_newest=are_newest)
+        self._teach_verified()
+
+    def _teach_verified(self, *, is_last: bool = False) -> None:
+        if events := self._reviewer.due_for_teaching(is_last=is_last):
+            with self._lock:
+                self._task.learn_verified(events, is_frozen=self._is_frozen)
+
+    def _teach_rows(self, due: TrainingBatch, outputs: Outputs) -> None:
+        events, is_first = due.step, due.is_first
+        if self._is_frozen:
+            events = events._replace(weight=np.zeros(len(is_first)))
+        written = np.flatnonzero(is_first & outputs.wants("predictions"))
+        with self._lock:
+            is_explained = self._explain and len(written)
+            why = self._reasons(events.batch.take(written), self._explain) if is_explained else {}
+            predictions, assess = self._task.learn(events)
+            now = self._decision.decide(predictions, is_first)
+        is_repeat = self.is_repeat or due.is_revision
+        assessment = assess(due.settle(now), is_first, outputs, is_repeat=is_repeat)
+        if len(written):
+            origins = events.origins.take(written)
+            columns = self._task.target.columns(now.take(written), origins.events)
+            outputs.write("predictions", origins, {**columns, **why})
+        if assessment is None:
+            self._reviewer.pass_over(len(is_first))
+            return
+        if self.importance:
+            self.importance.add(events)
+        self._evaluator.update(assessment.observation)
+        self._reviewer.review(*assessment, outputs)
+
+    def flush(self, outputs: Outputs) -> None:
+        """Learn an unfinished mini-batch now, and the audits that are not due yet."""
+        self._teach_verified(is_last=True)
+        with self._lock:
+            suspects = self._task.flush()
+        self._reviewer.note(suspects, outputs)
+
+    def score(self, features: Batch) -> Predictions:
+        """Predict for a batch without learning from it."""
+        return self._decision.decide(self._task.score(features))
+
+    def predict(self, features: Batch, explain: int) -> Mapping[str, Column]:
+        """`score` as it is written, with so many reasons."""
+        events: Ints = np.full(features.rows, _NEVER)
+        why = self._reasons(features, explain) if explain else {}
+        return {**self._task.target.columns(self.score(features), events), **why}
+
+    def _reasons(self, features: Batch, count: int) -> dict[str, Column]:
+        try:
+            if self._explaining is None:
+                raise ValueError("this learner cannot say what each field adds to a score.")
+            found = strongest_reasons(self._explaining, self._encoder, features, count)
+        except ValueError as error:
+            raise InputError(f"{mention('explain')}: {error}") from error
+        keys = "score", "base", "reasons", "rest"
+        return {key: Values([row[key] for row in found]) for key in keys}  # type: ignore[literal-required]

@@ -1,0 +1,441 @@
+"""How predictions of one class out of several are graded. Of votes, the commonest counts."""
+
+import math
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from unflip.batches import Observation, Predictions, predicted_class
+from unflip.evaluation.audits import (
+    DESIGNS,
+    DRAWS,
+    STRATA,
+    TAIL,
+    AuditColumns,
+    AuditSample,
+    CellAudits,
+    add_label_audits,
+    weights_of,
+)
+from unflip.evaluation.grader import Correction, Grader, Grades, Reading
+from unflip.evaluation.metrics import (
+    Estimate,
+    Statistics,
+    are_pooled,
+    known,
+    precision,
+    ratio,
+    recall,
+)
+from unflip.evaluation.sums import MOST_PAIRED, Sums, rounded
+from unflip.noise.matrices.labellers import are_rules, labeller_metrics, matrix_by_name
+from unflip.noise.matrices.memory import FIRST_SLOT, MAX_LABELLERS, NO_CLASS
+from unflip.noise.matrices.model import MatrixModel
+from unflip.options.declaring import mention
+from unflip.summary import ByClass, KindFigures, Metrics, Noise, Notice, Trivial
+from unflip.summary.classes import LabellerTable
+from unflip.targets.class_names import MAX_CLASSES, ClassNames, class_key
+from unflip.targets.votes import ANONYMOUS, VoteLists
+from unflip_records.arrays import Floats, Ints
+from unflip_records.jit import compiled
+from unflip_records.records import starts_of
+
+_PREDICTED, _ACTUAL, _HITS, _LOSS, _SCORED = range(5)  # the loss is over the `_SCORED` events
+_SURE = 0.8  # a prediction's chance, which with its agreement makes an event's stratum
+_RIGHT_BY_STRATUM = np.array([0.3, 0.5, 0.7, 0.9])  # a guess, worth one audit
+_FEWEST_PER_CLASS = 5  # audits, for figures by class
+_MOST_UNDONE = 64  # classes, for the matrix to be inverted
+_WEAKEST_SIGNAL = 0.05  # the least singular value of a matrix that can be undone
+_SHARED_ERRORS = 0.05  # those that labellers make together, and the model learns, pass for hits
+_FEWEST_EVENTS = 100  # before which an estimated matrix is little but its prior
+_LEAST_GAIN = 0.05  # of the way from chance agreement to a perfect score, for skill
+_CLASS_DRAWS, _LISTED_LABELLERS, _LISTED_CONFUSIONS = 500, 1000, 32
+
+
+class ClassGrader(Grader[VoteLists]):
+    """Keeps each class's predictions, labels and hits. `noise` is in the model's numbers."""
+
+    task = "multiclass"
+    label_axes: ClassVar = {
+        **dict.fromkeys(("seen", "true", "drawn", "audited_classes"), (0,)),
+        "audit_labels": (1,),
+        "confusion": (0, 1),  # by prediction and seen label
+        "audited_votes": (1, 2),  # by design, true class and vote
+    }
+
+    def __init__(self, classes: ClassNames, noise: MatrixModel, *, corrects: bool) -> None:
+        """Unless it `corrects`, the noise model takes every label as right, and gives no figure."""
+        super().__init__()
+        self._classes, self._noise, self._corrects = classes, noise, corrects
+
+    def key(self, name: str) -> str:
+        return class_key(name)
+
+    def new_names(self, *columns: VoteLists) -> list[str]:
+        used = [it.classes[at] for it in columns for at in np.flatnonzero(np.bincount(it.choice))]
+        return self.unknown([*self._classes.names, *used], most=2 * MAX_CLASSES)
+
+    def relabel(self, grades: Grades, places: Ints) -> None:
+        for name in grades.keys() & {"predicted", "seen", "true", "drawn"}:
+            grades[name] = np.append(places, NO_CLASS).astype(np.int16)[grades[name]]
+
+    def as_labels(self, predictions: Predictions) -> VoteLists:
+        predicted = predicted_class(predictions)
+        choice, starts = predicted[predicted >= 0], starts_of((predicted >= 0).astype(np.int64))
+        return VoteLists.whole([ANONYMOUS], list(self._classes.names), starts, 0 * choice, choice)
+
+    def grade(self, predictions: Predictions, seen: VoteLists, true: VoteLists) -> Grades:
+        grades = self._graded("predicted", predictions, predicted_class(predictions))
+        grades["is_sure"] = grades.pop("predicted_loss") < -math.log(_SURE)
+        for name, votes in ("seen", seen), ("true", true):
+            word = votes.commonest(votes.choice)
+            grades |= self._graded(name, predictions, _of(self._classes.find(votes.classes), word))
+            grades[name] = _of(self.places(votes.classes), word).astype(np.int16)
+        return grades
+
+    def _graded(self, name: str, predictions: Predictions, column: Ints) -> Grades:
+        """A class of the model's for each row, and its log loss. That is NaN if it was not met."""
+        chances = np.empty(len(column))
+        _pick_chances(predictions.scores, predictions.known, column, chances)
+        own = _of(self.places(self._classes.names), column).astype(np.int16)
+        return {name: own, f"{name}_loss": rounded(-np.log(chances))}
+
+    def follow(self, grades: Grades, observation: Observation[VoteLists], rows: Ints) -> None:
+        drawn = observation.posterior_draw
+        drawn = np.full(len(rows), NO_CLASS) if drawn is None else drawn[rows]
+        predictions = observation.predictions.take(rows)
+        grades |= self._graded("drawn", predictions, np.where(grades["seen"] < 0, NO_CLASS, drawn))
+
+    def add(self, sums: Sums, grades: Grades) -> None:
+        classes, predicted, seen = len(self.names), grades["predicted"], grades["seen"]
+        for name in grades.keys() & {"seen", "true", "drawn"}:
+            _count(predicted, grades[name], grades[f"{name}_loss"], sums.table(name, classes, 5))
+        sums.add("strata", np.bincount(_strata(grades)[seen >= 0], minlength=STRATA))
+        if classes <= MOST_PAIRED:
+            _count_pairs(predicted, seen, sums.table("confusion", classes, classes))
+
+    def grade_audits(self, grades: Grades, seen: VoteLists, chance: Floats) -> AuditColumns:
+        classes, true, row = len(self.names), grades["true"], seen.row
+        votes, (designs, weights) = self.places(seen.classes)[seen.choice], weights_of(chance)
+        self.memory.add(
+            "audited_classes", np.bincount(true[seen.present & (true >= 0)], None, classes)
+        )
+        if classes <= MOST_PAIRED:
+            table = self.memory.table("audited_votes", DESIGNS, classes, classes)
+            np.add.at(table, (designs[row], true[row], votes), weights[row])
+        losses = np.array([grades["true_loss"], grades["seen_loss"]])
+        loss, scored = np.nan_to_num(losses), 1.0 - np.isnan(losses)
+        return AuditColumns(
+            stratum=_strata(grades),
+            is_right=grades["predicted"] == true,
+            errors=np.c_[np.bincount(row, votes != true[row], len(true)), seen.counts],
+            differences=np.c_[loss[0] - loss[1], scored[0] - scored[1]],
+        )
+
+    def add_audits(self, sums: Sums, grades: Grades) -> None:
+        predicted, seen, true = (
+            grades[name][:, None] == np.arange(len(self.names))
+            for name in ("predicted", "seen", "true")
+        )
+        add_label_audits(sums, 4 * predicted + 2 * seen + true, grades["stratum"], grades["chance"])
+
+    def statistics(self, sums: Sums, reference: str) -> Statistics | None:
+        table = sums.table(reference, len(self.names), 5).T
+        loss = ratio(table[_LOSS].sum(), table[_SCORED].sum())
+        return Statistics(*table[:_LOSS], {"log_loss": loss}) if table[_ACTUAL].any() else None  # type: ignore[call-arg]
+
+    def by_audits(self, audits: AuditSample) -> Estimate:
+        """Accuracy is by strata, and the log loss by what the audits change in the observed one."""
+        sizes, outcomes = audits.sums.table("strata", STRATA), audits.outcomes()
+        loss, scored = audits.sums.table("seen", len(self.names), 5).sum(axis=0)[_LOSS:]
+        events = np.full(1, sizes.sum())
+
+        def totals(by_outcome: Floats, changes: Floats) -> Statistics:
+            log_loss = ratio(loss + changes[..., 0], scored + changes[..., 1])
+            hits = by_outcome[..., 1:].sum(axis=-2)
+            return Statistics(events, events, hits, {"log_loss": log_loss})
+
+        change, changes = audits.differences(2, sizes.sum())
+        point = totals(
+            outcomes.totals(sizes, np.c_[1 - _RIGHT_BY_STRATUM, _RIGHT_BY_STRATUM]), change
+        )
+        draws = totals(outcomes.draws(sizes, np.full(2, 0.5), DRAWS), changes)
+        by_class = self._by_class(audits)
+        return Estimate.of(self.metrics, point, draws, TAIL).where(
+            are_pooled(self.metrics), by_class and Estimate.of(self.metrics, *by_class, TAIL)
+        )
+
+    def _by_class(self, audits: AuditSample) -> tuple[Statistics, Statistics] | None:
+        """Each class's true events and hits, and draws of them. None if the audits are too few.
+
+        A class's events fall in four cells, by whether it was predicted and whether it was seen.
+        A cell with few audits is taken to be like the same cell of the other classes.
+        """
+        classes, seen = len(self.names), self.statistics(audits.sums, "seen")
+        cells = CellAudits(*audits.by_label(classes).reshape(3, DESIGNS, -1, 2))
+        if seen is None or cells.found.sum() < _FEWEST_PER_CLASS * classes * classes:
+            return None
+        predicted, actual, hits, _ = seen
+        sizes = np.c_[
+            actual.sum() - predicted - actual + hits, actual - hits, predicted - hits, hits
+        ]
+        alike, random = (
+            cells.worth.reshape(classes, 4, 2).sum(axis=0) + 0.5,
+            np.random.default_rng(2),
+        )
+        # Of the events that nothing links to a class, more are truly of a common one.
+        commonness = np.c_[
+            (actual + predicted + 1) / (actual + predicted + 1).mean(), np.ones((classes, 3))
+        ]
+
+        def prior(shares: Floats) -> Floats:
+            shares = np.clip(shares[..., None, :] * commonness, 1e-6, 1 - 1e-6)
+            both: Floats = np.stack([1 - shares, shares], axis=-1).reshape(
+                *shares.shape[:-2], -1, 2
+            )
+            scaled: Floats = both / (2 * both.min(axis=-1, keepdims=True))
+            return scaled
+
+        def statistics(totals: Floats) -> Statistics:
+            true = totals.reshape(*totals.shape[:-1], classes, 4)
+            return Statistics(predicted, true.sum(axis=-1), true[..., 2:].sum(axis=-1), seen.scores)
+
+        point = cells.totals(sizes.ravel(), prior(alike[:, 1] / alike.sum(axis=1)))[:, 1]
+        drawn_prior = prior(random.beta(alike[:, 1], alike[:, 0], (_CLASS_DRAWS, 4)))
+        draws = cells.draws(sizes.ravel(), drawn_prior, _CLASS_DRAWS)[..., 1]
+        # Classes are drawn apart, but each wrong label moves two, which may double the variance.
+        draws = np.clip(point + math.sqrt(2) * (draws - point), 0, sizes.ravel())
+        return statistics(point), statistics(draws)
+
+    def is_representative(self, audits: AuditSample) -> bool:
+        seen = self.statistics(audits.sums, "seen")
+        return seen is None or audits.matches_labels(seen, seen.actual.sum())
+
+    def by_noise(self, sums: Sums, *, is_recent: bool) -> Correction | None:
+        if (found := self._corrected(sums, is_recent=is_recent)) is None:
+            return None
+        point, draws, (down, up) = found
+        values, lows, highs = Estimate.of(self.metrics, point, draws, 0.015)
+        # The log loss rests on the model's own chances, whose error is not known.
+        is_loss = np.array([metric.formula is None for metric in self.metrics])
+        ends = np.where(is_loss, np.nan, np.clip([lows - down, highs + up], 0, 1))
+        return Correction(Estimate(values, *ends), self._noise.is_given)
+
+    def _corrected(
+        self, sums: Sums, *, is_recent: bool
+    ) -> tuple[Statistics, Statistics, tuple[float, float]] | None:
+        """The true counts, draws of them, and how far below and above those a metric may lie."""
+        noise, seen, drawn = (
+            self._noise,
+            self.statistics(sums, "seen"),
+            self.statistics(sums, "drawn"),
+        )
+        if not (self._corrects and seen and drawn) or noise.classes < 2 or self._follows_rules:
+            return None
+        if seen.actual.sum() < _FEWEST_EVENTS and not noise.is_given:
+            return None
+        slack = 0.0 if noise.is_given else _slack(seen, drawn)
+        if noise.pool["votes"] or len(self.names) > _MOST_UNDONE:
+            slack = max(slack, 0.02)
+            return drawn, _resampled(drawn), (slack + _SHARED_ERRORS, slack)
+        matrix, places = np.eye(len(self.names)), self.places(self._classes.names[: noise.classes])
+        matrix[np.ix_(places, places)] = noise.now() if is_recent else noise.over_stream()
+        if np.linalg.svd(matrix, compute_uv=False).min() < _WEAKEST_SIGNAL:
+            return None
+        confusion = sums.table("confusion", *matrix.shape)
+        confusion = np.vstack([seen.actual - confusion.sum(axis=0), confusion])  # first: no guess
+        errors = np.random.default_rng(0).standard_normal((_CLASS_DRAWS, *confusion.shape))
+        draws = confusion + errors * np.sqrt(confusion + 1 / confusion.size)
+        return _undone(confusion, matrix, drawn), _undone(draws, matrix, drawn), (slack, slack)
+
+    @property
+    def _follows_rules(self) -> bool:
+        table = self._noise.memory.labellers
+        return bool(2 * table["votes"][are_rules(table)].sum() > table["votes"].sum())
+
+    def trivial(self, reading: Reading) -> Trivial | None:
+        if (seen := self.statistics(reading.sums, "seen")) is None:
+            return None
+        events = seen.actual.sum()
+        chance, accuracy = float(seen.predicted @ seen.actual / events**2), seen.hits.sum() / events
+        return Trivial(
+            accuracy=float(seen.actual.max() / events),
+            chance=chance,
+            labels=int(events),
+            beaten=bool(accuracy - chance > _LEAST_GAIN * (1 - chance)),
+        )
+
+    def figures(self, stream: Reading, window: Reading) -> KindFigures:
+        noise = self._noise
+        tracked, evicted = len(noise.names) - FIRST_SLOT, int(noise.pool["evicted"])
+        table = LabellerTable(tracked=tracked, capacity=MAX_LABELLERS, evicted=evicted)
+        return KindFigures(
+            noise=self._noise_figures(stream, window),
+            by_class=self._table(stream),
+            labellers=labeller_metrics(noise, self._classes.names, _LISTED_LABELLERS),
+            labeller_table=table if tracked else None,
+        )
+
+    def _noise_figures(self, stream: Reading, window: Reading) -> Noise:
+        model, audits = self._noise, int(stream.sums.table("audits", DESIGNS).sum())
+        noise = Noise(
+            source=None, audits=audits, rate=None, rate_interval=None, matrix=None, if_random=None
+        )
+        if (
+            self._corrects
+            and model.classes
+            and (model.is_given or (model.pool["events"] and not self._follows_rules))
+        ):
+            matrix, shares = model.now(), model.memory.classes["events"][: model.classes] + 1e-9
+            rate = float(1 - np.average(matrix.diagonal(), weights=shares))
+            by_name = matrix_by_name(matrix, self._classes.names, _LISTED_CONFUSIONS)
+            noise["if_random"] = {"rate": rate, "matrix": by_name}
+            if model.is_given or (stream.trusts_noise and not stream.audits):
+                noise["source"] = "given" if model.is_given else "estimated"
+                noise["rate"], noise["matrix"] = rate, by_name
+        if stream.audits and not noise["source"]:
+            recent = window.audits.wrong_share() if window.audits else None
+            wrong = stream.audits.wrong_share().unless_moved(recent)
+            noise["source"], (noise["rate"], noise["rate_interval"]) = "audited", wrong.figure()
+            noise["matrix"] = self._audited_matrix(stream.audits)
+        return noise
+
+    def _audited_matrix(self, audits: AuditSample) -> dict[str, dict[str, float]] | None:
+        """The rows of the classes that enough audits have found."""
+        classes = len(self.names)
+        if classes > MOST_PAIRED or not np.isin(audits.scale, (0, 1)).all():
+            return None
+        votes = self.memory.table("audited_votes", DESIGNS, classes, classes)
+        sizes = audits.sums.table("audits", DESIGNS) * audits.is_used
+        counts = np.einsum("dts,d->ts", votes, sizes / np.maximum(votes.sum(axis=(1, 2)), 1))
+        matrix = ratio(counts, counts.sum(axis=1, keepdims=True))
+        is_known = self.memory.table("audited_classes", classes) >= _FEWEST_PER_CLASS
+        rows = matrix_by_name(matrix, self._spelled(), _LISTED_CONFUSIONS).items()
+        is_known &= counts.any(axis=1)
+        return {name: row for (name, row), it in zip(rows, is_known, strict=True) if it} or None
+
+    def _spelled(self) -> list[str]:
+        """The names, as the model spells those that it has."""
+        own = [*self._classes.names, ""]
+        return [
+            own[at] or it for it, at in zip(self.names, self._classes.find(self.names), strict=True)
+        ]
+
+    def _table(self, stream: Reading) -> dict[str, ByClass]:
+        seen, true = (self.statistics(stream.sums, it) for it in ("seen", "true"))
+        estimated = None
+        if stream.audits:
+            estimated = self._audited_rows(stream.audits)
+        elif stream.trusted_correction and (found := self._corrected(stream.sums, is_recent=False)):
+            estimated = _by_name(found[0])
+        columns = [it and _by_name(it) for it in (seen, true)]
+        names, in_model = self._spelled(), self._classes.find(self.names)
+        return {
+            names[at]: ByClass(
+                labels=int(seen.actual[at]) if seen else 0,
+                observed=columns[0][at] if columns[0] else None,
+                estimated=estimated[at] if estimated else None,
+                true=columns[1][at] if columns[1] else None,
+            )
+            for at in np.argsort(in_model % (2 * MAX_CLASSES), kind="stable").tolist()
+        }
+
+    def _audited_rows(self, audits: AuditSample) -> list[Metrics] | None:
+        """A figure that rests on a handful of audits is left out."""
+        if (found := self._by_class(audits)) is None:
+            return None
+        counts, (predicted, actual, hits, scores) = (
+            audits.by_label(len(self.names))[0].sum(axis=0),
+            found[0],
+        )
+        predicted = predicted * (counts[:, 1].sum(axis=(1, 2)) >= _FEWEST_PER_CLASS)
+        actual = actual * (counts[..., 1].sum(axis=(1, 2)) >= _FEWEST_PER_CLASS)
+        return _by_name(Statistics(predicted, actual, hits, scores))
+
+    def notices(self, stream: Reading) -> Iterator[Notice]:
+        if self._follows_rules and not stream.audits:
+            yield Notice(
+                "rule_votes",
+                "Most votes are by rules that each name one class. The model learns to agree with "
+                "them, right or wrong, so its true quality and theirs cannot be told. Audit a "
+                f"small share of events, as with {mention('audit_queue')}.",
+            )
+        if evicted := int(self._noise.pool["evicted"]):
+            text = f"The table of labellers is full: {evicted:,} times, an idle one made room."
+            yield Notice("labellers_evicted", text)
+
+
+def _of(numbers: Ints, at: Ints) -> Ints:
+    """`numbers[at]`, where -1 stays NO_CLASS."""
+    return np.append(numbers, NO_CLASS).take(at)
+
+
+def _strata(grades: Grades) -> Ints:
+    strata: Ints = 2 * (grades["predicted"] == grades["seen"]) + grades["is_sure"]
+    return strata
+
+
+def _by_name(counts: Statistics) -> list[Metrics]:
+    pairs = zip(precision(counts).tolist(), recall(counts).tolist(), strict=True)
+    return [{"precision": known(right), "recall": known(found)} for right, found in pairs]
+
+
+def _undone(confusion: Floats, matrix: Floats, drawn: Statistics) -> Statistics:
+    """Undo `matrix[true, seen]` in `confusion[1 + predicted, seen]`, which is unbiased.
+
+    The result is held to counts that a stream can have.
+    """
+    inverse, predicted = np.linalg.inv(matrix), confusion[..., 1:, :].sum(axis=-1)
+    actual = np.maximum(confusion.sum(axis=-2) @ inverse, 0.0)
+    hits = np.clip(
+        (confusion[..., 1:, :] * inverse.T).sum(axis=-1), 0, np.minimum(actual, predicted)
+    )
+    return Statistics(predicted, actual, hits, drawn.scores)
+
+
+def _resampled(counts: Statistics) -> Statistics:
+    random, shape = np.random.default_rng(0), (_CLASS_DRAWS, len(counts.hits))
+    parts = counts.hits, counts.actual - counts.hits, counts.predicted - counts.hits
+    hits, missed, false = (random.poisson(it, shape).astype(np.float64) for it in parts)
+    return Statistics(hits + false, hits + missed, hits, counts.scores)
+
+
+def _slack(seen: Statistics, drawn: Statistics) -> float:
+    """How far a wrong matrix may move an estimate.
+
+    A mistake of the model's looks like one of the labels', so the doubt grows with the part of
+    their disagreement that the estimate lays on either.
+    """
+    observed, estimated = (float(it.hits.sum() / it.actual.sum()) for it in (seen, drawn))
+    return 0.01 + 0.2 * abs(estimated - observed) + 0.2 * (1 - estimated)
+
+
+@compiled
+def _count(predicted: Ints, actual: Ints, loss: Floats, table: Floats) -> None:
+    for row in range(len(actual)):
+        which = actual[row]
+        if which == NO_CLASS:
+            continue
+        table[which, _ACTUAL] += 1.0
+        table[which, _HITS] += predicted[row] == which
+        if predicted[row] != NO_CLASS:
+            table[predicted[row], _PREDICTED] += 1.0
+        if not math.isnan(loss[row]):
+            table[which, _LOSS] += loss[row]
+            table[which, _SCORED] += 1.0
+
+
+@compiled
+def _count_pairs(predicted: Ints, seen: Ints, table: Floats) -> None:
+    for row in range(len(seen)):
+        if predicted[row] != NO_CLASS and seen[row] != NO_CLASS:
+            table[predicted[row], seen[row]] += 1.0
+
+
+@compiled
+def _pick_chances(chances: Floats, known: Ints, column: Ints, found: Floats) -> None:
+    for row in range(len(known)):
+        which = column[row]
+        is_known = NO_CLASS < which < min(known[row], chances.shape[1])
+        found[row] = chances[row, which] if is_known and chances[row, which] > 0 else math.nan

@@ -1,1 +1,0 @@
-"""Quality, regret, drift and suspect labels, from predictions made before each label."""

@@ -1,1 +1,0 @@
-"""Quality, labellers and alarms, where a label is one of several classes."""

@@ -1,0 +1,1 @@
+"""What a summary means for people: its headline, findings with codes, the verdict, the terminal."""
