@@ -112,8 +112,3 @@ def _has(records: Records, fields: list[int]) -> np.ndarray:
     )
     has[records.rows_of(cells[is_given])] = True
     return has
-
-
-from unflip.learners.builders import river_model as _river_model  # noqa: E402  # moved
-
-RiverModel = _river_model  # moved

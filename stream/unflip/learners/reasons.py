@@ -1,21 +1,13 @@
 """Why an event got its score, in the user's field names."""
 
 from collections import defaultdict
-from typing import Protocol, TypedDict, runtime_checkable
+from typing import TypedDict
 
 import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip_records.arrays import Floats
-
-
-@runtime_checkable
-class Attributing(Protocol):
-    """A learner that can share out a score among the features."""
-
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """The batch with each value replaced by its part of the row's score, and the rest."""
+from unflip.learners.base import Explaining
 
 
 class Reason(TypedDict):
@@ -39,7 +31,7 @@ def strongest_reasons(
     learner: object, encoder: Encoder, batch: Batch, count: int
 ) -> list[Explanation]:
     """For each row, the `count` fields that move its score most."""
-    if not isinstance(learner, Attributing):
+    if not isinstance(learner, Explaining):
         raise ValueError("this learner cannot say what each field adds to a score.")
     parts, bases = learner.contributions(batch)
     columns, explanations = np.arange(parts.dense.shape[1]), []

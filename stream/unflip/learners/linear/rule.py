@@ -13,7 +13,7 @@ from unflip.features.kernel import COMPONENTS
 from unflip.learners.base import BinaryLabels, RegretTerms, Scored
 from unflip.learners.linear.inputs import Preprocessor
 from unflip.noise.flips.model import FlipModel
-from unflip.rates import Known, RateEstimate
+from unflip.rates import Known
 from unflip.state import Alignment, DeclaredState, Kept, Nested, State
 from unflip_records.arrays import Bytes, Flags, Floats, Indices, Ints, Signs
 from unflip_records.jit import bound
@@ -181,12 +181,6 @@ class RuleLearner(DeclaredState, Generic[AnyRule]):
     def noise(self) -> FlipModel:
         """The same object for the learner's whole life."""
         return self.rule.tracker
-
-    def rates(self) -> RateEstimate:
-        return self.noise.now()
-
-    def stream_rates(self) -> RateEstimate:
-        return self.noise.over_stream()
 
     def regret_terms(self) -> RegretTerms:
         return self.rule.terms

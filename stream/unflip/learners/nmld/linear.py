@@ -9,8 +9,7 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.learners.nmld.objective import Penalty, Terms, fista
 from unflip.state import Alignment, DeclaredState, Kept, State, grown
-from unflip.tables import add_aligned
-from unflip.tables import padded as padded
+from unflip.tables import add_aligned, padded
 from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.jit import compiled, inlined
 

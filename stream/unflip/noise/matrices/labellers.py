@@ -120,6 +120,3 @@ def _commonest_confusion(noise: MatrixModel, slot: int, classes: Sequence[str]) 
         return None
     share = float(wrong[seen, true] / details[TOTALS, true])
     return Confusion(true=classes[true], seen=classes[seen], share=share)
-
-
-labeller_figures = labeller_metrics  # moved

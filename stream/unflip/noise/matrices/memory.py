@@ -189,6 +189,3 @@ def fade_details(memory: VoteTables, slot: int, classes: int, kept: float) -> No
     for row in range(-2, classes):
         for true in range(classes):
             memory.details[slot, row, true] *= kept
-
-
-FIRST_SEAT = FIRST_SLOT  # moved
