@@ -10,7 +10,7 @@ from unflip.engine import scoring
 from unflip.engine.job import Job
 from unflip.evaluation.paired import PairedCounts
 from unflip.noise.flips.model import FlipModel
-from unflip.options.learning import LearningOptions
+from unflip.options.learner import LearningOptions
 from unflip.targets.signs import BinaryLabels
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError

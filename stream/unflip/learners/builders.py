@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from unflip.options.classes import is_matrix_file
 from unflip.options.declaring import mention
-from unflip.options.learning import parse_noise
+from unflip.options.learner import parse_noise
 from unflip.options.settings import Settings
 from unflip.rates import Known
 from unflip.schema import Roles, Schema

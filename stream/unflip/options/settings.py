@@ -8,7 +8,7 @@ from unflip.options.classes import ClassOptions, is_matrix_file
 from unflip.options.deciding import DecidingOptions
 from unflip.options.declaring import Option, checked_values, either, mention, options_of, shown
 from unflip.options.fields import FieldOptions
-from unflip.options.learning import LearningOptions
+from unflip.options.learner import LearningOptions
 from unflip.options.monitoring import (
     MonitoringOptions,
     injection_entry,

@@ -19,7 +19,7 @@ from unflip.noise.synthetic import (
     MultiLabelStream,
     labeller_name,
 )
-from unflip.options import learning, monitoring
+from unflip.options import learner, monitoring
 from unflip.options.commands import Simulation
 from unflip.overwrite import OverwriteGuard, table_format
 from unflip.rates import Rates
@@ -103,7 +103,7 @@ def _injection_for(options: Simulation) -> Any:
 
 def _parsed_rates(flag: str, text: str) -> Rates:
     try:
-        return learning.parse_rates(text)
+        return learner.parse_rates(text)
     except ValueError as error:
         raise InputError(f"{flag} {text}: {error}") from None
 
