@@ -94,6 +94,11 @@ def is_list_of(field: str, name: str) -> bool:
     return rest.endswith(LIST_SUFFIX) and rest[1:-2] in ("", *_ANSWER_KEYS) and rest != "[][]"
 
 
+def _never(word: str) -> bool:
+    """Not a lambda, since a model must pickle."""
+    return False
+
+
 class LabelNormaliser(DeclaredState):
     """Gives all spellings of a label one name, and remembers which it folded.
 
@@ -103,7 +108,7 @@ class LabelNormaliser(DeclaredState):
     declared: Kept[list[str]]  # what the codes 0, 1, 2... mean, if a source has said so
     _folded: Kept[list[str]]
 
-    def __init__(self, is_known: Callable[[str], bool] = lambda _: False) -> None:
+    def __init__(self, is_known: Callable[[str], bool] = _never) -> None:
         self.is_known, self.declared, self._folded = is_known, [], []
 
     def name(self, word: str) -> str:
