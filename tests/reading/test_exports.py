@@ -1,6 +1,7 @@
 """Labels and votes as labelling tools and language models write them."""
 
 import json
+import pickle
 import random
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+import unflip
 from tests.logs import changed, lines_of, write
 from unflip.targets.normaliser import undecorated
 
@@ -205,6 +207,7 @@ LISTS = "--label", "a", "--labeller", "a.users"
         ("b.jsonl", side_by_side, LISTS),
         ("b.parquet", side_by_side, LISTS),
         ("b.csv", side_by_side, LISTS),
+        ("b.jsonl", side_by_side, ("--votes", "a", "--labeller", "a.users")),
         ("b.csv", lambda votes: {"a": votes}, ("--votes", "a")),
     ],
 )
@@ -247,3 +250,51 @@ def test_an_index_in_a_path_takes_that_answer_and_leaks_no_other(cli):
     assert replayed(cli, "b.jsonl", whole, *path) == replayed(cli, "a.jsonl", TICKETS)
     expected = replayed(cli, "e.csv", events, "--labels", write("a.jsonl", plain))
     assert replayed(cli, "e.csv", events, "--labels", write("b.jsonl", answers), *path) == expected
+
+
+def test_a_wrong_path_in_a_source_of_labels_lists_its_fields(cli):
+    write("e.csv", [{"id": n, "text": row["text"]} for n, row in enumerate(TICKETS)])
+    write("a.jsonl", [{"id": n, "body": [{"text": "a"}]} for n in range(len(TICKETS))])
+    message = cli.refusal("replay", "e.csv", "--labels", "a.jsonl", "--label", "body.text")
+    assert "body[].text" in message
+    assert "--positive" not in message
+
+
+@pytest.mark.parametrize("separator", ["#", ";", " + "])
+def test_classes_that_join_others_name_the_separator(cli, separator):
+    rows = changed(TAGGED, label=lambda row: separator.join(row["label"]))
+    warnings = " ".join(cli.replay(write("a.csv", rows))["warnings"])
+    assert f"--label-separator {separator.strip()!r}" in warnings
+    expected = replayed(cli, "a.jsonl", TAGGED)
+    assert result(cli.replay("a.csv", "--label-separator", separator.strip())) == expected
+    assert "labels_joined" not in cli.replay(write("b.csv", TICKETS))["warning_codes"]
+
+
+def test_what_was_folded_is_said_after_a_restart(cli):
+    cli("run", write("a.csv", decorated(TICKETS)), "--state", "state")
+    summary = cli.json("run", "a.csv", "--state", "state")
+    assert "billing." in summary["folded_labels"]["billing"]
+    assert "labels_folded" in summary["warning_codes"]
+
+
+@pytest.mark.parametrize("names", [["billing", "billing.", "**account**"], ["0", "1", "2", "-1"]])
+def test_a_stored_model_keeps_its_classes(cli, names):
+    model = unflip.MultiClassClassifier()
+    for name in names:
+        model.learn_one({"text": "a b c"}, name)
+    unflip.save(model, "model")
+    rows = [{"text": "a b c", "label": name} for name in names * 5]
+    if "0" in names:
+        rows = changed(rows, label=lambda row: int(row["label"]))
+        path = as_dataset("a.parquet", rows, class_label(TOPICS))
+    else:
+        path = write("a.csv", rows)
+    summary = cli.replay(path, "--from", "model")
+    assert (summary["classes"], summary["learned"]) == (names, len(rows))
+
+
+def test_a_binary_classifier_can_be_pickled_with_its_reader(cli):
+    cli("replay", write("a.csv", TICKETS), "--positive", "billing", "--save", "model")
+    model = unflip.load("model")
+    copy = pickle.loads(pickle.dumps(model))
+    assert copy.predict_proba_one(TICKETS[0]) == model.predict_proba_one(TICKETS[0])

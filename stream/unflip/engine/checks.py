@@ -70,7 +70,8 @@ def nothing_learned(source: str, settings: Settings, summary: Summary) -> InputE
     ):
         last = summary["recent_rejects"][-1]
         is_a_class = last["reason"] == "bad_label" and settings.kind == "binary"
-        advice = f" {MANY_CLASSES}." * is_a_class
+        has_label = any(it["read_as"] == "label" for it in summary["fields"].values())
+        advice = f" {MANY_CLASSES}." * (is_a_class and has_label)
         return InputError(
             f"{source}: nothing usable: {summary['rejected']:,} of {summary['events']:,} events "
             f"were rejected. {last['where']}: {last['detail']}.{advice}"

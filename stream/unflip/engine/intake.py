@@ -18,6 +18,7 @@ from unflip.review.context import context_of
 from unflip.review.reviewer import Returns
 from unflip.targets.base import Target
 from unflip.targets.weights import read_weights
+from unflip.wording import listing
 from unflip_records.arrays import Ints, Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
@@ -66,6 +67,8 @@ class Intake:
         if is_labels:
             label = (settings.votes or settings.label)[0]
             needs = f"a late label needs {settings.label_id or settings.id!r} and {label!r}"
+            if not (fields["id"] and (fields["label"] or fields["votes"] or is_verified)):
+                needs += f". Fields: {listing(records.fields)}"
             for row in np.flatnonzero(content).tolist():
                 records.problems.setdefault(row, Problem("bad_label", needs))
 

@@ -35,7 +35,7 @@ class BinaryTarget(Target[SignList]):
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._injection = settings, settings.injection
-        self._normaliser = LabelNormaliser(lambda word: self.spellings.has(word))
+        self._normaliser = LabelNormaliser(self._has_word)
         words = settings.positive, settings.abstain, self._normaliser
         self._reader, self._verified_reader = (
             SignReader(*words),
@@ -43,6 +43,9 @@ class BinaryTarget(Target[SignList]):
         )
         self.spellings: Spellings = Spellings(self._reader, settings.positive)
         self.injected = 0
+
+    def _has_word(self, word: str) -> bool:
+        return self.spellings.has(word)
 
     def infer_task(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         records = block.records

@@ -39,6 +39,8 @@ def class_key(word: str) -> str:
 
 
 class ClassNames:
+    """The classes met so far, each with its number. Case and spaces make no other class."""
+
     def __init__(self, most: int = MAX_CLASSES) -> None:
         self.names: list[str] = []  # as each was first spelled
         self.values: list[Any] = []  # as a caller of the library gave it, or else its name
@@ -51,6 +53,9 @@ class ClassNames:
     def find(self, words: Sequence[str]) -> Ints:
         """The number of each word, or -1."""
         return np.array([self._places.get(class_key(word), -1) for word in words], np.int64)
+
+    def has(self, word: str) -> bool:
+        return class_key(word) in self._places
 
     def find_value(self, value: Any) -> int:
         return self._places.get(class_key(word_of(value)), -1)

@@ -14,9 +14,8 @@ from unflip.schema import FieldsByRole, Role, folded
 from unflip.state import State
 from unflip.summary import LabelWords, Notice
 from unflip.targets.base import Target
-from unflip.targets.multi_hot import are_bits, by_place, places_in
 from unflip.targets.normaliser import LabelNormaliser
-from unflip.targets.tag_reader import TagReader
+from unflip.targets.tag_reader import TagReader, are_bits, by_place, places_in
 from unflip.targets.tags import TOO_MANY_LABELS, TagLists, Tags, TagVocabulary
 from unflip_records.arrays import Flags, Indices, Ints
 from unflip_records.blocks import Block
@@ -49,7 +48,7 @@ class LabelSetTarget(Target[TagLists]):
 
     def __init__(self, settings: Settings, tags: TagVocabulary) -> None:
         self._tags, self._settings = tags, settings
-        self._normaliser = LabelNormaliser(lambda word: tags.look_up([word])[0] >= 0)
+        self._normaliser = LabelNormaliser(tags.has)
         self._injection = settings.injection
         self.injected = 0
 
@@ -201,4 +200,5 @@ def _abstaining(records: Records, cells: Ints, abstain: str) -> Ints:
 
 
 def rows_of(tags: Tags, rows: Ints) -> Tags:
+    """Some rows of a matrix of tags."""
     return Tags(tags.names, tags.values[rows], tags.known[rows])

@@ -1,6 +1,7 @@
 """From a label as a tool or a language model wrote it to the name that it stands for."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -114,8 +115,10 @@ class LabelNormaliser(DeclaredState):
     def name(self, word: str) -> str:
         """The name that `word` stands for."""
         name = undecorated(word)
-        if name == word.strip() or self.is_known(word):
+        if (name == word.strip() and name.isascii()) or self.is_known(word):
             return word.strip()
+        if name == word.strip():
+            return unicodedata.normalize("NFC", name)
         if word not in self._folded and len(word) <= MAX_NAME_BYTES:
             self._folded = sorted([*self._folded, word])[:_MOST_FOLDED]
         return name

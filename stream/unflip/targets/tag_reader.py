@@ -1,7 +1,7 @@
 """Label sets, as logs write them: a list, a map, a delimited cell, or several columns."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +23,8 @@ _WORD_VALUES = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": -1.0, "n": -1.0, "false
 _SYNTAX = re.compile(r"""[\[{]['"{]|['"][\]}]|^[^\[{]*[\]}]|[\[{][^\]}]*$""")
 _SEVERAL_SHARE = 0.1  # of labels, which are then sets though the others are bare names
 _LEAST_SINGLES = 50  # lists of one name each, which are classes if no list has more
+_BITS = {"0": -1.0, "0.0": -1.0, "0.": -1.0, "-1": -1.0, "-1.0": -1.0, "false": -1.0}
+_BITS |= {"1": 1.0, "1.0": 1.0, "1.": 1.0, "true": 1.0}
 _LARGEST_VALUE = 1e6
 T = TypeVar("T")
 
@@ -228,3 +230,47 @@ class TagReader:
 
 def _each(values: list[T], test: Callable[[T], bool]) -> Flags:
     return np.array([test(it) for it in values], np.bool_)
+
+
+def are_bits(names: Iterable[str]) -> bool:
+    """Whether these names could be the 0s and 1s of multi-hot lists, such as [0, 1, 0, 1]."""
+    return all(name.lower() in _BITS for name in names)
+
+
+def places_in(lists: TagLists) -> int:
+    """The length of multi-hot lists, or 0 if these are names.
+
+    Nearly all must hold only bits and be equally long. Some must repeat one, as no set of ids does.
+    """
+    lengths, bits = np.diff(lists.starts), _bits(lists)
+    places = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+    fits = _fitting(lists, bits, places)
+    if places < 2 or fits.sum() < 0.9 * np.count_nonzero(lengths):
+        return 0
+    firsts = lists.starts[:-1][fits]
+    return places if places > 2 or (lists.name[firsts] == lists.name[firsts + 1]).any() else 0
+
+
+def by_place(lists: TagLists, places: int) -> tuple[TagLists, Flags]:
+    """The labels "0", "1" and so on, and the rows that are neither empty nor such a list."""
+    lengths, bits = np.diff(lists.starts), _bits(lists)
+    fits = _fitting(lists, bits, places)
+    misfits = ~fits & (lengths > 0)
+    names, name = list(map(str, range(places))), np.tile(np.arange(places), fits.sum())
+    values = bits[fits.repeat(lengths)]
+    return TagLists(
+        names, starts_of(lengths * fits), name, values, lists.present & ~misfits
+    ), misfits
+
+
+def _bits(lists: TagLists) -> Floats:
+    """Per entry: ±1, or 0 for what is no bit."""
+    by_name = np.array([_BITS.get(name.lower(), 0.0) for name in lists.names])
+    bits: Floats = by_name[lists.name] * (lists.value == 1)
+    return bits
+
+
+def _fitting(lists: TagLists, bits: Floats, places: int) -> Flags:
+    counts = np.diff(starts_of((bits != 0).astype(np.int64))[lists.starts])
+    fits: Flags = (np.diff(lists.starts) == places) & (counts == places)
+    return fits

@@ -198,6 +198,9 @@ class TagVocabulary:
     def _key(self, name: str) -> str:
         return name.casefold() if self.fold_case else name
 
+    def has(self, name: str) -> bool:
+        return self._key(name) in self._columns
+
     def look_up(self, names: list[str]) -> Indices:
         return np.array([self._columns.get(self._key(name), -1) for name in names], np.int32)
 

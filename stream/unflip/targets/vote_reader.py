@@ -33,10 +33,10 @@ class _Item(NamedTuple):
 class VoteReader:
     """Reads who said which class. Each method also gives the cells that are malformed."""
 
-    def __init__(self, abstain: str | None, normaliser: LabelNormaliser | None = None) -> None:
+    def __init__(self, abstain: str | None, normaliser: LabelNormaliser) -> None:
         self._abstain, self._normaliser = (
             abstain and class_key(abstain),
-            normaliser or LabelNormaliser(),
+            normaliser,
         )
 
     def classes(

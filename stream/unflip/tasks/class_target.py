@@ -19,7 +19,8 @@ from unflip.state import State
 from unflip.summary import LabelWords, Notice
 from unflip.targets.base import Target
 from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
-from unflip.targets.vote_reader import VoteReader
+from unflip.targets.normaliser import LabelNormaliser
+from unflip.targets.vote_reader import VoteReader, unreadable_class
 from unflip.targets.votes import VoteLists
 from unflip.wording import listing
 from unflip_records.arrays import Flags, Indices, Ints
@@ -41,7 +42,8 @@ class ClassTarget(Target[VoteLists]):
 
     def __init__(self, settings: Settings, classes: ClassNames, noise: MatrixModel) -> None:
         self._settings, self._classes, self._noise = settings, classes, noise
-        self._reader, self._injection = VoteReader(settings.abstain), settings.injection
+        self._normaliser, self._injection = LabelNormaliser(classes.has), settings.injection
+        self._reader = VoteReader(settings.abstain, self._normaliser)
         self.injected = 0
         self._past_limit = 0
 
@@ -56,7 +58,7 @@ class ClassTarget(Target[VoteLists]):
     def _seen(self, records: Records, fields: FieldsByRole) -> tuple[VoteLists, Ints]:
         settings = self._settings
         if settings.votes:
-            return self._reader.votes(records, fields["votes"], settings.votes)
+            return self._reader.votes(records, fields["votes"], settings.votes, fields["labeller"])
         return self._reader.classes(records, fields["label"], settings.label[0], fields["labeller"])
 
     def read(self, records: Records, fields: FieldsByRole) -> Labels:
@@ -68,7 +70,7 @@ class ClassTarget(Target[VoteLists]):
         corrected, bad_corrections = read(records, fields["correction_label"], name)
         records.reject(
             np.concatenate([malformed, bad_audits, bad_corrections]),
-            lambda at: Problem("bad_label", f"{records.quote(at)}; a class is one word or number"),
+            lambda at: unreadable_class(records, at),
         )
         true = read(records, fields["true_label"], settings.true_label)[0]
         labels = Labels(seen, audited, true, corrected)
@@ -135,9 +137,11 @@ class ClassTarget(Target[VoteLists]):
         return self._classes.names
 
     def report(self) -> LabelWords:
-        return LabelWords(classes=list(self.names()))
+        return LabelWords(classes=list(self.names()), folded_labels=self._normaliser.report())
 
     def notices(self) -> Iterator[Notice]:
+        has_labellers = self._settings.votes or self._settings.labeller  # and so cannot have tags
+        yield from self._normaliser.notices(() if has_labellers else self.names())
         if self._past_limit:
             yield Notice(
                 "too_many_classes",
@@ -154,15 +158,17 @@ class ClassTarget(Target[VoteLists]):
 
     def state(self) -> State:
         counts = {"injected": self.injected, "past_limit": self._past_limit}
-        return {**counts, "classes": self._classes.state()}
+        return {**counts, "classes": self._classes.state(), "normaliser": self._normaliser.state()}
 
     def restore(self, state: State) -> None:
         self.injected, self._past_limit = state["injected"], state["past_limit"]
+        self._normaliser.restore(state["normaliser"])
         self._classes.restore(state["classes"])
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         self._read_matrix()
         self.injected = max(part.injected for part in parts)
+        self._normaliser.merge([part._normaliser for part in parts])
         self._past_limit += sum(part._past_limit - self._past_limit for part in parts)
         try:
             return self._classes.merge([part._classes for part in parts])
