@@ -63,7 +63,7 @@ class LeakCheck(Declared):
             return
         counts, own = counts[judged], own[:, judged]
         inside = own / counts[:, None]
-        outside = (sums[:, _ALL, None, used] - own) / (events[_ALL] - counts)[:, None]
+        outside = (sums[:, _ALL][:, None, used] - own) / (events[_ALL] - counts)[:, None]
         likeness = np.maximum(
             _correlation(inside[[_PRESENT, _PRESENT]], outside[[_PRESENT, _PRESENT]]),
             _correlation(inside[_TOTAL:], outside[_TOTAL:]),
