@@ -18,7 +18,7 @@ from unflip.evaluation.audits import (
 )
 from unflip.evaluation.grader import Grader, Reading
 from unflip.evaluation.metrics import Estimate, measure, named
-from unflip.evaluation.scopes import Groups, Periods, Scope, Whole, Window
+from unflip.evaluation.scopes import WITHDRAWN, Groups, Periods, Scope, Whole, Window
 from unflip.evaluation.sums import Sums
 from unflip.options.declaring import mention
 from unflip.state import Alignment, State
@@ -107,12 +107,18 @@ class Evaluator(Generic[L]):
         self._grader.add(scope.sums, self._grader.grade(predictions, seen, true))
 
     def audit(
-        self, batch: LabelledBatch[L], predictions: Predictions, true: L, chance: Floats
+        self,
+        batch: LabelledBatch[L],
+        predictions: Predictions,
+        true: L,
+        chance: Floats,
+        *,
+        is_withdrawn: bool = False,
     ) -> None:
         """Count the verified labels of events that were drawn by chance, and counted before.
 
         `predictions` are those made when each event first came. `chance` is NaN where it is only
-        said to be the same for all events.
+        said to be the same for all events. `is_withdrawn` undoes an earlier call with these audits.
         """
         grader, seen, scopes = self._grader, batch.labels.seen, list(self._scopes.values())
         if self._unlabelled:
@@ -124,7 +130,11 @@ class Evaluator(Generic[L]):
         self._admit(grader.new_names(seen, true))
         grades = grader.grade(predictions.take(rows), seen, true)
         grades |= {"event": batch.origins.events, "chance": chance}
+        memory, grader.memory = grader.memory, Sums() if is_withdrawn else grader.memory
         grades |= grader.grade_audits(grades, batch.labels.seen, chance)._asdict()
+        if is_withdrawn:
+            memory.absorb(grader.memory, -1)
+            grader.memory, grades[WITHDRAWN] = memory, np.ones(len(rows), np.bool_)
         for scope in scopes:
             scope.audit(batch, grades)
 

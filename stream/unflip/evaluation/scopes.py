@@ -16,6 +16,7 @@ from unflip_records.arrays import Flags, Ints
 _DAY = 86400
 _MONDAY = 4  # days after 1 January 1970
 _YEARS_1_TO_9999 = -62135596800, 253402300799
+WITHDRAWN = "withdrawn"  # a column that only the grades of audits that are taken back have
 MOST_PERIODS = 120  # with more, days become weeks, and then weeks are paired
 
 
@@ -42,7 +43,12 @@ class Scope(Protocol):
 
 
 def count_audits(grader: Grader[Any], sums: Sums, grades: Grades) -> None:
-    """Add graded audits to the shared tables, and to the grader's own."""
+    """Add graded audits to the shared tables and the grader's own, or take withdrawn ones off."""
+    if WITHDRAWN in grades:
+        counted = Sums(is_brief=sums.is_brief)
+        count_audits(grader, counted, {n: it for n, it in grades.items() if n != WITHDRAWN})
+        sums.absorb(counted, -1)
+        return
     columns = AuditColumns._make(grades[name] for name in AuditColumns._fields)
     add_audits(sums, columns, grades["chance"])
     grader.add_audits(sums, grades)
@@ -99,7 +105,11 @@ class Window:
         self._grades = _joined(_last(self._grades, self._size - len(new["event"])), new)
 
     def audit(self, batch: LabelledBatch, grades: Grades) -> None:
-        self._keep_audits(grades)
+        if WITHDRAWN not in grades:
+            self._keep_audits(grades)
+        elif self._audits:
+            is_gone = np.isin(self._audits["event"], grades["event"])
+            self._audits = take(self._audits, np.flatnonzero(~is_gone))
 
     def _keep_audits(self, grades: Grades) -> None:
         # By event and not by arrival: an audit that is days late must not push out a newer one.

@@ -36,9 +36,9 @@ class Sums:
     def add(self, name: str, amounts: Floats | Ints) -> None:
         self.table(name, *amounts.shape)[...] += amounts
 
-    def absorb(self, other: "Sums") -> None:
+    def absorb(self, other: "Sums", sign: int = 1) -> None:
         for name, amounts in other._tables.items():
-            self.add(name, amounts)
+            self.add(name, sign * amounts)
 
     def relabel(self, label_axes: Mapping[str, Collection[int]], places: Ints, labels: int) -> None:
         """Move each class or tag to its place among `labels`, along these axes of each table."""
