@@ -73,9 +73,7 @@ class Roles:
     @cached_property
     def _matcher(self) -> re.Pattern[str]:
         # A list of labellers may lie within the label, as `answers.users` does beside `answers`.
-        is_within = any(
-            is_named(it, name) for it in self.labeller for name in self.label + self.votes
-        )
+        is_within = any(is_named(it, name) for it in self.labeller for name in self.label)
         roles = dict.fromkeys(("labeller",) * is_within + ROLES)
         named = ((role, "|".join(map(_pattern, getattr(self, role)))) for role in roles)
         return re.compile(

@@ -207,7 +207,6 @@ LISTS = "--label", "a", "--labeller", "a.users"
         ("b.jsonl", side_by_side, LISTS),
         ("b.parquet", side_by_side, LISTS),
         ("b.csv", side_by_side, LISTS),
-        ("b.jsonl", side_by_side, ("--votes", "a", "--labeller", "a.users")),
         ("b.csv", lambda votes: {"a": votes}, ("--votes", "a")),
     ],
 )

@@ -58,21 +58,13 @@ class VoteReader:
         return votes, malformed
 
     def votes(
-        self,
-        records: Records,
-        fields: list[int],
-        patterns: Sequence[str],
-        labeller_fields: Sequence[int] = (),
+        self, records: Records, fields: list[int], patterns: Sequence[str]
     ) -> tuple[VoteLists, Ints]:
-        """A labeller is named by its key, its column, a list beside the votes, or its place."""
+        """A labeller is named by its key in a map, its column, or its place in a list."""
         names = {field: _labeller_in(records.fields[field], patterns) for field in fields}
-        if labeller_fields and None in names.values():  # what else lies beside the lists is no vote
-            names = {field: None for field, name in names.items() if name is None}
         nested = [field for field, name in names.items() if name and LIST_SUFFIX in name]
         cells = records.cells_of([field for field in names if field not in nested])
-        votes, malformed = self._read(
-            records, cells, names, labeller_fields, are_votes=True, by_place=True
-        )
+        votes, malformed = self._read(records, cells, names, (), are_votes=True, by_place=True)
         return votes, np.append(malformed, records.cells_of(nested))
 
     def _read(
@@ -109,7 +101,7 @@ class VoteReader:
             return VoteLists.of([found.get(row) for row in range(len(records))]), malformed
         rows, words = records.rows_of(cells), [it[0].word if it else "" for it in items]
         kept = np.array(list(map(bool, words)), np.bool_)[which]
-        if any(columns.values()) or (are_votes and not labeller_fields):
+        if are_votes:
             names = [name or records.fields[field].strip() for field, name in columns.items()]
             labeller = np.searchsorted(list(columns), records.cells.field[cells])
         else:
@@ -163,8 +155,8 @@ def unreadable_class(records: Records, cell: int) -> Problem:
         )
     elif LIST_SUFFIX in field or collection_in(spelling):
         advice = (
-            f"Several are tags for {mention('task')} multilabel, or {mention('votes')}, which "
-            f"need as many items as any list of {mention('labeller')}"
+            f"Several need {mention('task')} multilabel if they are tags. Votes need "
+            f"{mention('votes')}, or as many names in the list of {mention('labeller')}"
         )
     else:
         advice = f"Name the field that holds it with {mention('label')}"

@@ -58,7 +58,7 @@ class ClassTarget(Target[VoteLists]):
     def _seen(self, records: Records, fields: FieldsByRole) -> tuple[VoteLists, Ints]:
         settings = self._settings
         if settings.votes:
-            return self._reader.votes(records, fields["votes"], settings.votes, fields["labeller"])
+            return self._reader.votes(records, fields["votes"], settings.votes)
         return self._reader.classes(records, fields["label"], settings.label[0], fields["labeller"])
 
     def read(self, records: Records, fields: FieldsByRole) -> Labels:
