@@ -3,10 +3,12 @@
 groups:
   - name: unflip-model
     rules:
-      # One figure for each job. Label sets have no estimated accuracy.
+      # One figure for each job. Without evidence it is only agreement with the labels, as `basis` says.
       - record: unflip:main_quality
         expr: >-
           unflip_quality{basis="estimated", metric="accuracy"}
+          or ignoring(basis) unflip_quality{basis="observed", metric="accuracy"}
+          or ignoring(basis, metric) unflip_quality{basis="estimated", metric="average_precision"}
           or ignoring(basis, metric) unflip_quality{basis="observed", metric="average_precision"}
 
       - alert: UnflipNoSkill

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from unflip.engine.engine import Engine
-    from unflip.engine.loading import load
-    from unflip.engine.monitoring import Monitor
-    from unflip.engine.saving import save
+    from unflip.engine.monitor import Monitor
+    from unflip.engine.stored_jobs import load, save
     from unflip.learners.classes.classifier import MultiClassClassifier
     from unflip.learners.classifier import AutoClassifier
     from unflip.learners.fourier import RandomFourierFeatures
@@ -41,10 +40,10 @@ _HOMES = {
     "UnbiasedClassifier": "learners.linear.classifiers",
     "WeightedClassifier": "learners.linear.classifiers",
     "Engine": "engine.engine",
-    "Monitor": "engine.monitoring",
+    "Monitor": "engine.monitor",
     "SklearnClassifier": "learners.scikit",  # not in __all__, as it needs scikit-learn
-    "load": "engine.loading",
-    "save": "engine.saving",
+    "load": "engine.stored_jobs",
+    "save": "engine.stored_jobs",
 }
 
 

@@ -10,8 +10,9 @@ import unflip
 from tests.logs import as_csv, changed, lines_of, orders, tagged, write
 from tests.processes import assert_same_state
 from tests.promises.jobs import numbers
-from unflip.checkpoint.folder import read_saved
+from unflip.checkpoint.folder import StateFolder, read_saved
 from unflip.checkpoint.kept import keep, kept_in
+from unflip.report.timeline import timeline
 
 ROWS = orders(900)
 RUN = "--state", "state", "--listen", "off"
@@ -100,6 +101,48 @@ def test_a_rollback_can_read_again_from_there(cli):
     assert cli.json(*run)["metrics"] == before["metrics"]
     assert Path("p.jsonl").read_bytes() == written
     assert "--keep" in cli.refusal("rollback", "state", "--to", 5)
+
+
+def test_a_rollback_keeps_the_alarm_that_led_to_it_and_the_points_of_the_stretch(cli):
+    rows = numbers(9000)
+    rows[5000:] = changed(rows[5000:], label=lambda row: int(row["c"] * 1000) % 2)
+    run = "run", write("a.csv", rows), *RUN, "--trees", "off"
+    alarms = cli.json(*run, "--keep", 9, "--checkpoint-every", 2000)["drift"]["alarms"]
+    points = read_saved(Path("state"))["history"]
+    cli("rollback", "state", "--to", 4000, "--skip")
+    summary, history = cli.json(*run), read_saved(Path("state"))["history"]
+    assert alarms and summary["changes"][-1]["alarms"] == alarms
+    assert summary["drift"]["alarms"] == []
+    assert [it["time"] for it in history if it.get("undone")] == [
+        it["time"] for it in points if it["events"] > 4000
+    ]
+    undone = [it for it in timeline(summary, history) if it["kind"] == "alarm"]
+    assert len(undone) == len(alarms) and all(it["time"] for it in undone)
+    assert "Undone: " in cli("inspect", "state").out
+
+
+def test_checkpoints_of_a_rare_class_are_listed_by_precision_and_recall(cli):
+    rows = changed(numbers(3000), label=lambda row: int(row["a"] > 1.8))
+    cli("run", write("a.csv", rows), *RUN, "--keep", 3, "--checkpoint-every", 1000)
+    listed = cli.json("rollback", "state")["checkpoints"]
+    assert {tuple(it["metrics"]) for it in listed} == {("precision", "recall")}
+
+
+def test_a_crash_leaves_an_entry_and_a_clean_stop_none(cli):
+    def crashes():
+        saved = read_saved(Path("state"))
+        return [it["kind"] for it in timeline(saved["summary"], saved["history"])].count("crash")
+
+    run = "run", write("a.csv", ROWS), *RUN
+    cli(*run, "--max-events", 200)
+    cli(*run, "--max-events", 400)
+    assert crashes() == 0
+    with pytest.raises(MemoryError), StateFolder(Path("state")) as folder:
+        folder.begin_run()
+        raise MemoryError
+    cli(*run, "--max-events", 600)
+    cli(*run)
+    assert crashes() == 1
 
 
 def test_kept_checkpoints_are_few_and_spread_over_time(tmp_path):

@@ -73,15 +73,35 @@ def as_released(expected, within=1e-9):
 
 
 _COUNTS = ("task", "learner", "events", "outcomes", "rejected_by_reason", "late_labels")
+_AUDIT_COUNTS = ("used", "queued", "answered", "repeated", "corrections", "waiting", "unmatched")
+_MEASURED = ("observed", "true")
+
+
+def nulls_of(summary: dict, path: str = "") -> set[str]:
+    """The keys with no value, as `keys_of` names them."""
+    found = set()
+    for key, value in summary.items():
+        name = f"{path}{'*' if path[:-1] in _NAMED_BY_USERS else key}."
+        first = value[0] if isinstance(value, list) and value else value
+        found |= nulls_of(first, name) if isinstance(first, dict) else set() if value else {name}
+    return found
 
 
 def assert_keeps(summary: dict, released: dict, *, is_exact: bool) -> None:
-    """Every key and count stays. A learner that has been mended since may not have got worse."""
-    assert keys_of(released) <= keys_of(summary)
-    exact = released.keys() - {"suspects", "warnings"} if is_exact else _COUNTS
-    # Label sets had no alarms, so their null `drift` has gained a value.
-    kept = {key: released[key] for key in exact if key != "drift" or released[key] is not None}
-    assert summary == as_released(kept)
+    """Every key and count stays. Estimates may change, or be null for want of evidence.
+
+    With `is_exact` the learner is as it was, so what was measured against labels stays too.
+    One that has been mended since may not have got worse.
+    """
+    gone, nulls = keys_of(released) - keys_of(summary), tuple(nulls_of(summary))
+    assert [key for key in sorted(gone) if not key.startswith(nulls)] == []
+    assert summary == as_released({key: released[key] for key in _COUNTS})
+    audits = released.get("audits") or {}
+    assert summary["audits"] == as_released(
+        {it: audits[it] for it in _AUDIT_COUNTS if it in audits}
+    )
+    if is_exact:
+        assert summary["metrics"] == as_released({it: released["metrics"][it] for it in _MEASURED})
     basis = "true" if released["metrics"]["true"] else "observed"
     metric, before = next(iter(released["metrics"][basis].items()))
     assert summary["metrics"][basis][metric] >= before - 0.01

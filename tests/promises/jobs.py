@@ -34,6 +34,18 @@ def _late_audits():
     return [record for row in rows for record in (row, audits.get(row["id"])) if record]
 
 
+def _audited(rows):
+    """Every third event is verified 20 records later."""
+    audits = {row["id"] + 20: {"id": row["id"], "audit_label": row["label"]} for row in rows[::3]}
+    return [record for row in rows for record in (row, audits.get(row["id"])) if record]
+
+
+def _cities(count):
+    return changed(
+        orders(count), label=lambda row: row["city"], at=lambda row: 1.8e9 + 7200 * row["id"]
+    )
+
+
 def _timed():
     records = enumerate(delayed(orders(120), 10))
     return [{**record, "at": 1_767_225_600 + 1800 * place} for place, record in records]
@@ -61,6 +73,23 @@ STORED_JOBS = {
     "timed": ("a.jsonl", _timed(), "--time", "at", "--max-wait", "2d"),
     "classes": ("a.csv", changed(orders(200), label=lambda row: row["city"]), "--trees", "on"),
     "votes": ("a.jsonl", _long_votes(), "--labeller", "who", "--max-wait", 20),
+    "class-audits": (
+        "a.jsonl",
+        _audited(_cities(200)),
+        "--audit-rate",
+        0.2,
+        "--inject",
+        "sym:0.2",
+    ),
+    "class-days": ("a.csv", _cities(200), "--time", "at"),
+    "tag-audits": (
+        "a.jsonl",
+        _audited(tagged(200)),
+        "--audit-rate",
+        0.2,
+        "--inject",
+        "missing:0.3",
+    ),
     "score": ("a.csv", changed(orders(200), p=lambda row: row["id"] % 10 / 10), "--score", "p"),
 }
 

@@ -1,4 +1,4 @@
-"""What a program written against a release relies on. The pinned lists only ever grow."""
+"""What a program written against a release relies on."""
 
 import json
 import re

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from unflip.review.choice import Chooser
 
 from tests.logs import changed, lines_of, orders, write
 from tests.review.logs import read_queue
 from unflip.checkpoint.folder import read_saved
+from unflip.review.queue import Chooser
 
 RISKY = ["=1+1", "+49 30", "-2+3", "@sum", "'x", "007", "1E5", "3/4", 'a,"b"\nc', "Köln"]
 EVERY = "--audit-queue", "queue.csv", "--audit-rate", 1

@@ -16,11 +16,23 @@ def event_row(**changes):
     return row | {"record": {"size": 0.25, "text": f"pay to {SECRET}"}} | changes
 
 
+def threshold_row(threshold, flagged, precision, recall):
+    figures = {"precision": precision, "recall": recall}
+    return {
+        "threshold": threshold,
+        "flagged": flagged,
+        **figures,
+        "intervals": {name: [value - 0.02, value + 0.02] for name, value in figures.items()},
+        "observed": {name: value - 0.1 for name, value in figures.items()},
+    }
+
+
 def binary_summary(**changes):
     observed = {"accuracy": 0.7, "am": 0.69, "precision": None, "recall": 0.6, "auc": 0.75}
     metrics = {"observed": observed, "estimated": {**observed, "accuracy": 0.9}, "true": None}
     recent = {**metrics, "estimated": {**observed, "accuracy": 0.91}}
     trivial = {"accuracy": 0.6, "positive_share": 0.4, "beaten": True}
+    trivial |= {"labels": 2000, "positive_labels": 800}
     suspect = {"label": True, "correction": False, "class": "spam", "correction_class": "ham"}
     reject = {"where": "log line 4", "reason": "not_finite", "detail": f"x is '{SECRET}'"}
     summary = {
@@ -50,6 +62,7 @@ def binary_summary(**changes):
             "rho_pos_interval": [0.27, 0.33],
             "rho_neg_interval": [0.08, 0.12],
             "identified": True,
+            "if_random": {"rho_pos": 0.28, "rho_neg": 0.1},
             "audits": 12,
         },
         "audits": {
@@ -59,6 +72,7 @@ def binary_summary(**changes):
             "answered": 12,
             "waiting": 1,
             "to_halve": 480,
+            "to_settle": 0,
             "assumption": "holds",
             "queue": [event_row(label="spam", prediction=False, chance=0.2) | {"class": "ham"}],
         },
@@ -71,11 +85,8 @@ def binary_summary(**changes):
             "intervals": {"accuracy": [0.87, 0.95]},
             "trivial": trivial,
         },
-        "thresholds": [
-            {"threshold": 0.25, "flagged": 0.5, "precision": 0.7, "recall": 0.95},
-            {"threshold": 0.75, "flagged": 0.3, "precision": 0.97, "recall": 0.65},
-        ],
-        "decision": {"threshold": 0.5, "flag_share": None, "utility": "accuracy"},
+        "thresholds": [threshold_row(0.25, 0.5, 0.7, 0.95), threshold_row(0.75, 0.3, 0.97, 0.65)],
+        "decision": {"threshold": 0.5, "flag_share": None, "utility": "accuracy", "in_use": 0.5},
         "regret": {"bound": None, "certificate": 99.0, "window": 4.0, "exact": None},
         "regret_per_event": {"bound": None, "certificate": 0.01, "window": 0.002, "exact": None},
         "drift": {
@@ -174,7 +185,7 @@ def classes_summary(names=("cat", "dog", "owl"), labellers=("ann", "bob"), **cha
     matrix = {true: {true: 0.8, names[rank - 1]: 0.2} for rank, true in enumerate(names)}
     summary = _other_summary(
         {"accuracy": 0.7, "balanced_accuracy": 0.68, "macro_f1": 0.66},
-        {"accuracy": 0.4, "chance": 0.35},
+        {"accuracy": 0.4, "chance": 0.35, "beaten": True},
         task="multiclass",
         noise={"source": "estimated", "rate": 0.2, "matrix": matrix},
         regret=dict.fromkeys(["bound", "certificate", "window", "exact"]),

@@ -52,3 +52,17 @@ def test_a_restart_does_not_end_a_silence():
         add(history, time, events)
     pulse = ActivityTracker(binary_summary(), history.points, 500)
     assert pulse.note(binary_summary(), 0, 0, 501).last_record == 2
+
+
+def test_a_restart_does_not_end_a_fresh_alarm():
+    alarmed, history = binary_summary(), History()
+    history.add(alarmed, Health(activity=Activity(last_alarms={"rho_pos": 40})), 50)
+    seen = ActivityTracker(alarmed, history.points, 60).note(alarmed, 0, 0, 61)
+    assert seen.last_alarms == {"rho_pos": 40}
+
+
+def test_an_alarm_that_only_the_checkpoint_saw_dates_from_the_restart():
+    history = History()
+    add(history, 50, 9000, drift={"counts": {"rho_pos": 0}})
+    seen = ActivityTracker(binary_summary(), history.points, 60).note(binary_summary(), 0, 0, 61)
+    assert seen.last_alarms == {"rho_pos": 60}

@@ -24,7 +24,9 @@ def test_it_ends_with_the_verdict_the_quality_and_what_to_do():
 
 def test_thresholds_are_listed_only_where_there_is_a_choice_to_make():
     rare = {"accuracy": 0.99, "positive_share": 0.01, "beaten": True}
-    assert "0.75 30.0% 97.0% 65.0%" in printed(binary_summary(trivial=rare))
+    assert "0.75 30.0% 97.0% (95% to 99%) 65.0% (63% to 67%)" in printed(
+        binary_summary(trivial=rare)
+    )
     assert "threshold" not in printed(binary_summary())
 
 
@@ -36,4 +38,4 @@ def test_the_worst_labellers_and_tags_come_first_and_their_names_stay_text():
     name = "[bold]\x1b[2J"
     assert "[bold]\\x1b[2J 400 0.700" in printed(classes_summary(labellers=["ann", name]))
     assert re.search("bob 400 .* ann 400", printed(classes_summary()))
-    assert "Dirtiest labels owl 16.7% missing, dog 8.3% missing" in printed(multilabel_summary())
+    assert "Dirtiest tags owl 16.7% missing, dog 8.3% missing" in printed(multilabel_summary())

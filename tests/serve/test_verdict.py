@@ -23,7 +23,8 @@ NOW = time.time()
 USUAL = binary_summary()
 GUESSING = {"accuracy": 0.6, "positive_share": 0.4, "beaten": False}
 RARE = {"accuracy": 0.99, "positive_share": 0.01, "beaten": True}
-UNIDENTIFIED = {"noise": USUAL["noise"] | {"identified": False}, "basis": "estimated rates"}
+UNVERIFIED = {"metrics": USUAL["metrics"] | {"estimated": None}, "intervals": None}
+UNIDENTIFIED = with_window(USUAL | UNVERIFIED | {"basis": "estimated rates"}, **UNVERIFIED)
 
 
 def judged(summary=USUAL, activity=(), age=0, **health):
@@ -40,13 +41,14 @@ def flagging_nothing(auc):
 
 def estimated(accuracy, low, high):
     return {
-        "metrics": {"estimated": {"accuracy": accuracy}},
+        "metrics": {"estimated": {"accuracy": accuracy}, "observed": {"accuracy": 0.7}},
         "intervals": {"accuracy": [low, high]},
     }
 
 
 FALLEN, POOR = estimated(0.7, 0.65, 0.75), estimated(0.55, 0.52, 0.58)
 TRULY_POOR = USUAL["metrics"] | {"true": {"accuracy": 0.77}}
+SILENCE = {"events": 49_500, "longest_before": 40}
 TROUBLE = [
     ("source_down", {"connected": False}, "disconnected"),
     ("output_down", {"outputs_down": ("suspects",), "age": 600}, "write the suspects"),
@@ -54,6 +56,7 @@ TROUBLE = [
     ("stalled", {"age": 600}, "for 10 min"),
     ("silent", {"activity": {"last_record": NOW - 180}}, "come for 3 min"),
     ("no_labels", {"activity": {"last_label": NOW - 7300}}, "2 h with no label"),
+    ("no_labels", {"summary": USUAL | {"since_last_label": SILENCE}}, "49,500 events in a row"),
     ("rejects", {"activity": {"recent_events": 100, "recent_rejected": 20}}, "20.0% of recent"),
     ("behind", {"lag": {"0": 10**6}}, "1,000,000 records behind"),
     ("lost_records", {"lost_offsets": 9, "activity": {"last_loss": NOW}}, "9 offsets"),
@@ -61,7 +64,7 @@ TROUBLE = [
     ("unsaved", {"checkpoint_time": NOW - 1200}, "for 20 min"),
     ("drift", {"activity": {"last_alarms": {"rho_pos": NOW - 600}}}, "flip rate of positives"),
     ("drift", {"summary": USUAL | {"drift": {"active": {"quality": True}}}}, "quality fell"),
-    ("not_identified", {"summary": USUAL | UNIDENTIFIED}, "not identified"),
+    ("not_identified", {"summary": UNIDENTIFIED}, "not identified"),
     ("quality_drop", {"summary": with_window(USUAL, **FALLEN)}, "fallen to 70.0%"),
     ("below_trivial", {"summary": with_window(USUAL | POOR, **POOR)}, "gets 60.0%"),
     ("uncertain", {"summary": USUAL | estimated(0.9, 0.7, 1.0)}, "from 70.0% to 100.0%"),
@@ -69,7 +72,7 @@ TROUBLE = [
     ("low_recall", {"summary": flagging_nothing(auc=0.9)}, "finds 0.0%"),
     ("no_skill", {"summary": flagging_nothing(auc=0.5)}, "no better than guessing"),
     ("no_skill", {"summary": with_window(USUAL, trivial=GUESSING)}, "no better than guessing"),
-    ("no_skill", {"summary": with_window(classes_summary(), trivial={"chance": 0.69})}, "guessing"),
+    ("no_skill", {"summary": with_window(classes_summary(), trivial=GUESSING)}, "guessing"),
     (
         "no_skill",
         {"summary": with_window(multilabel_summary(), trivial={"beaten": False})},
@@ -88,12 +91,13 @@ def test_each_kind_of_trouble_is_named_alone(name, case, said):
 
 WELL = {
     "binary": {},
-    "classes": {"summary": classes_summary()},
-    "label sets": {"summary": multilabel_summary()},
+    "a usual silence": {
+        "summary": USUAL | {"since_last_label": SILENCE | {"longest_before": 30_000}}
+    },
     "a backlog that shrinks": {"lag": {"0": 10**6}, "activity": {"recent_lag_change": -1}},
     "an old alarm": {"activity": {"last_alarms": {"rho_pos": NOW - 1000}}},
     "an old loss": {"lost_offsets": 9, "activity": {"last_loss": NOW - 4000}},
-    "audits where the rates are unknown": {"summary": USUAL | UNIDENTIFIED | {"basis": "audits"}},
+    "audits where the rates are unknown": {"summary": USUAL | {"noise": {"identified": False}}},
     "a window with few of a rare class": {
         "summary": with_window(
             USUAL | {"trivial": RARE}, trivial=RARE | {"beaten": False}, intervals=None
@@ -108,6 +112,15 @@ WELL = {
 @pytest.mark.parametrize("case", WELL.values(), ids=WELL)
 def test_a_job_that_is_well_is_healthy(case):
     assert judged(**case).title == "Healthy"
+
+
+@pytest.mark.parametrize(
+    "summary", [UNIDENTIFIED | {"basis": None}, classes_summary(), multilabel_summary()]
+)
+def test_without_evidence_quality_is_unverified(summary):
+    verdict = judged(summary)
+    assert (verdict.level, verdict.title) == ("waiting", "Quality unverified")
+    assert "unaudited" in [finding.name for finding in verdict.findings]
 
 
 def test_health_is_not_claimed_before_skill_can_be_seen():
@@ -135,7 +148,7 @@ def test_a_rare_class_leads_with_precision_and_recall():
 
 
 def test_rates_that_are_not_identified_make_no_headline():
-    [figure] = headlines(USUAL | UNIDENTIFIED, recent=True)
+    [figure] = headlines(UNIDENTIFIED, recent=True)
     assert (figure.basis, figure.value, figure.interval) == ("observed", 0.7, None)
 
 

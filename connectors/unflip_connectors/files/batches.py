@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from unflip_connectors.files.compression import (
-    Part,
+    FilePart,
     content_checksum,
     decompressed,
     first_bytes,
@@ -32,7 +32,7 @@ BATCH_BYTES = 32 << 20  # that a batch may take as records: a million values, or
 _AVRO_BYTES = 1 << 20  # as encoded. Each value takes a byte or more, and becomes a Python object
 _AVRO_ROWS = 2048
 DecodedRows = Any  # Arrow's record batch, or a list of dicts
-BatchReader = Callable[[Part, ExitStack], Iterator[DecodedRows]]
+BatchReader = Callable[[FilePart, ExitStack], Iterator[DecodedRows]]
 
 
 @dataclass
@@ -117,7 +117,7 @@ def fitting(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def _arrow_source(part: Part) -> Any:
+def _arrow_source(part: FilePart) -> Any:
     file = seekable(part)
     return pa.OSFile(file) if isinstance(file, str) else pa.BufferReader(file.getbuffer())
 
@@ -149,29 +149,29 @@ def decoding(name: str, row: int) -> Iterator[None]:
         raise InputError(f"{name} row {row + 1}: the file is damaged: {error}") from error
 
 
-def _arrow_file(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _arrow_file(part: FilePart, stack: ExitStack) -> Iterator[DecodedRows]:
     reader = pa.ipc.open_file(stack.enter_context(_arrow_source(part)))
     return map(reader.get_batch, range(reader.num_record_batches))
 
 
-def _arrow_stream(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _arrow_stream(part: FilePart, stack: ExitStack) -> Iterator[DecodedRows]:
     yield from pa.ipc.open_stream(decompressed(open_part(part, stack)))
 
 
-def _old_feather(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _old_feather(part: FilePart, stack: ExitStack) -> Iterator[DecodedRows]:
     from pyarrow import feather
 
     yield from feather.read_table(stack.enter_context(_arrow_source(part))).to_batches()
 
 
-def _orc(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _orc(part: FilePart, stack: ExitStack) -> Iterator[DecodedRows]:
     from pyarrow.orc import ORCFile
 
     reader = ORCFile(stack.enter_context(_arrow_source(part)))
     return map(reader.read_stripe, range(reader.nstripes))
 
 
-def _avro(part: Part, stack: ExitStack) -> Iterator[DecodedRows]:
+def _avro(part: FilePart, stack: ExitStack) -> Iterator[DecodedRows]:
     try:
         import fastavro
     except ImportError as error:
@@ -204,7 +204,7 @@ class BatchFile:
     _batch: DecodedRows
     _batches: Iterator[DecodedRows]
 
-    def __init__(self, part: Part, batches: BatchReader) -> None:
+    def __init__(self, part: FilePart, batches: BatchReader) -> None:
         self.name, self._part, self._open = part.name, part, batches
         size = part.size or Path(part.path).stat().st_size
         self._identity = {

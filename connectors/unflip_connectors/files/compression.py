@@ -19,7 +19,7 @@ MAX_UNPACKED_BYTES = 256 << 20  # of a file that has to be decompressed in memor
 _SAMPLES = 64  # pieces of a large file that its checksum covers
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """One file to read."""
 
     path: str
@@ -79,7 +79,7 @@ def reading(name: str) -> Iterator[None]:
         raise
 
 
-def open_part(part: Part, stack: ExitStack) -> Any:
+def open_part(part: FilePart, stack: ExitStack) -> Any:
     """A reader with `peek`, which `stack` closes."""
     try:
         raw = stack.enter_context(io.FileIO(os.dup(0) if part.path == STDIN else part.path))
@@ -105,7 +105,7 @@ def open_part(part: Part, stack: ExitStack) -> Any:
             raise InputError(f"{part.name}: {obstacle}. Unpack the archive first.") from error
 
 
-def first_bytes(part: Part, size: int) -> bytes:
+def first_bytes(part: FilePart, size: int) -> bytes:
     """Empty for a pipe or a damaged file, whose reader will give the cause."""
     if is_pipe(part.path):
         return b""
@@ -116,7 +116,7 @@ def first_bytes(part: Part, size: int) -> bytes:
         return b""
 
 
-def content_checksum(part: Part, most_bytes: int = 16 << 20) -> int:
+def content_checksum(part: FilePart, most_bytes: int = 16 << 20) -> int:
     """A checksum of a file's length and bytes: all of them, or `most_bytes` spread over it.
 
     A member of an archive can only be read from its start, so its first bytes stand for it.
@@ -132,13 +132,15 @@ def content_checksum(part: Part, most_bytes: int = 16 << 20) -> int:
         return checksum
 
 
-def part_named(name: str) -> Part:
-    """The inverse of `Part.name`."""
+def part_named(name: str) -> FilePart:
+    """The inverse of `FilePart.name`."""
     archive = next((parent for parent in Path(name).parents if parent.is_file()), None)
-    return Part(str(archive), name.split(f"{archive.name}/", 1)[1]) if archive else Part(name)
+    return (
+        FilePart(str(archive), name.split(f"{archive.name}/", 1)[1]) if archive else FilePart(name)
+    )
 
 
-def seekable(part: Part) -> str | io.BytesIO:
+def seekable(part: FilePart) -> str | io.BytesIO:
     """The file's path or, if it is compressed or in an archive, its content."""
     with ExitStack() as stack, reading(part.name):
         file = open_part(part, stack)

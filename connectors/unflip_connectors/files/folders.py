@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from unflip_connectors.files.compression import (
-    Part,
+    FilePart,
     content_checksum,
     decompressed,
     first_bytes,
@@ -52,7 +52,7 @@ class Folder:
     their checksums too, so that a part that was rewritten is not passed over as read.
     """
 
-    def __init__(self, address: str, parts: list[Part], options: FileOptions) -> None:
+    def __init__(self, address: str, parts: list[FilePart], options: FileOptions) -> None:
         self._address, self._options = address, options
         self._parts = {os.path.relpath(part.name, address): part for part in parts}
         self._part, *others = self._parts
@@ -121,7 +121,7 @@ class Folder:
         self._part, self._file = part, open_file(self._parts[part], self._options)
 
 
-def quick_checksum(part: Part) -> int | None:
+def quick_checksum(part: FilePart) -> int | None:
     """What identifies a file that was read to its end. A resume may check thousands of these."""
     if part.member:  # reaching it may take unpacking all that lies before it
         return part.size
@@ -136,10 +136,10 @@ def changed(name: str) -> InputError:
     )
 
 
-def parts_of(path: str, member: str | None) -> list[Part] | None:
+def parts_of(path: str, member: str | None) -> list[FilePart] | None:
     """The data files of a folder or an archive, in reading order. None if `path` is neither."""
     if Path(path).is_dir():
-        found = {name: Part(str(Path(path, name))) for name in _files_in(path)}
+        found = {name: FilePart(str(Path(path, name))) for name in _files_in(path)}
     elif (members := _members(path)) is not None:
         found = {part.member: part for part in members}
     else:
@@ -188,21 +188,21 @@ def _files_in(folder: str) -> Iterator[str]:
         yield from (str(file.relative_to(folder)) for file in files if file.is_file())
 
 
-def _members(path: str) -> list[Part] | None:
-    head = first_bytes(Part(path), 262)
+def _members(path: str) -> list[FilePart] | None:
+    head = first_bytes(FilePart(path), 262)
     is_zip = head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-    if not (is_zip or head[257:] == b"ustar") or is_workbook(Part(path), head):
+    if not (is_zip or head[257:] == b"ustar") or is_workbook(FilePart(path), head):
         return None
     import tarfile
     import zipfile
 
     with ExitStack() as stack, reading(path):
-        file = open_part(Part(path), stack)
+        file = open_part(FilePart(path), stack)
         if is_zip:
             entries = zipfile.ZipFile(file).infolist()
-            return [Part(path, it.filename, it.file_size) for it in entries if not it.is_dir()]
+            return [FilePart(path, it.filename, it.file_size) for it in entries if not it.is_dir()]
         archive = stack.enter_context(tarfile.open(fileobj=decompressed(file), mode="r|"))
-        return [Part(path, it.name, it.size) for it in archive if it.isfile()]
+        return [FilePart(path, it.name, it.size) for it in archive if it.isfile()]
 
 
 def _plain(name: str) -> str:

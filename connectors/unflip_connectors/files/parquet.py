@@ -17,7 +17,7 @@ from unflip_connectors.files.batches import (
     is_position_in,
     parsed_size,
 )
-from unflip_connectors.files.compression import Part, content_checksum, seekable
+from unflip_connectors.files.compression import FilePart, content_checksum, seekable
 from unflip_records.blocks import Position
 from unflip_records.errors import InputError
 from unflip_records.records import Declared, Records, starts_of
@@ -29,7 +29,7 @@ _SAMPLE_ROWS = 16
 class ParquetFile:
     """A reader that can count rows without decoding them, and holds one batch at a time."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: FilePart) -> None:
         self.name, file = part.name, seekable(part)
         try:
             # A small buffer reads page by page, so memory does not follow the size of a row group.

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any, Protocol
 
-from unflip_connectors.files.compression import Part, first_bytes, is_pipe
+from unflip_connectors.files.compression import FilePart, first_bytes, is_pipe
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.sheets import is_workbook, sheet_as_csv
 from unflip_connectors.files.streams import ByteStream
@@ -58,7 +58,7 @@ class File(Protocol):
     def close(self) -> None: ...
 
 
-def open_file(part: Part, options: FileOptions) -> File:
+def open_file(part: FilePart, options: FileOptions) -> File:
     """The reader for a file, chosen by its first bytes and else by its name."""
     head = first_bytes(part, 256)
     kind = next((kind for kind, start in _BINARY.items() if re.match(start, head, re.S)), None)

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from unflip_connectors.files.compression import Part
+from unflip_connectors.files.compression import FilePart
 from unflip_connectors.files.streams import HEAD_BYTES, WAIT_SECONDS, ByteStream
 from unflip_records.errors import InputError
 
@@ -27,7 +27,7 @@ class Tail(ByteStream):
     """A file that may be renamed or truncated as it is read. Once truncated, it gives no more."""
 
     def __init__(self, path: str, encoding: str | None) -> None:
-        super().__init__(Part(path), encoding)
+        super().__init__(FilePart(path), encoding)
         self.is_truncated = False
         self.inode = os.fstat(self._file.fileno()).st_ino
         self._marks: list[tuple[int, bytes]] = []  # the first and the last bytes read
@@ -112,7 +112,7 @@ class Siblings:
         return found
 
     def _head_of(self, file: Path) -> bytes:
-        with closing(ByteStream(Part(str(file)), self._encoding)) as stream:
+        with closing(ByteStream(FilePart(str(file)), self._encoding)) as stream:
             stream.skip_to(HEAD_BYTES)
             return stream.head
 

@@ -7,14 +7,14 @@ import zipfile
 from pathlib import Path
 
 from unflip_connectors.files import workbook
-from unflip_connectors.files.compression import MAX_UNPACKED_BYTES, Part, reading, seekable
+from unflip_connectors.files.compression import MAX_UNPACKED_BYTES, FilePart, reading, seekable
 from unflip_connectors.files.options import FileOptions
 from unflip_records.errors import InputError
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
-def is_workbook(part: Part, head: bytes) -> bool:
+def is_workbook(part: FilePart, head: bytes) -> bool:
     """Whether the file that starts with `head` is a spreadsheet."""
     if not head.startswith(b"PK\x03\x04"):
         return head.startswith(_OLD_EXCEL)
@@ -22,7 +22,7 @@ def is_workbook(part: Part, head: bytes) -> bool:
         return not {"[Content_Types].xml", "content.xml"}.isdisjoint(archive.namelist())
 
 
-def sheet_as_csv(part: Part, options: FileOptions) -> bytes:
+def sheet_as_csv(part: FilePart, options: FileOptions) -> bytes:
     """The sheet that --member names, else the only one in use, else the only one with the label."""
     file = seekable(part)
     too_large = InputError(

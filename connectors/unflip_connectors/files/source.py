@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from unflip_connectors.base import Range, SourceStatus
-from unflip_connectors.files.compression import STDIN, Part, is_pipe
+from unflip_connectors.files.compression import STDIN, FilePart, is_pipe
 from unflip_connectors.files.folders import Folder, changed, partition_of, parts_of, quick_checksum
 from unflip_connectors.files.following import FollowedFile
 from unflip_connectors.files.options import FileOptions
@@ -39,7 +39,7 @@ class FileSource:
         self._last = start["file"] if stop else len(self._paths) - 1
         self._checksums = start.get("file_checksums", [None] * start["file"])
         for done, checksum in zip(self._paths, self._checksums, strict=False) if not stop else ():
-            if checksum not in (None, quick_checksum(Part(done))):
+            if checksum not in (None, quick_checksum(FilePart(done))):
                 raise changed(done)
         if start["file"] == self._index and (is_pipe(path) or self._file.seek(start, stop)):
             return
@@ -97,7 +97,7 @@ class FileSource:
     def _open_whole(self, path: str) -> File:
         options = self._options
         parts = parts_of(path, options.member)
-        return Folder(path, parts, options) if parts else open_file(Part(path), options)
+        return Folder(path, parts, options) if parts else open_file(FilePart(path), options)
 
     def _check_can_follow(self, path: str) -> None:
         file = self._open_whole(path)
@@ -117,7 +117,7 @@ class FileSource:
         if self._index == self._last:
             return False
         # Before a followed file come its rotated ones, whose names move on.
-        done = None if self._options.follow else quick_checksum(Part(self._paths[self._index]))
+        done = None if self._options.follow else quick_checksum(FilePart(self._paths[self._index]))
         self._checksums = [*self._checksums, done]
         self._switch(self._index + 1)
         return True

@@ -11,7 +11,7 @@ from typing import Any
 
 import chardet
 
-from unflip_connectors.files.compression import Part, decompressed, is_pipe, open_part, reading
+from unflip_connectors.files.compression import FilePart, decompressed, is_pipe, open_part, reading
 from unflip_records.errors import InputError
 
 WAIT_SECONDS = 0.02  # for more bytes, before the caller gets to look up
@@ -36,7 +36,7 @@ def encoding_of(head: bytes) -> str:
 class ByteStream:
     """A file's text in UTF-8. Offsets count the bytes that `read` returns."""
 
-    def __init__(self, part: Part, encoding: str | None, content: bytes | None = None) -> None:
+    def __init__(self, part: FilePart, encoding: str | None, content: bytes | None = None) -> None:
         self.name, self.offset = part.name, 0
         self.head = b""  # the first bytes, by which a file is known under another name
         self.is_windows = False  # found to be Windows-1252, which a file may show only as it grows

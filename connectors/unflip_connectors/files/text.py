@@ -10,7 +10,7 @@ import numpy as np
 
 from unflip_connectors.envelopes import unwrap
 from unflip_connectors.files import layouts
-from unflip_connectors.files.compression import Part
+from unflip_connectors.files.compression import FilePart
 from unflip_connectors.files.formats import Format, find_format, format_name, sample_of
 from unflip_connectors.files.options import FileOptions
 from unflip_connectors.files.spans import Spans
@@ -266,7 +266,7 @@ class TextFile(Generic[Stream]):
             )
         if not self._at_end:
             return False
-        self._source = ByteStream(Part(self.name), "utf-8", rows)
+        self._source = ByteStream(FilePart(self.name), "utf-8", rows)
         self.format, self._buffer, self._at_end = Format("jsonl", "\n", {}), b"", False
         return True
 

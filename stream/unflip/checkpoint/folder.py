@@ -59,6 +59,13 @@ class StateFolder:
         except BlockingIOError:
             os.close(self._lock)
             raise InputError(f"{path} is locked: another unflip run is using it.") from None
+        self._is_running = False
+
+    def begin_run(self) -> bool:
+        """Note that a run has begun. Say whether the one before it ended abruptly."""
+        was_cut_short, self._is_running = os.fstat(self._lock).st_size > 0, True
+        os.ftruncate(self._lock, 1)  # a length needs no room on a full disk
+        return was_cut_short
 
     def load(self) -> State | None:
         """Return the newest whole checkpoint, if any, and set a damaged one aside."""
@@ -76,5 +83,7 @@ class StateFolder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._is_running and failure is None:
+            os.ftruncate(self._lock, 0)
         os.close(self._lock)

@@ -38,7 +38,7 @@ def roll_back(path: Path, events: int, *, skip: bool, until: int | None = None) 
             detail += f", and skipped the {end['summary']['events'] - then:,} records after it"
         else:
             detail += ", to read again from there"
-        _note(state, detail)
+        _note(state, newest, detail)
         _set_aside(path, undone)
         for _ in range(2):  # so that the one to fall back on is not the bad one
             folder.save({**state, "time": time.time(), "keep": newest.get("keep")})
@@ -52,10 +52,25 @@ def _end_of_stretch(later: list[Kept], until: int | None, start: int) -> State |
     return archive.read(ends[0].path) if ends else None
 
 
-def _note(state: State, detail: str) -> None:
-    ledger = state["job"]["ledger"]
-    change = {"events": ledger["events"], "time": time.time(), "kind": "rollback", "detail": detail}
-    state["summary"]["changes"] = ledger["changes"] = [*ledger["changes"], change]
+def _note(state: State, newest: State, detail: str) -> None:
+    """The model goes back, but not the record of what happened, which explains why it did."""
+    ledger, summary = state["job"]["ledger"], newest["summary"]
+    alarms = (summary.get("drift") or {}).get("alarms", [])
+    then = (state["summary"].get("drift") or {}).get("alarms", [])
+    change = {
+        "events": ledger["events"],
+        "time": time.time(),
+        "kind": "rollback",
+        "detail": detail,
+        "alarms": [alarm for alarm in alarms if alarm not in then],
+    }
+    earlier = [it for it in summary.get("changes", []) if it["kind"] == "rollback"]
+    earlier = [it for it in earlier if it not in ledger["changes"]]
+    state["summary"]["changes"] = ledger["changes"] = [*ledger["changes"], *earlier, change]
+    state["history"] = [
+        {**point, "undone": True} if point["time"] > state["time"] else point
+        for point in newest["history"]
+    ]
 
 
 def _set_aside(folder: Path, undone: list[Kept]) -> None:

@@ -16,7 +16,12 @@ from unflip.summary import Summary
 Runs = dict[str, list[Summary]]
 
 _RATES, _SEEDS = "0.4,0.1", 5
-_ACCURACIES = [(basis, "accuracy") for basis in ("observed", "estimated", "true")]
+_BASES = {
+    "observed": "agreement",
+    "if_random": "if random",
+    "estimated": "estimated",
+    "true": "true",
+}
 _ERRORS = {"careful": 0.1, "average": 0.3, "hasty": 0.5, "guesser": 6 / 7, "careless": 0.6}
 _VOTES = 3
 
@@ -30,8 +35,9 @@ def show_demo(*, as_json: bool) -> None:
         return
     show(
         sys.stdout,
-        "Each event is scored before it is learned. Observed is agreement with the noisy labels,",
-        "which is all that a usual metric sees. Estimated needs no true labels.",
+        "Each event is scored before it is learned. Agreement with the noisy labels is all that a",
+        "usual metric sees. The next column corrects it, if the labels' errors are random. It",
+        "becomes an estimate only on evidence: audits, given rates, or errors known to be random.",
     )
     for part in _PARTS.values():
         title, found = part()
@@ -75,8 +81,8 @@ def _ruled_labels() -> tuple[str, Runs]:
     runs = {"no audits": {}, "10% audited": {"simulate_audits": 0.1}}
     title = (
         "2. Labels made by a rule, on the same pages. A model learns the rule's mistakes, and\n"
-        "   they look like skill until audits (simulated here) reveal and mend them.\n"
-        f"   Means of {_SEEDS} seeds."
+        "   they look like skill. So unflip gives no estimate until audits (simulated here)\n"
+        f"   reveal and mend them. Means of {_SEEDS} seeds."
     )
     return title, _replayed(rows, runs, _SEEDS)
 
@@ -107,11 +113,11 @@ def _several_labellers() -> tuple[str, Runs]:
         [(row["majority"], _)] = Counter(row["votes"].values()).most_common(1)
     runs = {
         "plain, on the majority vote": {"learner": "plain", "label": "majority", "ignore": "votes"},
-        "default, on the votes": {"votes": "votes", "ignore": "majority"},
+        "default, on the votes": {"votes": "votes", "ignore": "majority", "noise": "auto"},
     }
     title = (
         f"4. Several labellers. 2,310 image patches in 7 classes, each with votes from\n"
-        f"   {_VOTES} of {len(_ERRORS)} simulated labellers."
+        f"   {_VOTES} of {len(_ERRORS)} simulated labellers, who err at random."
     )
     return title, _replayed(rows, runs, 1)
 
@@ -145,9 +151,9 @@ def _replayed(rows: list[dict[str, Any]], runs: dict[str, Any], seeds: int) -> R
 
 
 def _table(runs: Runs) -> Any:
-    def mean(summaries: list[Summary], basis: str, metric: str) -> float | None:
-        found: list[Any] = [(it["metrics"][basis] or {}).get(metric) for it in summaries]
+    def mean(summaries: list[Summary], basis: str) -> float | None:
+        found: list[Any] = [(it["metrics"][basis] or {}).get("accuracy") for it in summaries]
         return None if None in found else fmean(found)
 
-    rows = ([name, *(figure(mean(runs[name], *it)) for it in _ACCURACIES)] for name in runs)
-    return table_of(["accuracy", *(basis for basis, _ in _ACCURACIES)], rows)
+    rows = ([name, *(figure(mean(runs[name], basis)) for basis in _BASES)] for name in runs)
+    return table_of(["accuracy", *_BASES.values()], rows)

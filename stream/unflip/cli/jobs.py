@@ -13,7 +13,7 @@ from unflip.cli.console import progress_bar, start_logging
 from unflip.cli.parser import Call
 from unflip.engine import scoring
 from unflip.engine.ledger import Ledger
-from unflip.engine.loading import model_in
+from unflip.engine.stored_jobs import model_in
 from unflip.options.commands import Calling
 from unflip.options.files import Files
 from unflip.options.kafka import Kafka

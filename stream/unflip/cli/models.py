@@ -15,9 +15,9 @@ from unflip.checkpoint.folder import read_saved
 from unflip.checkpoint.kept import Kept, kept_in
 from unflip.checkpoint.rollback import UNDONE, roll_back
 from unflip.cli.console import start_logging
-from unflip.engine.comparing import compare
+from unflip.engine.comparison import compare
 from unflip.engine.job import Job
-from unflip.engine.loading import model_in
+from unflip.engine.stored_jobs import model_in
 from unflip.learners.base import Linear
 from unflip.options.commands import Rollback
 from unflip.options.declaring import mention, shown

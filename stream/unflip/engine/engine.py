@@ -13,13 +13,13 @@ from typing import Any, Self
 
 from unflip.checkpoint import archive
 from unflip.checkpoint.folder import read_saved
-from unflip.engine import checks, loading, scoring
+from unflip.engine import checks, scoring, stored_jobs
 from unflip.engine.frames import BLOCK_ROWS, Collected, as_events, blocks_of
 from unflip.engine.job import Conditions, Job
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import is_own, options_behind
-from unflip.engine.opening import Opening
-from unflip.engine.saving import saved_state
+from unflip.engine.stored_jobs import saved_state
+from unflip.engine.task_guess import TaskGuess
 from unflip.learners.builders import river_model
 from unflip.options.declaring import as_keywords, options_of
 from unflip.options.running import Destinations
@@ -56,7 +56,7 @@ class Engine:
         with _spoken_in_python():
             self._adopt(_job_around(model, options))
         self._outside = None if model is None or is_own(model) else model
-        self._opening = Opening(self._job) if model is None else None
+        self._task_guess = TaskGuess(self._job) if model is None else None
 
     @classmethod
     def open(cls, path: str | PathLike[str], **options: Any) -> Self:
@@ -64,9 +64,9 @@ class Engine:
         engine = cls.__new__(cls)
         with _spoken_in_python():
             saved = read_saved(Path(path))
-            settings = loading.resumed_settings(saved, options, str(path))
-            engine._adopt(loading.resumed_job(saved, settings, _conditions(settings)))
-        engine._outside = engine._opening = None
+            settings = stored_jobs.resumed_settings(saved, options, str(path))
+            engine._adopt(stored_jobs.resumed_job(saved, settings, _conditions(settings)))
+        engine._outside = engine._task_guess = None
         return engine
 
     def _adopt(self, job: Job) -> None:
@@ -87,8 +87,8 @@ class Engine:
         """
         events, first = as_events(events), self._job.ledger.events + 1
         with _spoken_in_python():
-            if self._opening and len(events):
-                self._adopt(self._opening.job_for(events))
+            if self._task_guess and len(events):
+                self._adopt(self._task_guess.job_for(events))
             job = self._job
             self._collect_anew()
             for block in blocks_of(events, first, BLOCK_ROWS):

@@ -1,4 +1,4 @@
-"""What the monitors need to know about the way from a true label to a seen one."""
+"""What the evaluation needs to know about the way from a true label to a seen one."""
 
 from typing import Protocol, TypeVar
 

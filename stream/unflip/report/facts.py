@@ -65,6 +65,8 @@ def about_the_model(summary: Figures) -> Facts:
         yield "", f"The last, at label {last['learned']:,}: {alarm_words(last)}"
     changes = [change for change in summary.get("changes") or [] if change["kind"] != "start"]
     lines = [f"At record {it['events']:,}: {change_words(it)}" for it in changes[-_LISTED:]]
+    undone = [alarm for change in changes[-1:] for alarm in change.get("alarms", [])]
+    lines += [f"Undone: {alarm_words(alarm)}" for alarm in undone[-_LISTED:]]
     yield from _under("Changes", lines)
     yield from _tags(summary)
     if wrong := [f"{true} as {seen} {share:.0%}" for share, true, seen in mistakes(summary)]:

@@ -1,4 +1,4 @@
-"""Alarms, changes of settings and rollbacks, as one list."""
+"""Alarms, changes of settings, rollbacks and crashes, as one list."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +10,10 @@ from unflip.report.findings import signal_words
 def timeline(summary: Figures, history: Sequence[Figures] = ()) -> list[dict[str, Any]]:
     """Newest first. Each entry is placed at the first point of the history that follows it."""
 
-    def place(count: str, reached: int) -> dict[str, Any]:
-        point = next((point for point in history if point[count] >= reached), {})
+    standing = [point for point in history if not point.get("undone")]
+
+    def place(count: str, reached: int, points: Sequence[Figures] = standing) -> dict[str, Any]:
+        point = next((point for point in points if point[count] >= reached), {})
         return {key: point.get(key) for key in ("time", "event_time", "events")} | {count: reached}
 
     alarms = [
@@ -19,13 +21,29 @@ def timeline(summary: Figures, history: Sequence[Figures] = ()) -> list[dict[str
         | place("learned", alarm["learned"])
         for alarm in part(summary, "drift").get("alarms", [])
     ]
+    since = 0.0
+    for change in summary.get("changes") or []:
+        undone = [it for it in history if it.get("undone") and since < it["time"] < change["time"]]
+        since = change["time"] if change["kind"] == "rollback" else since
+        alarms += [
+            {"kind": "alarm", "signal": alarm["signal"], "text": f"{alarm_words(alarm)} (undone)"}
+            | place("learned", alarm["learned"], undone)
+            | {"event_time": None, "events": None}  # that stretch is on the clock alone
+            for alarm in change.get("alarms", [])
+        ]
+    crashes = [
+        {"kind": "crash", "text": "Restarted after the last run ended abruptly"}
+        | {key: point.get(key) for key in ("time", "event_time", "events")}
+        for point in history
+        if point.get("after_crash")
+    ]
     changes = [
         {"kind": change["kind"], "text": change_words(change)}
         | place("events", change["events"])
         | {"time": change["time"]}
         for change in summary.get("changes") or []
     ]
-    return sorted([*alarms, *changes], key=lambda entry: entry["time"] or 0)[::-1]
+    return sorted([*alarms, *changes, *crashes], key=lambda entry: entry["time"] or 0)[::-1]
 
 
 def alarm_words(alarm: Figures) -> str:

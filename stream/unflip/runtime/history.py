@@ -21,12 +21,13 @@ class History:
     """Points from the whole life of a job, spread evenly over its time and its events.
 
     A point has `after_gap` if the job was down or stuck just before it, and `is_idle` if the
-    source was disconnected or silent.
+    source was disconnected or silent. The first after a crash has `after_crash`, and those that a
+    rollback took back have `undone`.
     """
 
-    def __init__(self, points: list[Point] | None = None) -> None:
+    def __init__(self, points: list[Point] | None = None, *, after_crash: bool = False) -> None:
         self.points = points or []
-        self._is_resumed = bool(points)
+        self._is_resumed, self._after_crash = bool(points), after_crash
 
     def add(self, summary: Mapping[str, Any], health: Health, time: float) -> None:
         """Add a point at this Unix time, and drop another if there are too many."""
@@ -37,15 +38,18 @@ class History:
             "time": time,
             "event_time": (summary.get("clock") or {}).get("time"),
             "after_gap": self._is_resumed or is_late,
+            "after_crash": self._after_crash,
             "is_idle": is_silent or not health.connected,
             "alarms": sum((summary.get("drift") or {}).get("counts", {}).values()),
+            "last_alarms": health.activity.last_alarms,
+            "last_loss": health.activity.last_loss,
             "events_per_second": health.events_per_second,
             "lag": sum(health.lag.values()) if health.lag else None,
             **{key: summary[key] for key in ("events", "learned", "rejected", "regret")},
             "window": {key: window.get(key) for key in ("events", "metrics", "intervals")},
             "noise": {key: value for key, value in noise.items() if not isinstance(value, dict)},
         }
-        self._is_resumed = False
+        self._is_resumed = self._after_crash = False
         self.points = [*self.points, point]  # a new list, since snapshots share the old one
         if len(self.points) > MAX_POINTS:
             self._thin()
@@ -54,9 +58,8 @@ class History:
         """Drop the most crowded point, but keep those that date an alarm or bound a gap."""
         points = self.points
         places = np.array([(point["time"], point["events"]) for point in points])
-        spacing = ((places[2:] - places[:-2]) / np.maximum(np.ptp(places, axis=0), 1e-9)).sum(
-            axis=1
-        )
+        shares = np.abs(places[2:] - places[:-2]) / np.maximum(np.ptp(places, axis=0), 1e-9)
+        spacing = shares.sum(axis=1)
         edges = np.array([_is_edge(*pair) for pair in pairwise(points)])
         spacing[np.flatnonzero(edges[:-1] | edges[1:])[-_MOST_LANDMARKS:]] = np.inf
         index = 1 + int(spacing.argmin())
@@ -66,7 +69,7 @@ class History:
 
 def _is_edge(before: Point, after: Point) -> bool:
     return bool(after.get("after_gap")) or any(
-        before.get(key) != after.get(key) for key in ("is_idle", "alarms")
+        before.get(key) != after.get(key) for key in ("is_idle", "alarms", "undone")
     )
 
 
@@ -88,11 +91,18 @@ class ActivityTracker:
         self._started = now
         self._counts = _counts(summary, lost=0)
         self._recent: deque[_Reading] = deque()
-        # A restart must not make an old silence look new.
+        # A restart must neither make an old silence look new, nor end a fresh alarm.
+        history = [point for point in history if not point.get("undone")]
         self._rose = {
             name: next((point["time"] for point in history if point[name] == summary[name]), now)
             for name in ("events", "learned")
         }
+        last, drift = history[-1] if history else {}, summary.get("drift") or {}
+        self._rose |= {f"alarm {it}": time for it, time in last.get("last_alarms", {}).items()}
+        if last.get("last_loss"):
+            self._rose["lost"] = last["last_loss"]
+        if "alarms" in last and (unseen := sum(drift.get("counts", {}).values()) - last["alarms"]):
+            self._rose |= {f"alarm {it['signal']}": now for it in drift["alarms"][-unseen:]}
 
     def note(self, summary: Mapping[str, Any], lag: int, lost: int, now: float) -> Activity:
         """Take in the counts at Unix time `now`."""

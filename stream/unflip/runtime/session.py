@@ -11,7 +11,7 @@ from unflip.checkpoint import archive
 from unflip.checkpoint.folder import StateFolder
 from unflip.engine import scoring
 from unflip.engine.job import Job
-from unflip.engine.saving import saved_state, shareable
+from unflip.engine.stored_jobs import saved_state, shareable
 from unflip.runtime.feed import Feed
 from unflip.runtime.history import History
 from unflip.runtime.outputs import SinkOutputs
@@ -72,7 +72,7 @@ class Session:
         self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
         self._keep = saved.get("keep") if plan.options.keep is None else plan.options.keep
         self._saving_seconds, job.is_served = 0.0, bool(folder)
-        history = History(saved.get("history"))
+        history = History(saved.get("history"), after_crash=bool(folder and folder.begin_run()))
         self._publisher = Publisher(
             job,
             sources,

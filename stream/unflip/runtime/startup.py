@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 
 from unflip.checkpoint.folder import StateFolder, read_saved
-from unflip.engine import loading
+from unflip.engine import stored_jobs
 from unflip.engine.job import OPENING_ROWS, Job
 from unflip.features.encoder import Encoder
 from unflip.options.settings import Settings
@@ -36,11 +36,11 @@ def open_session(plan: Plan, inputs: Sequence[str], stopping: threading.Event) -
         folder = stack.enter_context(StateFolder(plan.state)) if plan.state else None
         saved, model = (folder and folder.load()) or {}, None
         if saved:
-            settings = loading.resumed_settings(saved, plan.given, str(plan.state))
+            settings = stored_jobs.resumed_settings(saved, plan.given, str(plan.state))
             _check_sources(plan, saved)
         elif plan.options.from_:
             model = read_saved(plan.options.from_)
-            settings = loading.warm_settings(model, plan.given, str(plan.options.from_))
+            settings = stored_jobs.warm_settings(model, plan.given, str(plan.options.from_))
         else:
             settings = Settings.of(plan.given)
         for name, path in ("save", plan.options.save), ("report", plan.options.report):
@@ -51,7 +51,7 @@ def open_session(plan: Plan, inputs: Sequence[str], stopping: threading.Event) -
         if saved:
             job = _resumed_job(plan, settings, saved, sources)
         elif model:
-            job = loading.warm_job(model, settings, plan.conditions, str(plan.options.from_))
+            job = stored_jobs.warm_job(model, settings, plan.conditions, str(plan.options.from_))
         else:
             job = _new_job(plan, settings)
         if "inferred" in plan.outputs and job.settings.kind != "multiclass":
@@ -110,7 +110,7 @@ def _count_events(plan: Plan) -> int:
 
 
 def _resumed_job(plan: Plan, settings: Settings, saved: State, sources: list[Source]) -> Job:
-    job = loading.resumed_job(saved, settings, plan.conditions)
+    job = stored_jobs.resumed_job(saved, settings, plan.conditions)
     del saved["job"]  # it can be large
     for source, position in zip(sources, saved["positions"], strict=False):
         source.seek(position)

@@ -26,7 +26,8 @@ def render_figures(snapshot: Snapshot) -> bytes:
     parts = [_events, _quality, _audits, _decisions, _regret, _noise, _drift, _late_labels]
     parts += [_clock, _features, ranked_metrics.families]
     families = [family for families_of in parts for family in families_of(summary)]
-    return render([_info(summary), *families, *_health(snapshot.health)], _name(snapshot))
+    families += _changes(snapshot), *_health(snapshot.health)
+    return render([_info(summary), *families], _name(snapshot))
 
 
 def render_ages(snapshot: Snapshot, now: float) -> bytes:
@@ -121,13 +122,18 @@ def _audits(summary: Figures) -> Iterator[Metric]:
 
 
 def _decisions(summary: Figures) -> Iterator[Metric]:
-    decision, changes = part(summary, "decision"), summary.get("changes") or []
-    latest = {change["kind"]: change["time"] for change in changes}
+    decision = part(summary, "decision")
     threshold = decision.get("in_use") or decision.get("threshold")
     yield gauge("threshold", "Events above this are flagged.", threshold)
     yield gauge("flag_share", "The share of events to flag.", decision.get("flag_share"))
     yield gauge("frozen", "1 if the model does not learn.", summary.get("frozen"))
-    yield gauge("change_timestamp_seconds", "When a change was last made.", latest, "kind")
+
+
+def _changes(snapshot: Snapshot) -> Metric:
+    latest = {change["kind"]: change["time"] for change in snapshot.summary.get("changes") or []}
+    if crashes := [point["time"] for point in snapshot.history if point.get("after_crash")]:
+        latest["crash"] = crashes[-1]
+    return gauge("change_timestamp_seconds", "When a change was last made.", latest, "kind")
 
 
 def _regret(summary: Figures) -> Iterator[Metric]:

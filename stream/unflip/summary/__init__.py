@@ -240,6 +240,7 @@ class Change(TypedDict):
     time: float
     kind: str
     detail: str
+    alarms: NotRequired[list[Alarm]]  # that were raised in the stretch that a rollback undid
 
 
 class Silence(TypedDict):

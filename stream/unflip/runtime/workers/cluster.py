@@ -10,7 +10,7 @@ from importlib import metadata
 from itertools import cycle
 from typing import Any
 
-from unflip.runtime.workers.share import Share, ShareResult, file_sizes, learn_share
+from unflip.runtime.workers.share import ShareResult, WorkerShare, file_sizes, learn_share
 from unflip_records.errors import InputError, RunError
 
 log = logging.getLogger("unflip")
@@ -58,7 +58,7 @@ class Cluster:
         self._note_emptiness(is_empty=not counts)
         return [address for address in sorted(counts) for _ in range(counts[address])]
 
-    def start(self, shares: Sequence[Share], threads: list[str]) -> Future[list[ShareResult]]:
+    def start(self, shares: Sequence[WorkerShare], threads: list[str]) -> Future[list[ShareResult]]:
         """Each share has a thread of its own, or another if that one's worker dies."""
         import asyncio
 

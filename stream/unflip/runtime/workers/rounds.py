@@ -15,7 +15,7 @@ from unflip.engine.job import Job
 from unflip.runtime.outputs import SinkOutputs
 from unflip.runtime.plan import Plan
 from unflip.runtime.workers.cluster import Cluster
-from unflip.runtime.workers.share import PassContext, Share, ShareResult, job_from, state_of
+from unflip.runtime.workers.share import PassContext, ShareResult, WorkerShare, job_from, state_of
 from unflip_connectors.base import Range, Source
 from unflip_records.blocks import Position
 from unflip_records.errors import RunError
@@ -121,7 +121,8 @@ class Rounds:
         state = state_of(self._job)
         aheads = accumulate((span.records for span in planned.ranges), initial=0)
         shares = [
-            Share(self._context, state, *pair) for pair in zip(planned.ranges, aheads, strict=False)
+            WorkerShare(self._context, state, *pair)
+            for pair in zip(planned.ranges, aheads, strict=False)
         ]
         self._round = Round(self._cluster.start(shares, self._threads), planned.end)
         if not self._plan.source.is_topic:  # a file has to be scanned, and the workers are busy now

@@ -32,7 +32,7 @@ class PassContext(NamedTuple):
     is_later_pass: bool
 
 
-class Share(NamedTuple):
+class WorkerShare(NamedTuple):
     """One worker's task in one round: the job as it stands, and a range to learn."""
 
     context: PassContext
@@ -62,7 +62,7 @@ def job_from(state: bytes, conditions: Conditions) -> Job:
     return job
 
 
-def learn_share(share: Share) -> ShareResult:
+def learn_share(share: WorkerShare) -> ShareResult:
     """The task that a worker runs."""
     context = share.context
     job = _job_for(share)
@@ -104,7 +104,7 @@ def _size_of(path: Path) -> int:
         return file.seek(0, os.SEEK_END)
 
 
-def _job_for(share: Share) -> Job:
+def _job_for(share: WorkerShare) -> Job:
     """The driver's job with an empty ledger, numbering events from where the range begins."""
     job = job_from(share.state, share.context.conditions)
     injected = job.task.target.injected

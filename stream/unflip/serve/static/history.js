@@ -33,7 +33,7 @@ function firstPass({ status, points }) {
 // On the clock, the line breaks where the job was down, and also where `isGap` says so.
 function courseOf(points, key, isGap = () => false) {
   const { place, xaxis } = AXES[key];
-  const steps = points.filter((point) => point[key] != null).flatMap((point) => {
+  const steps = points.filter((point) => point[key] != null && (key === "time" || !point.undone)).flatMap((point) => {
     const at = place(point[key]);
     if (key !== "time") return [[at, point]];
     return [...(point.after_gap ? [[at, null]] : []), [at, isGap(point) ? null : point]];
@@ -41,11 +41,11 @@ function courseOf(points, key, isGap = () => false) {
   return { x: steps.map(([at]) => at), rows: steps.map(([, row]) => row), xaxis };
 }
 
-// The stretches in which the job was down or had nothing to read.
-function outages(points) {
+// The stretches of the clock that end in a point for which `test` holds.
+function stretches(points, test) {
   const spans = [];
   points.forEach((point, index) => {
-    if (!index || !(point.after_gap || point.is_idle)) return;
+    if (!index || !test(point)) return;
     const from = points[index - 1].time;
     if (spans.at(-1)?.[1] === from) spans.at(-1)[1] = point.time;
     else spans.push([from, point.time]);
@@ -60,6 +60,7 @@ function landmarks({ status, points }, key, isShown = () => false) {
     ...marks("Alarm", places((entry) => entry.kind === "alarm" && isShown(entry.signal)), "bad"),
     ...marks("Settings", places((entry) => entry.kind === "settings"), "text"),
     ...marks("Rollback", places((entry) => entry.kind === "rollback"), "warn"),
-    ...shades("No records", key === "time" ? outages(points) : []),
+    ...marks("Crash", places((entry) => entry.kind === "crash"), "muted"),
+    ...shades("No records", key === "time" ? stretches(points, (point) => point.after_gap || point.is_idle) : []),
   ];
 }

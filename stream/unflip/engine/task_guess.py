@@ -8,7 +8,7 @@ from unflip_records.blocks import Block
 from unflip_records.records import concatenate
 
 
-class Opening:
+class TaskGuess:
     """Keeps the first events. If they come to call for another task, the job begins again."""
 
     def __init__(self, job: Job) -> None:

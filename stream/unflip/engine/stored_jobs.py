@@ -1,19 +1,26 @@
-"""Stored jobs, opened again: as they were, under changed settings, or as a new job's start."""
+"""Jobs as they are stored, and opened again: as they were, under new settings, or as a start."""
 
 import logging
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from unflip.checkpoint import archive
 from unflip.checkpoint.folder import read_saved
 from unflip.engine.job import Conditions, Job
+from unflip.engine.models import is_own, options_behind
 from unflip.learners.base import Restarting
 from unflip.learners.builders import retune
 from unflip.options.declaring import checked_values, mention, options_of, shown
 from unflip.options.settings import Settings
+from unflip.overwrite import check_model_path
+from unflip.review.context import without_records
+from unflip.review.reviewer import without_events
 from unflip.state import State
+from unflip.summary import Summary
 from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
@@ -26,6 +33,39 @@ _OF_THE_WEIGHTS = (
 )
 _OF_AN_EXPERIMENT = ("inject", "delay", "simulate_audits")
 _DECIDING = ("threshold", "flag_share", "utility")  # giving one takes back the first two
+
+
+def save(model: Any, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    """Store one of unflip's streaming classifiers as data, for `load` and for the command line.
+
+    Without `overwrite`, only a saved model is replaced.
+    """
+    if not is_own(model):
+        raise ValueError(
+            f"a {type(model).__name__} cannot be saved as data: only unflip's own streaming "
+            "classifiers can."
+        )
+    check_model_path(path, overwrite)
+    job = Job(Settings.of(options_behind(model)), model=model)
+    archive.write(Path(path), saved_state(job, job.summary(solve=False)))
+
+
+def shareable(saved: State) -> State:
+    """A model to hand on does without the events that were kept for review."""
+    summary, job = saved["summary"], saved["job"]
+    suspects = without_records(summary["suspects"])
+    summary = {**summary, "suspects": suspects, "audits": {**summary["audits"], "queue": []}}
+    return {
+        **saved,
+        "summary": summary,
+        "job": {**job, "review": without_events(job["review"])},
+    }
+
+
+def saved_state(job: Job, summary: Summary) -> State:
+    """What every checkpoint holds. A run adds its sources and outputs."""
+    unsourced: State = {"history": [], "sources": [], "positions": [], "counts": [], "outputs": {}}
+    return {"time": time.time(), "job": job.state(), "summary": summary, **unsourced}
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -43,10 +83,12 @@ def load(path: str | PathLike[str]) -> Any:
 
 
 def stored_settings(saved: State) -> Settings:
+    """The settings that a stored job had."""
     return Settings.restored(saved["job"]["settings"])
 
 
 def resumed_settings(saved: State, given: Mapping[str, Any], where: str) -> Settings:
+    """The stored settings with the `given` ones, which must be such as a resume may change."""
     stored = stored_settings(saved)
     settings = _undecided(stored, given).resumed_with(given, where)
     settings.for_task(settings.kind)  # refuses what this task does not take
@@ -54,6 +96,7 @@ def resumed_settings(saved: State, given: Mapping[str, Any], where: str) -> Sett
 
 
 def resumed_job(saved: State, settings: Settings, conditions: Conditions) -> Job:
+    """The whole stored job. Its ledger notes any change of settings."""
     job, stored = Job(settings, conditions), stored_settings(saved)
     job.restore(_retuned(saved["job"], settings))
     changes = [
@@ -68,7 +111,7 @@ def resumed_job(saved: State, settings: Settings, conditions: Conditions) -> Job
 
 
 def model_in(saved: State, **given: Any) -> Job:
-    """A job that is only to score, and so needs none of the monitors or the waiting events."""
+    """A job that is only to score, and so needs neither its evaluation nor the waiting events."""
     settings = resumed_settings(saved, given, "the model")
     return _with_parts(Job(settings), _retuned(saved["job"], settings), "decision", "ledger")
 
