@@ -6,11 +6,13 @@ import re
 import shutil
 import sys
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+import unflip
 from tests.logs import as_csv, changed, lines_of, orders, tagged, write
 from unflip_connectors.files.sink import FileSink
 
@@ -153,6 +155,18 @@ def test_nothing_of_a_state_folder_is_an_output(cli, name):
             ["simulate"],
         ):
             assert "state folder" in cli.refusal(*call, f"st/{name}", "--overwrite")
+
+
+def test_python_saves_over_a_model_but_not_over_a_users_file():
+    engine = unflip.Engine()
+    engine.process(ROWS)
+    for save in engine.save, partial(unflip.save, unflip.AutoClassifier()):
+        mine = write("mine", "notes")
+        with nothing_changes(), pytest.raises(ValueError, match="overwrite=True"):
+            save(mine)
+        save(mine, overwrite=True)
+        save(mine)
+        assert unflip.load(mine) is not None
 
 
 def fill_in(path, row):
