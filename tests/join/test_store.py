@@ -9,8 +9,8 @@ import pytest
 from unflip.store import journal
 from unflip.store.ids import Ids, number_keys, read_ids
 from unflip.store.packed import Packed
-from unflip.store.parts import Part, Rows, interleaved, joined
-from unflip.store.rows import Store
+from unflip.store.parts import PackedPart, PartReader, interleaved, joined
+from unflip.store.rows import RowStore
 from unflip_records.json_lines import parse_messages
 from unflip_records.objects import from_objects
 
@@ -50,8 +50,8 @@ def test_keys_differ():
 
 def test_a_part_that_is_absent_differs_from_an_empty_one():
     words, present = [b"", b"x" * 20_000, b"unused", b"y" * 128], [True, True, False, True]
-    parts = [Part(Packed.of(words), np.array(present)), *[None] * 8, Packed.of(words[::-1])]
-    rows = Rows.of(joined(parts))
+    parts = [PackedPart(Packed.of(words), np.array(present)), *[None] * 8, Packed.of(words[::-1])]
+    rows = PartReader.of(joined(parts))
     assert rows.part(0).packed.tolist() == [b"", words[1], b"", words[3]]
     assert (rows.part(0).present.tolist(), rows.part(3).present.any()) == (present, False)
     assert rows.part(9).packed.tolist() == words[::-1]
@@ -75,12 +75,12 @@ def test_a_store_is_an_ordered_dict_with_a_limit(block, monkeypatch):
             plain.popitem(last=False)
             evicted += 1
 
-    store, taken = Store(limit), []
+    store, taken = RowStore(limit), []
     for first in range(0, len(calls), block):
         keys, rows, is_put = zip(*calls[first : first + block], strict=True)
         taken += store.exchange(Ids.of(keys).keys, Packed.of(rows), np.array(is_put))[1].tolist()
         if first % 50 == 0:
-            state, store = store.state(), Store(limit)
+            state, store = store.state(), RowStore(limit)
             store.restore(state)
     assert (taken, store.evicted, len(store)) == (expected, evicted, len(plain))
     assert store.get(Ids.of(list(plain)).keys)[1].tolist() == list(plain.values())
@@ -88,7 +88,7 @@ def test_a_store_is_an_ordered_dict_with_a_limit(block, monkeypatch):
 
 def test_keys_that_share_their_slot_and_its_tag_are_told_apart():
     keys = np.arange(1, 41, dtype=np.uint64) << np.uint64(20)
-    rows, store = [b"%d" % number for number in range(40)], Store(1 << 20)
+    rows, store = [b"%d" % number for number in range(40)], RowStore(1 << 20)
     store.put(keys[:30], Packed.of(rows[:30]))
     assert store.take(keys[:10])[1].tolist() == rows[:10]
     store.put(keys[25:], Packed.of(rows[25:]))
@@ -99,10 +99,10 @@ def test_keys_that_share_their_slot_and_its_tag_are_told_apart():
 def test_parts_of_several_sources_interleave_and_short_arrays_are_filled_up():
     wide, narrow = np.arange(6.0).reshape(2, 3), np.array([[7.0], [8.0]])
     sources = [
-        {4: Part(Packed.of_array(wide), np.array([True, True]))},
-        {4: Part(Packed.of_array(narrow), np.array([True, False]))},
+        {4: PackedPart(Packed.of_array(wide), np.array([True, True]))},
+        {4: PackedPart(Packed.of_array(narrow), np.array([True, False]))},
     ]
-    rows = Rows.of(interleaved(sources, [np.array([0, 2]), np.array([1, 3])]))
+    rows = PartReader.of(interleaved(sources, [np.array([0, 2]), np.array([1, 3])]))
     otherwise = np.array([-1.0, -2.0, -3.0])
     assert rows.numbers(4, otherwise).tolist() == [[0, 1, 2], [7, -2, -3], [3, 4, 5], [-1, -2, -3]]
     assert rows.numbers(5, otherwise).tolist() == [[-1, -2, -3]] * 4

@@ -20,9 +20,9 @@ from unflip.evaluation.evaluator import Evaluator
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.features.vocabulary import CAPACITY
-from unflip.join.buffer import Arrivals, Room
-from unflip.join.matching import Join
-from unflip.join.packing import Packer
+from unflip.join.buffer import Arrivals, BatchLimit
+from unflip.join.matcher import Join
+from unflip.join.packer import Packer
 from unflip.learners.base import Forested, ReadingRecords
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
@@ -122,10 +122,9 @@ class Job:
         )
         self.join = Join(
             settings,
-            self.encoder,
+            Packer(settings.kind, self.encoder, with_places=self.conditions.with_places),
             expects_labels=self.conditions.has_label_source,
-            with_places=self.conditions.with_places,
-            hands_over=True,
+            has_labeller=bool(settings.schema.roles.labeller),
         )
 
     def new_evaluator(self) -> Evaluator:
@@ -262,7 +261,7 @@ class Job:
         self.outputs = NoOutputs()
 
     @property
-    def _room(self) -> Room:
+    def _room(self) -> BatchLimit:
         return partial(self.trainer.max_rows, is_served=self.is_served)
 
     def _teach(self, lessons: Iterable[TrainingBatch]) -> None:
@@ -317,7 +316,10 @@ class Job:
         if summary["learned"]:
             notices += checks.reading_notices(summary, settings, self.encoder.fields.names)
         notices += *task.notices(), *found.notices, *self.reviewer.notices(audits)
-        notices += (Notice("late_labels", text) for text in self.join.warnings(summary))
+        notices += (
+            Notice("late_labels", text)
+            for text in self.join.warnings(summary["events"], self.settings.id)
+        )
         summary["warnings"] = [notice.text for notice in notices]
         summary["warning_codes"] = [notice.code for notice in notices]
         return summary

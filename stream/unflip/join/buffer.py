@@ -10,7 +10,7 @@ from unflip.batches import LabelledBatch, Predictions, TrainingBatch, UnmatchedA
 from unflip.features.cell_loop import Content
 from unflip.join.clock import TICK
 from unflip.join.layout import LABEL_PARTS, SEEN, TRUE
-from unflip.join.packing import Packer
+from unflip.join.packer import Packer
 from unflip.join.pairs import pair
 from unflip.join.predictions import pack_predictions, prediction_bytes, unpack_into
 from unflip.join.queues import (
@@ -34,14 +34,14 @@ from unflip.join.votes import gather
 from unflip.state import State
 from unflip.store.index import RecentKeys
 from unflip.store.journal import Journal, find_all
-from unflip.store.parts import NONE, Rows, interleaved
+from unflip.store.parts import NONE, PartReader, interleaved
 from unflip.tables import Table
 from unflip_records.arrays import Flags, Hashes, Ints, Signs
 from unflip_records.jit import compiled
 from unflip_records.records import starts_of
 
 
-class Room(Protocol):
+class BatchLimit(Protocol):
     """Says how large the next batch may be, so that it ends where the learner has work to do."""
 
     def __call__(self, answers: Ints = ...) -> int:
@@ -100,7 +100,7 @@ class JoinBuffer:
         self.journal.append(keys, interleaved(parts, places))["marks"] = marks
         self._ticks = ticks
 
-    def batches(self, max_rows: Room) -> Iterator[TrainingBatch]:
+    def batches(self, max_rows: BatchLimit) -> Iterator[TrainingBatch]:
         """Route what was added, and let go what is due."""
         moves = np.empty(_MOVES if self.tally["note_bytes"] < 1024 else _WIDE_MOVES, MOVE)
         while not self.is_empty or self.tally["next"] < len(self.journal):
@@ -111,7 +111,7 @@ class JoinBuffer:
                 return
             yield from self._batches_of(moves[: self.tally["moves"]], max_rows)
 
-    def _batches_of(self, moves: Table, max_rows: Room) -> Iterator[TrainingBatch]:
+    def _batches_of(self, moves: Table, max_rows: BatchLimit) -> Iterator[TrainingBatch]:
         strays, positions = moves[:0], np.empty(0, np.int64)
         if (is_unmatched := moves["kind"] == UNMATCHED).any():
             strays, moves = moves[is_unmatched], moves[~is_unmatched]
@@ -212,18 +212,18 @@ def _labelled_batch(
     entries, data = journal.entries, journal.data
     events, sources = np.empty(len(moves), np.int64), np.empty((len(LABEL_PARTS), len(moves)), int)
     _find_sources(entries, moves, events, sources)
-    labels = packer.labels_of([Rows(data, begins) for begins in sources])
+    labels = packer.labels_of([PartReader(data, begins) for begins in sources])
     if with_all_votes:
         labels = labels._replace(seen=_votes(moves, journal, packer))
-    return packer.step(Rows(data, events), labels)
+    return packer.step(PartReader(data, events), labels)
 
 
 def _unmatched_audits(
     moves: Table, positions: Ints, journal: Journal, packer: Packer
 ) -> UnmatchedAudits:
-    rows = Rows(journal.data, journal.entries["start"][moves["event"]])
+    rows = PartReader(journal.data, journal.entries["start"][moves["event"]])
     sources = [rows] * len(LABEL_PARTS)
-    sources[SEEN] = Rows(rows.data, np.full(len(moves), NONE))
+    sources[SEEN] = PartReader(rows.data, np.full(len(moves), NONE))
     return UnmatchedAudits(packer.labels_of(sources), packer.origins(rows), positions)
 
 
@@ -234,7 +234,9 @@ def _votes(moves: Table, journal: Journal, packer: Packer) -> Any:
     starts = starts_of(counts)
     begins = np.empty(starts[-1], np.int64)
     _list_votes(journal.entries, moves, starts, begins)
-    given = packer.labels.unpack(Rows(journal.data, begins).part(SEEN))  # a record may have several
+    given = packer.labels.unpack(
+        PartReader(journal.data, begins).part(SEEN)
+    )  # a record may have several
     taught = given.starts[starts[:-1] + taught] - given.starts[starts[:-1]]
     is_open = (moves["kind"] & OPEN) != 0
     return given._replace(starts=given.starts[starts], taught=taught, open=is_open)

@@ -161,7 +161,7 @@ def _revise(state: JoinState, holder: int, record: int) -> bool:
     tally, rules, entries = state.tally[0], state.rules, state.journal.entries
     marks, seen = entries[record].marks, source_of(entries, holder, HAS_SEEN)
     is_kept, head = entries[holder].queue == KEPT, entries[holder].head + 0
-    lacking = LABELLED if rules.revises else VERIFIED * rules.hands_over
+    lacking = LABELLED if rules.revises else VERIFIED
     may_differ = rules.revises and marks & HAS_SEEN != 0 and seen != NONE
     if may_differ and digest(state.journal, seen) != digest(state.journal, record):
         tally.revised_labels += 1

@@ -92,7 +92,6 @@ class JoinRules(NamedTuple):
     keeps_labelled: bool  # events that came with their label are kept for revisions too
     gathers_votes: bool
     has_label_source: bool
-    hands_over: bool
 
 
 class JoinState(NamedTuple):
@@ -213,7 +212,7 @@ def digest(journal: JournalArrays, record: int) -> int:
 def hand_over(state: JoinState, record: int) -> None:
     """Send on the audit or correction of a record whose event does not wait."""
     label = state.journal.entries[record]
-    if state.rules.hands_over and label.marks & VERIFIED:
+    if label.marks & VERIFIED:
         move(state, record, NONE, NONE, UNMATCHED)
         label.marks &= ~VERIFIED
 

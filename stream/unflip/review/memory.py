@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from unflip.batches import LabelledBatch, Predictions
-from unflip.join.packing import Packer
+from unflip.join.packer import Packer
 from unflip.join.predictions import pack_predictions, unpack_predictions
 from unflip.origins import Origins
 from unflip.review.verified import VerifiedLabels
@@ -15,9 +15,9 @@ from unflip.state import DeclaredState, Nested, State
 from unflip.store.ids import Ids
 from unflip.store.journal import ENTRY_BYTES
 from unflip.store.packed import Packed
-from unflip.store.parts import Part, Rows, joined, part
+from unflip.store.parts import PackedPart, PartReader, joined, part
 from unflip.store.places import Places
-from unflip.store.rows import Store
+from unflip.store.rows import RowStore
 from unflip_records.arrays import Flags, Floats, Hashes, Ints
 
 Keeping = Literal["none", "with ids", "all"]  # of the recent events
@@ -48,13 +48,13 @@ class _Unpacked(NamedTuple):
 
 
 class RecentEvents:
-    """The newest events, as a `Store` would hold them, but packed only when they are looked for.
+    """The newest events, as a `RowStore` would hold them, but packed only when they are looked for.
 
     Most are forgotten before any audit or checkpoint comes, and packing costs more than learning.
     """
 
     def __init__(self, limit: int, pack: Callable[[KeptEvents], Packed]) -> None:
-        self._limit, self._pack, self._store = limit, pack, Store(limit)
+        self._limit, self._pack, self._store = limit, pack, RowStore(limit)
         self._unpacked: deque[_Unpacked] = deque()
         self._least_bytes = self._bytes_now = self._skipped = 0
 
@@ -75,7 +75,7 @@ class RecentEvents:
             self._pack_oldest()
 
     @property
-    def store(self) -> Store:
+    def store(self) -> RowStore:
         self.pack_all()
         return self._store
 
@@ -107,15 +107,15 @@ class EventMemory(DeclaredState):
     """Each store has its own part of the cap, so that a busy stream cannot push out the queue."""
 
     _packer: Nested[Packer]
-    queued: Nested[Store]
+    queued: Nested[RowStore]
     recent: Nested[RecentEvents]
-    suspects: Nested[Store]
-    early: Nested[Store]  # verified labels whose events have not come
-    answered: Nested[Store]  # only keys
+    suspects: Nested[RowStore]
+    early: Nested[RowStore]  # verified labels whose events have not come
+    answered: Nested[RowStore]  # only keys
 
     def __init__(self, packer: Packer, limit: int) -> None:
         self._packer, self.recent = packer, RecentEvents(int(limit * 0.25), self.pack)
-        shares = (Store(int(limit * share)) for share in (0.45, 0.2, 0.05, 0.05))
+        shares = (RowStore(int(limit * share)) for share in (0.45, 0.2, 0.05, 0.05))
         self.queued, self.suspects, self.early, self.answered = shares
 
     def keep(self, events: KeptEvents, ids: Ids) -> None:
@@ -160,13 +160,15 @@ class EventMemory(DeclaredState):
     def hold(self, verified: VerifiedLabels) -> None:
         """Keep verified labels until their events come."""
         packed = self._packer.labels.pack(verified.label)
-        parts = [Part(packed, rows) for rows in (verified.is_audit, ~verified.is_audit)]
+        parts = [PackedPart(packed, rows) for rows in (verified.is_audit, ~verified.is_audit)]
         self.early.put(verified.keys, joined([*parts, Packed.of_array(verified.chance)]))
 
     def held_for(self, keys: Hashes) -> tuple[Flags, VerifiedLabels]:
         """Which of these events have a verified label waiting, and those labels."""
         found, packed = self.early.take(keys)
-        audited, corrected = (self._packer.labels.unpack(Rows.of(packed).part(at)) for at in (0, 1))
+        audited, corrected = (
+            self._packer.labels.unpack(PartReader.of(packed).part(at)) for at in (0, 1)
+        )
         chance = part(packed, _CHANCE).as_array(np.float64)
         numbers = np.zeros(len(chance), np.int64)
         return found, VerifiedLabels.of(keys[found], audited, corrected, chance, numbers)

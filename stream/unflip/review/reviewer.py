@@ -15,7 +15,7 @@ from unflip.batches import (
     UnmatchedAudits,
 )
 from unflip.evaluation.audits import LEAST_AUDITS
-from unflip.join.packing import Packer
+from unflip.join.packer import Packer
 from unflip.options.declaring import mention
 from unflip.options.review import DEFAULT_RATE, ReviewOptions
 from unflip.origins import Origins

@@ -149,7 +149,7 @@ class Feed:
         if self._is_timed and self._labels_have_times:
             return _in_time(backlogs, max_rows, self._job.settings.silence)
         merge = _in_turns if len(backlogs) > 1 and not self._is_live else _as_they_come
-        return merge(backlogs, self.counts, max_rows, self._job.join.room_for_labels)
+        return merge(backlogs, self.counts, max_rows, self._job.join.label_capacity)
 
     def _request(self) -> None:
         rows = self._job.task.block_rows()

@@ -20,14 +20,14 @@ NONE = -1  # in place of a row, or of a place
 _MASK_BYTES = 2  # so there can be sixteen parts
 
 
-class Part(NamedTuple):
+class PackedPart(NamedTuple):
     """One column of bytes, and which rows have it."""
 
     packed: Packed
     present: Flags
 
 
-class Rows:
+class PartReader:
     """Reads the parts of rows that `joined` made. A row that begins at NONE has no parts."""
 
     def __init__(self, data: Bytes, begins: Ints) -> None:
@@ -35,23 +35,23 @@ class Rows:
         self._mask = _any_mask(data, begins)
 
     @classmethod
-    def of(cls, packed: Packed) -> "Rows":
+    def of(cls, packed: Packed) -> "PartReader":
         return cls(packed.data, packed.starts[:-1])
 
     def has(self, index: int) -> bool:
         """Whether any row has this part."""
         return bool(self._mask >> index & 1)
 
-    def part(self, index: int) -> Part:
+    def part(self, index: int) -> PackedPart:
         """Return one of the columns that were `joined`."""
         if not self.has(index):
             nothing = Packed(np.empty(0, np.uint8), np.zeros(len(self.begins) + 1, np.int64))
-            return Part(nothing, np.zeros(len(self.begins), np.bool_))
+            return PackedPart(nothing, np.zeros(len(self.begins), np.bool_))
         begins, starts = np.empty(len(self.begins), np.int64), np.empty(len(self.begins) + 1, int)
         _find_parts(self.data, self.begins, index, begins, starts)
         packed = Packed(np.empty(starts[-1], np.uint8), starts)
         copy_spans(self.data, begins, packed.lengths, packed.data, starts)
-        return Part(packed, begins != NONE)
+        return PackedPart(packed, begins != NONE)
 
     def numbers(self, index: int, otherwise: NDArray[Any]) -> NDArray[Any]:
         """A matrix of the parts that were arrays. `otherwise` gives a row all that it lacks."""
@@ -64,17 +64,19 @@ class Rows:
         return table
 
 
-def joined(parts: Sequence[Packed | Part | None]) -> Packed:
+def joined(parts: Sequence[Packed | PackedPart | None]) -> Packed:
     """Combine columns into one, row by row. At least one of `parts` must be given."""
     given = {
-        index: part if isinstance(part, Part) else Part(part, np.ones(part.rows, np.bool_))
+        index: part
+        if isinstance(part, PackedPart)
+        else PackedPart(part, np.ones(part.rows, np.bool_))
         for index, part in enumerate(parts)
         if part is not None
     }
     return interleaved([given], [np.arange(next(iter(given.values())).packed.rows)])
 
 
-def interleaved(sources: Sequence[Mapping[int, Part]], places: Sequence[Ints]) -> Packed:
+def interleaved(sources: Sequence[Mapping[int, PackedPart]], places: Sequence[Ints]) -> Packed:
     """Like `joined`, for parts by their index. `places` says where each source's rows go."""
     given = [
         (index, part, at)
@@ -95,7 +97,7 @@ def interleaved(sources: Sequence[Mapping[int, Part]], places: Sequence[Ints]) -
 
 def part(packed: Packed, index: int) -> Packed:
     """One of the columns that were `joined`."""
-    return Rows.of(packed).part(index).packed
+    return PartReader.of(packed).part(index).packed
 
 
 @inlined

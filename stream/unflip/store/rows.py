@@ -25,7 +25,7 @@ _SAVED = ("rows", "bytes", "evicted")
 _TALLY = np.dtype([(name, np.int64) for name in (*_SAVED, "oldest", "most_rows", "most_bytes")])
 
 
-class Store:
+class RowStore:
     """Packed rows by key, within a limit in bytes. A row whose key is 0 is never held."""
 
     def __init__(self, byte_limit: int, count_limit: int | None = None) -> None:

@@ -8,22 +8,22 @@ import numpy as np
 
 from unflip.batches import LabelledBatch, TrainingBatch
 from unflip.features.cell_loop import Content
-from unflip.features.encoder import Encoder
-from unflip.join import advice
-from unflip.join.buffer import Arrivals, JoinBuffer, Room
+from unflip.join.buffer import Arrivals, BatchLimit, JoinBuffer
 from unflip.join.clock import TICK, Clock
-from unflip.join.packing import Packer
+from unflip.join.fields import TIME_FORMS
+from unflip.join.packer import MAX_TAG_NAMES, Packer
 from unflip.join.queues import COUNTS, DELAYED, EARLY, WAITING, JoinRules
-from unflip.options.settings import Settings
+from unflip.options.declaring import mention
+from unflip.options.waiting import WaitingOptions
 from unflip.state import State
 from unflip.store.index import KEY_BYTES
 from unflip.store.journal import SLACK
-from unflip.summary import Summary
-from unflip.summary.waiting import WaitingFigures
+from unflip.summary.waiting import ClockFigures, WaitingFigures
 from unflip.tables import Table
 from unflip_records.arrays import Ints, Signs
 
 _BEFORE_ALL = -1e300  # the time of a log that has not named one yet; JSON has no infinity
+_MANY = 0.01  # of the events: enough to warn of
 _MEASURED_EVERY = 1024  # events, where predictions grow with the classes or tags
 
 
@@ -35,21 +35,31 @@ class Join:
 
     def __init__(
         self,
-        settings: Settings,
-        encoder: Encoder,
+        settings: WaitingOptions,
+        packer: Packer,
         *,
         expects_labels: bool,
-        with_places: bool,
-        hands_over: bool = False,
+        has_labeller: bool,
     ) -> None:
-        """With `hands_over`, batches bring the audits and corrections that no event waits for."""
-        settings.check_delay(has_labeller=bool(settings.schema.roles.labeller))
+        """`expects_labels` says that labels have a source of their own."""
+        settings.check_delay(has_labeller=has_labeller)
         self._settings = settings
         # The ids of finished events, and the journal's wasted space, each have a share.
         share = settings.label_bytes // SLACK
         self._most_ids = max(min(settings.label_buffer, share // KEY_BYTES), 1)
-        rules = _rules(settings, settings.label_bytes - 2 * share, expects_labels, hands_over)
-        packer = Packer(settings.kind, encoder, with_places=with_places)
+        rules = JoinRules(
+            settings.label_buffer,
+            settings.label_bytes - 2 * share,
+            *settings.wait,
+            *settings.label_wait,
+            *settings.hold,
+            pause_every=1 << 62 if packer.task == "binary" else _MEASURED_EVERY,
+            silence_is_negative=settings.unlabelled_as_negative,
+            revises=not settings.keep_first_label,
+            keeps_labelled=expects_labels or settings.max_wait is not None,
+            gathers_votes=has_labeller,
+            has_label_source=expects_labels,
+        )
         self._buffer = JoinBuffer(rules, packer, self._most_ids)
         self._rules, self._tally = rules, self._buffer.tally
         self._tally["expects_labels"] = expects_labels or settings.max_wait is not None
@@ -64,7 +74,7 @@ class Join:
         return int(self._tally["labels_taken"])
 
     @property
-    def room_for_labels(self) -> int:
+    def label_capacity(self) -> int:
         """How many more may wait before their source should be held back. Negative if it should."""
         return self._most_ids // 2 - int(self._buffer.queues["count"][EARLY])
 
@@ -76,7 +86,7 @@ class Join:
         ends_waits |= bool(self._tally["holds_verified"])
         return bool(counts[DELAYED] or (ends_waits and counts[WAITING])) or self.clock.is_in_doubt
 
-    def route(self, sources: Sequence[Arrivals], max_rows: Room) -> Iterator[TrainingBatch]:
+    def route(self, sources: Sequence[Arrivals], max_rows: BatchLimit) -> Iterator[TrainingBatch]:
         """Take in records, in the order of their numbers."""
         sources = [source for source in sources if len(source.content)]
         if len(sources) == 1 and self._lets_pass(*sources[0]):
@@ -86,7 +96,7 @@ class Join:
             self._buffer.add(sources, places, self._ticks([it.step for it in sources], places))
         yield from self._buffer.batches(max_rows)
 
-    def at_once(self, step: LabelledBatch, max_rows: Room) -> Iterator[TrainingBatch]:
+    def at_once(self, step: LabelledBatch, max_rows: BatchLimit) -> Iterator[TrainingBatch]:
         """Hand every row straight to the learner."""
         rows, first = np.arange(step.batch.rows), 0
         seen = step.labels.seen
@@ -104,7 +114,7 @@ class Join:
             yield TrainingBatch(step.between(start, first), is_first, self._buffer.measure)
 
     def pass_time(
-        self, seconds: float, max_rows: Room, *, is_idle: bool = False
+        self, seconds: float, max_rows: BatchLimit, *, is_idle: bool = False
     ) -> Iterator[TrainingBatch]:
         """Count seconds of running, so that downtime makes nothing expire. Unused with `--time`."""
         if not (self._buffer.is_empty or self._settings.time):
@@ -113,7 +123,7 @@ class Join:
             yield from self._buffer.batches(max_rows)
             self._tally["is_idle"] = False
 
-    def finish(self, max_rows: Room) -> Iterator[TrainingBatch]:
+    def finish(self, max_rows: BatchLimit) -> Iterator[TrainingBatch]:
         """At the end of a log, learn all that waits for nothing but time."""
         self.clock.conclude()
         self._catch_up()
@@ -187,10 +197,11 @@ class Join:
             "clock": self.clock.report() if self._settings.time else None,
         }
 
-    def warnings(self, summary: Summary) -> Iterator[str]:
+    def warnings(self, events: int, id_field: str) -> Iterator[str]:
+        """Say what the counts show about the settings or the log, which has had these `events`."""
+        about = self._settings, id_field, self._rules.gathers_votes
         left_out = self._buffer.packer.labels.left_out
-        dates = self.clock.wrong_dates()
-        return advice.warnings(self.figures(), summary["events"], self._settings, left_out, dates)
+        return _warnings(self.figures(), events, *about, left_out, self.clock.wrong_dates())
 
     def state(self) -> State:
         return {**self._buffer.state(), "clock": self.clock.state()}
@@ -206,23 +217,6 @@ class Join:
         self.clock.merge([part.clock for part in parts])
 
 
-def _rules(settings: Settings, byte_limit: int, has_labels: bool, hands_over: bool) -> JoinRules:
-    return JoinRules(
-        settings.label_buffer,
-        byte_limit,
-        *settings.wait,
-        *settings.label_wait,
-        *settings.hold,
-        pause_every=1 << 62 if settings.kind == "binary" else _MEASURED_EVERY,
-        silence_is_negative=settings.unlabelled_as_negative,
-        revises=not settings.keep_first_label,
-        keeps_labelled=has_labels or settings.max_wait is not None,
-        gathers_votes=bool(settings.schema.roles.labeller),
-        has_label_source=has_labels,
-        hands_over=hands_over,
-    )
-
-
 def _places(numbers: list[Ints]) -> list[Ints]:
     """For each source: where its records stand among those of all."""
     if len(numbers) == 1:
@@ -233,3 +227,58 @@ def _places(numbers: list[Ints]) -> list[Ints]:
     is_usable[ours - first] = is_usable[theirs - first] = True
     before = np.cumsum(is_usable) - 1
     return [before[ours - first], before[theirs - first]]
+
+
+def _warnings(
+    figures: WaitingFigures,
+    events: int,
+    settings: WaitingOptions,
+    id_field: str,
+    has_labeller: bool,
+    tags_left_out: int,
+    wrong_dates: list[str],
+) -> Iterator[str]:
+    late, buffer = figures["late_labels"], figures["label_buffer"]
+    if late["duplicate_events"] > _MANY * events:
+        yield (
+            f"{late['duplicate_events']:,} events had the {id_field!r} of an earlier one. If it "
+            f"does not name single events, pass {mention('ignore')} {id_field}."
+        )
+    if late["dropped_labels"] or (late["dropped_events"] and late["joined"]):
+        yield (
+            f"{late['dropped_events']:,} events and {late['dropped_labels']:,} labels were "
+            f"dropped before they were matched. {mention('max_wait')} and "
+            f"{mention('label_buffer')} let them wait longer."
+        )
+    is_shortened = settings.unlabelled_as_negative or settings.delay or has_labeller
+    if buffer["evicted"] and (is_shortened or late["joined"] or late["dropped_labels"]):
+        yield (
+            f"The label buffer was full, so {buffer['evicted']:,} events or labels left it before "
+            f"their time. It holds {mention('label_buffer')} {settings.label_buffer:,} of each, in "
+            f"{mention('label_memory')} {settings.label_memory}."
+        )
+    if tags_left_out:
+        yield (
+            f"Late labels had more than {MAX_TAG_NAMES:,} different names. The further ones were "
+            f"left out, {tags_left_out:,} times."
+        )
+    if figures["clock"]:
+        yield from _about_time(figures["clock"], _MANY * events, settings, wrong_dates)
+
+
+def _about_time(
+    clock: ClockFigures, many: float, settings: WaitingOptions, wrong_dates: list[str]
+) -> Iterator[str]:
+    if clock["missing"] > many:
+        yield (
+            f"{clock['missing']:,} records had no time in {settings.time!r} that could be read, "
+            f"and were given that of the record before. {TIME_FORMS}."
+        )
+    if clock["out_of_order"] > many:
+        yield (
+            f"{clock['out_of_order']:,} records came after one with a later {settings.time!r}. "
+            "They were taken as they came, and their waits began then. Sort each source by time."
+        )
+    if clock["far_ahead"] or (wrong_dates and clock["out_of_order"] <= many):
+        total = f" In all, {clock['far_ahead']:,} were far ahead." * (clock["far_ahead"] > 1)
+        yield f"{' '.join(wrong_dates)}{total} A wrong date does not move the clock."

@@ -16,7 +16,7 @@ from unflip.origins import Origins
 from unflip.state import DeclaredState, Kept, Nested, State
 from unflip.store.ids import Ids
 from unflip.store.packed import Packed
-from unflip.store.parts import Part, Rows, interleaved
+from unflip.store.parts import PackedPart, PartReader, interleaved
 from unflip.store.places import MOST_UNITS, Form, Places
 from unflip.targets.signs import SignList
 from unflip.targets.tags import TagLists
@@ -40,7 +40,7 @@ class LabelPacker(DeclaredState, ABC):
     def pack(self, column: Any) -> Packed: ...
 
     @abstractmethod
-    def unpack(self, part: Part) -> Any: ...
+    def unpack(self, part: PackedPart) -> Any: ...
 
     def digests(self, column: Any) -> Hashes | None:
         """Equal for equal labels. None if their packed form is a byte, which says as much."""
@@ -53,7 +53,7 @@ class SignPacker(LabelPacker):
     def pack(self, column: SignList) -> Packed:
         return Packed.of_array(column.signs)
 
-    def unpack(self, part: Part) -> SignList:
+    def unpack(self, part: PackedPart) -> SignList:
         signs = np.zeros(len(part.present), np.int8)
         signs[part.present] = part.packed.as_array(np.int8)
         return SignList(signs)
@@ -90,7 +90,7 @@ class TagPacker(LabelPacker):
             self._names.append(name)
         return self._numbers.get(name, -1)
 
-    def unpack(self, part: Part) -> TagLists:
+    def unpack(self, part: PackedPart) -> TagLists:
         starts, numbers, values = SparseRows.unpacked(part.packed)
         is_used = np.bincount(numbers - _FIRST_TAG) > 0
         names = [self._names[number] for number in np.flatnonzero(is_used).tolist()]
@@ -119,7 +119,7 @@ class VotePacker(LabelPacker):
         words = _words([*column.labellers, *column.classes]).take(pairs.ravel())
         return Packed(words.data, words.starts[2 * column.starts])
 
-    def unpack(self, part: Part) -> VoteLists:
+    def unpack(self, part: PackedPart) -> VoteLists:
         data, starts = part.packed
         words = Packed(data, np.append(0, np.flatnonzero(data == ord(_END_OF_WORD)) + 1))
         labellers, labeller = _distinct(words.take(np.arange(0, words.rows, 2)))
@@ -170,70 +170,72 @@ class Packer(DeclaredState):
     _width: Kept[int] = 0  # of the dense features
 
     def __init__(self, task: str, encoder: Encoder, *, with_places: bool) -> None:
-        self.labels = _PACKERS[task]()
+        self.task, self.labels = task, _PACKERS[task]()
         self._encoder, self._with_places = encoder, with_places
         self._forms = [()]
 
     def pack(self, step: LabelledBatch, featured: Flags | None = None) -> Packed:
         return interleaved([self.parts(step, featured)], [np.arange(step.batch.rows)])
 
-    def parts(self, step: LabelledBatch, featured: Flags | None = None) -> dict[int, Part]:
-        """Return the parts by their place. Rows that are not `featured` get no features."""
+    def parts(self, step: LabelledBatch, featured: Flags | None = None) -> dict[int, PackedPart]:
+        """Return the parts by their place. PartReader that are not `featured` get no features."""
         rows = np.arange(step.batch.rows)
         parts = {**self._label_parts(step.labels), **self._origin_parts(step.origins, rows)}
-        parts[layout.WEIGHT] = Part(Packed.of_array(step.weight), step.weight != 1)
+        parts[layout.WEIGHT] = PackedPart(Packed.of_array(step.weight), step.weight != 1)
         if step.time is not None:
-            parts[layout.TIME] = Part(Packed.of_array(step.time), np.ones(len(rows), np.bool_))
+            parts[layout.TIME] = PackedPart(
+                Packed.of_array(step.time), np.ones(len(rows), np.bool_)
+            )
         featured = np.ones(len(rows), np.bool_) if featured is None else featured
         if featured.any():
             parts.update(self._feature_parts(step.batch, featured))
         return parts
 
-    def _label_parts(self, labels: Labels) -> dict[int, Part]:
+    def _label_parts(self, labels: Labels) -> dict[int, PackedPart]:
         parts = {
-            index: Part(self.labels.pack(column), column.present)
+            index: PackedPart(self.labels.pack(column), column.present)
             for index, column in enumerate(labels)
             if column.present.any()
         }
         if layout.SEEN in parts and (digests := self.labels.digests(labels.seen)) is not None:
-            parts[layout.DIGEST] = Part(Packed.of_array(digests), labels.seen.present)
+            parts[layout.DIGEST] = PackedPart(Packed.of_array(digests), labels.seen.present)
         return parts
 
-    def _origin_parts(self, origins: Origins, rows: Ints) -> dict[int, Part]:
+    def _origin_parts(self, origins: Origins, rows: Ints) -> dict[int, PackedPart]:
         every, numbers = np.ones(len(rows), np.bool_), 2 * origins.events
         parts = {}
         if origins.ids:
             ids = origins.ids(rows)
-            parts[layout.ID], numbers = Part(ids.text, ids.present), numbers + ids.is_number
-        parts[layout.NUMBER] = Part(Packed.of_array(numbers), every)
+            parts[layout.ID], numbers = PackedPart(ids.text, ids.present), numbers + ids.is_number
+        parts[layout.NUMBER] = PackedPart(Packed.of_array(numbers), every)
         if self._with_places:
             places = origins.places(rows)
             self._forms += [form for form in places.forms if form not in self._forms]
             form = np.array(list(map(self._forms.index, places.forms)), np.int64)[places.form]
             table = np.column_stack([form, places.numbers])
-            parts[layout.PLACE] = Part(Packed.of_array(table), every)
+            parts[layout.PLACE] = PackedPart(Packed.of_array(table), every)
         if origins.context and self._with_places:
-            parts[layout.CONTEXT] = Part(origins.context(rows), every)
+            parts[layout.CONTEXT] = PackedPart(origins.context(rows), every)
         return parts
 
-    def _feature_parts(self, batch: Batch, featured: Flags) -> dict[int, Part]:
+    def _feature_parts(self, batch: Batch, featured: Flags) -> dict[int, PackedPart]:
         self._width = max(self._width, batch.dense.shape[1])
-        parts = {layout.DENSE: Part(Packed.of_array(batch.dense), featured)}
+        parts = {layout.DENSE: PackedPart(Packed.of_array(batch.dense), featured)}
         if len(batch.slots):
             numbers = 2 * batch.slots.astype(np.int64) + batch.measured
             packed = SparseRows(batch.starts, numbers, batch.values).packed()
-            parts[layout.SPARSE] = Part(packed, featured & (packed.lengths > 0))
+            parts[layout.SPARSE] = PackedPart(packed, featured & (packed.lengths > 0))
         return parts
 
     def unpack(self, packed: Packed) -> LabelledBatch:
-        rows = Rows.of(packed)
+        rows = PartReader.of(packed)
         return self.step(rows, self.labels_of([rows] * len(layout.LABEL_PARTS)))
 
-    def labels_of(self, sources: Sequence[Rows]) -> Labels:
+    def labels_of(self, sources: Sequence[PartReader]) -> Labels:
         """Unpack each label column from rows of its own."""
         return Labels(*(self.labels.unpack(rows.part(index)) for index, rows in enumerate(sources)))
 
-    def step(self, rows: Rows, labels: Labels) -> LabelledBatch:
+    def step(self, rows: PartReader, labels: Labels) -> LabelledBatch:
         """Unpack events, and give them these labels."""
         time = (
             rows.numbers(layout.TIME, np.full(1, np.nan))[:, 0] if rows.has(layout.TIME) else None
@@ -241,14 +243,14 @@ class Packer(DeclaredState):
         weight = rows.numbers(layout.WEIGHT, np.ones(1))[:, 0]
         return LabelledBatch(self._batch(rows), labels, self.origins(rows), weight, time)
 
-    def _batch(self, rows: Rows) -> Batch:
+    def _batch(self, rows: PartReader) -> Batch:
         dense = rows.numbers(layout.DENSE, np.full(self._width, np.nan))
         starts, numbers, values = SparseRows.unpacked(rows.part(layout.SPARSE).packed)
         slots, measured = (numbers >> 1).astype(np.int32), (numbers & 1).astype(np.bool_)
         encoder = self._encoder
         return Batch(dense, starts, slots, values, measured, encoder.keys, encoder.sources)
 
-    def origins(self, rows: Rows) -> Origins:
+    def origins(self, rows: PartReader) -> Origins:
         """Unpack the numbers, ids and places of events."""
         numbers = rows.numbers(layout.NUMBER, np.zeros(1, np.int64))[:, 0]
         text, place, context = map(rows.part, (layout.ID, layout.PLACE, layout.CONTEXT))
