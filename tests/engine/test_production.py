@@ -234,15 +234,21 @@ def test_a_comparison_finds_the_true_difference_through_the_noise(cli):
     write("a.csv", flipped), write("audited.csv", audited)
     for basis, arguments in {
         "given rates": ("a.csv", "--noise", "0.3,0.1"),
-        "estimated rates": ("a.csv",),
+        "estimated rates": ("a.csv", "--noise", "auto"),
         "audits": ("audited.csv",),
     }.items():
         report = cli.json("compare", "poor", "good", *arguments)
-        observed, estimated, true = (it["accuracy"] for it in report["metrics"].values())
+        observed, estimated, true = (
+            report["metrics"][it]["accuracy"] for it in ("observed", "estimated", "true")
+        )
         assert report["basis"] == basis
         assert observed["interval"][1] < true["difference"]
         assert 0 < estimated["interval"][0] < true["difference"] < estimated["interval"][1]
     assert true["b"] == cli.replay("train.csv", "--test", "a.csv")["metrics"]["test"]["accuracy"]
+    blind = cli.json("compare", "poor", "good", "a.csv")
+    assert blind["basis"] is blind["metrics"]["estimated"] is blind["noise"]["rho_pos"] is None
+    assert blind["metrics"]["if_random"]["accuracy"]["interval"] is None
+    assert "is unverified" in cli("compare", "poor", "good", "a.csv").out
     assert "cannot tell" in cli("compare", "good", "good", "a.csv").out
 
 

@@ -78,12 +78,18 @@ def test_without_evidence_nothing_is_claimed(cli, kind):
 def test_as_many_audits_as_the_verdict_asks_for_settle_the_quality(kind):
     rows, options = ruled(kind)
     needed = summary_of(rows, **options)["audits"]["to_settle"]
-    for at in np.random.default_rng(0).choice(len(rows), needed, replace=False):
-        rows[at]["audit_label"] = rows[at]["true_label"]
-    summary = summary_of(rows, **options)
-    low, high = summary["intervals"][LEADING[kind]]
-    assert low <= summary["metrics"]["true"][LEADING[kind]] <= high <= low + 0.2
-    assert summary["basis"] == "audits"
+    held = 0
+    for seed in range(5):
+        drawn = set(np.random.default_rng(seed).choice(len(rows), needed, replace=False).tolist())
+        log = [
+            {**row, "audit_label": row["true_label"]} if at in drawn else row
+            for at, row in enumerate(rows)
+        ]
+        summary = summary_of(log, **options)
+        low, high = summary["intervals"][LEADING[kind]]
+        held += low <= summary["metrics"]["true"][LEADING[kind]] <= high
+        assert summary["basis"] == "audits" and high - low <= 0.2
+    assert held >= 4
 
 
 @pytest.mark.parametrize("kind", ["binary", "classes"])

@@ -94,6 +94,7 @@ def assert_keeps(summary: dict, released: dict, *, is_exact: bool) -> None:
     One that has been mended since may not have got worse.
     """
     gone, nulls = keys_of(released) - keys_of(summary), tuple(nulls_of(summary))
+    gone -= {key.removesuffix(".") for key in nulls_of(released)}  # those of other kinds of label
     assert [key for key in sorted(gone) if not key.startswith(nulls)] == []
     assert summary == as_released({key: released[key] for key in _COUNTS})
     audits = released.get("audits") or {}
@@ -101,7 +102,8 @@ def assert_keeps(summary: dict, released: dict, *, is_exact: bool) -> None:
         {it: audits[it] for it in _AUDIT_COUNTS if it in audits}
     )
     if is_exact:
-        assert summary["metrics"] == as_released({it: released["metrics"][it] for it in _MEASURED})
+        measured = {basis: released["metrics"][basis] for basis in _MEASURED}
+        assert summary["metrics"] == as_released(measured, within=1e-6)  # as losses are summed
     basis = "true" if released["metrics"]["true"] else "observed"
     metric, before = next(iter(released["metrics"][basis].items()))
     assert summary["metrics"][basis][metric] >= before - 0.01

@@ -14,6 +14,9 @@ def test_a_replay_gives_the_released_figures(cli, name):
     log, rows, *options = REPLAYS[name]
     expected = json.loads((REPLAYED / f"{name}.json").read_text())
     summary = cli.replay(write(log, rows), *options, "--predictions", "p.jsonl")
+    if name == "late":  # that release lost the label of an event that came with an audit
+        assert summary["late_labels"]["joined"] == len(rows) // 2
+        expected["summary"]["late_labels"] = {}
     assert_keeps(summary, expected["summary"], is_exact=name in UNMENDED)
     if name in UNMENDED:
         assert lines_of("p.jsonl")[-PROBED:] == as_released(expected["predictions"])

@@ -20,8 +20,7 @@ def run(state, *arguments):
 def test_answers_after_a_restart_mend_the_estimate_and_narrow_it(cli):
     before = cli.json(*run("state", write("log.csv", ROWS), *QUEUE))
     queue = read_queue("queue.jsonl")
-    assert before["basis"] == "estimated rates"
-    assert not holds(before)
+    assert before["basis"] is before["intervals"] is None
     assert before["audits"]["waiting"] == len(queue) == pytest.approx(200, abs=40)
     assert before["audits"]["queue"][-1]["id"] == queue[-1]["id"]
 
@@ -155,7 +154,7 @@ def test_audits_beyond_the_memory_or_of_no_event_are_counted(cli):
     assert audits["expired"] > 0
     assert audits["expired"] + audits["waiting"] + audits["answered"] == audits["queued"]
     assert any("match no event" in warning for warning in summary["warnings"])
-    stores = read_saved(Path("state"))["job"]["review"]["events"]["memory"]
+    stores = read_saved(Path("state"))["job"]["review"]["memory"]
     assert sum(store.get("bytes", 0) for store in stores.values()) <= 0.02 * 2**20
 
 
@@ -184,5 +183,5 @@ def test_corrections_teach_and_stay_out_of_the_estimates(cli, is_late):
     summary = cli.replay(write("log.jsonl", log), *SPAM, "--correction-label", "checked")
     wrong = sum(row["label"] != row["true_label"] for row in ROWS)
     assert (summary["audits"]["corrections"], summary["audits"]["used"]) == (wrong, 0)
-    assert (summary["basis"], summary["noise"]["audits"]) == ("estimated rates", 0)
+    assert (summary["basis"], summary["noise"]["audits"]) == (None, 0)
     assert summary["metrics"]["true"]["accuracy"] > plain["metrics"]["true"]["accuracy"] + 0.05
