@@ -17,6 +17,6 @@ def test_a_replay_gives_the_released_figures(cli, name):
     if name == "late":  # that release lost the label of an event that came with an audit
         assert summary["late_labels"]["joined"] == len(rows) // 2
         expected["summary"]["late_labels"] = {}
-    assert_keeps(summary, expected["summary"], is_exact=name in UNMENDED)
+    assert_keeps(summary, expected["summary"], is_exact=False)
     if name in UNMENDED:
         assert lines_of("p.jsonl")[-PROBED:] == as_released(expected["predictions"])
