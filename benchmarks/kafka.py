@@ -5,6 +5,7 @@ The broker is one node of Apache Kafka, which `make bench` fetches, or UNFLIP_TE
 
 import argparse
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -52,6 +53,11 @@ while left > 0:
 }
 
 
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
 class Backlog(NamedTuple):
     topic: str
     partitions: int
@@ -71,23 +77,29 @@ def run_command(broker: Broker, topic: str, client: str, folder: str) -> list[st
     return [*run, "--state", f"{folder}/state", "--listen", "off", "--json"]
 
 
-def time_process(command: list[str]) -> tuple[float, str]:
-    began = time.perf_counter()
+def time_process(command: list[str]) -> tuple[Timing, str]:
+    began, cpu_before = time.perf_counter(), cpu_seconds()
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
-    return time.perf_counter() - began, done.stdout
+    return Timing(time.perf_counter() - began, cpu_seconds() - cpu_before), done.stdout
 
 
-def time_unflip(broker: Broker, client: str, backlog: Backlog) -> float:
+def cpu_seconds() -> float:
+    """Of the child processes that have ended, so not of the broker."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def time_unflip(broker: Broker, client: str, backlog: Backlog) -> Timing:
     with tempfile.TemporaryDirectory() as folder:
         command = run_command(broker, backlog.topic, client, folder)
-        seconds, summary = time_process([*command, "--max-events", str(backlog.events)])
+        timing, summary = time_process([*command, "--max-events", str(backlog.events)])
     assert json.loads(summary)["learned"] == backlog.events
-    return seconds
+    return timing
 
 
-def time_bare_loop(broker: Broker, client: str, backlog: Backlog) -> float:
+def time_bare_loop(broker: Broker, client: str, backlog: Backlog) -> Timing:
     arguments = [broker.address, *map(str, backlog)]
     return time_process([sys.executable, "-c", BARE_LOOPS[client], *arguments])[0]
 
@@ -102,34 +114,21 @@ def throughput(broker: Broker, partitions: int, repeats: int) -> None:
     works = {"bare consume loop": time_bare_loop, "`unflip run`": time_unflip}
     rows = list(product(CLIENTS, works))
     time_unflip(broker, "confluent", full)  # compiles, and warms the broker
-    seconds = [
+    timings = [
         [
             [works[work](broker, client, backlog) for backlog in (full, tiny)]
             for client, work in rows
         ]
         for _ in range(repeats)
     ]
-    whole, start = np.median(seconds, axis=0).T
-    rates = full.events / np.column_stack([whole, whole - start])
 
     print(f"{full.events:,} events of {FEATURES} features in {partitions} partitions.", end=" ")
     print(f"Medians of {repeats} runs.\n")
-    print("| Client | Work | Events/s, whole process | Events/s, less start-up |")
-    print("|---|---|--:|--:|")
-    for (client, work), rate in zip(rows, rates, strict=True):
-        print(f"| {client} | {work} | {rate[0]:,.0f} | {rate[1]:,.0f} |")
-    print_ratios(rates)
-
-
-def print_ratios(rates: np.ndarray) -> None:
-    python_bare, python_run, confluent_bare, confluent_run = rates
-    print("\n| Ratio | Whole process | Less start-up |\n|---|--:|--:|")
-    for name, ratio in [
-        ("`unflip run` to the bare loop, kafka-python", python_run / python_bare),
-        ("`unflip run` to the bare loop, confluent", confluent_run / confluent_bare),
-        ("`unflip run`, confluent to kafka-python", confluent_run / python_run),
-    ]:
-        print(f"| {name} | {ratio[0]:.2f} | {ratio[1]:.2f} |")
+    print("| Client | Work | Events/s | Less start-up | Events per CPU second | Less start-up |")
+    print("|---|---|--:|--:|--:|--:|")
+    for (client, work), (whole, start) in zip(rows, np.median(timings, axis=0), strict=True):
+        rates = full.events / np.column_stack([whole, whole - start]).ravel()
+        print(f"| {client} | {work} | {' | '.join(f'{rate:,.0f}' for rate in rates)} |")
 
 
 def latencies(broker: Broker, client: str, events: int) -> list[float]:

@@ -6,15 +6,11 @@ broker is librdkafka's mock cluster, on a thread of this process, or UNFLIP_TEST
 
 import argparse
 import json
-import resource
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import cycle, islice
-from typing import NamedTuple
 
-from benchmarks.kafka import make_events
+from benchmarks.kafka import Timing, make_events, time_process
 from tests.kafka.broker import Broker, any_broker
 from unflip.runtime.workers.rounds import WARM_UP
 
@@ -25,26 +21,12 @@ WORKERS = ("--workers", 2)
 TINY_ROUNDS, TINY_SHARE = 80, 10
 
 
-class Timing(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-
-
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def time_run(source: list[str], events: int, *options: object) -> Timing:
     with tempfile.TemporaryDirectory() as state:
         arguments = [*source, "--state", state, "--listen", "off", "--max-events", events, *options]
         command = [sys.executable, "-m", "unflip", "run", *map(str, arguments), "--json"]
-        began, cpu_before = time.perf_counter(), cpu_seconds()
-        done = subprocess.run(command, capture_output=True, text=True)
-        timing = Timing(time.perf_counter() - began, cpu_seconds() - cpu_before)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    assert json.loads(done.stdout)["learned"] == events
+        timing, summary = time_process(command)
+    assert json.loads(summary)["learned"] == events
     return timing
 
 

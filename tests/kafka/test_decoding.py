@@ -103,13 +103,13 @@ def all_rows(source) -> list:
 
 
 @pytest.fixture
-def read(broker, open_source):
+def read(mock, open_source):
     """The rows that come of (key, value) pairs."""
 
     def read_pairs(pairs, *options, **settings):
-        topic = broker.create_topic()
-        broker.produce(topic, [value for _, value in pairs], keys=[key for key, _ in pairs])
-        return all_rows(open_source(broker, topic, *options, **settings))
+        topic = mock.create_topic()
+        mock.produce(topic, [value for _, value in pairs], keys=[key for key, _ in pairs])
+        return all_rows(open_source(mock, topic, *options, **settings))
 
     return read_pairs
 
@@ -176,11 +176,11 @@ def test_a_json_schema_key_needs_no_registry(read):
     assert [row["id"] for row in found] == list(keys.values())
 
 
-def test_a_schema_that_was_missing_is_asked_for_again(broker, open_source, registry, monkeypatch):
+def test_a_schema_that_was_missing_is_asked_for_again(mock, open_source, registry, monkeypatch):
     monkeypatch.setattr(avro_module, "_MISSING_SECONDS", 0)
-    topic = broker.create_topic()
-    broker.produce(topic, [avro(40, SALE, ROW)])
-    source = open_source(broker, topic, *LOGIN, registry=registry.url)
+    topic = mock.create_topic()
+    mock.produce(topic, [avro(40, SALE, ROW)])
+    source = open_source(mock, topic, *LOGIN, registry=registry.url)
     assert all_rows(source) == ["malformed"]
 
     registry.answers["/schemas/ids/40"] = ANSWERS["/schemas/ids/1"]
@@ -189,15 +189,15 @@ def test_a_schema_that_was_missing_is_asked_for_again(broker, open_source, regis
     assert all_rows(source) == [READ]
 
 
-def test_a_login_may_be_limited_to_the_topic_s_subject(broker, open_source, registry):
-    topic = broker.create_topic()
-    broker.produce(topic, [avro(3, KEY, {"sale": 7})])
+def test_a_login_may_be_limited_to_the_topic_s_subject(mock, open_source, registry):
+    topic = mock.create_topic()
+    mock.produce(topic, [avro(3, KEY, {"sale": 7})])
     registry.only_subject = f"{topic}-value"
 
-    assert all_rows(open_source(broker, topic, *LOGIN, registry=registry.url)) == [{"sale": "7"}]
+    assert all_rows(open_source(mock, topic, *LOGIN, registry=registry.url)) == [{"sale": "7"}]
     registry.only_subject = "another-value"
     with pytest.raises(RunError, match="status 403"):
-        all_rows(open_source(broker, topic, *LOGIN, registry=registry.url))
+        all_rows(open_source(mock, topic, *LOGIN, registry=registry.url))
 
 
 def test_a_bearer_token_goes_with_its_cluster_and_pool(read, registry):
@@ -212,10 +212,10 @@ def test_a_bearer_token_goes_with_its_cluster_and_pool(read, registry):
     assert read([(None, avro(1, SALE, ROW))], *options, registry=registry.url) == [READ]
 
 
-def test_an_outage_of_the_registry_rejects_nothing(broker, open_source, registry):
-    topic = broker.create_topic()
-    broker.produce(topic, [avro(1, SALE, ROW)] * 3)
-    source = open_source(broker, topic, *LOGIN, registry=registry.url)
+def test_an_outage_of_the_registry_rejects_nothing(mock, open_source, registry):
+    topic = mock.create_topic()
+    mock.produce(topic, [avro(1, SALE, ROW)] * 3)
+    source = open_source(mock, topic, *LOGIN, registry=registry.url)
     registry.is_down = True
     wait_until(lambda: source.read(10).size == 0 and not source.status().connected)
     registry.is_down = False
