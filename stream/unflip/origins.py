@@ -10,7 +10,7 @@ from unflip.store.ids import Id as Id
 from unflip.store.ids import Ids, read_ids
 from unflip.store.packed import Packed
 from unflip.store.places import Place, Places
-from unflip_records.arrays import Ints
+from unflip_records.arrays import Floats, Ints
 from unflip_records.blocks import Block
 
 Origin = tuple[int, Id, Place | None]
@@ -24,6 +24,7 @@ class Origins(NamedTuple):
     ids: Callable[[Ints], Ids] | None
     places: Callable[[Ints], Places]
     context: Callable[[Ints], Packed] | None = None  # what a reviewer is shown, if an output asks
+    segments: Floats | None = None  # two columns for each field of --segment
 
     @classmethod
     def of(cls, origins: Sequence[Origin]) -> "Origins":
@@ -57,7 +58,8 @@ class Origins(NamedTuple):
             return lambda at: look_up(rows[at])
 
         ids, context = self.ids and of_rows(self.ids), self.context and of_rows(self.context)
-        return Origins(self.events[rows], ids, of_rows(self.places), context)
+        segments = None if self.segments is None else self.segments[rows]
+        return Origins(self.events[rows], ids, of_rows(self.places), context, segments)
 
     def describe(self, row: int) -> str:
         """One event in words, such as `clicks.csv line 1042 (record 1,041, id a7)`."""

@@ -119,7 +119,7 @@ def stream(kind, rows, seed=0, by_rule=True, share=0.4):
     return Stream(kind, scores, predicted, votes.T if kind == "votes" else votes[0], true, events)
 
 
-def evaluator(kind, noise=None, window=1000, declared=False):
+def evaluator(kind, noise=None, window=1000, declared=False, **options):
     if kind == "binary":
         grader = BinaryGrader(
             noise and (noise if isinstance(noise, FixedRates) else FixedRates(noise))
@@ -133,7 +133,7 @@ def evaluator(kind, noise=None, window=1000, declared=False):
         classes.admit(NAMES, np.arange(4))
         matrices.add_classes(4)
         grader = ClassGrader(classes, matrices, corrects=False)
-    return Evaluator(grader, window, by_time=True, errors_are_random=declared)
+    return Evaluator(grader, window, by_time=True, errors_are_random=declared, **options)
 
 
 def fed(judge, *streams):

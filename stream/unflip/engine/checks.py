@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
-from unflip.schema import ROLES, is_named
+from unflip.schema import ROLES, folded, is_named
 from unflip.summary import FieldReading, Notice, Summary
 from unflip.targets.binary import MANY_CLASSES
 from unflip.wording import listing
@@ -41,7 +41,9 @@ def check_label_column(block: Block, settings: Settings) -> None:
 
 def check_named_columns(block: Block, settings: Settings) -> None:
     columns = block.records.fields
-    for option, name in unmatched(settings, columns) if block.records.tabular else ():
+    absent = (name for name in settings.segment if folded(name) not in map(folded, columns))
+    wanted = [*unmatched(settings, columns), *((mention("segment"), name) for name in absent)]
+    for option, name in wanted if block.records.tabular else ():
         if option == mention("audit_label") and settings.audit_rate:
             continue  # the answers come later
         raise InputError(

@@ -31,6 +31,7 @@ from unflip.registry import TASKS, part
 from unflip.review.context import with_context
 from unflip.review.memory import Keeping
 from unflip.review.reviewer import Reviewer
+from unflip.schema import is_named
 from unflip.state import Alignment, State, Stateful
 from unflip.summary import Features, FieldReading, Metrics, Notice, Summary
 from unflip.targets.binary import BinaryTarget
@@ -132,6 +133,10 @@ class Job:
         return Evaluator(
             self.task.new_grader(),
             self.settings.window,
+            segments={
+                field: any(is_named(field, name) for name in self.settings.categorical)
+                for field in self.settings.segment
+            },
             by_time=bool(self.settings.time),
             errors_are_random=self.settings.errors_are_random,
         )
@@ -216,6 +221,11 @@ class Job:
         block = intake.block
         with self.lock:
             step, content = intake.arrivals(batch, self.inputs)
+        if self.settings.segment:
+            segments = self.evaluator.read_segments(
+                block.records, np.flatnonzero(block.records.usable())
+            )
+            step = step._replace(origins=step.origins._replace(segments=segments))
         if self.conditions.is_shared_out and not content.all():
             row = step.origins.events[content.argmin()] - self.first_event - self.ledger.events
             raise InputError(

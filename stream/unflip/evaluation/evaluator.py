@@ -18,7 +18,8 @@ from unflip.evaluation.audits import (
 )
 from unflip.evaluation.grader import Grader, Reading
 from unflip.evaluation.metrics import Estimate, measure, named
-from unflip.evaluation.scopes import WITHDRAWN, Groups, Periods, Scope, Whole, Window
+from unflip.evaluation.scopes import MOST_PERIODS, WITHDRAWN, Groups, Periods, Scope, Whole, Window
+from unflip.evaluation.segments import MISSING, FieldSegments
 from unflip.evaluation.sums import Sums
 from unflip.options.declaring import mention
 from unflip.state import Alignment, State
@@ -35,7 +36,8 @@ from unflip.summary import (
     ScopeFigures,
     WindowFigures,
 )
-from unflip_records.arrays import Floats
+from unflip_records.arrays import Floats, Ints
+from unflip_records.records import Records
 
 # Further ways to split the events, by the name under which the summary's `segments` shows each.
 GROUPINGS: dict[str, Callable[[Grader[Any]], Groups]] = {}
@@ -67,18 +69,35 @@ class Evaluator(Generic[L]):
     """
 
     def __init__(
-        self, grader: Grader[L], window: int, *, by_time: bool, errors_are_random: bool
+        self,
+        grader: Grader[L],
+        window: int,
+        *,
+        by_time: bool,
+        errors_are_random: bool,
+        segments: Mapping[str, bool] = {},
     ) -> None:
+        """`segments` has the fields to split by, each with whether its numbers are categories."""
         self._grader, self._errors_are_random = grader, errors_are_random
         self._stream, self._window = Whole(grader), Window(grader, window)
         self._periods = Periods(grader) if by_time else None
-        self._segments = {name: make(grader) for name, make in GROUPINGS.items()}
+        self._by_field = {
+            name: FieldSegments(grader, name, place, is_categorical=segments[name])
+            for place, name in enumerate(sorted(segments))
+        }
+        self._segments = {name: make(grader) for name, make in GROUPINGS.items()} | self._by_field
         self._scopes: dict[str, Scope] = {"stream": self._stream, "window": self._window}
-        self._scopes |= {**self._segments, **({"periods": self._periods} if self._periods else {})}
+        self._scopes |= {f"by {name}": scope for name, scope in self._segments.items()}
+        self._scopes |= {"periods": self._periods} if self._periods else {}
         # Until a seen label comes, each prediction stands in for one, so that audits alone can
         # speak for a stream that never has any.
         self._unlabelled: Whole | None = Whole(grader)
         self._group_figures: dict[tuple[str, Any], tuple[object, GroupFigures]] = {}
+
+    def read_segments(self, records: Records, rows: Ints) -> Floats | None:
+        """What the events in these rows must carry as `Origins.segments`."""
+        columns = [scope.read(records, rows) for scope in self._by_field.values()]
+        return np.hstack(columns) if columns else None
 
     def update(self, observation: Observation[L]) -> None:
         """Count a batch that has been scored and taught."""
@@ -185,7 +204,7 @@ class Evaluator(Generic[L]):
 
         recent, periods = self._window.groups()[None], self._periods
         window = reading(recent, is_recent=True)
-        if len(self._group_figures) > 2 * sum(len(it.groups()) for it in self._scopes.values()):
+        if len(self._group_figures) > 2 * MOST_PERIODS * (1 + len(self._segments)):
             self._group_figures.clear()
         return Evaluation(
             self._figures(stream, assumption),
@@ -196,7 +215,7 @@ class Evaluator(Generic[L]):
             ),
             _period_table(periods.days, groups("periods", periods)) if periods else None,
             {
-                name: {str(key): it for key, it in groups(name, scope).items()}
+                name: {str(key): it for key, it in groups(f"by {name}", scope).items()}
                 for name, scope in self._segments.items()
             },
             self._evidence(stream, AuditSample(audited, scale), assumption),
@@ -290,6 +309,10 @@ class Evaluator(Generic[L]):
     def _notices(
         self, stream: Reading, audited: Sums, scale: Floats, assumption: Assumption
     ) -> Iterator[Notice]:
+        for name, scope in self._by_field.items():
+            if scope.groups().keys() == {MISSING}:
+                text = f"No event has a value in {name!r}, which {mention('segment')} names."
+                yield Notice("segment_missing", text)
         audits, is_used = audited.table("audits", DESIGNS), scale.any(axis=1)
         if set_aside := int(audits @ ~is_used):
             yield Notice(

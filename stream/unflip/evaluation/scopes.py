@@ -219,7 +219,7 @@ class Groups(ABC):
             sums.relabel(self._grader.label_axes, places, len(self._grader.names))
 
     def state(self) -> State:
-        groups = self.groups()
+        groups = dict(sorted(self._sums.items()))
         sums = {str(index): it.state() for index, it in enumerate(groups.values())}
         return {"keys": list(groups), "sums": sums}
 

@@ -208,6 +208,8 @@ class Packer(DeclaredState):
             ids = origins.ids(rows)
             parts[layout.ID], numbers = PackedPart(ids.text, ids.present), numbers + ids.is_number
         parts[layout.NUMBER] = PackedPart(Packed.of_array(numbers), every)
+        if origins.segments is not None:
+            parts[layout.SEGMENTS] = PackedPart(Packed.of_array(origins.segments), every)
         if self._with_places:
             places = origins.places(rows)
             self._forms += [form for form in places.forms if form not in self._forms]
@@ -255,6 +257,8 @@ class Packer(DeclaredState):
         numbers = rows.numbers(layout.NUMBER, np.zeros(1, np.int64))[:, 0]
         text, place, context = map(rows.part, (layout.ID, layout.PLACE, layout.CONTEXT))
 
+        width = int(rows.part(layout.SEGMENTS).packed.lengths.max(initial=0)) // 8
+
         def ids(at: Ints) -> Ids:
             return Ids.spelled(text.packed.take(at), (numbers[at] & 1).astype(np.bool_))
 
@@ -269,6 +273,7 @@ class Packer(DeclaredState):
             ids if text.present.any() else None,
             lambda at: places().take(at),
             context.packed.take if context.present.any() else None,
+            rows.numbers(layout.SEGMENTS, np.full(width, np.nan)) if width else None,
         )
 
     def restore(self, state: State) -> None:

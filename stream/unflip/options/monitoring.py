@@ -35,6 +35,9 @@ class MonitoringOptions:
         most=1_000_000,
         on_resume="may_change",
     )
+    segment: tuple[str, ...] = option(
+        (), "NAMES", "Give the quality for each value of these fields, even ignored ones."
+    )
     inject: str | None = option(
         None,
         "SPEC",

@@ -20,6 +20,7 @@ from unflip.report.figures import (
     percent,
     worst_labellers,
 )
+from unflip.report.segments import segment_metric, segment_rows
 from unflip.wording import printable
 
 _MOST_ROWS = 10
@@ -65,6 +66,7 @@ def show_summary(summary: Figures, stream: IO[str]) -> None:
     tables = [
         facts_of(facts.about_the_job(summary)),
         *(table(summary) for table in (_metrics, _thresholds, _periods, _classes, _labellers)),
+        _segments(summary),
         facts_of(facts.about_the_model(summary)),
         facts_of(facts.conclusion(summary)),
     ]
@@ -117,11 +119,34 @@ def _periods(summary: Figures) -> Table:
     periods = part(summary, "periods")
     rows = [row for row in periods.get("rows", []) if row["observed"]][-_MOST_ROWS:]
     names = [it for it in _PERIOD_METRICS if len(rows) > 1 and it in rows[0]["observed"]]
-    cells = (
-        [row["date"], f"{row['labelled']:,}", *(figure(row["observed"][name]) for name in names)]
-        for row in rows * bool(names)
-    )
-    return table_of([f"observed, by {periods.get('unit')}", "labelled", *names], cells)
+    metric = segment_metric(summary)
+    is_estimated = any(part(row, "intervals").get(metric) for row in rows)
+
+    def cells(row: Figures) -> list[str]:
+        observed = (figure(row["observed"][name]) for name in names)
+        estimate = _ranged(part(row, "estimated").get(metric), part(row, "intervals").get(metric))
+        return [row["date"], f"{row['labelled']:,}", *observed, *[estimate] * is_estimated]
+
+    header = [f"observed, by {periods.get('unit')}", "labelled", *names]
+    return table_of(header + [f"estimated {metric}"] * is_estimated, map(cells, rows * bool(names)))
+
+
+def _segments(summary: Figures) -> Table:
+    rows, metric = segment_rows(summary), segment_metric(summary)
+    columns = {
+        "segment": [f"{row['field']}: {row['value']}" for row in rows],
+        "events": [f"{row['events']:,}" for row in rows],
+        f"observed {metric}": [figure(row["observed"]) for row in rows],
+        "estimated": [_ranged(row["estimated"], row["interval"]) for row in rows],
+        "true": [figure(row["true"]) for row in rows],
+        "wrong labels": [_ranged(it["label_errors"], it["label_errors_interval"]) for it in rows],
+    }
+    shown = {title: cells for title, cells in columns.items() if set(cells) != {figure(None)}}
+    return table_of(list(shown), zip(*shown.values(), strict=True))
+
+
+def _ranged(value: float | None, interval: Sequence[float] | None) -> str:
+    return figure(value) + (f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else "")
 
 
 def _classes(summary: Figures) -> Table:

@@ -9,7 +9,6 @@ import numpy as np
 from unflip.batches import LabelledBatch, Predictions
 from unflip.join.packer import Packer
 from unflip.join.predictions import pack_predictions, unpack_predictions
-from unflip.origins import Origins
 from unflip.review.verified import VerifiedLabels
 from unflip.state import DeclaredState, Nested, State
 from unflip.store.ids import Ids
@@ -120,7 +119,7 @@ class EventMemory(DeclaredState):
 
     def keep(self, events: KeptEvents, ids: Ids) -> None:
         """Keep them as recent ones. Their block is let go."""
-        origins = Origins(events.batch.origins.events, ids.take, _nowhere)
+        origins = events.batch.origins._replace(ids=ids.take, places=_nowhere, context=None)
         other_bytes = events.predictions.scores.nbytes + ids.text.data.nbytes
         self.recent.put(
             ids.keys, events._replace(batch=events.batch._replace(origins=origins)), other_bytes

@@ -6,6 +6,7 @@ from typing import Any
 
 from unflip.report import figures
 from unflip.report.figures import Figures, part
+from unflip.report.segments import segment_metric, segment_rows
 from unflip.report.timeline import timeline
 from unflip.report.verdict import Verdict
 from unflip.runtime.history import Point
@@ -56,6 +57,7 @@ def page_status(snapshot: Snapshot, *, with_contents: bool, is_live: bool) -> di
         "audits": {**part(whole, "audits"), "queue": review.for_page(review.queue(whole))},
         "suspects": review.for_page(review.suspects(whole)),
         "rejects": review.for_page(review.rejects(whole)),
+        "segments": {"metric": segment_metric(whole), "rows": segment_rows(whole)},
         "timeline": timeline(whole, snapshot.history),
         "labels": _table(whole, "labels", figures.dirtiest_labels(whole, ROWS_ON_PAGE)),
         "labellers": _table(whole, "labellers", figures.worst_labellers(whole, ROWS_ON_PAGE)),

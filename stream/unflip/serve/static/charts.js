@@ -130,10 +130,13 @@ function periodsChart({ periods, headlines, metric_names: names }) {
   const measured = (metric) => rows.some((row) => row.observed?.[metric] != null);
   const leading = headlines.map(({ metric }) => metric).filter(measured);
   const metrics = leading.length ? leading : ["accuracy", "precision", "recall"].filter(measured).slice(0, 2);
+  const isEstimated = anyHas(rows, "estimated");
   const traces = metrics.flatMap((metric, index) => {
     const [name, tint] = [names[metric]?.name ?? words(metric), ["orange", "teal"][index]];
     return [
-      ...line(course, name, (row) => row.observed?.[metric], tint),
+      ...band(course, (row) => row.intervals?.[metric], tint),
+      ...line(course, `Estimated ${name.toLowerCase()}`, (row) => row.estimated?.[metric], tint),
+      ...line(course, name, (row) => row.observed?.[metric], tint, isEstimated ? "dot" : "solid"),
       ...line(course, `True ${name.toLowerCase()}`, (row) => row.true?.[metric], tint, "dash"),
     ];
   });
@@ -142,7 +145,11 @@ function periodsChart({ periods, headlines, metric_names: names }) {
     traces: rows.length > 1 ? traces : [],
     xaxis: { type: "date", hoverformat: "%b %-d %Y" },
     yaxis: shareAxis(traces, { fromZero: false }),
-    reading: "By each event's own time, in UTC. Solid lines are observed, so wrong labels count against the model. The latest periods may still lack labels.",
+    reading: sentences(
+      "By each event's own time, in UTC.",
+      isEstimated && "Solid lines are estimates, shaded with their 95% intervals.",
+      `${isEstimated ? "Dotted" : "Solid"} lines are observed, so wrong labels count against the model. The latest periods may still lack labels.`,
+    ),
   };
 }
 
