@@ -66,7 +66,7 @@ def test_an_outage_is_a_gap_and_lists_can_be_read_paused_and_saved(site, page):
     assert traces(page, "#throughput")["Records a second"]["y"] == [500, 500, None, 500, 500, 500]
     assert "positives changed, from 10.0% to 30.0%" in page.inner_text("#timeline")
     assert "About 480 more would halve" in page.inner_text("#foundation")
-    suspect = [f"{LONG_ID}mail.csv line 18", "spam", "ham", "97.0%"]
+    suspect = ["1", f"{LONG_ID}mail.csv line 18", "spam", "ham"]
     content = f"text: pay to {SECRET} · size: 0.25"
     assert page.locator("#suspects td").all_text_contents() == [*suspect, content]
     assert all(str(part) in page.inner_text("#rejects") for part in (LONG_ID + 1, f"4,{SECRET}"))

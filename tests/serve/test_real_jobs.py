@@ -24,7 +24,8 @@ SIMULATIONS = {
     "multiclass": ["--classes", "4", "--labellers", "6"],
     "multilabel": ["--labels", "6", "--inject", "dirty:0.5"],
 }
-OPTIONS = {"binary": [], "multiclass": ["--votes", "votes"], "multilabel": []}
+RANDOM = ["--noise", "auto"]
+OPTIONS = {"binary": [], "multiclass": ["--votes", "votes", *RANDOM], "multilabel": RANDOM}
 FOLDED_ROWS = {
     "binary": {"Two classes", "Audits", "Features", "Regret"},
     "multiclass": {"Classes", "Labellers"},
