@@ -14,7 +14,7 @@ demo: $(VENV)/.core
 live: $(VENV)/.core
 	@state=$$(mktemp -d) && trap 'rm -rf "$$state"' EXIT INT TERM && \
 	$(BIN)/unflip simulate - --events 0 --rate 1000 --drift 20000 --drift-noise 0.15,0.25 \
-	| $(BIN)/unflip run - --state "$$state"
+	| $(BIN)/unflip run - --noise auto --state "$$state"
 
 # The same stream, through a broker of Apache Kafka.
 live-kafka: $(VENV)/.confluent $(KAFKA)

@@ -35,6 +35,6 @@ services:
   unflip:
     <<: *with-dask
     command: >-
-      run kafka://kafka:9092/events --state /var/lib/unflip/state --listen 0.0.0.0:9464
+      run kafka://kafka:9092/events --noise auto --state /var/lib/unflip/state --listen 0.0.0.0:9464
       --scheduler tcp://scheduler:8786
     depends_on: [worker]

@@ -56,7 +56,7 @@ services:
 
   unflip:
     <<: *unflip
-    command: run kafka://kafka:9092/events --state /var/lib/unflip/state --listen 0.0.0.0:9464
+    command: run kafka://kafka:9092/events --noise auto --state /var/lib/unflip/state --listen 0.0.0.0:9464
     ports: ["127.0.0.1:9464:9464"]
     volumes: ["unflip:/var/lib/unflip"]
     stop_grace_period: 60s  # time for the last checkpoint

@@ -24,8 +24,7 @@ SIMULATIONS = {
     "multiclass": ["--classes", "4", "--labellers", "6"],
     "multilabel": ["--labels", "6", "--inject", "dirty:0.5"],
 }
-RANDOM = ["--noise", "auto"]
-OPTIONS = {"binary": [], "multiclass": ["--votes", "votes", *RANDOM], "multilabel": RANDOM}
+OPTIONS = {"binary": [], "multiclass": ["--votes", "votes"], "multilabel": []}
 FOLDED_ROWS = {
     "binary": {"Two classes", "Audits", "Features", "Regret"},
     "multiclass": {"Classes", "Labellers"},

@@ -27,7 +27,9 @@ def main() -> int:
         url = broker.url(broker.create_topic(4, "events", **limits))
         print(f"The stream is at {url}. Ctrl-C stops it, and removes its data.", file=sys.stderr)
         start("simulate", url, *STREAM)
-        return start("run", url, "--state", broker.folder / "state", *sys.argv[1:]).wait()
+        return start(
+            "run", url, "--noise", "auto", "--state", broker.folder / "state", *sys.argv[1:]
+        ).wait()
     return 0
 
 
