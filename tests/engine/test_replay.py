@@ -25,7 +25,7 @@ def noisy(cli):
 
 
 def test_the_summary_agrees_with_scikit_learn_on_the_predictions(cli, noisy):
-    summary = cli.replay(noisy, "--predictions", "p.jsonl")
+    summary = cli.replay(noisy, "--predictions", "p.jsonl", "--noise", "auto")
     events, predictions = lines_of(noisy), lines_of("p.jsonl")
     assert [line["id"] for line in predictions] == [event["id"] for event in events]
     for basis, field in (("observed", "label"), ("true", "true_label")):
@@ -215,7 +215,7 @@ def test_simulate_writes_the_same_stream_in_every_format(cli, shape):
 
 
 def test_the_demo_shows_the_corrected_learner_ahead(cli):
-    rows = re.findall(r"^(\S.*?)  +\S+ +(\S+) +([\d.]+)$", cli("demo").out, re.M)
+    rows = re.findall(r"^(\S.*?)  +\S+ +\S+ +(\S+) +([\d.]+)$", cli("demo").out, re.M)
     true = {name: float(accuracy) for name, _, accuracy in rows}
     assert true["corrected, rates unknown"] > true["plain"] + 0.05
     assert true["10% audited"] > true["no audits"] + 0.05
@@ -223,6 +223,7 @@ def test_the_demo_shows_the_corrected_learner_ahead(cli):
     assert true["default, on the votes"] > true["plain, on the majority vote"] + 0.02
     [estimated] = (float(it) for name, it, _ in rows if name == "10% audited")
     assert estimated == pytest.approx(true["10% audited"], abs=0.03)
+    assert [it for name, it, _ in rows if name == "no audits"] == ["–"]
 
 
 def test_the_demo_learns_label_sets_with_half_the_tags_missing(cli):
@@ -258,8 +259,8 @@ def test_a_terminal_gets_a_progress_bar(cli):
     ],
 )
 def test_figures_that_would_mislead_come_with_a_warning(cli, rows, words):
-    assert words in cli("replay", write("a.csv", rows)).err
-    assert words not in cli("replay", write("a.csv", ROWS)).err
+    assert words in cli("replay", write("a.csv", rows), "--noise", "auto").err
+    assert words not in cli("replay", write("a.csv", ROWS), "--noise", "auto").err
 
 
 def test_verified_labels_may_be_0_and_1_where_the_label_is_a_word(cli):

@@ -23,7 +23,7 @@ def stream(events, seed=0):
 @pytest.mark.parametrize("model", MODELS)
 def test_the_estimate_is_close_with_the_rates_and_covers_without(model):
     chance, seen, true = stream(20_000)
-    probability, given, blind = MODELS[model](chance), Monitor((0.3, 0.1)), Monitor()
+    probability, given, blind = MODELS[model](chance), Monitor((0.3, 0.1)), Monitor("auto")
     truth = np.mean((probability > 0.5) == true)
     given.update(probability, seen), blind.update(probability, seen)
     assert given.summary()["metrics"]["estimated"]["accuracy"] == pytest.approx(truth, abs=0.02)

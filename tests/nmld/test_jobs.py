@@ -33,7 +33,7 @@ def test_each_tag_has_its_own_shares_of_missing_and_spurious(cli):
     X, true, coin = problem(4000)
     true[:, 0] &= X[:, 0] > 0  # the dirtiest is also the rarest
     seen = (true & (coin > [0.69, 0.1, 0, 0, 0, 0])) | (coin < [0, 0, 0.1, 0, 0, 0])
-    summary = cli.replay(log(X, seen))
+    summary = cli.replay(log(X, seen), "--noise", "auto")
     missing, spurious = (
         [summary["labels"][n][key] for n in NAMES] for key in ("missing", "spurious")
     )
@@ -55,7 +55,7 @@ def test_rising_noise_raises_one_alarm(cli, missing, extra, signal, name):
     X, true, coin = problem(5500)
     late = np.arange(5500)[:, None] >= 3000
     seen = np.where(true, coin > np.where(late, missing, 0.05), coin < late * extra)
-    summary = cli.replay(log(X, seen), "--window", 1000)
+    summary = cli.replay(log(X, seen), "--window", 1000, "--noise", "auto")
     (alarm,) = summary["drift"]["alarms"]
     assert (alarm["signal"], alarm.get("name")) == (signal, name)
     assert 3000 < alarm["learned"] <= 4600 and summary["drift"]["active"][signal]
@@ -98,9 +98,10 @@ def test_audits_give_the_true_metrics_where_the_errors_follow_a_rule(cli):
     assert summary["audits"]["to_halve"] > summary["noise"]["audits"] > 200
     for scope in summary, summary["window"]:
         assert scope["basis"] == "audits"
-        true, intervals = scope["metrics"]["true"], scope["intervals"].items()
-        held = [low <= true[name] <= high < low + 0.12 for name, (low, high) in intervals]
-        assert sum(held) >= 5 and len(held) == 6  # one 95% interval in six may miss
+        true, intervals = scope["metrics"]["true"], dict(scope["intervals"])
+        assert intervals.pop("macro_f1") is None
+        held = [low <= true[name] <= high < low + 0.12 for name, (low, high) in intervals.items()]
+        assert sum(held) >= 7 and len(held) == 8  # one 95% interval in eight may miss
         assert scope["metrics"]["observed"]["micro_f1"] > scope["intervals"]["micro_f1"][1]
 
 
@@ -172,7 +173,7 @@ def test_the_suspect_threshold_is_obeyed_also_when_frozen(cli):
         doubts[least] = [row["doubt"] for row in lines_of(f"{least}.jsonl")]
     assert [] != doubts[0.9] == [doubt for doubt in doubts[0.5] if doubt >= 0.9] != doubts[0.5]
     frozen = cli.replay(source, "--from", "model0.5", "--frozen")
-    assert frozen["suspects"] and frozen["noise"]["share"] > 0.02
+    assert frozen["suspects"] and frozen["noise"]["if_random"]["share"] > 0.02
 
 
 def test_an_abstention_is_no_label(cli):
