@@ -60,7 +60,8 @@ def test_rising_noise_raises_one_alarm(cli, missing, extra, signal, name):
     assert (alarm["signal"], alarm.get("name")) == (signal, name)
     assert 3000 < alarm["learned"] <= 4600 and summary["drift"]["active"][signal]
     if missing == 0.6:
-        assert summary["noise"]["missing"] == pytest.approx(0.6, abs=0.1)
+        judged = [it["missing"] for it in summary["labels"].values() if it["missing"] is not None]
+        assert np.mean(judged) == pytest.approx(0.6, abs=0.1)
         assert summary["noise"]["recent_share"] > 1.3 * summary["noise"]["share"]
 
 

@@ -228,12 +228,12 @@ class AuditSample:
 
     def matches_labels(self, counts: Statistics, events: float) -> bool:
         """Whether each class or tag is predicted, and seen, as often in the audits as in all."""
-        _, weights, squares = self.by_label(len(counts.actual)).sum(axis=(1, 5))
-        oldest = weights.sum(axis=(1, 2)).argmax()  # a newer label has missed earlier audits
-        total = weights[oldest].sum()
+        weights = self.by_label(len(counts.actual))[1].sum(axis=(0, 4))
+        # Not from `weights`, in which a label lacks the audits that came before it was known.
+        _, total, squares = (sums.sum() for sums in self.outcomes())
         found = np.array([weights[:, 1].sum(axis=1), weights[:, :, 1].sum(axis=1)]) / max(total, 1)
         expected = np.array([counts.predicted, counts.actual]) / events
-        return not is_skewed(found, expected, effective_size(total, squares[oldest].sum()))
+        return not is_skewed(found, expected, effective_size(total, squares))
 
     def wrong_share(self) -> Share:
         """Of all labels, votes or tags."""

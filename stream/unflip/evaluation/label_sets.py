@@ -242,8 +242,8 @@ class TagGrader(Grader[TagLists]):
         audits = stream.audits if source == "audited" else None
         missing, spurious = audits.label_errors(tags) if audits else (None, None)
         weights = audits.by_label(tags)[1].sum(axis=(0, 2)) if audits else np.zeros((tags, 2, 2))
-        audited = weights.sum(axis=(1, 2)).max(initial=0)  # a new tag has missed earlier audits
-        wrong = ratio(weights[:, 0, 1] + weights[:, 1, 0], audited)
+        audited = audits.outcomes().weights.sum() if audits else 0.0
+        wrong = ratio(weights[:, 0, 1] + weights[:, 1, 0], np.full(tags, audited))
         table = {}
         for name, at in zip(self._tags.names, self.places(self._tags.names).tolist(), strict=True):
             blind = if_random.get(name)
