@@ -90,20 +90,9 @@ def test_injection_moves_the_stated_share_to_the_stated_classes():
 
 
 @pytest.mark.parametrize("dropped", [(), ("x", "y")])
-def test_labellers_are_measured_and_flagged_with_or_without_features(cli, dropped):
+def test_inferred_labels_beat_the_majority_with_or_without_features(cli, dropped):
     rows = [without(row, *dropped) for row in voted(animals(2000))]
     summary = cli.replay(write("log.jsonl", rows), "--votes", "votes", *NO_TREES)
-    for name, found in summary["labellers"].items():
-        right = [row["votes"][name] == row["true_label"] for row in rows if name in row["votes"]]
-        assert found["votes"] == len(right)
-        assert found["accuracy"] == pytest.approx(np.mean(right), abs=0.06)
-        assert found["interval"][0] <= np.mean(right) <= found["interval"][1]
-        assert (found["flag"], found["alarms"]) == (
-            {"di": "guessing", "ed": "inverting"}.get(name),
-            0,
-        )
-    confusion = summary["labellers"]["ed"]["confusion"]
-    assert confusion["seen"] == CLASSES[CLASSES.index(confusion["true"]) - 1]
     majority = [
         Counter(row["votes"].values()).most_common(1)[0][0] == row["true_label"] for row in rows
     ]

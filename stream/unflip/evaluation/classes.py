@@ -270,10 +270,16 @@ class ClassGrader(Grader[VoteLists]):
         noise = self._noise
         tracked, evicted = len(noise.names) - FIRST_SLOT, int(noise.pool["evicted"])
         table = LabellerTable(tracked=tracked, capacity=MAX_LABELLERS, evicted=evicted)
+        # The labellers' tables hold all audits as they came, so none may be set aside or reweighed.
+        designs = stream.sums.table("audits", DESIGNS) > 0
+        is_fair = bool(stream.audits and (stream.audits.scale[designs] == 1).all())
+        labellers = labeller_metrics(
+            noise, self._classes.names, _LISTED_LABELLERS, by_audits=is_fair
+        )
         return KindFigures(
             noise=self._noise_figures(stream, window),
             by_class=self._table(stream),
-            labellers=labeller_metrics(noise, self._classes.names, _LISTED_LABELLERS),
+            labellers=labellers,
             labeller_table=table if tracked else None,
         )
 

@@ -131,12 +131,17 @@ def dirtiest_labels(summary: Figures, most: int) -> Ranked:
 
 
 def worst_labellers(summary: Figures, most: int) -> Ranked:
-    """The flagged first, and those with a handful of votes last, since they may only be unlucky."""
+    """The flagged, then the audited by accuracy, then the rest by agreement with the others.
 
-    def rank(item: tuple[str, Figures]) -> tuple[bool, bool, float]:
-        labeller = item[1]
-        is_flagged = labeller["flag"] or labeller["worse"]
-        return not is_flagged, labeller["votes"] < _FEWEST_VOTES, labeller["accuracy"]
+    Those with a handful of votes come last, since they may only be unlucky.
+    """
+
+    def rank(item: tuple[str, Figures]) -> tuple[bool, bool, bool, float]:
+        it = item[1]
+        is_flagged, is_audited = it["flag"] or it["worse"], it["accuracy"] is not None
+        share = it["accuracy"] if is_audited else it.get("agreement")
+        is_unknown = share is None or it["votes"] < _FEWEST_VOTES
+        return not is_flagged, is_unknown, not is_audited, share or 0.0
 
     return heapq.nsmallest(most, part(summary, "labellers").items(), key=rank)
 

@@ -162,16 +162,20 @@ def _classes(summary: Figures) -> Table:
 
 
 def _labellers(summary: Figures) -> Table:
+    rows = worst_labellers(summary, _MOST_ROWS)
+    is_audited = any(row["basis"] for _, row in rows)
+
     def cells(name: str, row: Figures) -> list[str]:
         often = row["confusion"]
         mistake = f"{often['true']} as {often['seen']}" if often else "–"
-        flag = row["flag"] or "getting worse" * row["worse"]
         interval = " to ".join(map(figure, row["interval"] or [None]))
-        return [name, f"{row['votes']:,}", figure(row["accuracy"]), interval, mistake, flag]
+        audited = [figure(row["accuracy"]), interval, mistake] if is_audited else ["needs audits"]
+        flag = row["flag"] or "getting worse" * row["worse"]
+        return [name, f"{row['votes']:,}", figure(row.get("agreement")), *audited, flag]
 
-    rows = worst_labellers(summary, _MOST_ROWS)
-    heading = _first_of("labeller, worst first", len(rows), len(part(summary, "labellers")))
-    header = [heading, "votes", "accuracy", "95% interval", "commonest mistake", ""]
+    heading = _first_of("labeller", len(rows), len(part(summary, "labellers")))
+    details = ["95% interval", "commonest mistake"] * is_audited
+    header = [heading, "votes", "agrees with others", "accuracy", *details, ""]
     return table_of(header, (cells(*row) for row in rows))
 
 

@@ -55,6 +55,10 @@ def _labellers(summary: Figures) -> Iterator[Metric]:
     accuracy = {
         name: {"stream": row["accuracy"], "window": row["recent_accuracy"]} for name, row in shown
     }
+    agreement = {
+        name: {"stream": row.get("agreement"), "window": row.get("recent_agreement")}
+        for name, row in shown
+    }
     intervals = {name: ends(row["interval"]) for name, row in shown}
     flags = {
         name: {"worse": row["worse"]} | {flag: row["flag"] == flag for flag in _FLAGS}
@@ -64,7 +68,8 @@ def _labellers(summary: Figures) -> Iterator[Metric]:
     yield gauge("labellers", "Labellers being tracked.", table.get("tracked"))
     yield counter("labellers_evicted", "Labellers dropped from a full table.", table.get("evicted"))
     yield counter("labeller_votes", "A labeller's votes.", _column(shown, "votes"), by)
-    yield gauge("labeller_accuracy", "A labeller's estimated accuracy.", accuracy, by, "scope")
+    yield gauge("labeller_agreement", "Agreement with other labellers.", agreement, by, "scope")
+    yield gauge("labeller_accuracy", "A labeller's accuracy, by audits.", accuracy, by, "scope")
     yield gauge("labeller_accuracy_interval", "Its 95% interval.", intervals, by, "end")
     yield gauge("labeller_flag", "1 while a labeller is flagged.", flags, by, "flag")
 

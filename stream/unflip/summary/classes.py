@@ -6,15 +6,20 @@ from typing import TypedDict
 class Confusion(TypedDict):
     true: str
     seen: str
-    share: float  # of the labeller's votes on events of the true class
+    share: float  # of the labeller's audited votes on events of the true class
 
 
 class Labeller(TypedDict):
+    """One labeller's record. From `accuracy` to `confusion`, it is null without enough audits."""
+
     votes: int
-    accuracy: float
-    interval: list[float]
-    basis: str  # "audits", or "agreement" with the model and the other labellers
-    recent_accuracy: float
+    agreement: float | None  # with the other labellers' votes on the same events
+    recent_agreement: float | None
+    audits: int
+    accuracy: float | None
+    interval: list[float] | None
+    basis: str | None
+    recent_accuracy: float | None
     confusion: Confusion | None
     flag: str | None  # "guessing" or "inverting"
     worse: bool

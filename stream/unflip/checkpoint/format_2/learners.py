@@ -10,7 +10,6 @@ def upgrade(saved: dict[str, Any]) -> None:
     if "words" in learner:  # several classes
         noise = learner["noise"]
         learner["experts"], noise["slots"] = {}, noise.pop("seats")
-        noise["labellers"]["expected_right"] = noise["labellers"].pop("credit")
     rule = learner.get("rule", {})
     for kalman in rule, rule.get("rates", {}):  # gradient descent may run one to find the rates
         if "panel" in kalman:

@@ -104,7 +104,7 @@ class MultiClassClassifier(CopiedOnLoad, base.MiniBatchClassifier):
 
     @property
     def labellers(self) -> dict[str, Labeller]:
-        """Each one's votes, accuracy, commonest confusion and flag, the busiest first."""
+        """Each one's votes, agreement with the others, flag, and accuracy by audits."""
         return labeller_metrics(self.learner.noise, self.class_names.names)
 
     def learn_one(self, x: Event, y: Any, w: float = 1.0, *, audit: Any = None) -> None:

@@ -50,13 +50,22 @@ CLASS = record_type(
 LABELLER = record_type(
     *_SKILL,
     "votes",
-    "expected_right",  # the sum over votes of the chance that each was right
-    "recent",  # the same as a mean, over the latest votes
-    "informed",  # the sum over votes of how much the rest of the event said
     "audits",
     "audit_weight",  # the sum of the audits' weights
     "audit_squares",
     "audit_right",
+    "audit_luck",  # the part of their weight that a guess would have got right
+    "recent_audit_weight",
+    "recent_audit_right",
+    "pairs",  # of one of its votes and another labeller's, on the same event
+    "matches",  # those that named the same class
+    "match_luck",  # those that would by chance
+    "recent_matches",  # as a share of the latest pairs
+    "witnessed",  # the last three counts again, fading, for pairs with a credible labeller
+    "backed",
+    "backed_luck",
+    "doubted",  # the first two of those, since the CUSUM was last 0
+    "doubted_backed",
     "first_event",  # the pool's count of events at the first vote
     "last_event",
     "only_class",  # the class of every vote so far, or NO_CLASS
@@ -66,8 +75,8 @@ LABELLER = record_type(
     "checks",  # votes on events whose class the rest made fairly plain
     "agreement",  # the share of those that named that class
     "cusum",  # the log likelihood ratio for a fall in that share
-    "alarms",
-    "accuracy_before",  # the latest alarm
+    "alarms",  # falls that other labellers' votes confirmed
+    "backed_before",  # as a share, before the latest alarm
 )
 
 
@@ -93,6 +102,7 @@ class VoteTables(NamedTuple):
     past: Floats  # the same: what has faded from `counts`, since they settled
     labellers: Table  # of LABELLER, by slot
     details: Floats  # [slot, vote or TOTALS or AUDITED, true class], for the first slots
+    audited: Floats  # [slot, vote, true class]: the weight of audits, for the same slots
     keys: Hashes  # [bucket, way]: the hash of a labeller's name, or 0
     slots: Indices  # the same shape: that labeller's slot
 
@@ -181,6 +191,9 @@ def add_labeller(memory: VoteTables, key: np.uint64, classes: int) -> int:
     memory.labellers[slot].first_event = pool.events
     if slot < len(memory.details):
         fade_details(memory, slot, classes, 0.0)
+        for vote in range(classes):
+            for true in range(classes):
+                memory.audited[slot, vote, true] = 0.0
     return slot
 
 

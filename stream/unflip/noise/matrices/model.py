@@ -28,15 +28,15 @@ from unflip.tables import Array, Record, Table, resized, spread
 from unflip_records.arrays import Floats, Hashes, Indices, Ints
 from unflip_records.jit import compiled
 
-MOST_DETAILS = 1 << 22  # numbers, in all the labellers' own matrices: 32 MB
+MOST_DETAILS = 1 << 22  # numbers, in all the labellers' own matrices: 32 MB, and as much for audits
 # The votes on each class that a given matrix stands for, and one that is no longer given.
 _CERTAIN, _RELEASED = 1e12, 100.0
 
 
 _POOL_TALLIES = "history", "events", "votes", "varied_votes", "checks"
 _TALLIES = (
-    *("votes", "expected_right", "informed", "sameness", "support", "full_support"),
-    *("audits", "audit_weight", "audit_squares", "audit_right"),
+    *("votes", "sameness", "support", "full_support", "pairs", "matches", "match_luck"),
+    *("audits", "audit_weight", "audit_squares", "audit_right", "audit_luck"),
 )
 
 
@@ -58,6 +58,7 @@ class MatrixModel(DeclaredState):
             np.zeros((capacity, capacity)),
             np.zeros(FIRST_SLOT, LABELLER),
             np.zeros((FIRST_SLOT, capacity + 2, capacity)),
+            np.zeros((FIRST_SLOT, capacity, capacity)),
             np.zeros((0, WAYS), np.uint64),
             np.zeros((0, WAYS), np.int32),
         )
@@ -106,6 +107,7 @@ class MatrixModel(DeclaredState):
                 counts=resized(old.counts, capacity, capacity),
                 past=resized(old.past, capacity, capacity),
                 details=np.hstack([by_vote, resized(details[:, -2:], len(details), 2, capacity)]),
+                audited=resized(old.audited, len(details), capacity, capacity),
             )
         if self.is_given:
             new = np.arange(self.classes, classes)
@@ -117,9 +119,11 @@ class MatrixModel(DeclaredState):
         old, wanted = self.memory, min(len(self.names) + newcomers, FIRST_SLOT + MAX_LABELLERS)
         if wanted > len(old.labellers):
             slots = min(2 * wanted, FIRST_SLOT + MAX_LABELLERS)
+            detailed = min(slots, _detailed_slots(len(old.classes)))
             self.memory = old._replace(
                 labellers=resized(old.labellers, slots),
-                details=resized(old.details, min(slots, _detailed_slots(len(old.classes)))),
+                details=resized(old.details, detailed),
+                audited=resized(old.audited, detailed),
                 keys=resized(old.keys, BUCKETS),
                 slots=resized(old.slots, BUCKETS),
             )
@@ -155,11 +159,13 @@ class MatrixModel(DeclaredState):
             **tables,
             "names": list(self.names),
             "details": tables["details"][:slots],
+            "audited": tables["audited"][:slots] if self.memory.audited.any() else None,
             "count": self.classes,
         }
 
     def restore(self, state: State) -> None:
-        super().restore({**state, "memory": state})
+        audited = 0 * state["details"][:, :-2] if state["audited"] is None else state["audited"]
+        super().restore({**state, "memory": {**state, "audited": audited}})
         self.classes = state["count"]
 
     def merge(self, parts: Sequence[Self], places: Sequence[Indices], classes: int) -> None:
@@ -235,12 +241,11 @@ def _merge_labellers(
     table, capacity = memory.labellers, len(memory.classes)
     start, mean, details = table.copy(), np.zeros_like(table), np.zeros_like(memory.details)
     voters, alarms = np.zeros(len(table)), start["alarms"].copy()
+    audited = np.zeros_like(memory.audited)
     lowest, highest = np.full(len(table), np.inf), np.full(len(table), -np.inf)
     for end, slots, place in zip(ends, moves, places, strict=True):
         own = end.labellers[: len(slots)]
-        is_changed = (own["votes"] > start["votes"][slots]) | (
-            own["audits"] > start["audits"][slots]
-        )
+        is_changed = np.any([own[it] > start[it][slots] for it in ("votes", "audits", "pairs")], 0)
         changed = np.flatnonzero(is_changed & (slots != NEWCOMER))
         own, slots = own[changed], slots[changed]
         voters[slots] += 1
@@ -251,6 +256,9 @@ def _merge_labellers(
         fits = (slots < len(details)) & (changed < len(end.details))
         rows = spread(end.details[changed[fits]], place, capacity, 2)
         details[slots[fits]] += np.hstack([spread(rows[:, :-2], place, capacity, 1), rows[:, -2:]])
+        found = spread(end.audited[changed[fits]], place, capacity, 1, 2)
+        audited[slots[fits]] += found - memory.audited[slots[fits]]
+    memory.audited[:] += audited
     at = np.flatnonzero(voters)
     _numbers(table)[at] = _numbers(mean)[at] / voters[at, None]
     for field in _TALLIES:

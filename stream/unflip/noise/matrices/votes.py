@@ -22,6 +22,7 @@ from unflip.noise.matrices.memory import (
     fade_details,
     find_labeller,
 )
+from unflip.noise.matrices.peers import compare_votes, confirms_fall, end_doubt
 from unflip.tables import Record
 from unflip_records.arrays import Flags, Floats, Indices
 from unflip_records.jit import inlined
@@ -42,7 +43,7 @@ _MEMORY_GROWTH = 0.8
 _FADE = 0.1
 _SETTLED = 1000.0
 _LABELLER_MEMORY = 4000.0
-_RECENT_VOTES = 200.0
+_RECENT_AUDITS = 50.0
 _SHARE_MEMORY = 20_000.0
 
 _PLAIN_ENOUGH = 0.4  # informedness from which a vote is checked against the rest of its event
@@ -148,19 +149,24 @@ def count_for_labeller(
 
 
 @inlined
-def note_audit(memory: VoteTables, slot: int, vote: int, true: int, weight: float) -> None:
-    labeller = memory.labellers[slot]
+def note_audit(
+    memory: VoteTables, slot: int, vote: int, true: int, weight: float, classes: int
+) -> None:
+    labeller, kept = memory.labellers[slot], 1.0 - 1.0 / _RECENT_AUDITS
     labeller.audits += 1.0
     labeller.audit_weight += weight
     labeller.audit_squares += weight * weight
     labeller.audit_right += weight * (vote == true)
+    labeller.audit_luck += weight * class_share(memory, vote, classes)
+    labeller.recent_audit_weight = kept * labeller.recent_audit_weight + weight
+    labeller.recent_audit_right = kept * labeller.recent_audit_right + weight * (vote == true)
     if slot < len(memory.details):
         memory.details[slot, AUDITED, true] += 1.0
+        memory.audited[slot, vote, true] += weight
 
 
 @inlined
-def note_vote(memory: VoteTables, slot: int, vote: int, classes: int, right: float) -> None:
-    """Keep a labeller's record, given the chance that this vote is right."""
+def note_vote(memory: VoteTables, slot: int, vote: int, classes: int) -> None:
     labeller, pool = memory.labellers[slot], memory.pool[0]
     was_rule = labeller.sameness >= RULE_SAMENESS
     if labeller.votes == 0.0:
@@ -175,8 +181,6 @@ def note_vote(memory: VoteTables, slot: int, vote: int, classes: int, right: flo
     pool.varied_votes += is_varied(labeller)
     memory.classes[vote].varied_votes += is_varied(labeller)
     labeller.votes += 1.0
-    labeller.expected_right += right
-    labeller.recent += (right - labeller.recent) / min(labeller.votes, _RECENT_VOTES)
     labeller.last_event = pool.events
 
 
@@ -192,15 +196,17 @@ def note_support(memory: VoteTables, slot: int, vote: int, other_vote: int, clas
 
 @inlined
 def check_vote(memory: VoteTables, slot: int, agrees: bool, informed: float, classes: int) -> bool:
-    """Whether to raise an alarm. If so the labeller's past is set aside, to learn the present."""
-    labeller, pool = memory.labellers[slot], memory.pool[0]
-    labeller.informed += informed
-    if informed < _PLAIN_ENOUGH or not has_worsened(labeller, pool, agrees):
-        return False
-    labeller.alarms += 1.0
-    labeller.accuracy_before = labeller.expected_right / labeller.votes
-    _fade_labeller(memory, slot, classes, min(_KEPT_AFTER_ALARM / labeller.weight, 1.0))
-    return True
+    """Whether to raise an alarm, which takes the word of other labellers beside the model's.
+
+    After any fall the learner sets the labeller's past aside, to learn the present.
+    """
+    labeller, pool, is_alarm = memory.labellers[slot], memory.pool[0], False
+    if informed >= _PLAIN_ENOUGH and has_worsened(labeller, pool, agrees):
+        _fade_labeller(memory, slot, classes, min(_KEPT_AFTER_ALARM / labeller.weight, 1.0))
+        is_alarm = confirms_fall(labeller)
+    if labeller.cusum == 0.0:
+        end_doubt(labeller)
+    return is_alarm
 
 
 @inlined
@@ -305,7 +311,7 @@ def count_votes(
         work.slot[at], has_slot = slot, slot != UNNAMED and slot != NEWCOMER
         if classes == 1:
             if has_slot and is_new:
-                note_vote(memory, slot, vote, classes, 1.0)
+                note_vote(memory, slot, vote, classes)
             continue
         likeliest, informed = _judge(posterior, work.columns[at - first], work.truth[:classes])
         weight = informed * is_new
@@ -316,13 +322,14 @@ def count_votes(
             continue
         count_for_labeller(memory, slot, vote, posterior, weight)
         if verified != NO_CLASS and votes.audit_weight[row] > 0.0:
-            note_audit(memory, slot, vote, verified, votes.audit_weight[row])
+            note_audit(memory, slot, vote, verified, votes.audit_weight[row], classes)
         if is_new:
-            note_vote(memory, slot, vote, classes, posterior[vote])
+            note_vote(memory, slot, vote, classes)
             if not is_varied(memory.labellers[slot]):
                 _hold_against_peers(memory, votes, row, work, at, classes)
         if is_new and verified == NO_CLASS:
             agrees = vote == likeliest
             work.is_alarm[at] = check_vote(memory, slot, agrees, informed, classes)
+    compare_votes(memory, votes, row, work.slot, classes)
     if votes.taught[row] == 0:
         count_event(memory, posterior)

@@ -77,19 +77,25 @@ function showLabellers({ labellers }) {
   if (!applies("#labellers", labellers.count)) return;
   const flags = (row) => [row.flag, row.worse && "getting worse"].filter(Boolean).map((flag) => element("span", "flag", flag));
   const mistake = ({ confusion: often }) => (often ? `${often.true} as ${often.seen}, ${percent(often.share)}` : UNKNOWN);
+  const { rows } = labellers;
+  const [isAudited, hasPeers] = ["accuracy", "agreement"].map((key) => anyHas(rows, key));
   const columns = [
     ["Labeller", (row) => element("span", "", row.name, ...flags(row)), "text whole"],
-    ["Accuracy", (row) => bar(row.accuracy), "gauge"],
-    ["95% interval", (row) => between(row.interval, percent), "number"],
-    ["Lately", (row) => percent(row.recent_accuracy), "number"],
+    isAudited && ["Accuracy", (row) => bar(row.accuracy), "gauge"],
+    isAudited && ["95% interval", (row) => between(row.interval, percent), "number"],
+    hasPeers && ["Agrees with others", (row) => bar(row.agreement), "gauge"],
+    hasPeers && ["Lately", (row) => percent(row.recent_agreement), "number"],
     ["Votes", (row) => count(row.votes), "number"],
-    ["Commonest mistake", mistake, "text"],
+    isAudited && ["Commonest mistake", mistake, "text"],
   ];
   const reading = sentences(
-    "Estimated from audits, or else from how labellers agree with each other and with the model. Those with a handful of votes come last.",
+    isAudited && "Accuracy rests on ten or more audits of a labeller's votes. The flagged come first, then the least accurate.",
+    !isAudited && "Nobody's accuracy is known: that takes ten audits of their votes.",
+    !isAudited && hasPeers && "The flagged come first, then those who agree least.",
+    hasPeers && "Agreement is not accuracy: labellers can be wrong together, and the best may disagree with the rest.",
     firstOf(labellers, "labellers"),
   );
-  showTable("#labellers", labellers.rows, columns, { reading });
+  showTable("#labellers", rows, columns, { reading });
 }
 
 function showTags({ labels, noise }) {
