@@ -149,7 +149,9 @@ def test_trees_learn_what_a_line_cannot(cli):
 
 def test_simulated_classes_and_crowds_replay(cli):
     cli("simulate", "pair.csv", "--classes", 5, "--inject", "pair:0.3", "--events", 2000)
-    assert cli.replay("pair.csv", "--trees", "off")["noise"]["rate"] == pytest.approx(0.3, abs=0.04)
+    assert cli.replay("pair.csv", "--trees", "off", "--noise", "auto")["noise"][
+        "rate"
+    ] == pytest.approx(0.3, abs=0.04)
     cli("simulate", "crowd.csv", "--labellers", 10, "--events", 2000)
     labellers = cli.replay("crowd.csv", "--votes", "votes", "--trees", "off")["labellers"]
     flags = [labellers[f"w{number}"]["flag"] for number in range(1, 11)]

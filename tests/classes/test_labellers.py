@@ -91,12 +91,14 @@ def test_audits_give_the_accuracy_and_the_commonest_mistake(cli):
     assert confusion["share"] == 1
 
 
-def test_audits_that_were_picked_give_no_accuracy(cli):
+def test_audits_of_disputed_events_alone_give_no_accuracy(cli):
     rows = voted(animals(1000))
     for row in rows:
         row["audit_label"] = row["true_label"] if len(set(row["votes"].values())) == 3 else None
-    labellers = cli.replay(write("log.jsonl", rows), *OPTIONS)["labellers"]
-    assert {it["accuracy"] for it in labellers.values()} == {None}
+    summary = cli.replay(write("log.jsonl", rows), *OPTIONS)
+    assert {it["accuracy"] for it in summary["labellers"].values()} == {None}
+    assert summary["basis"] is None
+    assert "audits_not_random" in summary["warning_codes"]
 
 
 def test_of_two_who_disagree_neither_is_blamed(cli):

@@ -43,7 +43,9 @@ def test_observed_and_true_metrics_are_those_of_scikit_learn(cli):
 
 @pytest.mark.parametrize("rate", [0.0, 0.3])
 def test_the_matrix_and_the_true_accuracy_are_found(cli, rate):
-    summary = cli.replay(write("log.csv", paired(animals(6000), rate)), *NO_TREES)
+    summary = cli.replay(
+        write("log.csv", paired(animals(6000), rate)), *NO_TREES, "--noise", "auto"
+    )
     for true, row in summary["noise"]["matrix"].items():
         assert row == pytest.approx(dict.fromkeys(CLASSES, 0) | pair_matrix(rate)[true], abs=0.04)
     low, high = summary["intervals"]["accuracy"]

@@ -46,13 +46,13 @@ def show_demo(*, as_json: bool) -> None:
     rows = (
         [
             name,
-            figure(labellers[name]["accuracy"]),
+            figure(labellers[name]["agreement"]),
             figure(1 - error),
             labellers[name]["flag"] or "",
         ]
         for name, error in _ERRORS.items()
     )
-    show(sys.stdout, "", table_of(["labeller", "estimated accuracy", "true", "flag"], rows))
+    show(sys.stdout, "", table_of(["labeller", "agreement", "true accuracy", "flag"], rows))
 
 
 def _flipped_labels() -> tuple[str, Runs]:

@@ -16,6 +16,8 @@ from unflip.evaluation.audits import (
     AuditSample,
     CellAudits,
     add_label_audits,
+    effective_size,
+    is_skewed,
     weights_of,
 )
 from unflip.evaluation.grader import Correction, Grader, Grades, Reading
@@ -37,7 +39,7 @@ from unflip.summary import ByClass, KindFigures, Metrics, Noise, Notice, Trivial
 from unflip.summary.classes import LabellerTable
 from unflip.targets.class_names import MAX_CLASSES, ClassNames, class_key
 from unflip.targets.votes import ANONYMOUS, VoteLists
-from unflip_records.arrays import Floats, Ints
+from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled
 from unflip_records.records import starts_of
 
@@ -102,6 +104,8 @@ class ClassGrader(Grader[VoteLists]):
         return {name: own, f"{name}_loss": rounded(-np.log(chances))}
 
     def follow(self, grades: Grades, observation: Observation[VoteLists], rows: Ints) -> None:
+        is_disputed = _are_disputed(observation.batch.labels.seen)[rows][grades["seen"] >= 0]
+        self.memory.add("disputed", np.bincount(is_disputed, minlength=2))
         drawn = observation.posterior_draw
         drawn = np.full(len(rows), NO_CLASS) if drawn is None else drawn[rows]
         predictions = observation.predictions.take(rows)
@@ -121,6 +125,9 @@ class ClassGrader(Grader[VoteLists]):
         self.memory.add(
             "audited_classes", np.bincount(true[seen.present & (true >= 0)], None, classes)
         )
+        by_dispute = self.memory.table("audited_disputed", 2, DESIGNS, 2)  # weights, and squares
+        for table, amounts in zip(by_dispute, (weights, weights**2), strict=True):
+            np.add.at(table, (designs, 1 * _are_disputed(seen)), amounts * seen.present)
         if classes <= MOST_PAIRED:
             table = self.memory.table("audited_votes", DESIGNS, classes, classes)
             np.add.at(table, (designs[row], true[row], votes), weights[row])
@@ -209,6 +216,17 @@ class ClassGrader(Grader[VoteLists]):
         return statistics(point), statistics(draws)
 
     def is_representative(self, audits: AuditSample) -> bool:
+        """Events on which the votes differ are often sent to a judge, and are no fair sample."""
+        events = self.memory.table("disputed", 2)
+        by_dispute = self.memory.table("audited_disputed", 2, DESIGNS, 2)
+        weights, squares = by_dispute[:, audits.is_used].sum(axis=1)
+        worth = effective_size(weights.sum(), squares.sum())
+        if (
+            worth
+            and events.any()
+            and is_skewed(weights / weights.sum(), events / events.sum(), worth)
+        ):
+            return False
         seen = self.statistics(audits.sums, "seen")
         return seen is None or audits.matches_labels(seen, seen.actual.sum())
 
@@ -375,6 +393,15 @@ class ClassGrader(Grader[VoteLists]):
 def _of(numbers: Ints, at: Ints) -> Ints:
     """`numbers[at]`, where -1 stays NO_CLASS."""
     return np.append(numbers, NO_CLASS).take(at)
+
+
+def _are_disputed(votes: VoteLists) -> Flags:
+    """Per row: whether its votes name more than one class."""
+    if votes.are_single:
+        return np.zeros(len(votes.taught), np.bool_)
+    row = votes.row
+    differs = votes.choice != votes.choice[votes.starts[row]]
+    return np.bincount(row[differs], minlength=len(votes.taught)) > 0
 
 
 def _strata(grades: Grades) -> Ints:

@@ -163,7 +163,7 @@ def _classes(summary: Figures) -> Table:
 
 def _labellers(summary: Figures) -> Table:
     rows = worst_labellers(summary, _MOST_ROWS)
-    is_audited = any(row["basis"] for _, row in rows)
+    is_audited = any(row["accuracy"] is not None for _, row in rows)
 
     def cells(name: str, row: Figures) -> list[str]:
         often = row["confusion"]
