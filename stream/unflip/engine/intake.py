@@ -10,7 +10,7 @@ from unflip.features.batch import Batch
 from unflip.features.cell_loop import Content
 from unflip.features.encoder import Encoder
 from unflip.join.buffer import Arrivals
-from unflip.join.fields import check_times, read_times
+from unflip.join.times import TimeReader
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
@@ -33,6 +33,7 @@ class Intake:
         block: Block,
         target: Target,
         encoder: Encoder,
+        time_reader: TimeReader,
         settings: Settings,
         numbers: Ints,
         is_labels: bool,
@@ -51,9 +52,11 @@ class Intake:
                 f"{block.source}: no column {settings.id!r} to join by. Name it with "
                 f"{mention('id')}, or with {mention('label_id')} if the events call it otherwise."
             )
-        times = read_times(records, encoder.roles) if settings.time else None
+        times = time_reader.read(block) if settings.time else None
         if times is not None and not is_labels and 1 in numbers[:1]:
-            check_times(block, times, settings)
+            time_reader.check(block, times)
+        for field in () if is_labels else fields["time"]:
+            encoder.fields.time_forms[records.fields[field]] = time_reader.form()
         labels = target.read(records, fields)
         weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
         origins = Origins.of_block(block, numbers, fields["id"])

@@ -23,6 +23,7 @@ from unflip.features.vocabulary import CAPACITY
 from unflip.join.buffer import Arrivals, BatchLimit
 from unflip.join.matcher import Join
 from unflip.join.packer import Packer
+from unflip.join.times import TimeReader
 from unflip.learners.base import Forested, ReadingRecords
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
@@ -96,6 +97,8 @@ class Job:
         self.first_event = 1  # of the ledger's count; a worker's share starts later
         self.is_served = False  # other threads predict with it
         self._has_task = False
+        written = settings.schema.roles, settings.time_format, settings.time_zone
+        self.times = TimeReader(*written), TimeReader(*written)  # of the events, and of the labels
         self._begin(settings, model)
 
     def _begin(self, settings: Settings, model: Any = None) -> None:
@@ -159,6 +162,8 @@ class Job:
             with self.lock:
                 self._begin(self.settings.for_task(task))
         self.task.target.infer_task(block, fields, is_ahead=is_ahead)
+        if is_ahead:
+            self.encoder.fields.look_ahead(block.records)
         self._has_task = True
         return True
 
@@ -210,7 +215,7 @@ class Job:
             if not self._has_task:
                 self.infer_task(block)
         with self.lock:
-            parts = self.task.target, self.encoder, self.settings
+            parts = self.task.target, self.encoder, self.times[is_labels], self.settings
             return Intake(block, *parts, numbers, is_labels, is_labels or has_own_labels, returns)
 
     def _encode(self, intake: Intake) -> Batch:
@@ -372,6 +377,7 @@ class Job:
 
     def _parts(self) -> dict[str, Storable]:
         own: dict[str, Storable] = {"encoder": self.encoder, "target": self.task.target}
+        own["event_times"], own["label_times"] = self.times
         return {**own, **self._merged_parts(), "join": self.join, "ledger": self.ledger}
 
     def state(self) -> State:

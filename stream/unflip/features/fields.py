@@ -18,7 +18,7 @@ from unflip.features.kinds import (
     declared_kind,
     first_reading,
 )
-from unflip.features.times import DAYS, UNIX
+from unflip.features.times import DAYS, UNIX, is_time, shows_day_first
 from unflip.schema import Roles, folded
 from unflip.state import State, grown
 from unflip_records.arrays import Flags, Ints
@@ -58,6 +58,7 @@ class FieldTable:
         self.names: list[str] = []
         self.rows = np.zeros(0, FIELD)
         self.recent = np.zeros(RECENT_VALUES, np.int32)
+        self.time_forms: dict[str, dict[str, int]] = {}  # entries of FIELD, known in advance
         self._index: dict[str, int] = {}
         self._by_folded: dict[str, int] = {}
 
@@ -93,6 +94,8 @@ class FieldTable:
             entries |= {"numbers": _BEYOND_DOUBT, "repeats": 1, "plain": True}
         elif is_open and (self.roles.guess or declared == "category" or number != number):
             entries |= first_reading(name, records.spelling(cell), number, declared)
+        if entries.get("clock"):
+            entries |= self.time_forms.get(name, {})
         if kind == Kind.RESERVED:
             entries |= {"kind": kind, "former": entries["kind"]}
         key = field_key(f"={name}" if has_twin else folded(name))
@@ -103,6 +106,14 @@ class FieldTable:
     def store(self, fields: BlockFields) -> None:
         listed = fields.places != UNLISTED
         self.rows[fields.places[listed]] = fields.rows[listed]
+
+    def look_ahead(self, records: Records) -> None:
+        """Note the fields whose dates have the day first, as only later values may show."""
+        is_new = self.places_of(records.fields) == UNLISTED
+        for field, cell in () if records.all_finite else self._first_values(records, is_new):
+            is_date = np.isnan(records.cells.number[cell]) and is_time(records.spelling(cell))
+            if is_date and shows_day_first(records, records.cells_of([field])):
+                self.time_forms.setdefault(records.fields[field], {"day_first": True})
 
     def leave_out_as(self, other: Self) -> None:
         """Start with the row numbers and timestamps that `other` found in the log's own order."""
@@ -177,6 +188,7 @@ class FieldTable:
         return {
             "names": self.names,
             "twins": twins,
+            "time_forms": self.time_forms,
             **columns,
             "recent_at": marked,
             "recent": self.recent[marked],
@@ -190,6 +202,7 @@ class FieldTable:
             _obey(row, declared_kind(self.roles.of(name)))
             self._append(name, row)
         self._index.update(state["twins"])
+        self.time_forms = dict(state["time_forms"])
         self.recent[state["recent_at"]] = state["recent"]
 
     def merge(self, parts: Sequence[Self]) -> None:

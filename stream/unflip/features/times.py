@@ -218,29 +218,7 @@ def parse_time(text: Bytes, at: int, end: int, day_first: bool) -> WrittenTime:
 
 
 @compiled
-def _read_seconds(cells: Cells, at: Ints, is_told: bool, day_first: bool, out: Floats) -> None:
-    for index, cell in enumerate(at):
-        if cells.number[cell] == cells.number[cell]:
-            out[index] = epoch_seconds(cells.number[cell])
-            continue
-        moment = parse_time(cells.text, cells.begin[cell] + 0, cells.end[cell] + 0, day_first)
-        second = moment.second if moment.second == moment.second else 0.0
-        is_clear = is_told or not moment.may_swap
-        out[index] = moment.day * DAY + second - moment.zone if is_clear else np.nan
-
-
-def unix_seconds(records: Records, cells: Ints, *, day_first: bool | None = None) -> Floats:
-    """Each of `cells` in seconds since 1970, or NaN. A time without a zone is taken as UTC.
-
-    Nothing is guessed: a zone such as CST gives NaN, and so does 03/04/2026 without `day_first`.
-    """
-    seconds = np.empty(len(cells))
-    _read_seconds(records.cells, cells, day_first is not None, bool(day_first), seconds)
-    return np.where(np.isfinite(seconds), seconds, np.nan)
-
-
-@compiled
-def _read_moments(cells: Cells, at: Ints, clock: int, day_first: bool, out: Floats) -> None:
+def _read_times(cells: Cells, at: Ints, clock: int, day_first: bool, out: Floats) -> None:
     for index, cell in enumerate(at):
         number, zone, may_swap, has_zone = cells.number[cell], 0.0, False, False
         if number == number:
@@ -262,11 +240,18 @@ class WrittenTimes(NamedTuple):
     may_swap: Flags
 
 
-def read_moments(records: Records, cells: Ints, clock: int, *, day_first: bool) -> WrittenTimes:
+def read_times(records: Records, cells: Ints, clock: int, *, day_first: bool) -> WrittenTimes:
     """The times in `cells`, as a timestamp feature reads them. `clock` is that of their numbers."""
     found = np.empty((4, len(cells)))
-    _read_moments(records.cells, cells, clock, day_first, found)
+    _read_times(records.cells, cells, clock, day_first, found)
     return WrittenTimes(found[0], found[1], found[2] > 0, found[3] > 0)
+
+
+def shows_day_first(records: Records, cells: Ints) -> bool | None:
+    """Whether dates such as 03/04/2026 have the day first. None if the others here do not tell."""
+    orders = (read_times(records, cells, UNIX, day_first=it) for it in (False, True))
+    month_first, day_first = (np.count_nonzero(~np.isnan(it.seconds)) for it in orders)
+    return None if month_first == day_first else bool(day_first > month_first)
 
 
 def is_time(spelling: str) -> bool:

@@ -10,9 +10,9 @@ from unflip.batches import LabelledBatch, TrainingBatch
 from unflip.features.cell_loop import Content
 from unflip.join.buffer import Arrivals, BatchLimit, JoinBuffer
 from unflip.join.clock import TICK, Clock
-from unflip.join.fields import TIME_FORMS
 from unflip.join.packer import MAX_TAG_NAMES, Packer
 from unflip.join.queues import COUNTS, DELAYED, EARLY, WAITING, JoinRules
+from unflip.join.times import TIME_FORMS
 from unflip.options.declaring import mention
 from unflip.options.waiting import WaitingOptions
 from unflip.state import State

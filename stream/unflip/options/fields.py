@@ -1,13 +1,35 @@
 """Which field has which role."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
 
-from unflip.options.declaring import option
+from unflip.options.declaring import either, option
 from unflip.registry import TASKS
+
+_TIME_FORMATS = ("day-first", "month-first", "days", "unix")
+
+
+def zone_named(name: str) -> tzinfo:
+    """The zone that `--time-zone` names: a place, or an offset such as +05:30."""
+    try:
+        is_offset = name.startswith(("+", "-"))
+        return (datetime.strptime(name, "%z").tzinfo or UTC) if is_offset else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError("give a place such as America/Chicago, or an offset as +05:30.") from None
+
+
+def _check_time_format(format: str) -> None:
+    if "%" in format:
+        datetime.strptime(datetime.now(UTC).strftime(format), format)
+    elif format not in _TIME_FORMATS:
+        raise ValueError(f"give a pattern as for strptime, {either(_TIME_FORMATS)}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FieldOptions:
+    """The options that give fields their roles, and say how labels and times are written."""
+
     TOPIC = "Fields"
 
     label: tuple[str, ...] = option(
@@ -44,6 +66,20 @@ class FieldOptions:
     abstain: str | None = option(None, "VALUE", 'A label or vote that means "none", such as -1.')
     label_separator: str | None = option(
         None, "TEXT", "What parts the names in a cell of labels.", tasks=("multilabel",)
+    )
+    time_format: str | None = option(
+        None,
+        "FORM",
+        "Of --time: day-first, month-first, days (a spreadsheet's), unix, or a strptime pattern.",
+        check=_check_time_format,
+        shown="found",
+    )
+    time_zone: str | None = option(
+        None,
+        "ZONE",
+        "Of --time, where it has none or a doubtful one, as in America/Chicago.",
+        check=zone_named,
+        shown="UTC",
     )
     keep_envelopes: bool = option(False, None, "Read Debezium's and Connect's envelopes whole.")
     weight: str | None = option(

@@ -40,6 +40,9 @@ class Settings(
     def of(cls, given: Mapping[str, Any]) -> Self:
         """From the options that were given. One that only some task or learner takes chooses it."""
         settings = cls(**checked_values(cls, given))
+        for name in {"time_format", "time_zone"} & settings.changed().keys():
+            if not settings.time:
+                raise InputError(f"{mention(name)} needs {mention('time')}.")
         for name in settings.changed():
             if "learner" not in given and (learners := _options()[name].learners):
                 settings = replace(settings, learner=learners[0])

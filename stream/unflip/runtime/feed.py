@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.engine.job import Job
-from unflip.join.fields import name_as_events, read_times
+from unflip.join.fields import name_as_events
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.runtime.backlog import Backlog
@@ -178,7 +178,7 @@ class Feed:
             name_as_events(block, settings)
         if not (self._is_timed and self._labels_have_times):
             return None
-        times = read_times(block.records, self._job.encoder.roles)
+        times = self._job.times[index].read(block)
         is_first = not self.counts[index] and not self._backlogs[index].size
         if index == LABELS and is_first and block.records.usable().any() and np.isnan(times).all():
             self._do_without_times(block)

@@ -11,6 +11,8 @@ from unflip.checkpoint.folder import StateFolder, read_saved
 from unflip.engine import stored_jobs
 from unflip.engine.job import OPENING_ROWS, Job
 from unflip.features.encoder import Encoder
+from unflip.join.fields import name_as_events
+from unflip.join.times import TimeReader
 from unflip.options.settings import Settings
 from unflip.overwrite import OverwriteGuard
 from unflip.runtime.outputs import open_outputs
@@ -20,7 +22,7 @@ from unflip.runtime.session import Session
 from unflip.runtime.sources import ShuffledSource, look_ahead, with_column_hints
 from unflip.state import State
 from unflip_connectors.base import Source
-from unflip_connectors.opening import identity
+from unflip_connectors.opening import SourceSpec, identity
 from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
@@ -86,6 +88,9 @@ def _new_job(plan: Plan, settings: Settings) -> Job:
     if settings.step == "paper" and settings.horizon is None:
         settings = replace(settings, horizon=_count_events(plan))
     job = Job(settings, plan.conditions)
+    for spec, reader in zip(plan.sources, job.times, strict=False):
+        if settings.time and not (spec.is_topic or spec.is_pipe):
+            _settle_times(job, spec, reader)
     # The first labels of a file may come long after its first events, which need the task known.
     for spec in reversed(plan.sources):
         if not (spec.is_topic or spec.is_pipe):
@@ -95,6 +100,17 @@ def _new_job(plan: Plan, settings: Settings) -> Job:
                 ):
                     break
     return job
+
+
+def _settle_times(job: Job, spec: SourceSpec, reader: TimeReader) -> None:
+    """A sorted log may hold twelve days of dates that read two ways, before one that tells."""
+    with closing(look_ahead(spec, 1 << 14)) as blocks:
+        for block in blocks:
+            if reader is job.times[1]:
+                name_as_events(block, job.settings)
+            job.unpack(block)
+            if reader.settle(block) or not reader.has_times(block):
+                return
 
 
 def _count_events(plan: Plan) -> int:

@@ -1,8 +1,13 @@
-"""Format 3 remembers how labels were spelled, and reads more strings as collections."""
+"""Format 3 remembers how labels and times are written, and reads more strings as collections."""
 
 from unflip.state import State
 
+_UNIX = 1
+
 
 def upgrade(saved: State) -> None:
-    saved["job"]["target"]["normaliser"] = {"declared": [], "folded": []}
-    saved["job"]["encoder"]["as_format_2"] = True
+    job = saved["job"]
+    job["target"]["normaliser"] = {"declared": [], "folded": []}
+    job["encoder"]["as_format_2"], job["encoder"]["fields"]["time_forms"] = True, {}
+    for source in "event_times", "label_times":
+        job[source] = {"clock": _UNIX, "day_first": None}
