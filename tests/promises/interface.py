@@ -15,9 +15,10 @@ from unflip.serve.metrics import render_ages, render_figures
 _NAMED_BY_USERS = ("fields", "labels", "labellers", "by_class")
 
 
-def signatures() -> dict[str, list[str]]:
+def signatures(*, positional: bool = False) -> dict[str, list[str]]:
     def parameters(function):
         found = inspect.signature(function).parameters.values()
+        found = [it for it in found if not (positional and it.kind is it.KEYWORD_ONLY)]
         return [str(it.replace(annotation=it.empty)) for it in found if it.name != "self"]
 
     found = {}

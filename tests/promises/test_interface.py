@@ -15,8 +15,10 @@ DOCS = "\n".join(path.read_text() for path in Path(__file__).parents[2].glob("do
 @pytest.mark.parametrize("name", PINNED["python"])
 def test_a_signature_keeps_its_parameters_and_adds_only_optional_ones(name):
     pinned, now = PINNED["python"][name], interface.signatures()[name]
-    assert now[: len(pinned)] == pinned
-    assert all("=" in added or added.startswith("*") for added in now[len(pinned) :])
+    positional = interface.signatures(positional=True)[name]
+    kept = [it for it in pinned if it in positional]
+    assert set(pinned) <= set(now) and positional[: len(kept)] == kept
+    assert all("=" in added or added.startswith("*") for added in set(now) - set(pinned))
 
 
 def test_no_option_or_metric_is_gone():

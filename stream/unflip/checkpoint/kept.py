@@ -12,7 +12,7 @@ KEPT = "kept"
 _NAME = re.compile(r"(\d+)-at-(\d+\.\d+)")
 
 
-class Kept(NamedTuple):
+class KeptCheckpoint(NamedTuple):
     """An older checkpoint in a state folder."""
 
     events: int
@@ -20,10 +20,12 @@ class Kept(NamedTuple):
     path: Path
 
 
-def kept_in(folder: Path) -> list[Kept]:
+def kept_in(folder: Path) -> list[KeptCheckpoint]:
     """List a state folder's kept checkpoints, oldest first."""
     found = ((_NAME.fullmatch(path.name), path) for path in (folder / KEPT).glob("*"))
-    return sorted(Kept(int(name[1]), float(name[2]), path) for name, path in found if name)
+    return sorted(
+        KeptCheckpoint(int(name[1]), float(name[2]), path) for name, path in found if name
+    )
 
 
 def keep(newest: Path, events: int, time: float, older: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unflip.checkpoint import archive
 from unflip.checkpoint.folder import NEWEST, StateFolder
-from unflip.checkpoint.kept import Kept, kept_in
+from unflip.checkpoint.kept import KeptCheckpoint, kept_in
 from unflip.options.declaring import mention
 from unflip.state import State
 from unflip_records.errors import InputError
@@ -45,7 +45,7 @@ def roll_back(path: Path, events: int, *, skip: bool, until: int | None = None) 
     return detail
 
 
-def _end_of_stretch(later: list[Kept], until: int | None, start: int) -> State | None:
+def _end_of_stretch(later: list[KeptCheckpoint], until: int | None, start: int) -> State | None:
     if until is not None and until <= start:
         raise InputError(f"{mention('until')} {until}: the stretch begins at event {start:,}.")
     ends = [it for it in later if until is not None and it.events >= until]
@@ -73,7 +73,7 @@ def _note(state: State, newest: State, detail: str) -> None:
     ]
 
 
-def _set_aside(folder: Path, undone: list[Kept]) -> None:
+def _set_aside(folder: Path, undone: list[KeptCheckpoint]) -> None:
     """What the last rollback undid stays, so that it can be undone in turn."""
     shutil.rmtree(folder / UNDONE, ignore_errors=True)
     (folder / UNDONE).mkdir()

@@ -12,7 +12,7 @@ import numpy as np
 
 from unflip.checkpoint import archive
 from unflip.checkpoint.folder import read_saved
-from unflip.checkpoint.kept import Kept, kept_in
+from unflip.checkpoint.kept import KeptCheckpoint, kept_in
 from unflip.checkpoint.rollback import UNDONE, roll_back
 from unflip.cli.console import start_logging
 from unflip.engine.comparison import compare
@@ -190,7 +190,7 @@ def _list_checkpoints(state: Path, *, as_json: bool) -> None:
         show(sys.stdout, table_of(header, lines), "", "Go back to one with --to EVENTS.")
 
 
-def _described(kept: Kept, metrics: Sequence[str]) -> dict[str, Any]:
+def _described(kept: KeptCheckpoint, metrics: Sequence[str]) -> dict[str, Any]:
     recent = part(archive.read(kept.path)["summary"], "window", "metrics", "observed")
     return {
         "events": kept.events,
