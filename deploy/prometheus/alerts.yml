@@ -45,6 +45,18 @@ groups:
         annotations:
           summary: A drift alarm was raised. The dashboard lists it.
 
+      - alert: UnflipMissingField
+        expr: unflip_finding{finding="missing_field"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A field has gone missing from the events. The dashboard names it.
+
+      - alert: UnflipRescaledField
+        expr: unflip_finding{finding="rescaled_field"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A field seems to have changed its unit. The dashboard names it.
+
       - alert: UnflipRatesNotIdentified
         expr: unflip_finding{finding="not_identified"} == 1
         for: 1h

@@ -86,6 +86,10 @@ tests:
       - {series: 'unflip_finding{model="well", finding="quality_drop"}', values: 0x69 1}
       - {series: 'unflip_finding{model="ill", finding="drift"}', values: 1x70}
       - {series: 'unflip_finding{model="well", finding="drift"}', values: 0x70}
+      - {series: 'unflip_finding{model="ill", finding="missing_field"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="missing_field"}', values: 0x70}
+      - {series: 'unflip_finding{model="ill", finding="rescaled_field"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="rescaled_field"}', values: 0x70}
       - {series: 'unflip_finding{model="ill", finding="not_identified"}', values: 1x70}
       - {series: 'unflip_finding{model="well", finding="not_identified"}', values: 0x69 1}
       - {series: 'unflip_finding{model="ill", finding="refuted"}', values: 1x70}
@@ -145,6 +149,18 @@ tests:
           - exp_labels: {model: ill, finding: drift, severity: info}
             exp_annotations:
               summary: A drift alarm was raised. The dashboard lists it.
+      - alertname: UnflipMissingField
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: missing_field, severity: warning}
+            exp_annotations:
+              summary: A field has gone missing from the events. The dashboard names it.
+      - alertname: UnflipRescaledField
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: rescaled_field, severity: warning}
+            exp_annotations:
+              summary: A field seems to have changed its unit. The dashboard names it.
       - alertname: UnflipRatesNotIdentified
         eval_time: 70m
         exp_alerts:

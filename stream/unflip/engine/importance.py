@@ -22,6 +22,7 @@ class FeatureImportance:
     def __init__(self, learner: Ranking, encoder: Encoder) -> None:
         self._learner, self._encoder, self._events = learner, encoder, 0
         self._counts = np.zeros((0, 2), np.int64)  # by slot: as a word or category, as a number
+        self._by_field: tuple[int, dict[str, float]] = -1, {}
 
     def add(self, events: LabelledBatch) -> None:
         numbers = events.origins.events
@@ -41,6 +42,17 @@ class FeatureImportance:
         slots = np.flatnonzero(shares)
         slots = slots[np.argsort(-shares[slots], kind="stable")[:count]].tolist()
         return [Importance(feature=name(slot), importance=shares.item(slot)) for slot in slots]
+
+    def by_field(self) -> dict[str, float]:
+        """Each field's share, found anew as the counts grow. Empty if the learner cannot say."""
+        if self._by_field[0] != (age := int(16 * np.log1p(self._events))):
+            shares, names = self._learner.importance(self._spreads()), self._encoder.fields.names
+            totals = []
+            if shares is not None and shares.any():
+                fields = self._encoder.sources["field"][: len(shares)]
+                totals = np.bincount(fields + 1, np.abs(shares[: len(fields)]))[1:].tolist()
+            self._by_field = age, dict(zip(names, totals, strict=False))
+        return self._by_field[1]
 
     def _spreads(self) -> Floats:
         """Each slot's standard deviation after scaling. An upgraded model has no counts yet."""

@@ -16,6 +16,7 @@ from unflip.engine.intake import Intake
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import assemble
 from unflip.engine.trainer import Trainer
+from unflip.evaluation.causes import with_causes
 from unflip.evaluation.evaluator import Evaluator
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
@@ -140,6 +141,7 @@ class Job:
                 field: any(is_named(field, name) for name in self.settings.categorical)
                 for field in self.settings.segment
             },
+            encoder=self.encoder,
             by_time=bool(self.settings.time),
             errors_are_random=self.settings.errors_are_random,
         )
@@ -306,6 +308,8 @@ class Job:
             "window": found.window,
             "periods": found.periods,
             "segments": found.segments,
+            "weak_segments": found.weak_segments,
+            "shifts": self.trainer.shifts.report(),
             **own,
             **task.report(
                 solve=solve, has_evidence=own["noise"]["source"] in ("given", "estimated")
@@ -323,6 +327,7 @@ class Job:
             "warnings": [],
             "warning_codes": [],
         }
+        summary["drift"] = with_causes(summary["drift"], found.rises, summary["shifts"])
         notices = [
             *task.target.notices(),
             *self.ledger.notices(),
@@ -369,6 +374,7 @@ class Job:
             "decision": self.decision,
             "task": self.task,
             "evaluation": self.evaluator,
+            "shifts": self.trainer.shifts,
             "review": self.reviewer,
         }
         return (

@@ -1,7 +1,9 @@
 """A trained job's model on events that it does not learn from."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from unflip.batches import Column, Labels, Outputs
 from unflip.engine.checks import check_label_column
 from unflip.engine.job import Job, NoOutputs
 from unflip.engine.ledger import Ledger
+from unflip.engine.reliance import missing_fields, warn_of_missing
 from unflip.features.batch import Batch
 from unflip.origins import Origins
 from unflip.schema import folded
@@ -29,16 +32,21 @@ class Answer(NamedTuple):
     unknown: list[list[str]]  # per event: the fields that the model has never met
     known: list[int]  # per event: how many of its fields the model reads
     learned: int
+    missing: Sequence[list[str]] = ()  # per event: the fields that it lacks, and the model leans on
 
 
 def predict_blocks(job: Job, blocks: Iterable[Block], outputs: Outputs, ledger: Ledger) -> None:
     """Write a prediction for each usable event. Labels are not looked at."""
+    missed, events = Counter[str](), 0
     for block in _checked(job, blocks):
         batch, rows = inputs_of(job, block), np.flatnonzero(block.records.usable())
         ledger.count(block, job.encoder.roles, outputs)
         if len(rows):
             columns = job.trainer.predict(batch.take(rows), job.settings.explain)
             outputs.write("predictions", _origins(job, block).take(rows), columns)
+            missed.update(chain.from_iterable(missing_fields(job, block.records)))
+            events += len(rows)
+    warn_of_missing(job, missed, events)
 
 
 def predict_events(job: Job, events: Sequence[dict[str, Any]], explain: int = 0) -> Answer:
@@ -53,7 +61,8 @@ def predict_events(job: Job, events: Sequence[dict[str, Any]], explain: int = 0)
             if problems:
                 raise ValueError(f"event {min(problems) + 1}: {problems[min(problems)].detail}.")
             rows = as_rows(_origins(job, block), job.trainer.predict(batch, explain))
-            return Answer(rows, *_acquaintance(job, block), job.ledger.outcomes["learned"])
+            learned, missing = job.ledger.outcomes["learned"], missing_fields(job, block.records)
+            return Answer(rows, *_acquaintance(job, block), learned, missing)
     finally:
         job.lock.release()
 

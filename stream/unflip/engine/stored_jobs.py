@@ -12,6 +12,7 @@ from unflip.checkpoint import archive
 from unflip.checkpoint.folder import read_saved
 from unflip.engine.job import Conditions, Job
 from unflip.engine.models import is_own, options_behind
+from unflip.engine.reliance import MissingFieldWarning
 from unflip.learners.base import Restarting
 from unflip.learners.builders import retune
 from unflip.options.declaring import checked_values, mention, options_of, shown
@@ -26,6 +27,7 @@ from unflip_records.errors import InputError
 log = logging.getLogger("unflip")
 
 _MODEL = ("encoder", "target", "learner")
+_RELIANCE = ("shifts", "importance")  # which tell the fields that it leans on
 # The weights mean nothing under another value of these.
 _OF_THE_WEIGHTS = (
     *("task", "learner", "kernel", "loss", "step", "radius", "horizon", "score"),
@@ -79,6 +81,7 @@ def load(path: str | PathLike[str]) -> Any:
         raise InputError(f"{path} only watched another model's scores, and holds no classifier.")
     if utility := job.decision.as_utility():
         job.model.utility = utility
+    job.encoder.on_scoring = MissingFieldWarning(job)
     return job.model
 
 
@@ -113,7 +116,9 @@ def resumed_job(saved: State, settings: Settings, conditions: Conditions) -> Job
 def model_in(saved: State, **given: Any) -> Job:
     """A job that is only to score, and so needs neither its evaluation nor the waiting events."""
     settings = resumed_settings(saved, given, "the model")
-    return _with_parts(Job(settings), _retuned(saved["job"], settings), "decision", "ledger")
+    return _with_parts(
+        Job(settings), _retuned(saved["job"], settings), "decision", "ledger", *_RELIANCE
+    )
 
 
 def warm_settings(saved: State, given: Mapping[str, Any], where: str) -> Settings:
@@ -133,7 +138,10 @@ def warm_settings(saved: State, given: Mapping[str, Any], where: str) -> Setting
 
 def warm_job(saved: State, settings: Settings, conditions: Conditions, where: str) -> Job:
     """A new job, with the stored one's model."""
-    job = _with_parts(Job(settings, conditions), _retuned(saved["job"], settings), "decision")
+    job = _with_parts(
+        Job(settings, conditions), _retuned(saved["job"], settings), "decision", "shifts"
+    )
+    job.trainer.shifts.start_afresh()
     job.task.target.injected = 0
     for part in job.task.target, job.task.learner:
         if isinstance(part, Restarting):
@@ -144,7 +152,7 @@ def warm_job(saved: State, settings: Settings, conditions: Conditions, where: st
 
 
 def _with_parts(job: Job, state: State, *more: str) -> Job:
-    job.restore({name: state[name] for name in (*_MODEL, *more)})
+    job.restore({name: state[name] for name in (*_MODEL, *more) if name in state})
     return job
 
 

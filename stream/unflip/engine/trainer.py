@@ -10,6 +10,7 @@ from unflip.columns import Values
 from unflip.engine.decision import Decision
 from unflip.engine.importance import FeatureImportance
 from unflip.evaluation.evaluator import Evaluator
+from unflip.evaluation.shifts import ShiftMonitor
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.learners.base import Explaining, Ranking, Refitting
@@ -50,6 +51,7 @@ class Trainer:
         self.importance = (
             FeatureImportance(learner, encoder) if isinstance(learner, Ranking) else None
         )
+        self.shifts = ShiftMonitor(encoder, is_fixed=is_frozen)
         self.is_repeat = False  # a later pass, in which only the learning goes on
 
     def max_rows(self, answers: Ints = _NO_ROWS, *, is_served: bool) -> int:
@@ -106,6 +108,7 @@ class Trainer:
             return
         if self.importance:
             self.importance.add(events)
+        self.shifts.add(assessment.observation)
         self._evaluator.update(assessment.observation)
         self._reviewer.review(*assessment, outputs)
 

@@ -95,6 +95,13 @@ class BinaryGrader(Grader[SignList]):
         histogram = Histogram.of(sums, reference)
         return CorrectedHistogram(histogram).statistics() if histogram.counts.any() else None
 
+    def mismatch(self, grades: Grades, one: str, other: str) -> Floats:
+        return np.not_equal(grades[one] > 0, grades[other] > 0).astype(np.float64)
+
+    @property
+    def decision_names(self) -> list[str]:
+        return ["negative", "positive"]
+
     def by_audits(self, audits: AuditSample) -> Estimate:
         return ScoreStrata(audits).estimate(self.metrics)
 

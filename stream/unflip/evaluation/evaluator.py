@@ -16,11 +16,13 @@ from unflip.evaluation.audits import (
     audits_to_halve,
     sampling_scale,
 )
-from unflip.evaluation.grader import Grader, Reading
+from unflip.evaluation.grader import Grader, Reading, take
 from unflip.evaluation.metrics import Estimate, measure, named
 from unflip.evaluation.scopes import MOST_PERIODS, WITHDRAWN, Groups, Periods, Scope, Whole, Window
+from unflip.evaluation.search import SegmentSearch
 from unflip.evaluation.segments import MISSING, FieldSegments
 from unflip.evaluation.sums import Sums
+from unflip.features.encoder import Encoder
 from unflip.options.declaring import mention
 from unflip.state import Alignment, State
 from unflip.summary import (
@@ -36,6 +38,7 @@ from unflip.summary import (
     ScopeFigures,
     WindowFigures,
 )
+from unflip.summary.segments import Rise, WeakSegment
 from unflip_records.arrays import Floats, Ints
 from unflip_records.records import Records
 
@@ -59,6 +62,8 @@ class Evaluation(NamedTuple):
     evidence: Evidence
     own: KindFigures
     notices: list[Notice]
+    weak_segments: list[WeakSegment]
+    rises: list[Rise]
 
 
 class Evaluator(Generic[L]):
@@ -76,8 +81,13 @@ class Evaluator(Generic[L]):
         by_time: bool,
         errors_are_random: bool,
         segments: Mapping[str, bool] = {},
+        encoder: Encoder | None = None,
     ) -> None:
-        """`segments` has the fields to split by, each with whether its numbers are categories."""
+        """`segments` has the fields to split by, each with whether its numbers are categories.
+
+        With the `encoder` of the batches, their fields are searched for weak segments.
+        """
+        self._search = encoder and SegmentSearch(grader, encoder)
         self._grader, self._errors_are_random = grader, errors_are_random
         self._stream, self._window = Whole(grader), Window(grader, window)
         self._periods = Periods(grader) if by_time else None
@@ -117,6 +127,9 @@ class Evaluator(Generic[L]):
             grades = grader.grade(predictions, seen, true)
             grades["event"] = batch.origins.events[rows]
             grader.follow(grades, observation, rows)
+        if self._search and len(judged := np.flatnonzero(has_seen[rows])):
+            own = grades if len(judged) == len(rows) else take(grades, judged)
+            self._search.add(batch, rows[judged], own, observation.predictions)
         for scope in self._scopes.values():
             scope.add(batch, observation.is_first, rows, grades)
 
@@ -156,6 +169,8 @@ class Evaluator(Generic[L]):
             grader.memory, grades[WITHDRAWN] = memory, np.ones(len(rows), np.bool_)
         for scope in scopes:
             scope.audit(batch, grades)
+        if self._search and not self._unlabelled:
+            self._search.audit(batch, grades, predictions.take(rows), -1 if is_withdrawn else 1)
 
     def hold_out(self, predictions: Predictions, labels: L) -> None:
         """Count a test set, in an evaluator that has no other events. See `held_out`."""
@@ -221,6 +236,11 @@ class Evaluator(Generic[L]):
             self._evidence(stream, AuditSample(audited, scale), assumption),
             grader.figures(stream, window),
             [*self._notices(stream, audited, scale, assumption), *grader.notices(stream)],
+            # Audits that were set aside or reweighed do not speak for a segment.
+            self._search.weak_segments(with_audits=bool(stream.audits and (scale == 1).all()))
+            if self._search
+            else [],
+            self._search.rises() if self._search else [],
         )
 
     def _audit_scale(self, sums: Sums) -> Floats:
@@ -358,6 +378,7 @@ class Evaluator(Generic[L]):
             "memory": self._grader.memory.state(),
             "unfinished": self._grader.unfinished.state(),
             "scopes": {name: scope.state() for name, scope in self._scopes.items()},
+            "search": self._search and self._search.state(),
             "unlabelled": self._unlabelled and self._unlabelled.state(),
         }
 
@@ -369,6 +390,8 @@ class Evaluator(Generic[L]):
         self._grader.unfinished.restore(state["unfinished"])
         for name in self._scopes.keys() & state["scopes"].keys():
             self._scopes[name].restore(state["scopes"][name])
+        if self._search and state.get("search"):
+            self._search.restore(state["search"])
         self._unlabelled = None if state["unlabelled"] is None else Whole(self._grader)
         if self._unlabelled:
             self._unlabelled.restore(state["unlabelled"])
@@ -382,6 +405,8 @@ class Evaluator(Generic[L]):
         self._grader.memory.merge([part._grader.memory for part in parts])
         for name, scope in self._scopes.items():
             scope.merge([part._scopes[name] for part in parts])
+        if self._search:
+            self._search.merge([part._search for part in parts if part._search], alignments)
         unlabelled = [part._unlabelled for part in parts if part._unlabelled]
         if len(unlabelled) < len(parts):
             self._unlabelled = None

@@ -106,6 +106,19 @@ class Grader(ABC, Generic[L]):
     def by_audits(self, audits: AuditSample) -> Estimate:
         """The metrics against the true labels of the events that had a seen one."""
 
+    def mismatch(self, grades: Grades, one: str, other: str) -> Floats:
+        """Per event, from 0 to 1: how far two of `predicted`, `seen` and `true` differ."""
+        return np.not_equal(grades[one], grades[other]).astype(np.float64)
+
+    @property
+    def decision_names(self) -> list[str]:
+        """The classes that `decisions` numbers."""
+        return self.names
+
+    def decisions(self, grades: Grades) -> Ints:
+        """Per event, the one class that was predicted, or -1."""
+        return grades["predicted"].astype(np.int64)
+
     def by_noise(self, sums: Sums, *, is_recent: bool) -> Correction | None:
         """The same by the noise model: as it is now, or as it was over the whole stream."""
         return None

@@ -165,6 +165,17 @@ class TagGrader(Grader[TagLists]):
             else None
         )
 
+    def mismatch(self, grades: Grades, one: str, other: str) -> Floats:
+        """The share of the tags in either set that are not in both."""
+        apart, either = (
+            _unpacked(it, len(self.names)).sum(axis=1)
+            for it in (grades[one] ^ grades[other], grades[one] | grades[other])
+        )
+        return np.asarray(apart / np.maximum(either, 1))
+
+    def decisions(self, grades: Grades) -> Ints:
+        return np.full(len(grades["predicted"]), -1)
+
     def by_audits(self, audits: AuditSample) -> Estimate:
         """The observed totals, plus what the audits change. They hold too few of a rare tag."""
         scores = audits.sums.table("seen_scores", _ENTRIES + 1)

@@ -1,6 +1,6 @@
 """From records to batches: the one way in, for the engine and for the library."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -56,6 +56,9 @@ _SHARED_TEXT = 16 << 20  # a longer text may be mostly that of other blocks
 
 class Encoder:
     """Gives every feature a slot, and remembers how each field is read."""
+
+    # Is told the fields that have a value, in what the library only scores.
+    on_scoring: Callable[[Collection[object]], None] | None = None
 
     def __init__(self, roles: Roles | None = None) -> None:
         self.roles = roles or Roles()
@@ -134,6 +137,8 @@ class Encoder:
 
     def encode_one(self, x: Event, *, learn: bool) -> Batch:
         """One event of the library's. A bad one raises ValueError and changes nothing."""
+        if self.on_scoring and not learn and isinstance(x, Mapping):
+            self.on_scoring([name for name, value in x.items() if value is not None])
         is_plain = self.columns is not None and type(x) is dict
         batch = self._known.encode(x, self.vocabulary) if is_plain else None
         if batch is None:
@@ -182,6 +187,8 @@ class Encoder:
 
     def _encode_whole(self, records: Records, *, learn: bool) -> Batch:
         cells = records.cells
+        if self.on_scoring and not learn:
+            self.on_scoring(records.fields)
         for cell in np.flatnonzero(np.isinf(cells.number)).tolist():
             name = records.fields[cells.field[cell]]
             if cells.quoted[cell] and not (

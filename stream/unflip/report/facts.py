@@ -17,6 +17,7 @@ from unflip.report.figures import (
     worst_error,
 )
 from unflip.report.findings import verdict_on_log
+from unflip.report.segments import segment_name, shift_words, weakness_words
 from unflip.report.timeline import alarm_words, change_words
 from unflip.wording import listing
 
@@ -68,6 +69,14 @@ def about_the_model(summary: Figures) -> Facts:
     undone = [alarm for change in changes[-1:] for alarm in change.get("alarms", [])]
     lines += [f"Undone: {alarm_words(alarm)}" for alarm in undone[-_LISTED:]]
     yield from _under("Changes", lines)
+    shifts = [f"At event {it['event']:,}: {shift_words(it)}" for it in summary.get("shifts") or []]
+    yield from _under("Shifts", shifts[-_LISTED:])
+    weak = (summary.get("weak_segments") or [])[:_LISTED]
+    lines = [
+        f"{segment_name(it)} ({percent(it['share'])} of events): {weakness_words(it)}"
+        for it in weak
+    ]
+    yield from _under("Weak segments", lines)
     yield from _tags(summary)
     if wrong := [f"{true} as {seen} {share:.0%}" for share, true, seen in mistakes(summary)]:
         yield "Mislabelled", ", ".join(wrong[:_LISTED])

@@ -18,6 +18,14 @@ from unflip.report.figures import (
     words,
     worst_labellers,
 )
+from unflip.report.segments import (
+    active_causes,
+    active_shifts,
+    cause_words,
+    segment_name,
+    shift_words,
+    weakness_words,
+)
 from unflip.report.verdict import EVENTS_TO_JUDGE, Checks, Remark, Verdict, has_skill, judge
 from unflip.wording import listing
 
@@ -137,7 +145,49 @@ def no_labels(summary: Figures) -> Remark:
 
 @model_checks.add("warn")
 def drift(summary: Figures) -> Remark:
-    return drift_remark([signal for signal, on in part(summary, "drift", "active").items() if on])
+    active = [signal for signal, on in part(summary, "drift", "active").items() if on]
+    return drift_remark(summary, active)
+
+
+@model_checks.add("warn")
+def missing_field(summary: Figures) -> Remark:
+    return _shift_remark(summary, "missing", "Check what sends the field, and its name.")
+
+
+@model_checks.add("warn")
+def rescaled_field(summary: Figures) -> Remark:
+    return _shift_remark(summary, "rescaled", "Check whether the field's unit has changed.")
+
+
+@model_checks.add("note")
+def shifted_field(summary: Figures) -> Remark:
+    return _shift_remark(summary, "shifted", "Check that the change is real.")
+
+
+@model_checks.add("note")
+def shifted_scores(summary: Figures) -> Remark:
+    return _shift_remark(summary, "scores", "Audit some recent events to see whether it matters.")
+
+
+def _shift_remark(summary: Figures, kind: str, advice: str) -> Remark:
+    if not (shifts := active_shifts(summary, kind)):
+        return None
+    others = [it["field"] for it in shifts[1:]]
+    also = f" The same goes for {listing(others, 3)}." if others else ""
+    return f"Since about event {shifts[0]['event']:,}, {shift_words(shifts[0])}.{also}", advice
+
+
+@model_checks.add("note")
+def weak_segment(summary: Figures) -> Remark:
+    if not (weak := summary.get("weak_segments")):
+        return None
+    advice = {
+        None: f"Audits would tell whose fault it is: see {mention('audit_queue')}.",
+        "labels": "Check how those events are labelled.",
+        "model": "The model may lack a feature, or examples, for those events.",
+        "both": "Mend those labels first, since the model learns from them.",
+    }[weak[0]["at_fault"]]
+    return f"For {segment_name(weak[0])}, {weakness_words(weak[0])}.", advice
 
 
 @model_checks.add("warn")
@@ -244,12 +294,15 @@ def rejects_remark(share: float, which: str) -> Remark:
     return f"{percent(share)} of {which} records were rejected.", "See the rejects for the cause."
 
 
-def drift_remark(signals: list[str]) -> Remark:
+def drift_remark(summary: Figures, signals: list[str]) -> Remark:
     if not signals:
         return None
+    causes = list(dict.fromkeys(map(cause_words, active_causes(summary).values())))
     return (
         " ".join(f"{signal_words(signal)}." for signal in signals),
-        "Find out what changed in the events or the labelling.",
+        f"Look first at {listing(causes)}, the likeliest cause."
+        if causes
+        else "No one segment, class or field stands out. Audit some recent events.",
     )
 
 

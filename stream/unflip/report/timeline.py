@@ -5,6 +5,7 @@ from typing import Any
 
 from unflip.report.figures import Figures, part, percent
 from unflip.report.findings import signal_words
+from unflip.report.segments import cause_words, shift_words
 
 
 def timeline(summary: Figures, history: Sequence[Figures] = ()) -> list[dict[str, Any]]:
@@ -20,6 +21,11 @@ def timeline(summary: Figures, history: Sequence[Figures] = ()) -> list[dict[str
         {"kind": "alarm", "signal": alarm["signal"], "text": alarm_words(alarm)}
         | place("learned", alarm["learned"])
         for alarm in part(summary, "drift").get("alarms", [])
+    ]
+    alarms += [
+        {"kind": "alarm", "signal": shift["kind"], "text": f"Input: {shift_words(shift)}"}
+        | place("events", shift["event"])
+        for shift in summary.get("shifts") or []
     ]
     since = 0.0
     for change in summary.get("changes") or []:
@@ -50,7 +56,13 @@ def alarm_words(alarm: Figures) -> str:
     name = alarm.get("name")
     before, after = alarm.get("before"), alarm.get("after")
     step = "" if after is None else f", from {percent(before)} to {percent(after)}"
-    return signal_words(alarm["signal"]) + (f": {name}" if name else "") + step
+    cause = alarm.get("cause")
+    why = (
+        f". Likeliest cause: {cause_words(cause)}"
+        if cause and not (name and name == cause["value"])
+        else ""
+    )
+    return signal_words(alarm["signal"]) + (f": {name}" if name else "") + step + why
 
 
 def change_words(change: Figures) -> str:

@@ -30,7 +30,19 @@ def without_contents(summary: Figures) -> dict[str, Any]:
         fields = list(summary["fields"])
         named = [row | {"feature": field_only(row["feature"], fields)} for row in strongest]
         shown["features"] = summary["features"] | {"strongest": named}
+    shown["weak_segments"] = [it | {"value": None} for it in summary.get("weak_segments") or []]
+    if alarms := part(summary, "drift").get("alarms"):
+        shown["drift"] = summary["drift"] | {"alarms": list(map(_without_value, alarms))}
+    shown["changes"] = [
+        it | {"alarms": list(map(_without_value, it["alarms"]))} if "alarms" in it else it
+        for it in summary.get("changes") or []
+    ]
     return shown
+
+
+def _without_value(alarm: dict[str, Any]) -> dict[str, Any]:
+    is_segment = part(alarm, "cause").get("kind") == "segment"
+    return alarm | {"cause": alarm["cause"] | {"value": None}} if is_segment else alarm
 
 
 def field_only(feature: str, fields: list[str]) -> str:

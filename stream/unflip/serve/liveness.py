@@ -159,9 +159,10 @@ def drift(moment: Checkup) -> Remark:
     active = part(moment.snapshot.summary, "drift", "active")
     raised = moment.activity.last_alarms
     return drift_remark(
+        moment.snapshot.summary,
         [
             signal
             for signal, is_active in active.items()
             if is_active or (signal in raised and moment.now - raised[signal] < _ALARM_SECONDS)
-        ]
+        ],
     )

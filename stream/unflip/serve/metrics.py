@@ -11,7 +11,7 @@ from unflip import __version__
 from unflip.report.figures import Figures, headlines, part
 from unflip.report.verdict import LEVELS
 from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot
-from unflip.serve import ranked_metrics
+from unflip.serve import ranked_metrics, segment_metrics
 from unflip.serve.families import counter, ends, gauge, render
 from unflip.serve.liveness import Checkup, every_finding, verdict_at
 
@@ -24,7 +24,7 @@ def render_figures(snapshot: Snapshot) -> bytes:
     """The metrics that change only with the snapshot."""
     summary = snapshot.summary
     parts = [_events, _quality, _audits, _decisions, _regret, _noise, _drift, _late_labels]
-    parts += [_clock, _features, ranked_metrics.families]
+    parts += [_clock, _features, ranked_metrics.families, segment_metrics.families]
     families = [family for families_of in parts for family in families_of(summary)]
     families += _changes(snapshot), *_health(snapshot.health)
     return render([_info(summary), *families], _name(snapshot))

@@ -109,7 +109,7 @@ class Predictor:
 
 
 def _signed(answer: Answer, name: str | None) -> list[dict[str, Any]]:
-    """Each prediction with the model that made it, and the fields that it could not use."""
+    """Each prediction with the model that made it, and the fields that are new or missing."""
     model = {"name": name, "events": answer.learned}
     signed = []
     for number, (prediction, known, unknown) in enumerate(
@@ -122,6 +122,8 @@ def _signed(answer: Answer, name: str | None) -> list[dict[str, Any]]:
             )
             raise ValueError(f"event {number} has no field that the model knows.{named} {fields}.")
         extra = {"unknown_fields": unknown[:_MOST_NAMED]} if unknown else {}
+        if answer.missing and (missing := answer.missing[number - 1]):
+            extra["missing_fields"] = missing
         signed.append({**prediction, "model": model, **extra})
     return signed
 

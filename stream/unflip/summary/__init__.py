@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from unflip.summary.classes import Labeller, LabellerTable
 from unflip.summary.forest import ForestReport, Importance
+from unflip.summary.segments import Cause, InputShift, WeakSegment
 from unflip.summary.waiting import WaitingFigures
 
 REGRETS = ("bound", "certificate", "window", "exact")
@@ -186,6 +187,7 @@ class Alarm(TypedDict):
     before: NotRequired[float | None]
     after: NotRequired[float | None]
     name: NotRequired[str]
+    cause: NotRequired[Cause | None]
 
 
 class Drift(TypedDict):
@@ -303,6 +305,8 @@ class Summary(Account, ScopeFigures, KindFigures, TaskFigures, LabelWords, Waiti
     window: WindowFigures
     periods: PeriodTable | None
     segments: dict[str, dict[str, GroupFigures]]
+    weak_segments: list[WeakSegment]
+    shifts: list[InputShift]
     audits: AuditFigures
     suspects: list[Row]
     fields: dict[str, FieldReading]

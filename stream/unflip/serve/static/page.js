@@ -14,6 +14,7 @@ function show(view) {
   showVerdict(view.verdict, view.status);
   showTiles(view);
   showPanels(view);
+  showWeakSegments(view.status);
   showSegments(view.status);
   showReview(view);
   drawNowAndThen(view);

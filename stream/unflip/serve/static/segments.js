@@ -22,3 +22,20 @@ function showSegments({ segments, metric_names: names }) {
   );
   showTable("#segments", rows, columns, { first: 12, reading });
 }
+
+function showWeakSegments({ weak_segments: rows = [] }) {
+  if (!applies("#weak-segments", rows.length)) return;
+  const compared = (heading, key) => anyHas(rows, key) && [
+    heading, (row) => withRemark(percent(row[key]?.share), row[key] && `${percent(row[key].elsewhere)} elsewhere`), "number",
+  ];
+  const faults = { model: "The model", labels: "The labels", both: "Both" };
+  showTable("#weak-segments", rows, [
+    ["Field", (row) => row.field, "text"],
+    ["Value", (row) => row.value ?? "left out", "text whole"],
+    ["Labelled events", (row) => withRemark(count(row.events), percent(row.share)), "number"],
+    compared("Prediction and label differ", "disagreement"),
+    compared("Model errors", "model_errors"),
+    compared("Label errors", "label_errors"),
+    ["At fault", (row) => faults[row.at_fault] ?? "Needs audits", "text"],
+  ]);
+}

@@ -1,0 +1,84 @@
+"""What the search for weak segments and the watch on the inputs share: a sample, and bands."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from unflip.batches import Predictions
+from unflip_records.arrays import Floats, Ints
+from unflip_records.jit import inlined
+
+COUNTED_IN_FULL = 1 << 15  # events. For speed, only a sample of the later ones is looked at
+ONE_IN = 8
+BANDS = 16
+FIRST_VALUES = 192  # of a number, whose quantiles become the edges of its bands
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def sampled(events: Ints) -> Ints:
+    """The rows to look at. The choice follows no period that a log is likely to have."""
+    turns = events.astype(np.uint64) * _GOLDEN
+    return np.flatnonzero((events <= COUNTED_IN_FULL) | (turns < np.uint64(2**64 // ONE_IN)))
+
+
+def confidence(predictions: Predictions) -> Floats:
+    """Per row, log odds: of the positive class, or else that the decision is right."""
+    scores, predicted = np.nan_to_num(predictions.scores), predictions.predicted
+    if scores.shape[1] == 1:
+        chance = scores[:, 0]
+    else:  # the expected overlap of the decision and the truth, over their expected union
+        scores = scores * (np.arange(scores.shape[1]) < predictions.known[:, None])
+        chance = (scores * predicted).sum(axis=1) / (
+            np.maximum(scores, predicted).sum(axis=1) + 1e-9
+        )
+    chance = np.clip(chance, 1e-6, 1 - 1e-6)
+    odds: Floats = np.log(chance / (1 - chance))
+    return odds
+
+
+class Bands(NamedTuple):
+    """The edges of the bands of several numbers, each found from its first values."""
+
+    taken: Ints  # values so far, up to FIRST_VALUES
+    values: Floats  # those values, and once there are enough the edges, in the first BANDS - 1
+
+    @classmethod
+    def of(cls, numbers: int) -> "Bands":
+        return cls(np.zeros(numbers, np.int64), np.zeros((numbers, FIRST_VALUES)))
+
+
+@inlined
+def band_of(taken: Ints, values: Floats, number: int, value: float) -> int:
+    """The band of a value, or -1 while values are still gathered. The tables are of `Bands`."""
+    if taken[number] == FIRST_VALUES:
+        band = 0
+        for edge in range(BANDS - 1):
+            band += value >= values[number, edge]
+        return band
+    at = taken[number]
+    while at and values[number, at - 1] > value:
+        values[number, at] = values[number, at - 1]
+        at -= 1
+    values[number, at] = value
+    taken[number] += 1
+    if taken[number] == FIRST_VALUES:
+        step = FIRST_VALUES // BANDS
+        for edge in range(BANDS - 1):  # each is rounded, by less than the width of its bands
+            middle = values[number, (edge + 1) * step]
+            width = (
+                values[number, (edge + 1) * step + step // 2]
+                - values[number, edge * step + step // 2]
+            )
+            if 1e-15 < width < 1e15:
+                unit = 10.0 ** math.floor(math.log10(width))
+                middle = (
+                    np.rint(middle * np.rint(1 / unit)) / np.rint(1 / unit)
+                    if unit < 1
+                    else np.rint(middle / unit) * unit
+                )
+            values[number, edge] = max(middle, values[number, edge - 1]) if edge else middle
+        for at in range(BANDS - 1, FIRST_VALUES):
+            values[number, at] = 0.0
+    return -1
