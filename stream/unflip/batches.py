@@ -69,6 +69,7 @@ class LabelledBatch(NamedTuple, Generic[L]):
     # Only for rows that were learned before and now have a verified label: the
     # events that each audit stands for, 1 on average. A correction stands for none.
     audit_weight: Floats | None = None
+    blocked: Flags | None = None  # an action hid the event's outcome
 
     def take(self, rows: Ints) -> "LabelledBatch[L]":
         """The given rows, which are in order."""
@@ -84,7 +85,9 @@ class LabelledBatch(NamedTuple, Generic[L]):
 
     def _of_rows(self, batch: Batch, rows: Ints) -> "LabelledBatch[L]":
         columns = batch, self.labels.take(rows), self.origins.take(rows)
-        optional = (None if it is None else it[rows] for it in (self.time, self.audit_weight))
+        optional = (
+            None if it is None else it[rows] for it in (self.time, self.audit_weight, self.blocked)
+        )
         return LabelledBatch(*columns, self.weight[rows], *optional)
 
 
@@ -123,6 +126,17 @@ class UnmatchedAudits(NamedTuple):
     positions: Ints  # of each: how many rows of its batch came before it
 
 
+class WaitingRows(NamedTuple):
+    """What the join knows of a batch's rows, where events wait for a report that may not come."""
+
+    noted: Predictions  # when each was scored, with further columns for its treatment
+    is_carried: Flags  # an earlier job scored it
+    factor: Floats  # of its weight: 0 if this label was taught before, -1 to take that back
+    shown: Floats  # for an early lesson: the share of reports that has come by its age
+    coins: Floats  # and a draw from 0 to 1
+    is_early: bool = False  # the events go on waiting, so these rows teach, and judge nothing
+
+
 class TrainingBatch(NamedTuple):
     """Rows that are due at the learner. An event whose label is late comes twice."""
 
@@ -133,6 +147,7 @@ class TrainingBatch(NamedTuple):
     is_known: Flags | None = None  # the event was learned before, and has more votes or a new label
     is_revision: bool = False  # all are revised labels, which teach, and judge nothing
     strays: UnmatchedAudits | None = None
+    waiting: WaitingRows | None = None
 
 
 class Observation(NamedTuple, Generic[L]):
@@ -143,6 +158,7 @@ class Observation(NamedTuple, Generic[L]):
     is_new: Flags  # its label is judged now. Later votes on the same event are not
     predictions: Predictions  # from when each event first came, which its label judges
     posterior_draw: Ints | None = None  # for classes: one drawn by its chance of being true
+    stands_for: Floats | None = None  # with --explore: the flagged events that each stands for
 
 
 class Column(Protocol):

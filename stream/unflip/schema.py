@@ -19,6 +19,7 @@ Role = Literal[
     "id",
     "weight",
     "time",
+    "blocked",
     "score",
     "ignore",
     "text",
@@ -69,6 +70,7 @@ class Roles:
     weight: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
     score: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
 
     @cached_property
     def _matcher(self) -> re.Pattern[str]:

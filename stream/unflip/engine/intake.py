@@ -17,6 +17,7 @@ from unflip.origins import Origins
 from unflip.review.context import context_of
 from unflip.review.reviewer import Returns
 from unflip.targets.base import Target
+from unflip.targets.blocks import read_blocked
 from unflip.targets.weights import read_weights
 from unflip.wording import listing
 from unflip_records.arrays import Ints, Signs
@@ -59,6 +60,9 @@ class Intake:
             encoder.fields.time_forms[records.fields[field]] = time_reader.form()
         labels = target.read(records, fields)
         weight = np.ones(len(records)) if is_labels else read_weights(records, fields["weight"])
+        self._blocked = None
+        if settings.blocked and not is_labels:
+            self._blocked = read_blocked(records, fields["blocked"], settings.blocked)
         origins = Origins.of_block(block, numbers, fields["id"])
         origins = origins._replace(context=context_of(records, fields))
         self._labels, self._origins, self._weight, self._times = labels, origins, weight, times
@@ -88,6 +92,7 @@ class Intake:
         self._target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
         rows = np.flatnonzero(records.usable())
         step = LabelledBatch(batch, self._labels, self._origins, self._weight, self._times)
+        step = step._replace(blocked=self._blocked)
         return Arrivals(step.take(rows), self._content[rows])
 
 

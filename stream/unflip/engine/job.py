@@ -11,6 +11,7 @@ import numpy as np
 
 from unflip.batches import Column, Outputs, TrainingBatch
 from unflip.engine import checks
+from unflip.engine.censoring import Censoring
 from unflip.engine.decision import Decision
 from unflip.engine.intake import Intake
 from unflip.engine.ledger import Ledger
@@ -25,6 +26,7 @@ from unflip.join.buffer import Arrivals, BatchLimit
 from unflip.join.matcher import Join
 from unflip.join.packer import Packer
 from unflip.join.times import TimeReader
+from unflip.join.visits import Visits
 from unflip.learners.base import Forested, ReadingRecords
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
@@ -35,7 +37,7 @@ from unflip.review.memory import Keeping
 from unflip.review.reviewer import Reviewer
 from unflip.schema import is_named
 from unflip.state import Alignment, State, Stateful
-from unflip.summary import Features, FieldReading, Metrics, Notice, Summary
+from unflip.summary import Features, FieldReading, Metrics, Summary
 from unflip.targets.binary import BinaryTarget
 from unflip.targets.tag_reader import holds_sets
 from unflip_records.arrays import Flags, Ints
@@ -115,6 +117,8 @@ class Job:
         self.reviewer = Reviewer(
             settings, settings, self.task.target, packer, keeping, self.evaluator.audit
         )
+        is_censored = settings.unlabelled_as_negative or settings.blocked
+        self.censoring = Censoring(settings) if is_censored and settings.kind == "binary" else None
         self.trainer = Trainer(
             self.task,
             self.encoder,
@@ -124,12 +128,14 @@ class Job:
             self.lock,
             is_frozen=settings.frozen,
             explain=settings.explain,
+            censoring=self.censoring,
         )
         self.join = Join(
             settings,
             Packer(settings.kind, self.encoder, with_places=self.conditions.with_places),
             expects_labels=self.conditions.has_label_source,
             has_labeller=bool(settings.schema.roles.labeller),
+            visits=Visits.of(settings),
         )
 
     def new_evaluator(self) -> Evaluator:
@@ -285,6 +291,8 @@ class Job:
         for lesson in lessons:
             self.trainer.teach(lesson, self.outputs)
             labelled = lesson.step.labels.labelled
+            if self.censoring:
+                labelled &= ~self.censoring.hidden(lesson)
             is_new = labelled if lesson.is_known is None else labelled & ~lesson.is_known
             self.ledger.count_rows(is_new, lesson.is_first)
 
@@ -301,6 +309,7 @@ class Job:
             "frozen": settings.frozen,
             **self.ledger.report(),
             **self.join.figures(),
+            "coverage": None,
             **task.target.report(),
             "decision": self.decision.report(task.threshold),
             **found.stream,
@@ -336,10 +345,9 @@ class Job:
         if summary["learned"]:
             notices += checks.reading_notices(summary, settings, self.encoder.fields.names)
         notices += *task.notices(), *found.notices, *self.reviewer.notices(audits)
-        notices += (
-            Notice("late_labels", text)
-            for text in self.join.warnings(summary["events"], self.settings.id)
-        )
+        notices += self.join.notices(summary, summary["events"], settings.id)
+        if self.censoring:
+            summary, notices = self.censoring.amend(summary, notices)
         summary["warnings"] = [notice.text for notice in notices]
         summary["warning_codes"] = [notice.code for notice in notices]
         return summary
@@ -351,8 +359,10 @@ class Job:
         if not (outcomes["learned"] or is_waiting):
             raise checks.nothing_learned(source, settings, self.summary(solve=False))
         if isinstance(target, BinaryTarget) and settings.positive and not may_go_on:
-            found = target.spellings.listed()
-            checks.check_positives(source, settings, self.summary(solve=False), found)
+            summary = self.summary(solve=False)
+            coverage, delays = summary["coverage"], summary["delays"]
+            if not ((coverage and coverage["withheld"]) or (delays and delays["reports"])):
+                checks.check_positives(source, settings, summary, target.spellings.listed())
 
     @property
     def has_loose_ends(self) -> bool:
@@ -377,6 +387,8 @@ class Job:
             "shifts": self.trainer.shifts,
             "review": self.reviewer,
         }
+        if self.censoring:
+            parts["censoring"] = self.censoring
         return (
             {**parts, "importance": self.trainer.importance} if self.trainer.importance else parts
         )
@@ -384,6 +396,8 @@ class Job:
     def _parts(self) -> dict[str, Storable]:
         own: dict[str, Storable] = {"encoder": self.encoder, "target": self.task.target}
         own["event_times"], own["label_times"] = self.times
+        if self.join.visits:
+            own["visits"] = self.join.visits
         return {**own, **self._merged_parts(), "join": self.join, "ledger": self.ledger}
 
     def state(self) -> State:
@@ -396,6 +410,16 @@ class Job:
             if name in state:
                 it.restore(state[name])
         self._has_task = True
+
+    def carry_on(self, state: State) -> None:
+        """As a new job from a stored one: take over the events that still wait for a report."""
+        if self.censoring:
+            self.censoring.start_trained()
+        is_alike = bool(state["settings"]["time"]) == bool(self.settings.time)
+        if self.join.visits and "visits" in state and is_alike:
+            self.join.visits.restore(state["visits"])
+            if not self.conditions.is_shared_out:
+                self.join.carry_on(state["join"])
 
     def merge(self, parts: Sequence[Self]) -> None:
         """Take in jobs that each began as this one, but with an empty ledger."""

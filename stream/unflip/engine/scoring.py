@@ -42,8 +42,9 @@ def predict_blocks(job: Job, blocks: Iterable[Block], outputs: Outputs, ledger: 
         batch, rows = inputs_of(job, block), np.flatnonzero(block.records.usable())
         ledger.count(block, job.encoder.roles, outputs)
         if len(rows):
-            columns = job.trainer.predict(batch.take(rows), job.settings.explain)
-            outputs.write("predictions", _origins(job, block).take(rows), columns)
+            origins = _origins(job, block).take(rows)
+            columns = job.trainer.predict(batch.take(rows), origins, job.settings.explain)
+            outputs.write("predictions", origins, columns)
             missed.update(chain.from_iterable(missing_fields(job, block.records)))
             events += len(rows)
     warn_of_missing(job, missed, events)
@@ -60,7 +61,8 @@ def predict_events(job: Job, events: Sequence[dict[str, Any]], explain: int = 0)
             batch, problems = inputs_of(job, block), block.records.problems
             if problems:
                 raise ValueError(f"event {min(problems) + 1}: {problems[min(problems)].detail}.")
-            rows = as_rows(_origins(job, block), job.trainer.predict(batch, explain))
+            origins = _origins(job, block)
+            rows = as_rows(origins, job.trainer.predict(batch, origins, explain))
             learned, missing = job.ledger.outcomes["learned"], missing_fields(job, block.records)
             return Answer(rows, *_acquaintance(job, block), learned, missing)
     finally:

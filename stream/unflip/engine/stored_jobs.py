@@ -143,6 +143,7 @@ def warm_job(saved: State, settings: Settings, conditions: Conditions, where: st
     )
     job.trainer.shifts.start_afresh()
     job.task.target.injected = 0
+    job.carry_on(saved["job"])
     for part in job.task.target, job.task.learner:
         if isinstance(part, Restarting):
             part.start_afresh()

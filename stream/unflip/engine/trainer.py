@@ -7,6 +7,7 @@ import numpy as np
 
 from unflip.batches import Column, Outputs, Predictions, TrainingBatch
 from unflip.columns import Values
+from unflip.engine.censoring import Censoring
 from unflip.engine.decision import Decision
 from unflip.engine.importance import FeatureImportance
 from unflip.evaluation.evaluator import Evaluator
@@ -16,6 +17,7 @@ from unflip.features.encoder import Encoder
 from unflip.learners.base import Explaining, Ranking, Refitting
 from unflip.learners.reasons import strongest_reasons
 from unflip.options.declaring import mention
+from unflip.origins import Origins
 from unflip.review.reviewer import Reviewer
 from unflip.tasks.base import Task
 from unflip_records.arrays import Ints
@@ -42,7 +44,9 @@ class Trainer:
         *,
         is_frozen: bool,
         explain: int,
+        censoring: Censoring | None,
     ) -> None:
+        self._censoring = censoring
         self._task, self._encoder, self._decision = task, encoder, decision
         self._evaluator, self._reviewer, self._lock = evaluator, reviewer, lock
         self._is_frozen, self._explain, learner = is_frozen, explain, task.learner
@@ -76,6 +80,9 @@ class Trainer:
             self._teach_verified()
         if not rows:
             return
+        if due.waiting and due.waiting.is_early:
+            self._teach_early(due, outputs)
+            return
         self._teach_rows(due, outputs)
         if late:
             are_newest = late.positions[-1] == rows
@@ -87,8 +94,27 @@ class Trainer:
             with self._lock:
                 self._task.learn_verified(events, is_frozen=self._is_frozen)
 
+    def _teach_early(self, due: TrainingBatch, outputs: Outputs) -> None:
+        """Teach events that go on waiting for a report. They are judged when their wait ends."""
+        assert self._censoring
+        if self._is_frozen:
+            return
+        with self._lock:
+            events = self._censoring.early_lessons(due, self._task.learner)
+        start = 0
+        while start < events.batch.rows:
+            stop = min(start + self._task.block_rows(), events.batch.rows)
+            if self._refitting:
+                self._refitting.prepare_refit()
+                stop = min(stop, start + (self._refitting.rows_before_refit() or stop))
+            with self._lock:
+                predictions, assess = self._task.learn(events.between(start, stop))
+            assess(predictions, due.is_first[start:stop], outputs, is_repeat=True)
+            start = stop
+
     def _teach_rows(self, due: TrainingBatch, outputs: Outputs) -> None:
-        events, is_first = due.step, due.is_first
+        censoring, is_first = self._censoring, due.is_first
+        events = censoring.to_learn(due) if censoring else due.step
         if self._is_frozen:
             events = events._replace(weight=np.zeros(len(is_first)))
         written = np.flatnonzero(is_first & outputs.wants("predictions"))
@@ -98,16 +124,23 @@ class Trainer:
             predictions, assess = self._task.learn(events)
             now = self._decision.decide(predictions, is_first)
         is_repeat = self.is_repeat or due.is_revision
-        assessment = assess(due.settle(now), is_first, outputs, is_repeat=is_repeat)
+        if censoring:
+            first, treatment = censoring.settle(due, now, np.zeros(len(is_first)))
+        else:
+            first = due.settle(now)
+        assessment = assess(first, is_first, outputs, is_repeat=is_repeat)
         if len(written):
             origins = events.origins.take(written)
             columns = self._task.target.columns(now.take(written), origins.events)
-            outputs.write("predictions", origins, {**columns, **why})
+            actions = censoring.columns(now.take(written), origins) if censoring else {}
+            outputs.write("predictions", origins, {**columns, **actions, **why})
         if assessment is None:
             self._reviewer.pass_over(len(is_first))
             return
         if self.importance:
             self.importance.add(events)
+        if censoring:
+            assessment = censoring.reassess(assessment, due, treatment)
         self.shifts.add(assessment.observation)
         self._evaluator.update(assessment.observation)
         self._reviewer.review(*assessment, outputs)
@@ -123,11 +156,13 @@ class Trainer:
         """Predict for a batch without learning from it."""
         return self._decision.decide(self._task.score(features))
 
-    def predict(self, features: Batch, explain: int) -> Mapping[str, Column]:
+    def predict(self, features: Batch, origins: Origins, explain: int) -> Mapping[str, Column]:
         """`score` as it is written, with so many reasons."""
         events: Ints = np.full(features.rows, _NEVER)
         why = self._reasons(features, explain) if explain else {}
-        return {**self._task.target.columns(self.score(features), events), **why}
+        predictions = self.score(features)
+        actions = self._censoring.columns(predictions, origins) if self._censoring else {}
+        return {**self._task.target.columns(predictions, events), **actions, **why}
 
     def _reasons(self, features: Batch, count: int) -> dict[str, Column]:
         try:

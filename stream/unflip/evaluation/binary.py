@@ -62,11 +62,16 @@ class BinaryGrader(Grader[SignList]):
         grades["excess"], grades["variance"] = skill = np.zeros((2, len(rows)))
         seen = np.ascontiguousarray(grades["seen"])
         _test_skill(self.unfinished.table("skill", 4), grades["predicted"], seen, skill)
+        if observation.stands_for is not None:
+            grades["stands_for"] = observation.stands_for[rows]
 
     def add(self, sums: Sums, grades: Grades) -> None:
         logs, seen = log_chances(grades["probability"]), Histogram.of(sums, "seen")
         seen.add(grades["predicted"], logs, grades["seen"])
         _count_quarters(sums.table("strata", STRATA), grades["predicted"], grades["seen"])
+        if "stands_for" in grades:
+            rows = np.flatnonzero((grades["stands_for"] > 1) & (grades["seen"] > 0))
+            seen.add_stand_ins(sums, logs[:, rows], grades["stands_for"][rows])
         if grades["true"].any():
             Histogram.of(sums, "true").add(grades["predicted"], logs, grades["true"])
         if "excess" in grades and not sums.is_brief:
@@ -92,7 +97,8 @@ class BinaryGrader(Grader[SignList]):
         add_label_audits(sums, np.c_[7 - cells, cells], quarter, chance)
 
     def statistics(self, sums: Sums, reference: str) -> Statistics | None:
-        histogram = Histogram.of(sums, reference)
+        is_seen = reference == "seen"
+        histogram = Histogram.with_stand_ins(sums) if is_seen else Histogram.of(sums, reference)
         return CorrectedHistogram(histogram).statistics() if histogram.counts.any() else None
 
     def mismatch(self, grades: Grades, one: str, other: str) -> Floats:
@@ -108,7 +114,7 @@ class BinaryGrader(Grader[SignList]):
     def by_noise(self, sums: Sums, *, is_recent: bool) -> Correction | None:
         if (rates := self._rates(sums, is_recent=is_recent)) is None:
             return None
-        histogram, flips = Histogram.of(sums, "seen"), Rates(rates.rho_pos, rates.rho_neg)
+        histogram, flips = Histogram.with_stand_ins(sums), Rates(rates.rho_pos, rates.rho_neg)
         estimate = CorrectedHistogram(histogram, flips).estimate(self.metrics, rates)
         if not rates.identified:  # the labels may be right as they are
             observed = measure(self.metrics, CorrectedHistogram(histogram).statistics())
@@ -139,6 +145,10 @@ class BinaryGrader(Grader[SignList]):
         """
         if (rates := self._rates(audits.sums, is_recent=False)) is None:
             return None
+        if audits.sums.table(
+            "explored", 1
+        ).any():  # blocked positives are silent, whatever the rates
+            return None
         strata = ScoreStrata(audits)
         positives = strata.drawn_positives().reshape(-1, 2, 2)  # by draw, seen label, prediction
         negatives = np.bincount(strata.quarters, strata.sizes, QUARTERS).reshape(2, 2) - positives
@@ -164,7 +174,7 @@ class BinaryGrader(Grader[SignList]):
         return [it.name for it in self.metrics].index(metric)
 
     def trivial(self, reading: Reading) -> Trivial | None:
-        counts = Histogram.of(reading.sums, "seen").counts.sum(axis=(1, 2))
+        counts = Histogram.with_stand_ins(reading.sums).counts.sum(axis=(1, 2))
         excess, variance = reading.sums.table("skill", 2).tolist()
         # Half a hit is taken off, since counts of a rare class move in whole steps.
         is_beaten = excess - 0.5 > _SKILL_DEVIATIONS * math.sqrt(variance)
@@ -195,7 +205,7 @@ class BinaryGrader(Grader[SignList]):
         )
 
     def _table(self, window: Reading) -> list[Threshold] | None:
-        histogram = Histogram.of(window.sums, "seen")
+        histogram = Histogram.with_stand_ins(window.sums)
         if not histogram.counts.any():
             return None
         table, rates = ThresholdTable(histogram), self._rates(window.sums, is_recent=True)

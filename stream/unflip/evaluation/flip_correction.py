@@ -31,14 +31,17 @@ def corrected(by_label: Floats, rho_pos: Floats | float, rho_neg: Floats | float
     return total
 
 
-def flip_variance(by_label: Floats, rho_pos: Floats, rho_neg: Floats) -> Floats:
+def flip_variance(
+    by_label: Floats, rho_pos: Floats, rho_neg: Floats, explored: float = 0.0
+) -> Floats:
     """The variance of a corrected sum, from the sum of its terms' squares over each seen label.
 
-    z (z - 1) is an unbiased estimate of the variance of an event's z.
+    z (z - 1) is an unbiased estimate of the variance of an event's z. `explored` is what
+    positives add that stand for several: see `Histogram.unevenness`.
     """
     negative, positive = by_label
     total: Floats = negative * rho_neg * (1 - rho_pos) + positive * rho_pos * (1 - rho_neg)
-    return total / (1 - rho_pos - rho_neg) ** 2
+    return np.maximum(total + explored, 0.0) / (1 - rho_pos - rho_neg) ** 2
 
 
 class CorrectedHistogram:
@@ -54,6 +57,10 @@ class CorrectedHistogram:
             hits, misses, by_bin @ rank, histogram.log_odds, by_bin @ effect
         )
         self._squared_ranks, self._squared_effects = by_bin @ rank**2, by_bin @ effect**2
+        # What exploration adds to the sums of squares: of 1, ranks, and so on as in `_perturbed`.
+        log_odds = histogram.bins.middles(np.arange(len(rank)))
+        terms = 1.0, rank, rank**2, log_odds**2, effect**2
+        self._explored = [float((histogram.unevenness * term).sum()) for term in terms]
 
     def statistics(self) -> Statistics:
         return self._corrected(*self._rates).statistics(self._histogram.totals)
@@ -73,19 +80,22 @@ class CorrectedHistogram:
     def _perturbed(self, rho_pos: Floats, rho_neg: Floats) -> PositiveSums:
         """The corrected sums, moved by the error that flips cause."""
 
-        def spread(by_label: Floats) -> Floats:
-            return flip_variance(by_label, rho_pos, rho_neg)
+        def spread(by_label: Floats, explored: float = 0.0) -> Floats:
+            return flip_variance(by_label, rho_pos, rho_neg, explored)
 
+        of_hits, of_ranks, of_squared_ranks, of_log_odds, of_effects = self._explored
         (hits, misses, ranks, *_), normal = self._by_label, standard_errors()[1:]
         # Half an event more in each cell: seeing no positive label does not prove there is none.
-        hit_error = normal[0] * np.sqrt(spread(hits + 0.5))
+        hit_error = normal[0] * np.sqrt(spread(hits + 0.5, of_hits))
         miss_error = normal[1] * np.sqrt(spread(misses + 0.5))
         # The error of the rank sum follows that of the count, plus a part of its own.
-        mean_rank = np.nan_to_num(ratio(spread(ranks), spread(hits + misses)))
-        own_variance = np.maximum(spread(self._squared_ranks) - mean_rank * spread(ranks), 0)
+        mean_rank = np.nan_to_num(ratio(spread(ranks, of_ranks), spread(hits + misses, of_hits)))
+        own_variance = np.maximum(
+            spread(self._squared_ranks, of_squared_ranks) - mean_rank * spread(ranks, of_ranks), 0
+        )
         rank_error = mean_rank * (hit_error + miss_error) + normal[2] * np.sqrt(own_variance)
-        log_odds_error = normal[0] * np.sqrt(spread(self._histogram.squared_log_odds))
-        precision_error = normal[0] * np.sqrt(spread(self._squared_effects))
+        log_odds_error = normal[0] * np.sqrt(spread(self._histogram.squared_log_odds, of_log_odds))
+        precision_error = normal[0] * np.sqrt(spread(self._squared_effects, of_effects))
         errors = hit_error, miss_error, rank_error, log_odds_error, precision_error
         return PositiveSums._make(map(np.add, self._corrected(rho_pos, rho_neg), errors))
 

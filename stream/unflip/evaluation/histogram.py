@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.evaluation.metrics import Statistics, ratio
-from unflip.evaluation.sums import UNIT, Sums
+from unflip.evaluation.sums import UNIT, Sums, rounded
 from unflip_records.arrays import Flags, Floats, Ints, Signs
 from unflip_records.jit import compiled, inlined
 
@@ -55,6 +55,8 @@ class Histogram(NamedTuple):
     # positive's loss is lower than that by its log odds.
     losses: Floats
     bins: Bins
+    # By bin: if a flagged positive stands for w events, the sum of w (w - 1), which adds variance.
+    unevenness: Floats = np.zeros(1)
 
     @classmethod
     def of(cls, sums: Sums, reference: str) -> "Histogram":
@@ -63,6 +65,31 @@ class Histogram(NamedTuple):
         return cls(
             sums.table(reference, 2, 2, bins.size), sums.table(f"{reference}_losses", 2, 3), bins
         )
+
+    @classmethod
+    def with_stand_ins(cls, sums: Sums) -> "Histogram":
+        """For the seen labels, with the positives that blocked events would have had.
+
+        Blocked events are counted as negatives. A positive that was let through with a chance of
+        1 / w turns w - 1 of those in its bin into positives.
+        """
+        seen = cls.of(sums, "seen")
+        if not sums.table("explored", 1).any():
+            return seen
+        more, sign = sums.table("stand_ins", 2, seen.bins.size), np.array([-1.0, 1.0])
+        counts = seen.counts.copy()
+        counts[:, 1] += np.outer(sign, more[0])
+        losses = seen.losses + np.outer(sign, sums.table("stand_in_losses", 3))
+        return cls(counts, losses, seen.bins, more[1])
+
+    def add_stand_ins(self, sums: Sums, logs: Floats, stands_for: Floats) -> None:
+        """Count flagged positives that were let through by chance. See `with_stand_ins`."""
+        log_odds, more = logs[0] - logs[1], rounded(stands_for - 1)
+        table = sums.table("stand_ins", 2, self.bins.size)
+        np.add.at(table.T, self.bins.of_log_odds(log_odds), np.c_[more, rounded(more * stands_for)])
+        losses = np.array([-logs[1], log_odds, log_odds**2])
+        sums.add("stand_in_losses", rounded(more * losses).sum(axis=1))
+        sums.add("explored", np.array([len(more)]))
 
     def add(self, predicted: Flags, logs: Floats, labels: Signs) -> None:
         """Count each event that has a label. `logs` are from `log_chances`."""

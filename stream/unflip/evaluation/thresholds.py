@@ -31,12 +31,15 @@ class ThresholdTable:
         counts[:, self._no_opinion] = 0
         self._above = from_top(counts)[:, self._first_bins]
         self._below = counts.sum(axis=1, keepdims=True) - self._above
+        uneven = from_top(np.broadcast_to(histogram.unevenness, counts.shape[1]))
+        self._explored = np.c_[uneven[self._first_bins], uneven[0] - uneven[self._first_bins]]
 
     def rows(self, estimates: list[Estimate] | None) -> list[Threshold]:
         flagged = self._above.sum(axis=0)
         shares = flagged / np.maximum(flagged + self._below.sum(axis=0), 1)
         hits = self._above[POSITIVE]
         observed = np.c_[ratio(hits, flagged), ratio(hits, hits + self._below[POSITIVE])]
+        observed = np.minimum(observed, 1.0)  # stand-ins for blocked events may overshoot
         values, rows = np.full(observed.shape, np.nan), []
         if estimates:
             values = np.array([estimate.values for estimate in estimates])
@@ -64,11 +67,11 @@ class ThresholdTable:
 
     def by_rates(self, rates: RateEstimate) -> list[Estimate]:
         drawn, errors, found = likely_rates(rates), flip_correction.standard_errors()[1:3], []
-        for sides in zip(self._above.T, self._below.T, strict=True):
+        for *sides, explored in zip(self._above.T, self._below.T, self._explored, strict=True):
             point = [corrected(side, rates.rho_pos, rates.rho_neg) for side in sides]
             draws = [
-                corrected(side, *drawn) + error * np.sqrt(flip_variance(side + 0.5, *drawn))
-                for side, error in zip(sides, errors, strict=True)
+                corrected(side, *drawn) + error * np.sqrt(flip_variance(side + 0.5, *drawn, more))
+                for side, error, more in zip(sides, errors, explored, strict=True)
             ]
             found.append(_estimate(sides[0].sum(), point, draws, flip_correction.TAIL))
         return found

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from unflip.batches import LabelledBatch, Predictions, TrainingBatch, UnmatchedAudits
+from unflip.batches import LabelledBatch, Predictions, TrainingBatch, UnmatchedAudits, WaitingRows
 from unflip.features.cell_loop import Content
 from unflip.join.clock import TICK
 from unflip.join.layout import LABEL_PARTS, SEEN, TRUE
 from unflip.join.packer import Packer
 from unflip.join.pairs import pair
-from unflip.join.predictions import pack_predictions, prediction_bytes, unpack_into
+from unflip.join.predictions import NOTED_COLUMNS, pack_predictions, prediction_bytes, unpack_into
 from unflip.join.queues import (
     CONTENT_SHIFT,
+    COUNTS,
     EARLY,
     FIRST,
     HAS_SEEN,
@@ -30,12 +31,14 @@ from unflip.join.queues import (
     JoinState,
     first_with,
 )
+from unflip.join.visits import Lessons, Visits
 from unflip.join.votes import gather
 from unflip.state import State
 from unflip.store.index import RecentKeys
 from unflip.store.journal import Journal, find_all
 from unflip.store.parts import NONE, PartReader, interleaved
 from unflip.tables import Table
+from unflip.targets.signs import SignList
 from unflip_records.arrays import Flags, Hashes, Ints, Signs
 from unflip_records.jit import compiled
 from unflip_records.records import starts_of
@@ -50,6 +53,7 @@ class BatchLimit(Protocol):
 
 _PASSING = ("next", "moves", "is_idle", "is_ending", "searched")  # of the tally: not stored
 _MOVES, _WIDE_MOVES = 1 << 16, 1 << 11  # at a time
+_LESSONS = 2048  # at a time, whatever the blocks are: each lot is scored before any is learned
 
 
 class Arrivals(NamedTuple):
@@ -62,13 +66,26 @@ class Arrivals(NamedTuple):
 class JoinBuffer:
     """Holds the waiting records, runs the compiled loop over them, and unpacks what is due."""
 
-    def __init__(self, rules: JoinRules, packer: Packer, remembered_ids: int) -> None:
-        self.rules, self.packer = rules, packer
+    def __init__(
+        self,
+        rules: JoinRules,
+        packer: Packer,
+        remembered_ids: int,
+        visits: Visits | None,
+        *,
+        explores: bool,
+    ) -> None:
+        """There are `visits` where silence is negative."""
+        self.rules, self.packer, self.visits, self._explores = rules, packer, visits, explores
+        self._notes_treatment = bool(visits and visits.plan.is_binary)
         self.journal, self.queues = Journal(), np.zeros(QUEUES, QUEUE)
         self._joined_keys = RecentKeys.of(np.empty(0, np.uint64), remembered_ids)
         self._tally = np.zeros(1, TALLY)
         self.tally = self._tally[0]
-        self.tally["run"], self.tally["note_bytes"] = NONE, prediction_bytes(1)
+        self.tally["run"], self.tally["note_bytes"] = (
+            NONE,
+            prediction_bytes(NOTED_COLUMNS if self._notes_treatment else 1),
+        )
         self._ticks = np.empty(0, TICK)
         self._scored = 0  # events; it catches up with `arrivals` once all batches are taught
 
@@ -105,11 +122,42 @@ class JoinBuffer:
         moves = np.empty(_MOVES if self.tally["note_bytes"] < 1024 else _WIDE_MOVES, MOVE)
         while not self.is_empty or self.tally["next"] < len(self.journal):
             self._joined_keys, self.tally["moves"] = self._joined_keys.with_capacity(len(moves)), 0
-            rest = self._joined_keys, self.queues, self._tally, self._ticks, moves, self.rules
+            rules = self.visits.rules(self.rules) if self.visits else self.rules
+            rest = self._joined_keys, self.queues, self._tally, self._ticks, moves, rules
+            before = int(self.tally["arrivals"])
             (gather if self.rules.gathers_votes else pair)(JoinState(self.journal.arrays(), *rest))
             if not self.tally["moves"]:
                 return
             yield from self._batches_of(moves[: self.tally["moves"]], max_rows)
+            arrivals = int(self.tally["arrivals"])
+            if self.visits and arrivals > before and not arrivals % self.visits.period:
+                for lessons in self.visits.round(self.journal, self.tally["clock"], arrivals):
+                    yield from self._early_batches(lessons)
+
+    def _early_batches(self, all_lessons: Lessons) -> Iterator[TrainingBatch]:
+        for first in range(0, len(all_lessons.events), _LESSONS):
+            lessons = Lessons._make(column[first : first + _LESSONS] for column in all_lessons)
+            moves, never = np.empty(len(lessons.events), MOVE), np.zeros_like(lessons.is_known)
+            moves["event"], moves["head"], moves["stop"] = lessons.events, NONE, NONE
+            if is_verified := not lessons.signs[0]:
+                moves["head"] = self.journal.entries["head"][lessons.events]
+            step = _labelled_batch(moves, self.journal, self.packer, with_all_votes=False)
+            step = step._replace(
+                labels=step.labels._replace(seen=SignList(lessons.signs.astype(np.int8))),
+                audit_weight=np.zeros(len(moves)) if is_verified else None,
+            )
+            noted, is_carried = self._recall(lessons.events)
+            waiting = WaitingRows(noted, is_carried, *lessons[3:], is_early=True)
+            is_known = lessons.is_known | is_carried
+            yield TrainingBatch(step, never, lambda now: now, is_known, waiting=waiting)
+
+    def _recall(self, events: Ints) -> tuple[Predictions, Flags]:
+        """What was noted when events were scored, and whether an earlier job did that."""
+        assert self.visits
+        shape, rows = (len(events), NOTED_COLUMNS), np.arange(len(events))
+        noted = Predictions(np.zeros(shape), np.zeros(shape, np.bool_), np.ones_like(rows))
+        unpack_into(noted, rows, *self.journal.notes(events))
+        return noted, self.journal.entries["arrived"][events] <= self.visits.carried
 
     def _batches_of(self, moves: Table, max_rows: BatchLimit) -> Iterator[TrainingBatch]:
         strays, positions = moves[:0], np.empty(0, np.int64)
@@ -122,6 +170,16 @@ class JoinBuffer:
             if not self.rules.gathers_votes and len(part):  # revisions make batches of their own
                 is_known = part["kind"] == KNOWN
                 part = part[: np.argmax(is_known != is_known[0]) or len(part)]
+            if self._explores and len(part):  # whether an event is blocked must be known by then
+                is_first = part["kind"] == FIRST
+                is_new = part["event"] >= part["event"][is_first].min(initial=len(self.journal))
+                part = part[: np.argmax(is_new & ~is_first) or len(part)]
+            if self.visits and self.visits.plan.retracts and len(part):
+                is_wrong = self.visits.to_retract(self.journal, part["event"].copy())
+                is_wrong &= part["kind"] == 0
+                if is_wrong[0]:
+                    yield from self._early_batches(self.visits.retraction(part["event"][:1].copy()))
+                part = part[: np.argmax(np.append(False, is_wrong[1:])) or len(part)]
             batch = self._batch(part)
             if due := int(np.searchsorted(positions, first + len(part), side="right")):
                 found = _unmatched_audits(
@@ -146,7 +204,20 @@ class JoinBuffer:
         is_first, is_known = ((moves["kind"] & kind) != 0 for kind in (FIRST, KNOWN))
         settle = partial(self._settle, moves["event"].copy(), is_first)
         is_revision = bool(is_known.any()) and not self.rules.gathers_votes
-        return TrainingBatch(step, is_first, settle, is_known, is_revision)
+        batch = TrainingBatch(step, is_first, settle, is_known, is_revision)
+        return self._with_visits(batch, moves, self.visits) if self.visits else batch
+
+    def _with_visits(self, batch: TrainingBatch, moves: Table, visits: Visits) -> TrainingBatch:
+        """Tell a batch which of its events were taught while they waited."""
+        ended, events = np.flatnonzero(moves["kind"] == 0), moves["event"].copy()
+        is_known, factor = moves["kind"] & KNOWN != 0, np.ones(len(moves))
+        is_known[ended], is_taught = visits.finish(self.journal, events[ended])
+        noted, is_carried = self._recall(events)
+        batch = batch._replace(is_known=is_known | is_carried)
+        if not self._notes_treatment:
+            return batch
+        factor[ended] = ~is_taught
+        return batch._replace(waiting=WaitingRows(noted, is_carried, factor, factor, factor))
 
     def _settle(self, events: Ints, is_first: Flags, now: Predictions) -> Predictions:
         """Note each event's first prediction, and return that in place of any later one."""
@@ -177,6 +248,14 @@ class JoinBuffer:
         self._joined_keys = RecentKeys.of(np.empty(0, np.uint64), self._joined_keys.capacity)
         self.tally["run"], self.tally["next"], self.tally["doubted"] = NONE, 0, 0
 
+    def carry_on(self, state: State) -> None:
+        """Begin a new job with the records that still wait in another."""
+        assert self.visits
+        self.restore({**state, "finished": np.empty(0, np.uint64)})
+        for name in *COUNTS, "evicted", "labels_taken":
+            self.tally[name] = 0
+        self.visits.carried = int(self.tally["arrivals"])
+
     def _compact(self) -> None:
         places, tally = self.journal.compact(), self.tally
         self.queues["oldest"], tally["next"] = 0, len(self.journal)
@@ -203,6 +282,8 @@ class JoinBuffer:
         for table, name in (self._tally, "tally"), (self.queues, "queues"):
             for field, values in state[name].items():
                 table[field] = values
+        if self._notes_treatment:  # an older format noted less
+            self.tally["note_bytes"] = prediction_bytes(NOTED_COLUMNS)
         self.tally["next"], self._scored = len(self.journal), int(self.tally["arrivals"])
 
 

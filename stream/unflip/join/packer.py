@@ -178,10 +178,12 @@ class Packer(DeclaredState):
         return interleaved([self.parts(step, featured)], [np.arange(step.batch.rows)])
 
     def parts(self, step: LabelledBatch, featured: Flags | None = None) -> dict[int, PackedPart]:
-        """Return the parts by their place. PartReader that are not `featured` get no features."""
+        """Return the parts by their place. Rows that are not `featured` get no features."""
         rows = np.arange(step.batch.rows)
         parts = {**self._label_parts(step.labels), **self._origin_parts(step.origins, rows)}
-        parts[layout.WEIGHT] = PackedPart(Packed.of_array(step.weight), step.weight != 1)
+        # No weight is negative, so its sign is free to mark a blocked event.
+        weight = step.weight * (1 if step.blocked is None else 1 - 2 * step.blocked)
+        parts[layout.WEIGHT] = PackedPart(Packed.of_array(weight), weight != 1)
         if step.time is not None:
             parts[layout.TIME] = PackedPart(
                 Packed.of_array(step.time), np.ones(len(rows), np.bool_)
@@ -243,7 +245,8 @@ class Packer(DeclaredState):
             rows.numbers(layout.TIME, np.full(1, np.nan))[:, 0] if rows.has(layout.TIME) else None
         )
         weight = rows.numbers(layout.WEIGHT, np.ones(1))[:, 0]
-        return LabelledBatch(self._batch(rows), labels, self.origins(rows), weight, time)
+        step = LabelledBatch(self._batch(rows), labels, self.origins(rows), abs(weight), time)
+        return step._replace(blocked=blocked) if (blocked := np.signbit(weight)).any() else step
 
     def _batch(self, rows: PartReader) -> Batch:
         dense = rows.numbers(layout.DENSE, np.full(self._width, np.nan))

@@ -12,6 +12,8 @@ from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import word_at
 from unflip_records.records import starts_of
 
+NOTED_COLUMNS = 3  # where silence is negative: a binary prediction, and how its event was treated
+
 
 def prediction_bytes(columns: Any) -> Any:
     """The size of a packed prediction with this many classes or tags."""

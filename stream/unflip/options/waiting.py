@@ -67,7 +67,7 @@ class WaitingOptions:
         None,
         "AGE",
         "How long an event or label waits: a number of events, or 30s, 10m, 2h, 7d.",
-        shown="24h; no limit with --time",
+        shown="24h; no limit with --time; by the observed delays with --unlabelled-as-negative",
         check=parse_wait,
         on_resume="may_change",
     )
@@ -85,6 +85,20 @@ class WaitingOptions:
         None,
         "For logs in which only positives are reported.",
         tasks=("binary", "multilabel"),
+    )
+    blocked: str | None = option(
+        None,
+        "FIELD",
+        "True where an action hid the event's outcome, so that it is no negative.",
+        tasks=("binary",),
+    )
+    explore: float | None = option(
+        None,
+        "R",
+        "Block flagged events, but let this share through. Predictions gain action and chance.",
+        least=0,
+        most=1,
+        tasks=("binary",),
     )
     delay: str | None = option(
         None,
@@ -104,13 +118,7 @@ class WaitingOptions:
 
     @property
     def wait(self) -> Wait:
-        """How long an event waits for its label."""
-        is_short = self.unlabelled_as_negative and self.max_wait is None
-        return Wait(events=1000.0) if is_short else self.label_wait
-
-    @property
-    def label_wait(self) -> Wait:
-        """How long a label waits for its event."""
+        """How long an event waits for its label, or a label for its event."""
         return Wait() if self.time and not self.max_wait else parse_wait(self.max_wait or "24h")
 
     @property
@@ -133,6 +141,11 @@ class WaitingOptions:
             raise InputError(f"{mention('delay')} {self.delay} needs {mention('time')}.")
         if has_labeller and min(self.hold) < inf:
             raise InputError(f"{mention('delay')} cannot go with {mention('labeller')}.")
+
+    def check_blocking(self) -> None:
+        """Refuse an `--explore` that cannot work."""
+        if self.explore is not None and not self.unlabelled_as_negative:
+            raise InputError(f"{mention('explore')} needs {mention('unlabelled_as_negative')}.")
 
     def check_sources(self, *, has_labels: bool) -> None:
         """Refuse an option about the sources that would have no effect."""

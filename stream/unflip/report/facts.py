@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from unflip.report.coverage import delay_words
 from unflip.report.figures import (
     Figures,
     dirtiest_labels,
@@ -39,6 +40,8 @@ def about_the_job(summary: Figures) -> Facts:
         yield "Rejected", counts(summary["rejected_by_reason"])
     if any(summary["late_labels"].values()):
         yield "Late labels", counts(summary["late_labels"])
+    if summary.get("delays"):
+        yield "Delays", delay_words(summary["delays"])
     audits = part(summary, "audits")
     kinds = ("used", "waiting", "expired", "unmatched", "repeated", "forgotten", "corrections")
     if audited := _counts({kind: audits.get(kind) for kind in kinds}):

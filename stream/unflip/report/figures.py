@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from unflip.evaluation.metrics import Metric, metrics_for
+from unflip.report.coverage import coverage_words
 
 Figures = Mapping[str, Any]  # a summary, or a part of one
 Ranked = list[tuple[str, Figures]]
@@ -98,7 +99,11 @@ def bases_shown(summary: Figures) -> list[str]:
 
 
 def foundation(summary: Figures) -> str | None:
-    """What the leading figures rest on, as a sentence."""
+    """What the leading figures rest on, and which events they cover."""
+    return " ".join(filter(None, [_basis_words(summary), coverage_words(summary)])) or None
+
+
+def _basis_words(summary: Figures) -> str | None:
     audits = part(summary, "audits")
     match summary.get("basis"):
         case "audits":

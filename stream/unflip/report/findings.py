@@ -67,6 +67,19 @@ def no_skill(summary: Figures) -> Remark:
 
 
 @model_checks.add("warn")
+def outcomes_hidden(summary: Figures) -> Remark:
+    if not (cause := part(summary, "coverage").get("withheld")) or summary["basis"]:
+        return None
+    explore = f"some flagged events through with {mention('explore')}"
+    if cause == "blocked":
+        return "Blocked events hide how good the model is.", f"Let {explore}, or audit some."
+    return (
+        "Flagged events are hardly ever reported, as if they were blocked.",
+        f"Mark them with {mention('blocked')}, and let {explore}.",
+    )
+
+
+@model_checks.add("warn")
 def low_recall(summary: Figures) -> Remark:
     if (found := _too_few_found(summary)) is None or no_skill(summary):
         return None

@@ -84,6 +84,10 @@ class Plan:
             "--audit-queue": (self.outputs.get("audit_queue"), answers),
             "--audit-rate": (self.given.get("audit_rate"), answers),
             "--simulate-audits": (self.given.get("simulate_audits"), answers),
+            "--explore": (
+                self.given.get("explore") is not None,
+                "its events must wait in one process",
+            ),
             "--shuffle": (self.options.shuffle, "it holds the whole log in one process"),
             "--exact-regret": (
                 self.given.get("exact_regret"),

@@ -79,7 +79,9 @@ def _completed(plan: Plan, settings: Settings) -> Plan:
     outputs = {"rejects": str(plan.state / "rejects.jsonl")} if plan.state else {}
     source = with_column_hints(plan.source, settings)
     # A plan checks what it is given, and these may have come with a checkpoint or a model.
-    stored = {name: getattr(settings, name) for name in ("labeller", "time", "audit_rate")}
+    stored = {
+        name: getattr(settings, name) for name in ("labeller", "time", "audit_rate", "explore")
+    }
     given, outputs = {**stored, **plan.given}, {**outputs, **plan.outputs}
     return replace(plan, source=source, given=given, outputs=outputs)
 

@@ -78,6 +78,7 @@ def _events(summary: Figures) -> Iterator[Metric]:
     # An event that waits for its label may yet be learned, and a counter must not fall.
     settled = dict(summary["outcomes"])
     settled["unlabelled"] -= part(summary, "late_labels").get("waiting_events", 0)
+    settled["unlabelled"] += part(summary, "label_buffer").get("learned_early", 0)
     reasons = summary["rejected_by_reason"]
     yield counter("read_events", "Records read from the source.", summary["events"])
     yield counter("events", "Records by their final outcome.", settled, "outcome")
@@ -182,6 +183,11 @@ def _late_labels(summary: Figures) -> Iterator[Metric]:
     yield gauge("late_buffer_bytes", "Memory held by what waits.", held.get("bytes"))
     yield gauge("late_buffer_limit_bytes", "The most that may be held.", held.get("byte_limit"))
     yield counter("late_evicted", "Left early, as the buffer was full.", held.get("evicted"))
+    delays, coverage = part(summary, "delays"), part(summary, "coverage")
+    ages = {delays.get("unit", ""): {it: delays.get(it) for it in ("median", "p90", "p99", "wait")}}
+    yield gauge("report_delay", "How late reports come, and the wait.", ages, "unit", "statistic")
+    judged = {it: coverage.get(it) for it in ("judged", "before_learning", "blocked", "explored")}
+    yield counter("coverage_events", "Events that the figures cover, or do not.", judged, "kind")
 
 
 def _clock(summary: Figures) -> Iterator[Metric]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from unflip.summary.classes import Labeller, LabellerTable
 from unflip.summary.forest import ForestReport, Importance
 from unflip.summary.segments import Cause, InputShift, WeakSegment
-from unflip.summary.waiting import WaitingFigures
+from unflip.summary.waiting import Coverage, WaitingFigures
 
 REGRETS = ("bound", "certificate", "window", "exact")
 
@@ -302,6 +302,7 @@ class Summary(Account, ScopeFigures, KindFigures, TaskFigures, LabelWords, Waiti
     learner: str
     frozen: bool
     decision: DecisionFigures
+    coverage: Coverage | None
     window: WindowFigures
     periods: PeriodTable | None
     segments: dict[str, dict[str, GroupFigures]]

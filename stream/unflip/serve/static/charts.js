@@ -19,6 +19,7 @@ function showCharts(view) {
     "#throughput": small(along(throughputChart(view, flow))),
     "#lag": small(along(lagChart(view, flow))),
     "#periods": periodsChart(status),
+    "#delays": delaysChart(status),
     "#thresholds": thresholdsChart(status),
   });
   // All are shown or hidden first, since that sets the width of their neighbours.
@@ -150,6 +151,19 @@ function periodsChart({ periods, headlines, metric_names: names }) {
       isEstimated && "Solid lines are estimates, shaded with their 95% intervals.",
       `${isEstimated ? "Dotted" : "Solid"} lines are observed, so wrong labels count against the model. The latest periods may still lack labels.`,
     ),
+  };
+}
+
+function delaysChart({ delays }) {
+  const rows = delays?.p99 ? delays.curve : [];
+  const units = delays?.unit === "seconds" ? [["days", 86400], ["hours", 3600], ["minutes", 60]] : [];
+  const [unit, size] = units.find(([, seconds]) => delays.p99 >= 2 * seconds) ?? [delays?.unit, 1];
+  return {
+    traces: line({ x: rows.map(([age]) => age / size), rows }, "Reported by then", ([, share]) => share, "blue"),
+    shapes: marks("The wait ends", delays?.wait == null ? [] : [delays.wait / size], "text"),
+    xaxis: { type: "linear", rangemode: "tozero", hoverformat: ",.1f", ...titled(`${unit} after the event`) },
+    yaxis: { tickformat: ".0%", hoverformat: ".0%", range: [0, 1.01] },
+    reading: `From ${count(delays?.reports)} reports, with allowance for those still to come. If the line is still steep where the wait ends, raise --max-wait.`,
   };
 }
 

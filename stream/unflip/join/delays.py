@@ -1,0 +1,85 @@
+"""How long reports take, where only positives are reported, and the wait that this calls for."""
+
+from math import inf
+
+import numpy as np
+
+from unflip.state import DeclaredState, Kept
+from unflip.summary.waiting import DelayFigures
+from unflip_records.arrays import Floats, Ints
+
+# The upper ends of the bins of ages, in seconds or events: 0, and then eight to a doubling.
+EDGES = np.append(0.0, 2 ** (np.arange(8 * 32 + 1) / 8))
+_MEMORY = 10_000  # reports on finished events. At this many the older ones count half
+_FEWEST_FOR_WAIT = 20  # reports
+_COVERED, _MARGIN = 0.99, 1.5  # a wait is this many times the age that covers this share
+_LEAST_WAIT = {"seconds": 86400.0, "events": 200.0}
+_CHARTED = np.r_[0.01, np.arange(1, 20) / 20, 0.99]
+
+
+def _bins(ages: Floats) -> Ints:
+    return np.minimum(np.searchsorted(EDGES, ages), len(EDGES) - 1)
+
+
+class Delays(DeclaredState):
+    """The distribution of the delays, with allowance for the reports that are still to come.
+
+    The delays seen so far are too short, since a young event can only have a quick report. The
+    product-limit estimate in reverse time (Lynden-Bell) compares each delay only with those of
+    events that are old enough to have shown it.
+    """
+
+    _finished: Kept[Floats]  # by bin: the reports on events whose wait has ended
+    _shares: Kept[Floats]  # at each of `EDGES`: the share of reports that has come
+    reports: Kept[int] = 0  # behind the shares
+    wait: Kept[float | None] = None  # in `unit`; None until there are enough reports
+
+    def __init__(self, *, by_time: bool) -> None:
+        self.unit = "seconds" if by_time else "events"
+        self._finished, self._shares = np.zeros((2, len(EDGES)))
+
+    def add_finished(self, delays: Floats) -> None:
+        """Count the reports on events that wait no longer."""
+        np.add.at(self._finished, _bins(delays), 1)
+
+    def refit(self, ages: Floats, delays: Floats) -> None:
+        """Estimate anew, from the ages and delays of the reported events that still wait."""
+        if self._finished.sum() >= _MEMORY:
+            self._finished = np.ceil(self._finished / 2)
+        self.reports = len(delays) + int(self._finished.sum())
+        if not self.reports:
+            return
+        own, unreached = _bins(delays), np.searchsorted(EDGES, ages, side="right")
+        is_shown = own < unreached
+        came = self._finished + np.bincount(own[is_shown], minlength=len(EDGES))
+        left = np.bincount(unreached[is_shown], minlength=len(EDGES) + 1)[:-1]
+        # The 1 keeps the first few reports from ruling out every shorter delay.
+        earlier = 1 - came / (np.cumsum(came - left) + 1)
+        self._shares = np.append(np.cumprod(earlier[:0:-1])[::-1], 1.0)
+        if self.reports >= _FEWEST_FOR_WAIT:
+            self.wait = max(_MARGIN * self._quantile(_COVERED), _LEAST_WAIT[self.unit])
+
+    def share_by(self, ages: Floats) -> Floats:
+        """The share of reports that has come at each age. 0 until one has."""
+        return np.interp(ages, EDGES, self._shares)
+
+    def _quantile(self, share: float) -> float:
+        last = int(np.searchsorted(self._shares, share))
+        around = slice(max(last - 1, 0), last + 1)
+        return float(np.interp(share, self._shares[around], EDGES[around]))
+
+    def report(self, given_wait: float | None) -> DelayFigures:
+        """`given_wait` is the user's, in `unit`: infinite if it counts in another."""
+        curve = [[self._quantile(it), it] for it in _CHARTED.tolist()] if self.reports else []
+        median, p90, p99 = (self._quantile(it) if curve else None for it in (0.5, 0.9, 0.99))
+        wait = self.wait if given_wait is None else given_wait
+        return DelayFigures(
+            unit=self.unit,
+            reports=self.reports,
+            median=median,
+            p90=p90,
+            p99=p99,
+            curve=curve,
+            wait=None if wait == inf else wait,
+            wait_source="observed" if given_wait is None else "given",
+        )

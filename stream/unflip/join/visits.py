@@ -1,0 +1,205 @@
+"""Learning from events that still wait, where only positives are reported.
+
+A report is taught when it has come. A silent event is taught as a negative once, at an age that is
+drawn from the reports' own delays. So both classes reach the learner equally late, and in the
+proportions of a log whose reports have all come. docs/late-labels.md has the method.
+"""
+
+from collections.abc import Iterator
+from math import inf
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from unflip.join.delays import Delays
+from unflip.join.queues import HAS_SEEN, VERIFIED, WAITING, JoinRules, digest, source_of
+from unflip.options.settings import Settings
+from unflip.state import DeclaredState, Kept, Nested
+from unflip.store.journal import Journal, JournalArrays
+from unflip.store.packed import Packed
+from unflip.store.parts import NONE
+from unflip.tables import Table
+from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.jit import compiled
+
+# Further marks of a record in the journal, which the join's loops leave alone.
+_VISITED = 1 << 6  # the event has reached the age that was drawn for it, in silence
+_TOLD = 1 << 7  # the event's report was taught; on a later record, its verified label was
+
+_SHORTEST, _LONGEST = 16, 1 << 14  # events between two rounds of visits
+_SHARE_OF_PAST, _LONG_ENOUGH = 32, 1024  # rounds are at least this far apart, for speed
+_SHARE_OF_WAITING = 32  # since each round looks at all that wait
+_AGE_COIN, _LESSON_COIN = range(2)
+
+_STANDING = np.dtype(
+    [
+        ("event", "i8"),  # its entry in the journal
+        ("arrived", "i8"),
+        ("age", "f8"),
+        ("delay", "f8"),  # of its report; NaN if it is silent
+        ("verified", "i8"),  # the later record with its verified label, if that is not taught yet
+        ("marks", "u1"),
+    ],
+    align=True,
+)
+
+
+class VisitPlan(NamedTuple):
+    """What a job's settings mean for the events that wait."""
+
+    by_time: bool
+    sets_wait: bool  # no --max-wait is given
+    teaches: bool  # or else each event is learned only when its wait ends
+    retracts: bool  # the learner can take back a lesson, given it again with a weight of -1
+    is_binary: bool
+    seed: int
+
+
+class Lessons(NamedTuple):
+    """Waiting events, and how each is taught. See `WaitingRows` for the columns."""
+
+    events: Ints
+    signs: Ints  # the seen label to teach, or 0 for the verified one
+    is_known: Flags
+    factor: Floats
+    shown: Floats
+    coins: Floats
+
+
+def coins(seed: int, purpose: int, numbers: Ints) -> Floats:
+    """From 0 to 1, by chance. Each depends on its number alone, so a resume draws the same."""
+    table = np.empty((len(numbers), 3), np.int64)
+    table[:, 0], table[:, 1], table[:, 2] = seed % 2**63, purpose, numbers
+    return Packed.of_array(table).hashes() / 2.0**64
+
+
+class Visits(DeclaredState):
+    """Looks at the waiting events at fixed counts of events, and says which to teach."""
+
+    delays: Nested[Delays]
+    period: Kept[int] = _SHORTEST  # a power of two: a round is due at each multiple of it
+    carried: Kept[int] = 0  # events up to this count came to an earlier job
+
+    def __init__(self, plan: VisitPlan) -> None:
+        self.plan, self.delays = plan, Delays(by_time=plan.by_time)
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self | None:
+        """None unless silence is negative."""
+        is_binary = settings.kind == "binary"
+        plan = VisitPlan(
+            by_time=bool(settings.time),
+            sets_wait=settings.max_wait is None,
+            # An experiment's labels are made, or let go, when the wait ends.
+            teaches=is_binary and not (settings.inject or min(settings.hold) < inf),
+            retracts=settings.learner in ("unbiased", "weighted") and settings.rates is not None,
+            is_binary=is_binary,
+            seed=settings.seed,
+        )
+        return cls(plan) if settings.unlabelled_as_negative else None
+
+    def rules(self, given: JoinRules) -> JoinRules:
+        """The join's rules until the next round."""
+        rules = given._replace(pause_every=min(self.period, given.pause_every))
+        wait = self.delays.wait if self.plan.sets_wait and self.delays.wait else inf
+        if self.plan.by_time:
+            return rules._replace(wait_seconds=min(wait, rules.wait_seconds))
+        return rules._replace(wait_events=min(wait, rules.wait_events))
+
+    def round(self, journal: Journal, clock: float, arrivals: int) -> Iterator[Lessons]:
+        """Estimate the delays anew, and give what is due: seen labels, then verified ones."""
+        entries = journal.entries
+        waiting = np.flatnonzero(entries["queue"] == WAITING)
+        found = self._survey(journal, waiting, clock if self.plan.by_time else arrivals, False)
+        is_reported = ~np.isnan(found["delay"])
+        self.delays.refit(found["age"][is_reported], found["delay"][is_reported])
+        wanted = max(
+            min(arrivals // _SHARE_OF_PAST, _LONG_ENOUGH), len(waiting) // _SHARE_OF_WAITING
+        )
+        self.period = 1 << min(max(wanted, _SHORTEST), _LONGEST).bit_length() - 1
+        if not self.plan.teaches:
+            return
+        is_known = found["marks"] & (_VISITED | _TOLD) != 0
+        shown = self.delays.share_by(found["age"])
+        is_old = coins(self.plan.seed, _AGE_COIN, found["arrived"]) < shown
+        is_due = np.where(is_reported, found["marks"] & _TOLD == 0, is_old & ~is_known)
+        due, is_positive, is_known = found[is_due], is_reported[is_due], is_known[is_due]
+        entries["marks"][due["event"]] |= np.where(is_positive, _TOLD, _VISITED).astype(np.uint8)
+        checked = found[found["verified"] != NONE]
+        entries["marks"][checked["verified"]] |= _TOLD
+        del entries  # a view would keep the journal from growing in place
+
+        shown = np.where(is_positive | self.plan.retracts, 1.0, shown[is_due])
+        luck = coins(self.plan.seed, _LESSON_COIN, due["arrived"])
+        lessons = Lessons(
+            due["event"], 2 * is_positive - 1, is_known, np.ones(len(due)), shown, luck
+        )
+        if self.plan.retracts:  # each report on a visited event follows its own retraction
+            rows = np.repeat(np.arange(len(due)), 1 + is_known)
+            lessons = Lessons._make(column[rows] for column in lessons)
+            firsts = np.flatnonzero(np.diff(rows) == 0)
+            lessons.signs[firsts], lessons.factor[firsts] = -1, -1.0
+        yield lessons
+        yield _alike(checked["event"], sign=0, factor=1.0)
+
+    def to_retract(self, journal: Journal, events: Ints) -> Flags:
+        """Of events whose wait has ended: those taught as negatives, and since reported."""
+        found = self._survey(journal, events, 0.0, True)
+        is_visited: Flags = found["marks"] & (_VISITED | _TOLD) == _VISITED
+        return is_visited & ~np.isnan(found["delay"])
+
+    def retraction(self, events: Ints) -> Lessons:
+        """Take back the lessons that these events are negatives."""
+        return _alike(events, sign=-1, factor=-1.0)
+
+    def finish(self, journal: Journal, events: Ints) -> tuple[Flags, Flags]:
+        """Count events whose wait has ended. Say which were taught, and which with this label."""
+        found = self._survey(journal, events, 0.0, True)
+        is_reported = ~np.isnan(found["delay"])
+        self.delays.add_finished(found["delay"][is_reported])
+        is_known = found["marks"] & (_VISITED | _TOLD) != 0
+        return is_known, np.where(is_reported, found["marks"] & _TOLD != 0, is_known)
+
+    def count_known(self, journal: Journal) -> int:
+        """The waiting events that were taught already, or came to an earlier job."""
+        entries = journal.entries
+        is_known = (entries["marks"] & (_VISITED | _TOLD) != 0) | (
+            entries["arrived"] <= self.carried
+        )
+        return int(np.count_nonzero(is_known & (entries["queue"] == WAITING)))
+
+    def _survey(self, journal: Journal, events: Ints, now: float, is_whole: bool) -> Table:
+        found, plan = np.empty(len(events), _STANDING), self.plan
+        flags = plan.by_time, plan.is_binary, is_whole
+        return found[: _survey(journal.arrays(), events, float(now), flags, found)]
+
+
+def _alike(events: Ints, *, sign: int, factor: float) -> Lessons:
+    ones = np.ones(len(events))
+    return Lessons(events, np.full(len(events), sign), ones > 0, factor * ones, ones, 0 * ones)
+
+
+@compiled
+def _survey(
+    journal: JournalArrays, events: Ints, now: float, flags: tuple[bool, bool, bool], found: Table
+) -> int:
+    """Describe events, and return how many. Unless `is_whole`, skip those with nothing to tell."""
+    (by_time, is_binary, is_whole), entries, count = flags, journal.entries, 0
+    for place in events:
+        event = entries[place]
+        is_bare = event.head == place and not event.marks & HAS_SEEN
+        if is_bare and event.marks & _VISITED and not is_whole:
+            continue
+        own, start = found[count], event.clock if by_time else event.arrived
+        own.event, own.arrived, own.marks = place, event.arrived, event.marks
+        # Written so that the infinite times around the clock's start give 0.
+        own.age, own.delay = now - start if 0 < now - start < np.inf else 0.0, np.nan
+        label = source_of(entries, place, HAS_SEEN)
+        if label != NONE and (not is_binary or digest(journal, label) == 1):
+            delay = (entries[label].clock if by_time else entries[label].arrived - 1) - start
+            own.delay = delay if 0 < delay < np.inf else 0.0
+        checked = source_of(entries, place, VERIFIED)
+        is_new = checked != NONE and checked != place and not entries[checked].marks & _TOLD
+        own.verified = checked if is_new else NONE
+        count += 1
+    return count
