@@ -118,11 +118,13 @@ def test_unlabelled_as_negative_equals_writing_the_zeros(cli):
     assert found["metrics"] == cli.replay(write("b.csv", ROWS))["metrics"]
 
 
-def test_with_late_positives_every_event_waits_equally_long(cli):
+def test_with_late_positives_every_event_is_judged_equally_late(cli):
     records = [record for record in delayed(ROWS, 10) if record.get("label") != 0]
     found = cli.replay(write("a.jsonl", records), "--unlabelled-as-negative", "--max-wait", 30)
-    assert found["metrics"] == cli.replay(write("b.jsonl", ROWS), "--delay", 31)["metrics"]
-    assert found["learned"] == len(ROWS)
+    coverage = found["coverage"]
+    judged = ROWS[coverage["before_learning"] : -31]
+    assert (coverage["waiting"], coverage["judged"]) == (31, len(judged))
+    assert found["trivial"]["positive_labels"] == sum(row["label"] for row in judged)
 
 
 def test_a_short_file_of_positives_may_run_far_ahead_of_its_events(cli):

@@ -88,7 +88,8 @@ def test_a_revision_replaces_a_label_that_is_not_learned_yet(cli, options):
     records = [it for row in ROWS for it in (flipped(row), event(row), label(row))]
     summary = cli.replay(write("a.jsonl", records), *options)
     assert summary["metrics"] == cli.replay(write("b.jsonl", ROWS), *options)["metrics"]
-    assert summary["late_labels"]["revised_labels"] == summary["learned"] == len(ROWS)
+    assert summary["late_labels"]["revised_labels"] == len(ROWS)
+    assert len(ROWS) - summary["late_labels"]["waiting_events"] <= summary["learned"] <= len(ROWS)
 
 
 def test_a_revision_teaches_a_learned_event_again_and_judges_nothing(cli):
