@@ -35,7 +35,11 @@ SLOW = (
     "tests/promises/test_docs.py",
     "tests/promises/test_upgrade.py",
     "tests/promises/test_walkthrough.py",
+    "tests/promises/test_walkthrough_cleaning.py",
+    "tests/review/test_answers.py",
     "tests/review/test_elsewhere.py",
+    "tests/review/test_sheets.py::test_downloads",
+    "tests/serve/test_review_page.py",
 )
 
 

@@ -26,6 +26,7 @@ from unflip_records.errors import InputError
 
 STANDARD_STREAM = "-"
 _STATE_FILE = re.compile(r"checkpoint(\.(previous|damaged|unfinished))?|lock|kept|undone")
+_REVIEW_FILES = "answers.jsonl", "review.secret"
 _STATE_REJECTS = "rejects.jsonl"
 _OWNER = "user.unflip.state"  # an extended attribute: the state folder whose run writes the file
 _SAMPLED_ROWS = 100
@@ -61,6 +62,7 @@ _SIGNATURES = {
         f"correction_class|seen|noise|{_PREDICTED}",
         is_reviewed=True,
     ),
+    "cleaned": _Signature([{"cleaned_label", "confidence", "origin"}], "(?s:.*)"),
     "audit_queue": _Signature([{"event", "label", "chance"}], _PREDICTED, is_reviewed=True),
     "simulate": _Signature([{"id", "x1", "x2"}], r"x\d+|(label|votes)(\..+)?|labeller|true_label"),
 }
@@ -166,7 +168,9 @@ class OverwriteGuard:
         for inner, folder in zip([path, *path.parents], path.parents, strict=False):
             is_own = folder == self._state
             is_rejects = inner.name == _STATE_REJECTS and not (is_own and kind == "rejects")
-            is_reserved = is_rejects or _STATE_FILE.fullmatch(inner.name)
+            is_reserved = (
+                is_rejects or inner.name in _REVIEW_FILES or _STATE_FILE.fullmatch(inner.name)
+            )
             if is_reserved and (is_own or _is_state_folder(folder)):
                 raise InputError(f"{where}: that belongs to the state folder {folder}.")
         if self._state and path.is_file() and _is_among(path, _state_files(self._state)):

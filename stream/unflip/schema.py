@@ -13,6 +13,7 @@ Role = Literal[
     "true_label",
     "audit_label",
     "correction_label",
+    "reviewer",
     "label",
     "votes",
     "labeller",
@@ -65,6 +66,7 @@ class Roles:
     guess: bool = False  # whether to look out for ids, counters and timestamps among numbers
     only_named: bool = False  # a field with no role is ignored
     correction_label: tuple[str, ...] = ()
+    reviewer: tuple[str, ...] = ()
     votes: tuple[str, ...] = ()
     labeller: tuple[str, ...] = ()
     weight: tuple[str, ...] = ()

@@ -19,7 +19,7 @@ def blocks(page: Path, language: str) -> list[str]:
 
 
 def pages_with(language: str, text: str = ""):
-    pages = [page for page in PAGES if page.name != "walkthrough.md"]  # it has its own test
+    pages = [page for page in PAGES if "walkthrough" not in page.name]  # they have own tests
     found = [page for page in pages if any(text in block for block in blocks(page, language))]
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 

@@ -35,7 +35,7 @@ def test_suspects_are_the_worst_of_the_whole_run_with_their_events(cli, tmp_path
     listed = cli.replay(*arguments, "--suspects", "suspects.jsonl")["suspects"]
     written = sorted(lines_of("suspects.jsonl"), key=lambda row: -row["doubt"])
     assert len(written) > 300
-    assert listed == written[:20]
+    assert [row | {"correction_label": None} for row in listed] == written[:20]
     for found in listed:
         row = rows[found["id"] - 1]
         assert (found["line"], found["record"]["note"]) == (row["id"] + 1, row["note"])

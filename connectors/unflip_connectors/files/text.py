@@ -45,6 +45,7 @@ class Lines:
     numbers: Ints
     is_overlong: bool = False  # then `data` is only the start of one record
     undecodable: tuple[int, ...] = ()
+    offset: int | None = None  # of `data` in the file, where records may share a line
 
     def __len__(self) -> int:
         return len(self.begins)
@@ -55,7 +56,9 @@ class Lines:
         return self.data[begin:end].decode(errors="replace")
 
     def places(self) -> dict[str, Ints]:
-        return {"line": self.numbers}
+        if self.offset is None:
+            return {"line": self.numbers}
+        return {"line": self.numbers, "offset": self.offset + self.begins}
 
     def mended(self, *, is_recoded: bool) -> tuple[bytes, Ints, Ints]:
         """The data and its spans. Stray bytes are replaced, and their records noted."""
@@ -172,7 +175,9 @@ class TextFile(Generic[Stream]):
         rows = slice(self._next, min(self._next + limit, len(self._spans.begins)))
         begins, ends, self._next = self._spans.begins[rows], self._spans.ends[rows], rows.stop
         data, numbers = self._buffer[begins[0] : ends[-1]], self._line + self._spans.lines[rows]
-        return Lines(data, begins - begins[0], ends - begins[0], numbers)
+        shares_lines = self.format and self.format.name == "json" and self._source is self.stream
+        offset = self._offset + int(begins[0]) if shares_lines else None
+        return Lines(data, begins - begins[0], ends - begins[0], numbers, offset=offset)
 
     def parse(self, lines: Lines) -> Records:
         assert self.format is not None

@@ -35,6 +35,8 @@ def roll_back(path: Path, events: int, *, skip: bool, until: int | None = None) 
         if skip:
             end = _end_of_stretch(undone, until, then) or newest
             state.update({key: end[key] for key in _OF_THE_STRETCH if key in end})
+            # Events without ids go by this count, and answers to skipped ones must find no others.
+            state["job"]["review"]["labelled"] = end["job"]["review"]["labelled"]
             detail += f", and skipped the {end['summary']['events'] - then:,} records after it"
         else:
             detail += ", to read again from there"

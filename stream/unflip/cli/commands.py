@@ -42,6 +42,14 @@ def run(call: Call) -> None:
         jobs.learn(call, stopping)
 
 
+def review(call: Call) -> None:
+    """Verify a stopped job's labels in the browser, until Ctrl-C."""
+    with stopping_on_signals() as stopping:
+        from unflip.cli.review import review_stopped_job
+
+        review_stopped_job(call, stopping)
+
+
 def predict(call: Call) -> None:
     """Score events without learning from them, to standard output by default."""
     from unflip.cli import jobs
@@ -111,6 +119,11 @@ COMMANDS = {
         Command(demo, [], _JSON),
         Command(replay, [_SOURCES], _JOB),
         Command(run, [_SOURCES], _JOB),
+        Command(
+            review,
+            [Argument("state", "STATE", "A stopped run's folder, or a replay's --review-state.")],
+            [*_only(Serving, "listen"), *_only(Running, "review_host"), *_JSON],
+        ),
         Command(predict, [_MODEL, _SOURCES], [*_SCORING, Files, Kafka, *_only(Calling, "config")]),
         Command(inspect, [_MODEL], [Inspection, *_JSON]),
         Command(

@@ -44,15 +44,28 @@ def learn(call: Call, stopping: threading.Event) -> None:
     outputs, serving = call.of(Destinations).addresses(), call.of(Serving)
     plan = Plan(source_of(call), call.given(Settings), outputs, call.of(Running))
     address = host_and_port(serving.listen) if plan.state else None
+    if plan.options.review and not address:
+        raise InputError("--review needs an address for its page: leave out --listen off.")
+    if plan.options.review_host and not plan.options.review:
+        raise InputError("--review-host is for the review page: add --review.")
     with ExitStack() as stack:
         session = stack.enter_context(open_session(plan, call.inputs(), stopping))
         if address:
-            from unflip.serve import server
+            from unflip.serve import review_page, server
 
-            site = server.serving(*address, session.snapshot, session.answer, serving)
-            log.info("Dashboard at %s", stack.enter_context(site))
+            page = None
+            if plan.state and plan.options.review:
+                access = review_page.stored_secret(plan.state), address[0], plan.options.review_host
+                page = review_page.ReviewPage(session.worklist(), session.snapshot, *access)
+            site = server.serving(*address, session.snapshot, session.answer, serving, page)
+            log.info("Dashboard at %s", url := stack.enter_context(site))
+            if page:
+                log.info("Review at %s", page.link(url))
         with progress_bar() as progress:
             session.learn(progress)
+        if plan.options.review and not stopping.is_set():
+            log.info("The source has ended. The review page stays until Ctrl-C.")
+            session.await_answers()
         session.conclude(partial(_present, plan, serving, call.of(Calling).json))
 
 
@@ -91,6 +104,11 @@ def _present(plan: Plan, serving: Serving, as_json: bool, snapshot: Snapshot) ->
     stream = sys.stderr if "-" in plan.outputs.values() else sys.stdout
     for warning in () if plan.state else snapshot.summary["warnings"]:  # a run logs them as it goes
         log.warning("%s", warning)
+    if "cleaned" in plan.outputs and not snapshot.summary["basis"]:
+        log.warning(
+            "No audits back the cleaned labels. Errors that the model has learned stay in them, "
+            "and their confidence only ranks them. Draw some with --audit-count."
+        )
     try:
         if as_json:
             print(json.dumps(snapshot.summary, allow_nan=False), file=stream)

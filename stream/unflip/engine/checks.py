@@ -12,7 +12,7 @@ from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 
 # Fields of a second source, or of later records, need not be among the first columns.
-_FIELD_OPTIONS = frozenset(ROLES) - {"label", "correction_label", "labeller", "votes"}
+_FIELD_OPTIONS = frozenset(ROLES) - {"label", "correction_label", "reviewer", "labeller", "votes"}
 _NAME_IT = f"Name the label with {mention('label')}, or several labellers' with {mention('votes')}."
 
 
@@ -44,7 +44,7 @@ def check_named_columns(block: Block, settings: Settings) -> None:
     absent = (name for name in settings.segment if folded(name) not in map(folded, columns))
     wanted = [*unmatched(settings, columns), *((mention("segment"), name) for name in absent)]
     for option, name in wanted if block.records.tabular else ():
-        if option == mention("audit_label") and settings.audit_rate:
+        if option == mention("audit_label"):
             continue  # the answers come later
         raise InputError(
             f"{block.source}: no column {name!r}, which {option} names. "

@@ -14,7 +14,7 @@ from typing import Any, Self
 from unflip.checkpoint import archive
 from unflip.checkpoint.folder import read_saved
 from unflip.engine import checks, scoring, stored_jobs
-from unflip.engine.frames import BLOCK_ROWS, Collected, as_events, blocks_of
+from unflip.engine.frames import BLOCK_ROWS, Collected, as_events, blocks_of, with_cleaned
 from unflip.engine.job import Conditions, Job
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import is_own, options_behind
@@ -38,6 +38,8 @@ class Engine:
         A River classifier to use in place of the default. unflip's own go on learning as they
         would. Any other is watched: its figures are corrected for noise, but its learning is not,
         and it cannot be saved.
+    cleaned
+        Keep every event, so that `cleaned` can give the cleaned data set.
     options
         Those of `unflip replay` that shape a job, such as `label`, `noise` or `max_wait`.
 
@@ -52,9 +54,10 @@ class Engine:
     0.8 0.9 0.9
     """
 
-    def __init__(self, model: Any = None, **options: Any) -> None:
+    def __init__(self, model: Any = None, *, cleaned: bool = False, **options: Any) -> None:
         with _spoken_in_python():
-            self._adopt(_job_around(model, options))
+            self._adopt(_job_around(model, options, cleaned))
+        self._slices: list[Any] | None = [] if cleaned else None
         self._outside = None if model is None or is_own(model) else model
         self._task_guess = TaskGuess(self._job) if model is None else None
 
@@ -66,7 +69,7 @@ class Engine:
             saved = read_saved(Path(path))
             settings = stored_jobs.resumed_settings(saved, options, str(path))
             engine._adopt(stored_jobs.resumed_job(saved, settings, _conditions(settings)))
-        engine._outside = engine._task_guess = None
+        engine._outside = engine._task_guess = engine._slices = None
         return engine
 
     def _adopt(self, job: Job) -> None:
@@ -95,6 +98,8 @@ class Engine:
                 if first == 1 and not job.encoder.roles.fields_of(block.records.fields)["id"]:
                     checks.check_label_column(block, job.settings)  # no label could come later
                 job.process(block)
+        if self._slices is not None:
+            self._slices.append(events)
         return self._written.like(events, first)
 
     def predict(self, events: Any) -> Any:
@@ -106,11 +111,22 @@ class Engine:
 
     def outputs(self, name: str) -> list[dict[str, Any]]:
         """The last call's rows of `suspects`, `rejects`, `audit_queue` or `inferred`."""
+        if name == "cleaned":
+            raise ValueError("the cleaned data set comes from the method `cleaned`.")
         if name not in options_of(Destinations):
             raise ValueError(
                 f"there is no output {name!r}: choose {', '.join(options_of(Destinations))}."
             )
         return self._written.rows(name, with_places=True)
+
+    def cleaned(self) -> Any:
+        """The events so far, each with its `cleaned_label`, `confidence` and `origin`.
+
+        They have the form in which they came. Call `finish` first if the log has ended.
+        """
+        if self._slices is None:
+            raise ValueError("no events were kept: make the engine with cleaned=True.")
+        return with_cleaned(self._slices, self._job.cleaning.labels())
 
     def finish(self) -> None:
         """The log has ended: learn all that only waits for time. `outputs` has what that gave."""
@@ -118,7 +134,8 @@ class Engine:
         self._job.finish_pass()
 
     def _collect_anew(self) -> None:
-        has_queue = bool(self._job.settings.audit_rate or self._job.settings.simulate_audits)
+        settings = self._job.settings
+        has_queue = bool(settings.audit_rate or settings.audit_count or settings.simulate_audits)
         self._job.outputs = self._written = Collected(has_queue=has_queue)
 
     def summary(self) -> Summary:
@@ -130,7 +147,7 @@ class Engine:
         job = self._job
         if not job.has_loose_ends or job.settings.exact_regret or self._outside is not None:
             return job
-        ended = Job(job.settings, job.conditions)
+        ended = Job(job.settings, replace(job.conditions, retained="nothing"))
         ended.restore(copy.deepcopy(job.state()))
         ended.finish_pass()
         return ended
@@ -159,14 +176,14 @@ class Engine:
     __repr__ = __str__
 
 
-def _job_around(model: Any, options: dict[str, Any]) -> Job:
+def _job_around(model: Any, options: dict[str, Any], cleans: bool) -> Job:
     if model is None:
-        return Job(settings := Settings.of(options), _conditions(settings))
+        return Job(settings := Settings.of(options), _conditions(settings, cleans))
     if not hasattr(model, "learn_one"):
         raise ValueError(f"model must be a River classifier, not {type(model).__name__}.")
     if not is_own(model):
         settings = Settings.of({"task": "binary", **options, "learner": "outside"})
-        return Job(settings, _conditions(settings), river_model(model, settings))
+        return Job(settings, _conditions(settings, cleans), river_model(model, settings))
     for name in options.keys() & model._get_params().keys() - {"seed", "categorical"}:
         if name == "noise" and options[name] == model.noise == "auto":
             continue  # only the engine can be told that errors are random
@@ -178,11 +195,15 @@ def _job_around(model: Any, options: dict[str, Any]) -> Job:
     model.encoder = type(model.encoder)(model.schema.roles)
     model.encoder.restore(known)
     settings = Settings.of({**options_behind(model), **options})  # now with its schema
-    return Job(settings, _conditions(settings), model)
+    return Job(settings, _conditions(settings, cleans), model)
 
 
-def _conditions(settings: Settings) -> Conditions:
-    return Conditions(with_places=bool(settings.audit_rate), may_lack_labels=True)
+def _conditions(settings: Settings, cleans: bool = False) -> Conditions:
+    return Conditions(
+        with_places=bool(settings.audit_rate or settings.audit_count),
+        may_lack_labels=True,
+        retained="events" if cleans else "nothing",
+    )
 
 
 @contextmanager
@@ -201,7 +222,8 @@ def _signature() -> inspect.Signature:
         if option.help
     ]
     model = inspect.Parameter("model", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
-    return inspect.Signature([model, *named])
+    cleaned = inspect.Parameter("cleaned", inspect.Parameter.KEYWORD_ONLY, default=False)
+    return inspect.Signature([model, cleaned, *named])
 
 
 Engine.__signature__ = _signature()  # type: ignore[attr-defined]

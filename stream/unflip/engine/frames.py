@@ -10,6 +10,7 @@ from unflip.batches import Column
 from unflip.engine.scoring import as_rows
 from unflip.features.frames import frame_records
 from unflip.origins import Origins
+from unflip.review.cleaned import COLUMNS, CleanedLabels, own_name
 from unflip_records.blocks import Block
 from unflip_records.objects import from_objects
 
@@ -74,6 +75,30 @@ class Collected:
             numbers = [origins.events for origins, _ in self._written.get("predictions", [])]
             frame.index = index[np.concatenate([[], *numbers]).astype(int) - first_event]
         return frame
+
+
+def with_cleaned(slices: list[Any], cleaned: CleanedLabels) -> Any:
+    """The events among all records so far, with their cleaned labels, in the first one's form."""
+    parts: list[Any] = []
+    first = 1
+    for events in slices:
+        at = np.arange(*np.searchsorted(cleaned.events, [first, first + len(events)]))
+        rows, first = (cleaned.events[at] - first).tolist(), first + len(events)
+        added = {name: it[at].tolist() for name, it in zip(COLUMNS, cleaned[1:], strict=True)}
+        if rows and isinstance(events, list):
+            own = ({own_name(name): it for name, it in events[row].items()} for row in rows)
+            pairs = zip(own, *added.values(), strict=True)
+            parts.append([event | dict(zip(COLUMNS, more, strict=True)) for event, *more in pairs])
+        elif rows:
+            frame = events[rows].rename(
+                {it: own_name(it) for it in COLUMNS if it in events.columns}
+            )
+            backend = nw.get_native_namespace(frame)
+            columns = (nw.new_series(name, it, backend=backend) for name, it in added.items())
+            parts.append(frame.with_columns(*columns))
+    if parts and not any(isinstance(it, list) for it in parts):
+        return nw.concat(parts, how="diagonal").to_native()
+    return [row for it in parts for row in (it if isinstance(it, list) else it.rows(named=True))]
 
 
 def _alike(values: list[Any]) -> list[Any]:

@@ -15,7 +15,6 @@ from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
 from unflip.review.context import context_of
-from unflip.review.reviewer import Returns
 from unflip.targets.base import Target
 from unflip.targets.blocks import read_blocked
 from unflip.targets.weights import read_weights
@@ -39,7 +38,7 @@ class Intake:
         numbers: Ints,
         is_labels: bool,
         needs_label: bool,
-        returns: Returns | None,
+        returns: int,  # the rows of a sheet that were left blank
     ) -> None:
         self.block, self.returns = block, returns
         self._target, self._encoder, self._is_labels = target, encoder, is_labels

@@ -12,6 +12,7 @@ import numpy as np
 from unflip.batches import Column, Outputs, TrainingBatch
 from unflip.engine import checks
 from unflip.engine.censoring import Censoring
+from unflip.engine.cleaning import Cleaning, Retained
 from unflip.engine.decision import Decision
 from unflip.engine.intake import Intake
 from unflip.engine.ledger import Ledger
@@ -34,7 +35,8 @@ from unflip.origins import Origins
 from unflip.registry import TASKS, part
 from unflip.review.context import with_context
 from unflip.review.memory import Keeping
-from unflip.review.reviewer import Reviewer
+from unflip.review.returns import cut_sheet
+from unflip.review.reviewer import Reviewer, ReviewScope
 from unflip.schema import is_named
 from unflip.state import Alignment, State, Stateful
 from unflip.summary import Features, FieldReading, Metrics, Summary
@@ -57,6 +59,10 @@ class Conditions:
     is_shared_out: bool = False  # among workers, which cannot wait for each other's labels
     with_places: bool = False  # an output names places, so events keep theirs while they wait
     may_lack_labels: bool = False  # a table without the label's column is unlabelled events
+    is_stored: bool = False  # in a state folder, which `unflip review` may open
+    has_page: bool = False  # the review page is served
+    retained: Retained = "nothing"  # until the end, for cleaned labels
+    amends_at_end: bool = False  # inferred labels are written only then
 
     @property
     def keeping(self) -> Keeping:
@@ -99,6 +105,7 @@ class Job:
         self.test_metrics: Metrics | None = None
         self.first_event = 1  # of the ledger's count; a worker's share starts later
         self.is_served = False  # other threads predict with it
+        self.on_events: Callable[[Block, Ints], None] | None = None  # with the records' numbers
         self._has_task = False
         written = settings.schema.roles, settings.time_format, settings.time_zone
         self.times = TimeReader(*written), TimeReader(*written)  # of the events, and of the labels
@@ -110,12 +117,10 @@ class Job:
         self.encoder: Encoder = self.model.encoder
         self._reader = self.model if isinstance(self.model, ReadingRecords) else None
         self.decision, self.evaluator = Decision(settings, settings.utility), self.new_evaluator()
-        packer, keeping = (
-            Packer(settings.kind, self.encoder, with_places=False),
-            self.conditions.keeping,
-        )
+        packer, how = Packer(settings.kind, self.encoder, with_places=True), self.conditions
+        scope = ReviewScope(how.keeping, how.is_stored, how.has_page, how.amends_at_end)
         self.reviewer = Reviewer(
-            settings, settings, self.task.target, packer, keeping, self.evaluator.audit
+            settings, settings, self.task.target, packer, scope, self.evaluator.audit
         )
         is_censored = settings.unlabelled_as_negative or settings.blocked
         self.censoring = Censoring(settings) if is_censored and settings.kind == "binary" else None
@@ -130,6 +135,8 @@ class Job:
             explain=settings.explain,
             censoring=self.censoring,
         )
+        packer = Packer(settings.kind, self.encoder, with_places=False)
+        self.cleaning = Cleaning(how.retained, self.task, self.trainer, self.reviewer, packer)
         self.join = Join(
             settings,
             Packer(settings.kind, self.encoder, with_places=self.conditions.with_places),
@@ -211,7 +218,9 @@ class Job:
                     self._route(arrived)
 
     def _open(self, block: Block, numbers: Ints, is_labels: bool) -> Intake:
-        returns = self.reviewer.read_back(block, self.encoder.roles)
+        sheet = cut_sheet(block, self.encoder.roles)
+        if self.on_events and not (is_labels or self.trainer.is_repeat):
+            self.on_events(block, numbers)
         self.unpack(block)
         conditions = self.conditions
         has_own_labels = not (conditions.has_label_source or conditions.may_lack_labels)
@@ -223,6 +232,7 @@ class Job:
             if not self._has_task:
                 self.infer_task(block)
         with self.lock:
+            returns = self.reviewer.screen.screen(block, self.encoder.roles, numbers, sheet)
             parts = self.task.target, self.encoder, self.times[is_labels], self.settings
             return Intake(block, *parts, numbers, is_labels, is_labels or has_own_labels, returns)
 
@@ -246,8 +256,7 @@ class Job:
                 f"run this job without {mention('workers')} and {mention('scheduler')}."
             )
         self.ledger.count(block, self.encoder.roles, self.outputs)
-        if intake.returns:
-            self.reviewer.chances, unanswered = intake.returns
+        if unanswered := intake.returns:
             self.ledger.outcomes["tombstone"] -= unanswered  # rows of the audit queue, left blank
             self.ledger.outcomes["label_only"] += unanswered
         return Arrivals(step, content)
@@ -325,6 +334,7 @@ class Job:
             ),
             "audits": {**audits, **found.evidence},
             "suspects": self.reviewer.suspects(),
+            "suspect_count": self.reviewer.suspect_count,
             "fields": cast(dict[str, FieldReading], self.encoder.fields.describe()),
             "features": Features(
                 slots=len(vocabulary),
@@ -370,7 +380,7 @@ class Job:
         return (
             self.join.is_waiting_on_time
             or self.settings.kind != "binary"
-            or bool(self.settings.simulate_audits)
+            or bool(self.settings.simulate_audits or self.settings.audit_count)
         )
 
     def background_work(self) -> Callable[[], None] | None:

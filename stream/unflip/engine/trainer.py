@@ -1,11 +1,11 @@
 """One batch's way: score, learn, evaluate, review."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from unflip.batches import Column, Outputs, Predictions, TrainingBatch
+from unflip.batches import Column, LabelledBatch, Outputs, Predictions, TrainingBatch
 from unflip.columns import Values
 from unflip.engine.censoring import Censoring
 from unflip.engine.decision import Decision
@@ -57,6 +57,7 @@ class Trainer:
         )
         self.shifts = ShiftMonitor(encoder, is_fixed=is_frozen)
         self.is_repeat = False  # a later pass, in which only the learning goes on
+        self.on_taught: Callable[[LabelledBatch], None] | None = None  # rows of the first pass
 
     def max_rows(self, answers: Ints = _NO_ROWS, *, is_served: bool) -> int:
         """The most rows that the next batch may hold, if audits come after so many rows each.
@@ -77,7 +78,7 @@ class Trainer:
         late, rows = None if self.is_repeat else due.strays, due.step.batch.rows
         if late:
             self._reviewer.answer(late, np.flatnonzero(late.positions == 0), are_newest=True)
-            self._teach_verified()
+            self.teach_verified(outputs)
         if not rows:
             return
         if due.waiting and due.waiting.is_early:
@@ -87,10 +88,11 @@ class Trainer:
         if late:
             are_newest = late.positions[-1] == rows
             self._reviewer.answer(late, np.flatnonzero(late.positions), are_newest=are_newest)
-        self._teach_verified()
+        self.teach_verified(outputs)
 
-    def _teach_verified(self, *, is_last: bool = False) -> None:
-        if events := self._reviewer.due_for_teaching(is_last=is_last):
+    def teach_verified(self, outputs: Outputs, *, is_last: bool = False) -> None:
+        """Teach the verified labels that are due, or with `is_last` all that wait."""
+        if events := self._reviewer.due_for_teaching(outputs, is_last=is_last):
             with self._lock:
                 self._task.learn_verified(events, is_frozen=self._is_frozen)
 
@@ -136,6 +138,8 @@ class Trainer:
             outputs.write("predictions", origins, {**columns, **actions, **why})
         if assessment is None:
             self._reviewer.pass_over(len(is_first))
+            if self.on_taught and not self.is_repeat:  # revised labels
+                self.on_taught(events)
             return
         if self.importance:
             self.importance.add(events)
@@ -144,10 +148,13 @@ class Trainer:
         self.shifts.add(assessment.observation)
         self._evaluator.update(assessment.observation)
         self._reviewer.review(*assessment, outputs)
+        if self.on_taught:
+            self.on_taught(assessment.observation.batch)
 
     def flush(self, outputs: Outputs) -> None:
         """Learn an unfinished mini-batch now, and the audits that are not due yet."""
-        self._teach_verified(is_last=True)
+        self._reviewer.draw_last(outputs)
+        self.teach_verified(outputs, is_last=True)
         with self._lock:
             suspects = self._task.flush()
         self._reviewer.note(suspects, outputs)

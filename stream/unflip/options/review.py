@@ -1,11 +1,13 @@
 """Labels that deserve a second look."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from unflip.options.declaring import option
 
 DEFAULT_RATE = 0.05
 _LEAST_RATE = 1e-6
+_CORRECTION = "correction_label"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,14 @@ class ReviewOptions:
         most=1,
         on_resume="may_change",
     )
+    audit_count: int | None = option(
+        None,
+        "N",
+        "Queue exactly N labelled events, drawn evenly, when the log ends.",
+        least=1,
+        commands=("replay",),
+        on_resume="forgotten",
+    )
     simulate_audits: float | None = option(
         None,
         "R",
@@ -38,11 +48,17 @@ class ReviewOptions:
         commands=("replay",),
         on_resume="forgotten",
     )
-    correction_label: str | None = option(
-        None,
+    correction_label: str = option(
+        _CORRECTION,
         "FIELD",
         "A verified label on an event that was not drawn by chance. It only teaches.",
         on_resume="may_change",
+    )
+    reviewer: str | None = option(
+        None, "FIELD", "Who gave a verified label.", shown="its file", on_resume="may_change"
+    )
+    new_labels: tuple[str, ...] = option(
+        (), "NAMES", "Labels that answers may name though the log has none.", on_resume="may_change"
     )
     audit_memory: float = option(
         64.0,
@@ -51,6 +67,11 @@ class ReviewOptions:
         least=0,
         on_resume="may_change",
     )
+
+    @property
+    def names_corrections(self) -> bool:
+        """Whether the user has said that corrections will come."""
+        return self.correction_label != _CORRECTION
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,4 +83,30 @@ class ReviewDestinations:
     )
     audit_queue: str | None = option(
         None, "DEST", "The events most worth verifying. A .csv is for a spreadsheet.", is_basic=True
+    )
+    cleaned: str | None = option(
+        None, "DEST", "The input's events, each with its cleaned label.", commands=("replay",)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewAccess:
+    """How people get to answer in the browser."""
+
+    TOPIC = "Review"
+
+    review: bool = option(
+        False, None, "Serve the review page, and print its link.", commands=("run",)
+    )
+    review_host: str | None = option(
+        None,
+        "NAME",
+        "A further host name that the review page answers to, such as a proxy's.",
+        commands=("run", "review"),
+    )
+    review_state: Path | None = option(
+        None,
+        "DIR",
+        "A folder for `unflip review`, whose answers the next replay takes in.",
+        commands=("replay",),
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from unflip.options.classes import ClassDestinations
 from unflip.options.declaring import option
-from unflip.options.review import ReviewDestinations
+from unflip.options.review import ReviewAccess, ReviewDestinations
 
 _REPLAY, _RUN = ("replay",), ("run",)
 
@@ -110,7 +110,7 @@ class Inputs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Running(Workers, Checkpoints, Results, Inputs):
+class Running(ReviewAccess, Workers, Checkpoints, Results, Inputs):
     """The options of one `replay` or `run` that no checkpoint stores."""
 
     @property

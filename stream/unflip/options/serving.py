@@ -24,7 +24,7 @@ class Serving:
         "HOST:PORT",
         "For the dashboard, /metrics and /predict; or off.",
         check=host_and_port,
-        commands=("run",),
+        commands=("run", "review"),
         is_basic=True,
     )
     name: str | None = option(

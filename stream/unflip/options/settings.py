@@ -135,7 +135,7 @@ class Settings(
         names: dict[str, Any] = {
             role: (it,) if isinstance(it, str) else it for role, it in given.items()
         }
-        yielding = ("true_label", "audit_label", "id")
+        yielding = ("true_label", "audit_label", "correction_label", "id")
         taken = {name for role in names.keys() - yielding for name in names[role]}
         names.update({role: () for role in yielding if names[role][0] in taken})
         return Schema(Roles(**names, guess=True), self.positive, self.abstain)

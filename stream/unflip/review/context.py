@@ -20,7 +20,7 @@ from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_o
 Event = dict[str, Any]
 
 # A true label would give the answer away, and the others have columns of their own.
-_HIDDEN = ("label", "true_label", "audit_label", "correction_label", "id")
+_HIDDEN = ("label", "true_label", "audit_label", "correction_label", "reviewer", "id")
 _CELL = np.dtype([("name", "<i4"), ("text", "<i4"), ("number", "<f8"), ("quoted", "?")])
 _TABLE, _NAMES, _TEXTS = range(3)
 # A number that JSON and spreadsheets both keep as it is written.
@@ -151,12 +151,34 @@ def listed(origins: Origins, columns: Mapping[str, Column], rows: Ints) -> list[
     ]
 
 
-def opened(rows: list[Row]) -> list[Row]:
-    """Unpack the records of `rows`, in place."""
-    packed = [row for row in rows if isinstance(row.get("record"), bytes)]
-    for row, event in zip(packed, events_in([row["record"] for row in packed]), strict=True):
-        row["record"] = shortened(event)
-    return rows
+def opened(rows: list[Row], *, is_short: bool = False) -> list[Row]:
+    """The rows with their records unpacked."""
+    packed = [row["record"] for row in rows if isinstance(row["record"], bytes)]
+    events = iter(events_in(packed))
+    records = (next(events) if isinstance(it["record"], bytes) else it["record"] for it in rows)
+    shown = map(shortened, records) if is_short else records
+    return [{**row, "record": record} for row, record in zip(rows, shown, strict=True)]
+
+
+def rows_as_read(records: Records, *, keeps_spelling: bool) -> list[Event]:
+    """Each record with all its fields. With `keeps_spelling`, 3.50 stays that text."""
+    cells, text = records.cells, records.cells.text.data
+    columns = cells.field, cells.begin, cells.end, cells.number, cells.quoted
+    rows = np.repeat(np.arange(len(records)), np.diff(cells.starts)).tolist()
+    events: list[Event] = [{} for _ in range(len(records))]
+    for row, field, begin, end, number, quoted in zip(
+        rows, *(it.tolist() for it in columns), strict=False
+    ):
+        name, spelled = records.fields[field], str(text[begin:end], "utf-8", "replace")
+        value = spelled if keeps_spelling and spelled else _value(spelled, number, quoted)
+        if value in ("true", "false") and not (quoted or keeps_spelling):
+            value = value == "true"
+        if LIST_SUFFIX in name:
+            items = events[row].setdefault(name.removesuffix(LIST_SUFFIX), [])
+            items += [value] * (value is not None)
+        else:
+            events[row][name] = value
+    return events
 
 
 def without_records(rows: list[Row]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""The cleaned data set: one likeliest true class for each labelled event."""
+"""One likeliest true class for each labelled event, as the stream goes by."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -128,6 +128,14 @@ class InferredLabels:
         rows["label"], rows["confidence"] = true, 1.0
         rows["verified"] = rows["calibrated"] = True
         self._remember(rows[found])
+
+    def judge(self, scored: ScoredClasses, seen: Ints) -> Inference:
+        """Infer some rows again, from newer scores. Nothing changes."""
+        none, coin = np.full(len(seen), NO_CLASS), np.zeros(len(seen))
+        evidence = ClassEvidence(scored.chances, scored.known, scored.likelihoods, seen, none, coin)
+        inference = Inference.blank(len(seen))
+        infer(self._curve.copy(), evidence, np.empty(scored.chances.shape[1]), inference)
+        return inference
 
     def suspects(
         self, origins: Origins, labels: ClassLabels, seen: Ints, inference: Inference, least: float

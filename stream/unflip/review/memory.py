@@ -1,7 +1,7 @@
 """The events that an audit or a correction may still come for, within a cap in bytes."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from unflip.batches import LabelledBatch, Predictions
 from unflip.join.packer import Packer
 from unflip.join.predictions import pack_predictions, unpack_predictions
+from unflip.origins import Origins
 from unflip.review.verified import VerifiedLabels
 from unflip.state import DeclaredState, Nested, State
 from unflip.store.ids import Ids
@@ -20,6 +21,8 @@ from unflip.store.rows import RowStore
 from unflip_records.arrays import Flags, Floats, Hashes, Ints
 
 Keeping = Literal["none", "with ids", "all"]  # of the recent events
+
+BOOK_SHARE, SAMPLE_SHARE = 0.05, 0.1  # of the cap, which these stores leave to others
 
 _BATCH, _PREDICTION, _CHANCE = range(3)  # the parts of a packed event
 _SLACK = 2  # times their cap, that recent events may take before they are packed
@@ -110,12 +113,14 @@ class EventMemory(DeclaredState):
     recent: Nested[RecentEvents]
     suspects: Nested[RowStore]
     early: Nested[RowStore]  # verified labels whose events have not come
-    answered: Nested[RowStore]  # only keys
+    expected: Nested[RowStore]  # events whose answers are known to come
+    settled: Nested[RowStore]  # answered events, by mark, in case their label is changed
 
-    def __init__(self, packer: Packer, limit: int) -> None:
-        self._packer, self.recent = packer, RecentEvents(int(limit * 0.25), self.pack)
-        shares = (RowStore(int(limit * share)) for share in (0.45, 0.2, 0.05, 0.05))
-        self.queued, self.suspects, self.early, self.answered = shares
+    def __init__(self, packer: Packer, limit: int, sample: RowStore) -> None:
+        self._packer, self.recent = packer, RecentEvents(int(limit * 0.2), self.pack)
+        shares = (RowStore(int(limit * share)) for share in (0.4, 0.1, 0.05, 0.1))
+        self.queued, self.suspects, self.early, self.settled = shares
+        self._sample, self.expected = sample, RowStore(1 << 62)  # as many as a file has answers
 
     def keep(self, events: KeptEvents, ids: Ids) -> None:
         """Keep them as recent ones. Their block is let go."""
@@ -127,6 +132,8 @@ class EventMemory(DeclaredState):
 
     def pack(self, events: KeptEvents) -> Packed:
         batch, predictions, chance = events
+        if not batch.origins.context:  # so that its bytes do not depend on the rows beside it
+            batch = batch._replace(origins=batch.origins._replace(context=_no_contents))
         return joined(
             [self._packer.pack(batch), pack_predictions(predictions), Packed.of_array(chance)]
         )
@@ -136,25 +143,74 @@ class EventMemory(DeclaredState):
         chance = part(packed, _CHANCE).as_array(np.float64)
         return KeptEvents(self._packer.unpack(part(packed, _BATCH)), predictions, chance)
 
-    def recall(self, verified: VerifiedLabels) -> tuple[Ints, KeptEvents | None]:
-        """The labels whose events are kept, and those events, which are then let go.
+    def packed_suspects(self, events: KeptEvents | None, origins: Origins) -> dict[int, bytes]:
+        """By number, the events of some suspects: out of `events`, or else the recent ones."""
+        if events:
+            rows = np.flatnonzero(np.isin(events.batch.origins.events, origins.events))
+            events = events.take(rows) if len(rows) else None
+        elif origins.ids:
+            firsts = np.unique(origins.events, return_index=True)[1]
+            found, packed = self.recent.store.get(origins.ids(firsts).keys)
+            if found.any():  # they were kept without their contents
+                events, shown = self.unpack(packed), origins.take(firsts[found])
+                origins = events.batch.origins._replace(places=shown.places, context=shown.context)
+                events = events._replace(batch=events.batch._replace(origins=origins))
+        if not events:
+            return {}
+        numbers = events.batch.origins.events.tolist()
+        return dict(zip(numbers, self.pack(events).tolist(), strict=True))
 
-        A queued event outlasts a correction, as its audit is still to come.
+    def keep_suspects(self, origins: Origins, packed: Mapping[int, bytes]) -> None:
+        """Keep the events of suspects for their corrections."""
+        rows = np.flatnonzero(np.isin(origins.events, list(packed)))
+        if origins.ids and len(rows):
+            events = Packed.of([packed[number] for number in origins.events[rows].tolist()])
+            self.suspects.put(origins.ids(rows).keys, events)
+
+    def recall(
+        self, verified: VerifiedLabels, listed: Mapping[int, bytes]
+    ) -> tuple[Ints, KeptEvents | None]:
+        """The labels whose events are kept or `listed` by key, and those events.
+
+        An audit lets its event go. A correction does not, as an audit may still come.
         """
         keys, is_audit = verified.keys, verified.is_audit
-        is_found, rows, pieces = np.zeros(len(keys), np.bool_), [], []
-        for store in self.queued, self.recent.store, self.suspects:
-            wanted = np.flatnonzero(is_audit | (store is not self.queued))
-            found, packed = store.take(keys[wanted])
-            is_new = ~is_found[wanted[found]]
-            rows.append(wanted[found][is_new])
-            pieces += packed.take(np.flatnonzero(is_new)).tolist()
-            is_found[rows[-1]] = True
-        left = np.flatnonzero(~is_found & ~is_audit)
-        found, packed = self.queued.get(keys[left])
-        at, pieces = np.concatenate([*rows, left[found]]), pieces + packed.tolist()
-        order = np.argsort(at)
-        return at[order], self.unpack(Packed.of(pieces).take(order)) if pieces else None
+        pieces: dict[int, bytes] = {}
+        for store in self.queued, self._sample, self.expected, self.suspects, self.recent.store:
+            for wanted, fetch in (is_audit, store.take), (~is_audit, store.get):
+                if len(store) and len(rows := np.flatnonzero(wanted)):
+                    found, packed = fetch(keys[rows])
+                    pieces = dict(zip(rows[found].tolist(), packed.tolist(), strict=True)) | pieces
+        pieces = {
+            row: listed[key] for row, key in enumerate(keys.tolist()) if key in listed
+        } | pieces
+        left = np.delete(np.arange(len(keys)), list(pieces))
+        found, packed = self.settled.get(~verified.marks[left])  # it has had the other kind
+        if found.any():
+            pieces |= dict(zip(left[found].tolist(), part(packed, 0).tolist(), strict=True))
+        at = sorted(pieces)
+        return np.array(at, np.int64), self.unpack(
+            Packed.of([pieces[it] for it in at])
+        ) if at else None
+
+    def settle(self, events: KeptEvents, verified: VerifiedLabels) -> None:
+        """Keep events with the labels that were accepted for them."""
+        label = PackedPart(self._packer.labels.pack(verified.label), verified.label.present)
+        rows = joined([self.pack(events), label, Packed.of_array(verified.chance)])
+        self.settled.put(verified.marks, rows)
+
+    def unsettle(
+        self, verified: VerifiedLabels
+    ) -> tuple[Flags, KeptEvents | None, VerifiedLabels | None]:
+        """Which of these labels replace an accepted one, with those events and the old labels."""
+        found, packed = self.settled.take(verified.marks)
+        if not found.any():
+            return found, None, None
+        old = verified.take(np.flatnonzero(found))._replace(
+            label=self._packer.labels.unpack(PartReader.of(packed).part(1)),
+            chance=part(packed, _CHANCE).as_array(np.float64),
+        )
+        return found, self.unpack(part(packed, 0)), old
 
     def hold(self, verified: VerifiedLabels) -> None:
         """Keep verified labels until their events come."""
@@ -175,3 +231,7 @@ class EventMemory(DeclaredState):
 
 def _nowhere(rows: Ints) -> Places:
     return Places.of([None] * len(rows))
+
+
+def _no_contents(rows: Ints) -> Packed:
+    return Packed.of([b""] * len(rows))

@@ -4,15 +4,13 @@ import numpy as np
 
 from unflip.batches import Column, Outputs
 from unflip.columns import Values
-from unflip.review.context import Contents, listed
+from unflip.review.context import Contents
 from unflip.review.memory import KeptEvents
 from unflip.state import DeclaredState, Kept
-from unflip.store.ids import Ids
 from unflip.store.packed import Packed
-from unflip.summary import Row
 from unflip.tables import Table, record_type
 from unflip.targets.base import Target
-from unflip_records.arrays import Flags, Floats, Ints
+from unflip_records.arrays import Flags, Floats, Hashes, Ints
 from unflip_records.jit import compiled
 
 OUTPUT = "audit_queue"
@@ -48,32 +46,42 @@ class Chooser(DeclaredState):
     _memory: Kept[Table]
 
     def __init__(self, seed: int) -> None:
-        self._seed, self._memory = seed % 2**63, np.zeros(1, record_type(*_REMEMBERED))
+        self._seed, self._memory = seed, np.zeros(1, record_type(*_REMEMBERED))
 
     def draw(self, uncertainty: Floats, numbers: Ints, rate: float) -> tuple[Flags, Floats]:
         """Whether each event is drawn, and its chance. Its coin depends on its number alone."""
         chance = np.empty(len(numbers))
         _lean(self._memory, uncertainty, rate, chance)
-        scale = 10 ** (_DIGITS - np.ceil(np.log10(chance)))
-        chance = np.round(chance * scale) / scale
-        coins = Packed.of_array(np.column_stack([np.full_like(numbers, self._seed), numbers]))
-        return coins.hashes() / 2.0**64 < chance, chance
+        chance = rounded_chance(chance)
+        return coins(self._seed, numbers) / 2.0**64 < chance, chance
 
 
-def write_queue(
-    events: KeptEvents, ids: Ids, target: Target, answer_field: str, outputs: Outputs
-) -> list[Row]:
-    """Write queued events with what a reviewer needs. Return the newest, for the summary."""
-    origins = events.batch.origins._replace(ids=ids.take)
-    rows = np.arange(len(origins.events))
-    columns: dict[str, Column] = {
-        "label": target.words(events.batch.labels.seen, origins.events),
-        **target.columns(events.predictions, origins.events),
+def coins(seed: int, numbers: Ints) -> Hashes:
+    """64 random bits for each number."""
+    return Packed.of_array(np.column_stack([np.full_like(numbers, seed % 2**63), numbers])).hashes()
+
+
+def rounded_chance(chance: Floats) -> Floats:
+    """To as many digits as a sheet shows."""
+    scale = 10 ** (_DIGITS - np.ceil(np.log10(chance)))
+    rounded: Floats = np.round(chance * scale) / scale
+    return rounded
+
+
+def columns_of(events: KeptEvents, target: Target) -> dict[str, Column]:
+    """The label, the prediction and the chance of queued events."""
+    numbers = events.batch.origins.events
+    return {
+        "label": target.words(events.batch.labels.seen, numbers),
+        **target.columns(events.predictions, numbers),
         "chance": events.chance,
     }
+
+
+def write_queue(events: KeptEvents, target: Target, answer_field: str, outputs: Outputs) -> None:
+    """Write queued events with what a reviewer needs."""
     if outputs.wants(OUTPUT):
+        origins = events.batch.origins
+        blank = {answer_field: Values([None] * len(origins.events))}
         more: dict[str, Column] = {"event": origins.events, "record": Contents(origins)}
-        outputs.write(
-            OUTPUT, origins, {answer_field: Values([None] * len(rows)), **columns, **more}
-        )
-    return listed(origins, columns, rows[-LISTED:])
+        outputs.write(OUTPUT, origins, {**blank, **columns_of(events, target), **more})

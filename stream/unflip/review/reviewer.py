@@ -1,12 +1,13 @@
 """What a job hands to people to check, and what it does with their answers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from unflip.batches import (
+    Column,
     LabelColumn,
     LabelledBatch,
     Observation,
@@ -14,38 +15,46 @@ from unflip.batches import (
     Predictions,
     UnmatchedAudits,
 )
+from unflip.columns import Values
 from unflip.evaluation.audits import LEAST_AUDITS
 from unflip.join.packer import Packer
 from unflip.options.declaring import mention
 from unflip.options.review import DEFAULT_RATE, ReviewOptions
 from unflip.origins import Origins
 from unflip.review import queue
-from unflip.review.context import Contents, opened, without_records
-from unflip.review.memory import EventMemory, Keeping, KeptEvents
+from unflip.review.answers import AnswerBook
+from unflip.review.context import Contents, without_records
+from unflip.review.listing import Listing
+from unflip.review.memory import BOOK_SHARE, SAMPLE_SHARE, EventMemory, Keeping, KeptEvents
+from unflip.review.numbering import RecentPlaces, named
+from unflip.review.returns import AnswerScreen
+from unflip.review.sample import EventSample
 from unflip.review.schedule import TeachingSchedule
 from unflip.review.suspects import Suspects, WorstSuspects
-from unflip.review.verified import VerifiedLabels, returned
+from unflip.review.verified import Provenance, VerifiedLabels
+from unflip.review.vocabulary import answer_words
 from unflip.schema import Roles
 from unflip.state import Alignment, Declared, Kept, Largest, Nested, State, Summed
-from unflip.store.ids import Ids
+from unflip.store.ids import Id, Ids
 from unflip.store.packed import Packed
 from unflip.summary import AuditCounts, Notice, Row
+from unflip.summary.review import Word
 from unflip.targets.base import Target
 from unflip_records.arrays import Floats, Ints
-from unflip_records.blocks import Block
 from unflip_records.errors import InputError
-from unflip_records.records import TOMBSTONE
+from unflip_records.objects import from_objects
 
 _MEBIBYTE = 1 << 20
 _NO_EVENTS = np.empty(0, np.int64)
 _LEAST_SPAN = 0.5  # of the stream, that audits should cover
+_RESERVE = 300  # events that a stored job with no queue keeps for the review page
 
 
 class ReviewSettings(Protocol):
     """The options of other groups that the review reads."""
 
     @property
-    def id(self) -> str: ...
+    def kind(self) -> str: ...
     @property
     def audit_label(self) -> str: ...
     @property
@@ -54,11 +63,27 @@ class ReviewSettings(Protocol):
     def seed(self) -> int: ...
 
 
-class Returns(NamedTuple):
-    """What a block holds of the audit queue."""
+class AuditCounter(Protocol):
+    """Where audits count, and where one that is changed is taken off."""
 
-    chances: dict[int, float]  # by the key of each id
-    unanswered: int
+    def __call__(
+        self,
+        batch: LabelledBatch,
+        predictions: Predictions,
+        true: LabelColumn,
+        chance: Floats,
+        *,
+        is_withdrawn: bool = False,
+    ) -> None: ...
+
+
+class ReviewScope(NamedTuple):
+    """Which answers may still come, given how the job is run."""
+
+    keeping: Keeping
+    is_stored: bool = False  # in a state folder, which `unflip review` may open
+    has_page: bool = False  # the review page is served, and needs a queue
+    amends_at_end: bool = False  # inferred labels wait, so a verified one needs no further row
 
 
 class Reviewer(Declared):
@@ -72,7 +97,7 @@ class Reviewer(Declared):
     _labelled: Summed[int] = 0
     _last_event: Largest[int] = 0
     _span: Kept[list[int]]  # the first and last event that was audited
-    _queue: Kept[list[Row]]  # the newest queued events
+    logged: Kept[int] = 0  # lines of the review page's log that were taken in
     _schedule: Nested[TeachingSchedule]
     _suspects: Nested[WorstSuspects]
 
@@ -82,30 +107,31 @@ class Reviewer(Declared):
         names: ReviewSettings,
         target: Target,
         packer: Packer,
-        keeping: Keeping,
-        count_audits: Callable[[LabelledBatch, Predictions, LabelColumn, Floats], None],
+        scope: ReviewScope,
+        count_audits: AuditCounter,
     ) -> None:
-        if options.audit_rate and options.simulate_audits:
-            rate, simulation = mention("audit_rate"), mention("simulate_audits")
-            raise InputError(f"{simulation} is the rate of its audits. Leave out {rate}.")
+        budgets = "simulate_audits", "audit_rate", "audit_count"
+        if len(given := [mention(name) for name in budgets if getattr(options, name)]) > 1:
+            raise InputError(f"{given[0]} sets the number of audits. Leave out {given[1]}.")
         self._options, self._names, self._target = options, names, target
-        self._keeping, self._count_audits = keeping, count_audits
-        self._memory = EventMemory(packer, int(options.audit_memory * _MEBIBYTE))
+        self._scope, self._count_audits, self._packer = scope, count_audits, packer
+        limit = int(options.audit_memory * _MEBIBYTE)
+        self._sample = (
+            EventSample(options.audit_count, names.seed, 1 << 62)
+            if options.audit_count
+            else EventSample(_RESERVE * scope.is_stored, names.seed, int(limit * SAMPLE_SHARE))
+        )
+        self._memory = EventMemory(packer, limit, self._sample.events)
         self._schedule, self._suspects = TeachingSchedule(self._memory), WorstSuspects()
-        self._chooser, self._span, self._queue = queue.Chooser(names.seed), [], []
-        self._counts = dict.fromkeys(("used", "queued", "answered", "repeated", "corrections"), 0)
-        self.chances: dict[int, float] = {}  # as the block at hand gives them, by key
-
-    def read_back(self, block: Block, roles: Roles) -> Returns | None:
-        """Cut rows of the queue down to their answers. Skip those that have none."""
-        found = returned(block.records, roles.fields_of(block.records.fields), self._names.id)
-        if found is None:
-            return None
-        block.records = found.records
-        labels = self._target.read(block.records, roles.fields_of(block.records.fields))
-        blank = np.flatnonzero(found.is_row & ~labels.labelled & block.records.usable())
-        block.records.problems.update(dict.fromkeys(blank.tolist(), TOMBSTONE))
-        return Returns(found.chances, len(blank))
+        self._chooser, self._span, self._places = queue.Chooser(names.seed), [], RecentPlaces()
+        self._counts = dict.fromkeys(("used", "queued", "answered", "corrections"), 0)
+        self._suspects_lag = names.kind == "multilabel"  # until their mini-batch is learned
+        self.book = AnswerBook(target, packer.labels, int(limit * BOOK_SHARE))
+        self.screen, self.new_labels = AnswerScreen(options, target), options.new_labels
+        self.kind, self.words = names.kind, answer_words(target)
+        self.listing = Listing(self._memory, self._sample, self._suspects, target)
+        self.expected = np.empty(0, np.uint64)  # keys of events that answers are known to come for
+        self.on_verified: Callable[[Ints, VerifiedLabels], None] | None = None  # by event number
 
     def max_rows(self, most: int, answers: Ints) -> int:
         """The rows that the next batch may hold, so that it ends where verified labels are due."""
@@ -121,59 +147,148 @@ class Reviewer(Declared):
         """
         if not (len(rows) and late.origins.ids):
             return
-        keys, labels = late.origins.ids(rows).keys, late.labels.take(rows)
-        chance = np.array([self.chances.get(key, np.nan) for key in keys.tolist()])
-        numbers = late.origins.events[rows]
-        verified = VerifiedLabels.of(keys, labels.audited, labels.corrected, chance, numbers)
-        self._match(self._without_repeats(verified))
+        ids, labels, numbers = late.origins.ids(rows), late.labels.take(rows), late.origins.events
+        given_by = self.screen.provenance(numbers[rows])
+        chance = np.array([it.chance for it in given_by])
+        verified = VerifiedLabels.of(
+            ids.keys, labels.audited, labels.corrected, chance, numbers[rows]
+        )
+        self._enter(verified, ids.tolist(), given_by)
         if are_newest:
             self._schedule.note_answers()
 
-    def _without_repeats(self, verified: VerifiedLabels) -> VerifiedLabels:
-        """An event may have one audit and one correction. The first of each stands."""
-        marks = np.where(verified.is_audit, verified.keys, ~verified.keys)
-        firsts = np.sort(np.unique(marks, return_index=True)[1])
-        firsts = firsts[~self._memory.answered.has(marks[firsts])]
-        self._counts["repeated"] += len(marks) - len(firsts)
-        self._memory.answered.put(marks[firsts], Packed.of_array(np.empty((len(firsts), 0))))
-        return verified.take(firsts)
+    def answer_from_log(self, lines: Sequence[Row]) -> None:
+        """Take in those lines of the review page's log that are new."""
+        lines, self.logged = lines[self.logged :], len(lines)
+        label = self.read_answers(
+            [it.get("audit_label", it.get("correction_label")) for it in lines]
+        )
+        rows = np.flatnonzero(label.present)
+        lines = [lines[row] for row in rows.tolist()]
+        ids, chance = [it["id"] for it in lines], np.array([it["chance"] for it in lines], float)
+        given_by = [
+            Provenance(it["reviewer"], np.nan, "withdrawn" in it, "settles" in it) for it in lines
+        ]
+        numbers = np.full(len(rows), self._last_event + 1)
+        if lines:
+            verified = VerifiedLabels(Ids.of(ids).keys, label.take(rows), chance, numbers)
+            self._enter(verified, ids, given_by)
 
-    def _match(self, verified: VerifiedLabels) -> None:
+    def read_answers(self, words: Sequence[Word]) -> LabelColumn:
+        """Labels from the user's words for them. One that cannot be read is absent."""
+        name = self._names.audit_label
+        records = from_objects([{} if word is None else {name: word} for word in words])
+        labels = self._target.read(records, Roles(audit_label=(name,)).fields_of(records.fields))
+        audited: LabelColumn = labels.audited
+        return audited
+
+    def _enter(
+        self,
+        verified: VerifiedLabels,
+        ids: Sequence[Id],
+        given_by: Sequence[Provenance],
+        *,
+        is_taught: bool = False,
+    ) -> None:
+        """Put answers in the book, and act on each label that now stands in another's place."""
+        with self.listing.lock:
+            for rows in verified.runs():
+                run = slice(rows[0], rows[-1] + 1)
+                standing = self.book.enter(verified.take(rows), ids[run], given_by[run])
+                self._match(self._revise(standing), is_taught=is_taught)
+
+    def _revise(self, verified: VerifiedLabels) -> VerifiedLabels:
+        """Replace the labels of events that had one accepted. Return the labels of other events."""
+        memory = self._memory
+        found, events, old = memory.unsettle(verified)
+        if events and old:
+            new = verified.take(np.flatnonzero(found))._replace(chance=old.chance)
+            if len(rows := np.flatnonzero(old.label.present)):
+                self._count(events.take(rows), old.take(rows), sign=-1)
+            if len(rows := np.flatnonzero(new.label.present)):
+                self._accept(events.take(rows), new.take(rows), is_taught=False, is_revised=True)
+            is_gone = ~new.label.present
+            if self.on_verified and len(rows := np.flatnonzero(is_gone)):
+                self.on_verified(events.batch.origins.events[rows], new.take(rows))
+            waits_again = is_gone & new.is_audit & np.isfinite(events.chance)
+            if len(rows := np.flatnonzero(waits_again)):
+                memory.queued.put(new.keys[rows], memory.pack(events.take(rows)))
+            if len(rows := np.flatnonzero(~waits_again)):
+                memory.settle(events.take(rows), new.take(rows))
+        memory.early.take(verified.keys[~found & ~verified.label.present])
+        return verified.take(np.flatnonzero(~found & verified.label.present))
+
+    def _match(self, verified: VerifiedLabels, *, is_taught: bool = False) -> None:
         """Find the labels' events. One that has not come yet is waited for."""
-        rows, events = self._memory.recall(verified)
+        if not len(verified.keys):
+            return
+        listed = {} if verified.is_audit.all() else self.listing.suspect_events()
+        rows, events = self._memory.recall(verified, listed)
         if events:
-            self._accept(events, verified.take(rows), is_taught=False)
+            found = verified.take(rows)
+            found = found._replace(
+                chance=np.where(np.isnan(found.chance), events.chance, found.chance)
+            )
+            self._accept(events, found, is_taught=is_taught)
+            self._memory.settle(events, found)
         if len(rows) < len(verified.keys):
             self._memory.hold(verified.take(np.delete(np.arange(len(verified.keys)), rows)))
 
-    def _accept(self, events: KeptEvents, verified: VerifiedLabels, *, is_taught: bool) -> None:
-        """Take in a verified label for each of these events, which the evaluator has counted."""
-        chance = np.where(np.isnan(verified.chance), events.chance, verified.chance)
-        audits, numbers = np.flatnonzero(verified.is_audit), events.batch.origins.events
-        self._counts["used"] += len(audits)
-        self._counts["corrections"] += len(chance) - len(audits)
-        self._counts["answered"] += int(np.isfinite(events.chance[audits]).sum())
-        if len(audits):
-            batch, predictions, _ = events.take(audits)
-            self._count_audits(batch, predictions, verified.label.take(audits), chance[audits])
-            self._widen(numbers[audits].tolist())
+    def _accept(
+        self,
+        events: KeptEvents,
+        verified: VerifiedLabels,
+        *,
+        is_taught: bool,
+        is_revised: bool = False,
+    ) -> None:
+        """Take in a verified label for each of these events, which the evaluator has counted.
+
+        A revised one teaches as a correction, since the learner has had that event's audit.
+        """
+        numbers = events.batch.origins.events
+        self._count(events, verified, sign=1)
+        self._widen(numbers[verified.is_audit].tolist())
+        if self.on_verified:
+            self.on_verified(numbers, verified)
         if not is_taught:
-            batch = events.batch._replace(
-                labels=events.batch.labels._replace(audited=verified.label)
-            )
-            teachable = KeptEvents(batch, events.predictions, chance)
+            labels = events.batch.labels._replace(audited=verified.label)
+            chance = np.zeros(len(numbers)) if is_revised else verified.chance
+            teachable = KeptEvents(events.batch._replace(labels=labels), events.predictions, chance)
             self._schedule.add(teachable, np.maximum(verified.numbers, numbers))
+
+    def _count(self, events: KeptEvents, verified: VerifiedLabels, *, sign: int) -> None:
+        audits = np.flatnonzero(verified.is_audit)
+        self._counts["used"] += sign * len(audits)
+        self._counts["corrections"] += sign * (len(verified.keys) - len(audits))
+        self._counts["answered"] += sign * int(np.isfinite(events.chance[audits]).sum())
+        if len(audits):
+            (batch, predictions, _), (_, label, chance, _) = (
+                events.take(audits),
+                verified.take(audits),
+            )
+            self._count_audits(batch, predictions, label, chance, is_withdrawn=sign < 0)
 
     def _widen(self, events: list[int]) -> None:
         ends = self._span + events
         self._span = [min(ends), max(ends)] if ends else []
 
-    def due_for_teaching(self, *, is_last: bool = False) -> LabelledBatch | None:
+    def due_for_teaching(self, outputs: Outputs, *, is_last: bool = False) -> LabelledBatch | None:
         """Events that were learned before, with the verified labels that are due."""
         if not (self._schedule.has_waiting and (is_last or self._schedule.is_due)):
             return None
-        events = self._schedule.take()
-        self._suspects.remove(events.origins.events)
+        with self.listing.lock:
+            events = self._schedule.take()
+            self._suspects.remove(events.origins.events)
+        if (
+            not self._scope.amends_at_end
+            and self.kind == "multiclass"
+            and outputs.wants("inferred")
+        ):
+            numbers, sure = events.origins.events, np.ones(len(events.weight))
+            label = self._target.words(events.labels.audited, numbers)
+            columns = {"label": label, "confidence": sure, "calibrated": sure > 0, "event": numbers}
+            outputs.write("inferred", events.origins, columns)
         return events
 
     def pass_over(self, rows: int) -> None:
@@ -188,96 +303,146 @@ class Reviewer(Declared):
         outputs: Outputs,
     ) -> None:
         """Take in rows that were just taught: their own audits, their suspects, and the draw."""
-        batch, labels, numbers = (
-            observation.batch,
-            observation.batch.labels,
-            observation.batch.origins.events,
-        )
+        batch, labels = observation.batch, observation.batch.labels
+        numbers, has_label = batch.origins.events, labels.seen.present
         self.pass_over(len(numbers))
-        events = KeptEvents(batch, observation.predictions, np.full(len(numbers), np.nan))
-        is_checked = labels.audited.present | labels.corrected.present
-        if len(checked := np.flatnonzero(is_checked)):
-            own, no_keys = events.take(checked), np.zeros(len(checked), np.uint64)
-            _, audited, _, corrected = own.batch.labels
-            verified = VerifiedLabels.of(no_keys, audited, corrected, own.chance, 0 * checked)
-            self._accept(own, verified, is_taught=True)
-        self.note(suspects, outputs, numbers[checked])
-        self._last_event = max(self._last_event, int(numbers.max(initial=0)))
-
-        rate = self._options.simulate_audits or self._options.audit_rate
-        rate = rate or DEFAULT_RATE * outputs.wants(queue.OUTPUT)
-        has_label, before = labels.seen.present, self._labelled
+        places = self._labelled + np.cumsum(has_label)
         self._labelled += int(np.count_nonzero(has_label))
-        if not (rate or self._memory.early or self._keeps(batch.origins)):
-            return
-        deviation = uncertainty()
-        if len(rows := np.flatnonzero(has_label & ~is_checked & ~np.isnan(deviation))):
-            places, events = (before + np.cumsum(has_label))[rows], events.take(rows)
-            if rate:
-                self._draw(events, deviation[rows], places, rate, outputs)
-            self._keep(events, places, suspects)
+        self._last_event = max(self._last_event, int(numbers.max(initial=0)))
+        keeps = self._keeps(batch.origins)
+        if self._suspects_lag and self._scope.is_stored:
+            self._packer.labels.pack(labels.seen)  # numbers tags in order, whichever rows are kept
+        batch = batch._replace(origins=named(batch.origins, places * has_label))
+        events = KeptEvents(batch, observation.predictions, np.full(len(numbers), np.nan))
+        is_checked, is_new = labels.audited.present | labels.corrected.present, observation.is_new
+        with self.listing.lock:
+            if len(checked := np.flatnonzero(is_checked)):
+                self._accept_own(events.take(checked), has_ids=bool(observation.batch.origins.ids))
+            rate, rows = self._rate(outputs), np.flatnonzero(has_label & is_new & ~is_checked)
+            is_wanted = (
+                rate or keeps or self._sample.size or self._memory.early or len(self.expected)
+            )
+            if len(rows) and is_wanted:
+                unchecked = events.take(rows)
+                if rate:
+                    self._draw(unchecked, uncertainty()[rows], places[rows], rate, outputs)
+                elif self._sample.size:
+                    pack = partial(self._pack, unchecked)
+                    self._sample.offer(places[rows], lambda at: _ids(unchecked, at).keys, pack)
+                self._keep(unchecked, is_kept=keeps)
+            if not (observation.batch.origins.ids and self._suspects_lag):
+                self._places.add(numbers[has_label & is_new], places[has_label & is_new])
+            self.note(suspects, outputs, numbers[checked], events.take(np.flatnonzero(is_new)))
+            self._places.trim(keeps_latest=self._suspects_lag)
 
-    def note(self, suspects: Suspects | None, outputs: Outputs, checked: Ints = _NO_EVENTS) -> None:
-        """List and write suspects. Those of the `checked` events are not listed."""
-        if suspects is None:
+    def _accept_own(self, events: KeptEvents, *, has_ids: bool) -> None:
+        """Verified labels that came on their events. Only a named reviewer's go into the book."""
+        _, audited, _, corrected = events.batch.labels
+        ids, numbers = _ids(events), events.batch.origins.events
+        verified = VerifiedLabels.of(ids.keys, audited, corrected, events.chance, numbers)
+        if self._options.reviewer and has_ids and self._scope.keeping != "none":
+            self._memory.expected.put(ids.keys, self._memory.pack(events))
+            self._enter(verified, ids.tolist(), self.screen.provenance(numbers), is_taught=True)
+        else:
+            self._accept(events, verified, is_taught=True)
+
+    def _rate(self, outputs: Outputs) -> float:
+        options = self._options
+        has_queue = outputs.wants(queue.OUTPUT) or self._scope.has_page
+        default = DEFAULT_RATE * (has_queue and not options.audit_count)
+        return options.simulate_audits or options.audit_rate or default
+
+    def _pack(self, events: KeptEvents, rows: Ints) -> Packed:
+        return self._memory.pack(events.take(rows))
+
+    def note(
+        self,
+        suspects: Suspects | None,
+        outputs: Outputs,
+        checked: Ints = _NO_EVENTS,
+        events: KeptEvents | None = None,
+    ) -> None:
+        """List and write suspects, which may be among `events`. The `checked` are not listed."""
+        if suspects is None or not len(suspects.doubt):
             return
-        self._suspects.add(suspects, checked)
-        if outputs.wants("suspects"):
-            origins = suspects.origins
-            columns = {"event": origins.events, **suspects.columns, "record": Contents(origins)}
+        origins, options, scope = suspects.origins, self._options, self._scope
+        if scope.keeping != "none":  # a worker does not know an event's place in the whole log
+            origins = named(origins, self._places.of(origins.events))
+        pack = partial(self._memory.packed_suspects, None if self._suspects_lag else events)
+        is_written = outputs.wants("suspects")
+        with self.listing.lock:
+            kept = pack if scope.is_stored else None
+            self._suspects.add(suspects._replace(origins=origins), checked, kept)
+            if origins.ids and (options.names_corrections or (is_written and scope.is_stored)):
+                self._memory.keep_suspects(origins, pack(origins))
+        if is_written:
+            columns: dict[str, Column] = {
+                options.correction_label: Values([None] * len(origins.events)),
+                "event": origins.events,
+                **suspects.columns,
+                "record": Contents(origins),
+            }
             outputs.write("suspects", origins, columns)
 
     def _draw(
         self, events: KeptEvents, uncertainty: Floats, places: Ints, rate: float, outputs: Outputs
     ) -> None:
         is_drawn, chance = self._chooser.draw(uncertainty, places, rate)
-        if not len(rows := np.flatnonzero(is_drawn)):
-            return
-        events, is_simulated = (
-            events._replace(chance=chance).take(rows),
-            bool(self._options.simulate_audits),
-        )
-        ids, true = _ids(events.batch.origins, places[rows]), events.batch.labels.true
-        self._counts["queued"] += len(rows)
-        if not is_simulated or outputs.wants(queue.OUTPUT):
-            newest = queue.write_queue(events, ids, self._target, self._names.audit_label, outputs)
-            self._queue = (self._queue + newest * (not is_simulated))[-queue.LISTED :]
-        is_answered = true.present & is_simulated
+        if len(rows := np.flatnonzero(is_drawn)):
+            self._enqueue(events._replace(chance=chance).take(rows), outputs)
+
+    def draw_last(self, outputs: Outputs) -> None:
+        """The log has ended, so the events of `audit_count` are known. Queue them."""
+        held = self._sample.events
+        if self._options.audit_count and len(held):
+            with self.listing.lock:
+                events = self._memory.unpack(held.take(held.keys())[1])
+                chance = np.full(len(events.chance), self._sample.chance)
+                self._enqueue(events._replace(chance=chance), outputs)
+
+    def _enqueue(self, events: KeptEvents, outputs: Outputs) -> None:
+        keys, true = _ids(events).keys, events.batch.labels.true
+        self._counts["queued"] += len(keys)
+        queue.write_queue(events, self._target, self._names.audit_label, outputs)
+        is_answered = true.present & bool(self._options.simulate_audits)
         if len(waiting := np.flatnonzero(~is_answered)):
-            self._memory.queued.put(ids.keys[waiting], self._memory.pack(events.take(waiting)))
+            self._memory.queued.put(keys[waiting], self._pack(events, waiting))
         if len(answered := np.flatnonzero(is_answered)):
-            verified = VerifiedLabels(ids.keys, true, events.chance, 0 * rows)
+            verified = VerifiedLabels(keys, true, events.chance, np.zeros(len(keys), np.int64))
             self._accept(events.take(answered), verified.take(answered), is_taught=False)
 
-    def _keep(self, events: KeptEvents, places: Ints, suspects: Suspects | None) -> None:
+    def _keep(self, events: KeptEvents, *, is_kept: bool) -> None:
         """Keep events for late answers, and give any that were answered ahead their answers."""
-        origins, memory = events.batch.origins, self._memory
-        if not (self._keeps(origins) or memory.early):
+        memory = self._memory
+        if not (is_kept or memory.early or len(self.expected)):
             return
-        ids = _ids(origins, places)
-        if self._keeps(origins):
+        ids = _ids(events)
+        if is_kept:
             memory.keep(events, ids)
-            if suspects and self._options.correction_label:
-                rows = np.flatnonzero(np.isin(origins.events, suspects.origins.events))
-                memory.suspects.put(ids.keys[rows], memory.pack(events.take(rows)))
-        if memory.early:
-            found, verified = memory.held_for(ids.keys)
-            if len(rows := np.flatnonzero(found)):
-                if not self._keeps(origins):
-                    memory.keep(events.take(rows), ids.take(rows))
-                self._match(verified)
+        found, verified = memory.held_for(ids.keys) if memory.early else (False, None)
+        if len(rows := np.flatnonzero(found | np.isin(ids.keys, self.expected))):
+            memory.expected.put(ids.keys[rows], self._pack(events, rows))
+        if verified:
+            self._match(verified)
 
     def _keeps(self, origins: Origins) -> bool:
-        return self._keeping == "all" or (self._keeping == "with ids" and bool(origins.ids))
+        keeping, is_stored = self._scope.keeping, self._scope.is_stored
+        if keeping == "with ids":
+            return bool(origins.ids) or (self._suspects_lag and is_stored)
+        return keeping == "all"
 
     def suspects(self) -> list[Row]:
         return self._suspects.report()
 
+    @property
+    def suspect_count(self) -> int:
+        return self._suspects.found
+
     def audit_counts(self, set_aside: int) -> AuditCounts:
         """Audits that the evaluator has `set_aside` count as corrections."""
         memory, counts = self._memory, self._counts
-        memory.recent.pack_all()
-        is_waiting = memory.queued.has(Ids.of([row["id"] for row in self._queue]).keys)
+        with self.listing.lock:
+            memory.recent.pack_all()
         unmatched = len(memory.early) + memory.early.evicted
         return AuditCounts(
             used=counts["used"] - set_aside,
@@ -286,10 +451,11 @@ class Reviewer(Declared):
             waiting=len(memory.queued),
             expired=memory.queued.evicted,
             unmatched=unmatched,
-            repeated=counts["repeated"],
+            repeated=self.book.repeated,
             corrections=counts["corrections"] + set_aside,
             forgotten=memory.recent.forgotten if unmatched else 0,  # else none was missed
-            queue=opened(list(compress(self._queue, is_waiting))),
+            queue=self.listing.queue(queue.LISTED, is_short=True),
+            **self.book.report(),
         )
 
     def notices(self, counts: AuditCounts) -> Iterator[Notice]:
@@ -305,6 +471,13 @@ class Reviewer(Declared):
         if counts["expired"]:
             text = f"{counts['expired']:,} queued events were never answered in time: {more}."
             yield Notice("audits_expired", text)
+        if counts["disputed"]:
+            yield Notice(
+                "reviewers_disagree",
+                f"Reviewers disagree on {counts['disputed']:,} of {counts['compared']:,} events "
+                "that several have answered. The commonest answer counts, or on a tie one drawn "
+                "by lot. Settle them on the review page, or in a row with `settles` set to true.",
+            )
         if counts["used"] >= LEAST_AUDITS:
             first, last = self._span
             if last - first < _LEAST_SPAN * self._last_event:
@@ -320,15 +493,32 @@ class Reviewer(Declared):
                 f"which have no {self._names.true_label!r}.",
             )
 
+    def _unmerged(
+        self,
+    ) -> dict[str, queue.Chooser | EventMemory | EventSample | AnswerBook | RecentPlaces]:
+        """The parts that workers never change."""
+        return {
+            "chooser": self._chooser,
+            "memory": self._memory,
+            "sample": self._sample,
+            "book": self.book,
+            "places": self._places,
+        }
+
     def state(self) -> State:
-        opened(self._queue)
-        return {**super().state(), "chooser": self._chooser.state(), "memory": self._memory.state()}
+        with self.listing.lock:
+            return {
+                **super().state(),
+                "queue": self.listing.older,
+                **{name: it.state() for name, it in self._unmerged().items()},
+            }
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._chooser.restore(state["chooser"])
-        if state["memory"]:
-            self._memory.restore(state["memory"])
+        self.listing.older = state.get("queue", [])
+        for name, part in self._unmerged().items():
+            if state[name]:
+                part.restore(state[name])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         super().merge(parts, alignments)
@@ -337,17 +527,22 @@ class Reviewer(Declared):
 
 def without_events(state: State) -> State:
     """A reviewer's state without the contents of any event."""
-    suspects = {"rows": without_records(state["suspects"]["rows"])}
+    suspects = {
+        "found": state["suspects"]["found"],
+        "rows": without_records(state["suspects"]["rows"]),
+    }
     schedule: State = {**state["schedule"], "numbers": [], "waiting": None}
-    return {**state, "suspects": suspects, "schedule": schedule, "queue": [], "memory": None}
+    return {
+        **state,
+        "suspects": suspects,
+        "schedule": schedule,
+        "queue": [],
+        "memory": None,
+        "sample": None,
+    }
 
 
-def _ids(origins: Origins, places: Ints) -> Ids:
-    """An event with no id goes by its place among the labelled ones, which no answer shifts."""
-    if not origins.ids:
-        return Ids.of(places.tolist())
-    ids = origins.ids(np.arange(len(places)))
-    if ids.present.all():
-        return ids
-    pairs = zip(ids.tolist(), places.tolist(), strict=True)
-    return Ids.of([place if id_ is None else id_ for id_, place in pairs])
+def _ids(events: KeptEvents, rows: Ints | None = None) -> Ids:
+    ids = events.batch.origins.ids
+    assert ids is not None  # see `named`
+    return ids(np.arange(len(events.chance)) if rows is None else rows)

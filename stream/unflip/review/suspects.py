@@ -1,6 +1,6 @@
 """Labels that are probably wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple, Self
 
@@ -10,10 +10,11 @@ from unflip.batches import Column
 from unflip.origins import Origins
 from unflip.review.context import listed, opened
 from unflip.state import Alignment, State
+from unflip.store.packed import Packed
 from unflip.summary import Row
 from unflip_records.arrays import Floats, Ints
 
-_LISTED, _KEPT = 20, 100  # the others move up as the listed ones are checked
+_LISTED, _KEPT = 20, 500  # in the summary, and for the review page and the download
 
 
 class Suspects(NamedTuple):
@@ -35,35 +36,65 @@ class WorstSuspects:
     """The most doubtful labels of the whole run that nobody has checked. Of equals, the first."""
 
     def __init__(self) -> None:
-        self._rows: list[Row] = []
+        self.found = 0
+        self.rows: list[Row] = []  # with their records packed
+        self.events: dict[int, bytes] = {}  # as they were learned, by number, for a correction
 
-    def add(self, suspects: Suspects, checked: Ints) -> None:
+    def add(
+        self, suspects: Suspects, checked: Ints, pack: Callable[[Origins], dict[int, bytes]] | None
+    ) -> None:
+        """`pack` gives some of the suspects' events, if they are to be kept."""
         doubt, events = suspects.doubt, suspects.origins.events
-        rows = np.flatnonzero(doubt > (self._rows[-1]["doubt"] if len(self._rows) == _KEPT else -1))
+        self.found += len(doubt)
+        rows = np.flatnonzero(doubt > (self.rows[-1]["doubt"] if len(self.rows) == _KEPT else -1))
         rows = rows[~np.isin(events[rows], checked)] if len(checked) else rows
         if len(rows):
-            worst = rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]]
-            self._rank(self._rows + listed(suspects.origins, suspects.columns, worst))
+            worst = np.sort(rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]])
+            self.events |= pack(suspects.origins.take(worst)) if pack else {}
+            self._rank(self.rows + listed(suspects.origins, suspects.columns, worst))
 
     def _rank(self, rows: list[Row]) -> None:
-        self._rows = sorted(rows, key=itemgetter("doubt"), reverse=True)[:_KEPT]
+        self.rows = sorted(rows, key=itemgetter("doubt"), reverse=True)[:_KEPT]
+        if self.events:
+            numbers = (row["event"] for row in self.rows)
+            self.events = {it: self.events[it] for it in numbers if it in self.events}
 
     def remove(self, checked: Ints) -> None:
         events = set(checked.tolist())
-        self._rows = [row for row in self._rows if row["event"] not in events]
+        self._rank([row for row in self.rows if row["event"] not in events])
 
     def report(self) -> list[Row]:
-        return opened(self._rows[:_LISTED])
+        return opened(self.rows[:_LISTED], is_short=True)
 
     def state(self) -> State:
-        return {"rows": opened(self._rows)}
+        records = [row["record"] for row in self.rows]
+        return {
+            "found": self.found,
+            "rows": [
+                {**row, "record": None} if isinstance(row["record"], bytes) else row
+                for row in self.rows
+            ],
+            "records": Packed.of(
+                [it if isinstance(it, bytes) else b"" for it in records]
+            )._asdict(),
+            "events": Packed.of([self.events.get(it["event"], b"") for it in self.rows])._asdict(),
+        }
 
     def restore(self, state: State) -> None:
-        self._rank(state["rows"])
+        """A model that is handed on has neither the records nor the events."""
+        self.found, rows = state["found"], state["rows"]
+        records, events = (
+            Packed(**state[name]).tolist() if state.get(name) else [b""] * len(rows)
+            for name in ("records", "events")
+        )
+        self.events = {row["event"]: it for row, it in zip(rows, events, strict=True) if it}
+        pairs = zip(rows, records, strict=True)
+        self._rank([{**row, "record": it or row.get("record")} for row, it in pairs])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
-        """The parts began as copies of this one, so their news are the rows that it lacks."""
-        known = opened(self._rows)
+        """The parts began as copies of this one, so their news are the events that it lacks."""
+        known = {row["event"] for row in self.rows}
+        self.found += sum(part.found - self.found for part in parts)
         self._rank(
-            known + [row for part in parts for row in opened(part._rows) if row not in known]
+            self.rows + [it for part in parts for it in part.rows if it["event"] not in known]
         )

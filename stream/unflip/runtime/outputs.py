@@ -11,9 +11,8 @@ from unflip.batches import Column
 from unflip.columns import ByName, Chosen, Values, Words
 from unflip.origins import Origins
 from unflip.overwrite import ExistingFile, OverwriteGuard, table_format
-from unflip.review.sheet import safe_cell
 from unflip.runtime.lines import ColumnTable, SparseColumn, json_lines
-from unflip.runtime.tables import CsvWriter, ParquetWriter, plain_cell
+from unflip.runtime.tables import CsvWriter, ParquetWriter, plain_cell, safe_cell
 from unflip.store.places import Places
 from unflip_connectors.base import Mark, Sink
 from unflip_connectors.files.sink import EMPTY, FileSink, intact_bytes
@@ -50,7 +49,7 @@ class SinkOutputs:
     def append(self, name: str, chunk: Chunk) -> None:
         """Send rows that were prepared elsewhere, such as on a worker."""
         if isinstance(chunk, ColumnTable) and name in self._tables:
-            self._tables[name].write(chunk)
+            self._tables[name].write(chunk, is_laid_out=name == "cleaned")
         else:
             self._sinks[name].write(chunk if isinstance(chunk, bytes) else json_lines(chunk))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from unflip.engine.cleaning import Retained
 from unflip.engine.job import Conditions
 from unflip.options.declaring import mention
 from unflip.options.running import Running
@@ -62,9 +63,21 @@ class Plan:
 
     @property
     def conditions(self) -> Conditions:
+        options, is_stored = self.options, bool(self.state or self.options.review_state)
         is_reviewed = bool(self.outputs.keys() & {"suspects", "audit_queue"})
+        is_reviewed |= bool(options.review or options.review_state or self.given.get("audit_count"))
         with_places = is_reviewed or any(map(is_topic, self.outputs.values()))
-        return Conditions(bool(self.labels), self.options.is_shared_out, with_places)
+        has_inferred = "inferred" in self.outputs and not (self.state or options.is_shared_out)
+        retained: Retained = "verified labels" if has_inferred else "nothing"
+        return Conditions(
+            bool(self.labels),
+            options.is_shared_out,
+            with_places,
+            is_stored=is_stored and not options.is_shared_out,
+            has_page=options.review,
+            retained="events" if "cleaned" in self.outputs else retained,
+            amends_at_end=has_inferred,
+        )
 
     def _check_shared_out(self) -> None:
         waits = "an event and its label may be on different workers"
@@ -82,6 +95,10 @@ class Plan:
                 "workers cannot merge partitions in time order",
             ),
             "--audit-queue": (self.outputs.get("audit_queue"), answers),
+            "--audit-count": (self.given.get("audit_count"), answers),
+            "--review": (self.options.review, answers),
+            "--review-state": (self.options.review_state, answers),
+            "--cleaned": (self.outputs.get("cleaned"), "one model must judge every event"),
             "--audit-rate": (self.given.get("audit_rate"), answers),
             "--simulate-audits": (self.given.get("simulate_audits"), answers),
             "--explore": (

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unflip.engine.job import Job
-from unflip.runtime.history import ActivityTracker, History
+from unflip.runtime.history import ActivityTracker, History, Point
 from unflip.runtime.outputs import SinkOutputs
 from unflip.runtime.snapshot import LATENCY_BUCKETS, Health, Snapshot
 from unflip.summary import Summary
@@ -25,6 +25,12 @@ _LONGEST_PAUSE = 15.0  # or a summary that had to be compiled would look like a 
 _CHART_GROWTH = 50  # a report has a point at every 2% more events
 _EARLY_EVENTS = 25, 250  # and before that at every 10% more, within these bounds
 _CHART_SOLVES = 8  # points to each solved one
+
+
+def snapshot_of(job: Job, summary: Summary, health: Health, history: list[Point]) -> Snapshot:
+    """A job's snapshot, taken now."""
+    fields = job.settings.audit_label, job.settings.correction_label
+    return Snapshot(summary, health, history, time.time(), job.reviewer.listing.sheet, fields)
 
 
 class Publisher:
@@ -52,7 +58,7 @@ class Publisher:
         self._logged: Counter[str] = Counter()  # warnings, by code
         summary = job.summary(solve=False)
         self._activity = ActivityTracker(summary, history.points, time.time())
-        self._latest = Snapshot(summary, self._health(summary, None), history.points, time.time())
+        self._latest = snapshot_of(job, summary, self._health(summary, None), history.points)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -105,7 +111,7 @@ class Publisher:
         (then, events_then), self._last = self._last, (now, summary["events"])
         health = self._health(summary, (summary["events"] - events_then) / max(now - then, 1e-9))
         self.history.add(summary, health, time.time())
-        self._latest = Snapshot(summary, health, self.history.points, time.time())
+        self._latest = snapshot_of(self._job, summary, health, self.history.points)
         return self._latest
 
     def _health(self, summary: Summary, events_per_second: float | None) -> Health:

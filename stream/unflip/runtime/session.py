@@ -12,7 +12,11 @@ from unflip.checkpoint.folder import StateFolder
 from unflip.engine import scoring
 from unflip.engine.job import Job
 from unflip.engine.stored_jobs import saved_state, shareable
+from unflip.review.worklist import Worklist
+from unflip.runtime.answers import LoggedAnswers
+from unflip.runtime.expected import expect_answers
 from unflip.runtime.feed import Feed
+from unflip.runtime.final_outputs import FinalOutputs
 from unflip.runtime.history import History
 from unflip.runtime.outputs import SinkOutputs
 from unflip.runtime.plan import Plan
@@ -28,6 +32,7 @@ from unflip_connectors.opening import identity
 from unflip_records.blocks import Position
 
 Progress = Callable[[int, float | None], None]  # events so far, and the share done if it is known
+_ANSWER_SECONDS = 0.2
 _PAUSE_PER_SAVING = 10  # so that a large state leaves time to learn
 
 
@@ -62,7 +67,9 @@ class Session:
         folder: StateFolder | None,
         saved: State,
         stopping: threading.Event,
+        handed_to: StateFolder | None = None,
     ) -> None:
+        """`handed_to` is a replay's folder for `unflip review`."""
         self._plan, self._job, self._sources, self._folder = plan, job, sources, folder
         self._stopping, self._options, self._outputs = stopping, plan.options, outputs
         self._counts: list[int] = saved.get("counts", [0] * len(sources))
@@ -72,6 +79,17 @@ class Session:
         self._saved_at, self._saved_events = time.monotonic(), job.ledger.events
         self._keep = saved.get("keep") if plan.options.keep is None else plan.options.keep
         self._saving_seconds, job.is_served = 0.0, bool(folder)
+        self._handed_to, reviewed = handed_to, folder or handed_to
+        self._answers = LoggedAnswers(job, reviewed.path) if reviewed else None
+        if self._answers and handed_to:
+            self._answers.expect()
+        if not (job.ledger.events or plan.options.is_shared_out):
+            expect_answers(plan, job)
+        self._final: FinalOutputs | None = None
+        if job.conditions.retained != "nothing":
+            self._final = FinalOutputs(job, outputs, plan.outputs, is_shuffled=plan.options.shuffle)
+            job.outputs = self._final
+            job.on_events = self._final.record if "cleaned" in plan.outputs else None
         history = History(saved.get("history"), after_crash=bool(folder and folder.begin_run()))
         self._publisher = Publisher(
             job,
@@ -91,6 +109,25 @@ class Session:
     def answer(self, events: list[dict[str, Any]], explain: int = 0) -> scoring.Answer:
         """Predict for events without learning from them. Any thread may ask."""
         return scoring.predict_events(self._job, events, explain)
+
+    def worklist(self) -> Worklist:
+        """For the review page of a run."""
+        assert self._answers is not None
+        return self._answers.worklist()
+
+    def take_answers(self) -> None:
+        """Take in what the review page has logged, and show its effect at once."""
+        if self._answers and self._job.ledger.events and self._answers.take_in() and self._folder:
+            self._publisher.publish(solve=False)
+
+    def await_answers(self) -> None:
+        """The sources have ended. Go on taking answers, until `stopping` is set."""
+        self._publisher.publish(solve=False)
+        if self._job.ledger.events:
+            self._checkpoint()
+        while not self._stopping.wait(_ANSWER_SECONDS):
+            self.take_answers()
+            self._publisher.publish_if_due()
 
     def learn(self, progress: Progress) -> None:
         """Learn until the sources end, the last event is reached, or `stopping` is set."""
@@ -115,6 +152,7 @@ class Session:
                         progress(job.ledger.events, share and (done + share) / plan.options.passes)
                 if not self._folder:
                     job.finish_pass()
+                    self.take_answers()
 
     def conclude(self, present: Callable[[Snapshot], None]) -> None:
         """Complete the outputs, test, checkpoint, save the model, and `present` the result.
@@ -124,10 +162,13 @@ class Session:
         plan, job = self._plan, self._job
         if not (self._stopping.is_set() or (self._folder and plan.source.is_live)):
             job.check_outcome(plan.source.name, may_go_on=bool(self._folder))
+        self.take_answers()
         with ExitStack() as last:
             last.callback(lambda: present(self.snapshot()))
             last.callback(lambda: self._save_model(self.snapshot().summary))
             try:
+                if self._final:
+                    self._final.finish()
                 self._outputs.finish()
                 if plan.test:
                     self._save_model(job.summary(solve=False))  # the test may be killed
@@ -138,6 +179,8 @@ class Session:
                     self._publisher.publish(solve=True)
             if self._folder and job.ledger.events:
                 self._checkpoint(self.snapshot().summary)
+            if self._handed_to:
+                self._handed_to.save({**self._state(self.snapshot().summary), "is_replay": True})
 
     def _supply(self, cluster: Cluster | None) -> EventSupply:
         plan, job = self._plan, self._job
@@ -162,6 +205,8 @@ class Session:
         self._job.ledger.gaps = sum(source.status().gaps for source in self._sources)
         for seconds in blocks:
             self._publisher.note_block(seconds)
+        if self._folder:
+            self.take_answers()
         self._publisher.publish_if_due()
         if self._is_checkpoint_due():
             self._checkpoint()

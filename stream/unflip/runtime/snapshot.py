@@ -1,9 +1,10 @@
 """A job's figures at one moment, for whoever displays them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from unflip.summary import Summary
+from unflip.summary import Row, Summary
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 
@@ -47,6 +48,9 @@ class Snapshot:
     health: Health
     history: list[dict[str, Any]]  # oldest first; see runtime.history
     time: float  # Unix time at which it was taken
+    # The job's `audit_queue` or `suspects` as they are now, up to a count. The summary cuts them.
+    sheet: Callable[[str, int | None], list[Row]] | None = None
+    answer_fields: tuple[str, str] = "audit_label", "correction_label"
 
     def named(self, name: str | None) -> "Snapshot":
         """With the job's name in the summary. No checkpoint has it, as it is not the model's."""

@@ -15,6 +15,7 @@ from unflip.join.fields import name_as_events
 from unflip.join.times import TimeReader
 from unflip.options.settings import Settings
 from unflip.overwrite import OverwriteGuard
+from unflip.review.returns import cut_sheet
 from unflip.runtime.outputs import open_outputs
 from unflip.runtime.plan import Plan
 from unflip.runtime.preflight import check_inputs
@@ -33,10 +34,13 @@ _PEEKED_BLOCKS = 200
 @contextmanager
 def open_session(plan: Plan, inputs: Sequence[str], stopping: threading.Event) -> Iterator[Session]:
     """Check every input and output, then open them. No output may be one of `inputs`."""
-    guard = OverwriteGuard(inputs, plan.state, plan.options.overwrite)
+    guard = OverwriteGuard(inputs, plan.state or plan.options.review_state, plan.options.overwrite)
     with ExitStack() as stack:
         folder = stack.enter_context(StateFolder(plan.state)) if plan.state else None
         saved, model = (folder and folder.load()) or {}, None
+        handed = plan.options.review_state
+        handed_to = stack.enter_context(StateFolder(handed)) if handed else None
+        _check_folder(plan, saved or (handed_to and handed_to.load()) or {})
         if saved:
             settings = stored_jobs.resumed_settings(saved, plan.given, str(plan.state))
             _check_sources(plan, saved)
@@ -58,7 +62,7 @@ def open_session(plan: Plan, inputs: Sequence[str], stopping: threading.Event) -
             job = _new_job(plan, settings)
         if "inferred" in plan.outputs and job.settings.kind != "multiclass":
             raise InputError(
-                "--inferred needs classes: give --task multiclass, which takes two too."
+                "--inferred needs classes: give --task multiclass, or use --cleaned in a replay."
             )
         check_inputs(plan, job.settings)
         job.outputs = outputs = stack.enter_context(
@@ -71,7 +75,25 @@ def open_session(plan: Plan, inputs: Sequence[str], stopping: threading.Event) -
             in_order = Encoder(job.encoder.roles)
             in_order.encode(shuffled.first_records(), learn=True)
             job.encoder.fields.leave_out_as(in_order.fields)
-        yield Session(plan, job, sources, outputs, folder, saved, stopping)
+        yield Session(plan, job, sources, outputs, folder, saved, stopping, handed_to)
+
+
+def _check_folder(plan: Plan, saved: State) -> None:
+    """A run cannot resume a replay, and a replay must not replace a run's checkpoint."""
+    if saved and plan.state and saved.get("is_replay"):
+        raise InputError(
+            f"{plan.state} is a replay's --review-state. Start a new --state folder from its "
+            "model with --from."
+        )
+    if saved and (folder := plan.options.review_state):
+        if not saved.get("is_replay"):
+            raise InputError(f"--review-state {folder}: that belongs to a run. Name a new folder.")
+        log_before = saved["sources"][0][0]
+        if log_before != identity(plan.source.addresses[0]):
+            raise InputError(
+                f"--review-state {folder} was made from another source, {log_before}, and its "
+                "answers are about that. Name a new folder."
+            )
 
 
 def _completed(plan: Plan, settings: Settings) -> Plan:
@@ -97,9 +119,10 @@ def _new_job(plan: Plan, settings: Settings) -> Job:
     for spec in reversed(plan.sources):
         if not (spec.is_topic or spec.is_pipe):
             with closing(look_ahead(spec, OPENING_ROWS)) as blocks:
-                if any(
-                    job.infer_task(block, is_ahead=True) for block in islice(blocks, _PEEKED_BLOCKS)
-                ):
+                # A filled-in sheet repeats labels, and not in the log's own form.
+                peeked = islice(blocks, _PEEKED_BLOCKS)
+                of_log = (it for it in peeked if not cut_sheet(it, job.encoder.roles))
+                if any(job.infer_task(block, is_ahead=True) for block in of_log):
                     break
     return job
 

@@ -16,7 +16,8 @@ import numpy as np
 
 from unflip.batches import Column
 from unflip.columns import Values
-from unflip.review.sheet import AS_TEXT
+from unflip.review.context import PLAIN_NUMBER
+from unflip.review.returns import AS_TEXT
 from unflip.runtime.lines import ColumnTable, SparseColumn, csv_lines
 from unflip_connectors.files.sink import FileSink
 from unflip_records.errors import InputError, RunError
@@ -30,6 +31,29 @@ _MOST_FIELDS = 200  # of a record, that get a column
 _ROW_GROUP_BYTES = 16 << 20
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _NUMBER = re.compile(r"[+-][\d.]+(e[+-]?\d+)?")
+# A spreadsheet would run these as a formula, or turn them into a number or a date.
+_NOT_KEPT = re.compile(r"\s*[=+\-@'＝＋－＠]|[\t\r\n]|[\d.(][\d\s.,:/()eE%+-]*$")
+
+
+def safe_cell(value: Any) -> str:
+    """With an apostrophe before what a spreadsheet would run or change, such as a long id."""
+    if value is None or isinstance(value, float):
+        return "" if value is None else repr(value)
+    text = _text(value)
+    return AS_TEXT + text if _NOT_KEPT.match(text) and not PLAIN_NUMBER.fullmatch(text) else text
+
+
+def sheet_text(rows: list[dict[str, Any]]) -> str:
+    """Rows of the audit queue or of suspects, as their output writes them to a .csv file."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    table = ColumnTable(len(rows), {it: Values([row.get(it) for row in rows]) for it in names})
+    header = _header_for(table)
+    lines = csv_lines(_arranged(table, header, ""), ",", safe_cell) if rows else b""
+    return (_header_line(header, ",", safe_cell) + lines).decode()
+
+
+def _header_line(header: list[str], delimiter: str, as_text: Callable[[Any], str]) -> bytes:
+    return csv_lines(ColumnTable(1, {it: Values([it]) for it in header}), delimiter, as_text)
 
 
 def plain_cell(value: Any) -> str:
@@ -47,14 +71,15 @@ class CsvWriter:
         self._sink, self._delimiter, self._as_text = sink, delimiter, as_text
         self._header: list[str] = []
 
-    def write(self, table: ColumnTable) -> None:
+    def write(self, table: ColumnTable, *, is_laid_out: bool = False) -> None:
+        """A table that `is_laid_out` keeps its columns, which are the same in every write."""
         if not self._header:
-            names = ColumnTable(1, {name: Values([name]) for name in _header_for(table)})
-            line = self._sink.header(csv_lines(names, self._delimiter, self._as_text))
+            names = list(table.columns) if is_laid_out else _header_for(table)
+            line = self._sink.header(_header_line(names, self._delimiter, self._as_text))
             text = line.decode("utf-8-sig", "replace").strip("\r\n")
             cells = next(csv.reader([text], delimiter=self._delimiter))
             self._header = [name.removeprefix(AS_TEXT) for name in cells]
-        table = _arranged(table, self._header, self._sink.name)
+        table = table if is_laid_out else _arranged(table, self._header, self._sink.name)
         self._sink.write(csv_lines(table, self._delimiter, self._as_text))
 
     def finish(self) -> None:
@@ -72,10 +97,10 @@ class ParquetWriter:
         self._sink, self._types = sink, dict[str, "pa.DataType"]()
         self._spool = TemporaryFile(dir=Path(sink.name).parent)  # noqa: SIM115
 
-    def write(self, table: ColumnTable) -> None:
-        header = list(self._types) or _header_for(table)
-        columns = _arranged(table, header, self._sink.name).columns
-        arrays = {name: _as_arrow(column) for name, column in columns.items()}
+    def write(self, table: ColumnTable, *, is_laid_out: bool = False) -> None:
+        if not is_laid_out:
+            table = _arranged(table, list(self._types) or _header_for(table), self._sink.name)
+        arrays = {name: _as_arrow(column) for name, column in table.columns.items()}
         self._types = {
             name: _widened(self._types.get(name), it.type) for name, it in arrays.items()
         }

@@ -1,4 +1,4 @@
-"""The HTTP routes. None of them changes the model, and only /predict reads it."""
+"""The HTTP routes. Only those of the review page change anything, and only if it is served."""
 
 import math
 import time
@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
@@ -21,6 +22,7 @@ from unflip.serve import assets, metrics, review, views
 from unflip.serve.contents import is_loopback
 from unflip.serve.liveness import Checkup, verdict_at
 from unflip.serve.predict import Predict, Predictor
+from unflip.serve.review_page import ReviewPage
 
 T = TypeVar("T")
 
@@ -29,8 +31,13 @@ PAGE_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'se
 _FRESH = {"Cache-Control": "no-store"}
 
 
-def make_app(snapshot: Callable[[], Snapshot], predict: Predict, options: Serving) -> Starlette:
-    handlers = _Handlers(snapshot, predict, options)
+def make_app(
+    snapshot: Callable[[], Snapshot],
+    predict: Predict,
+    options: Serving,
+    page: ReviewPage | None = None,
+) -> Starlette:
+    handlers = _Handlers(snapshot, predict, options, page)
     routes = [
         Route("/", _page),
         Route("/static/plotly.js", _plotly),
@@ -42,6 +49,7 @@ def make_app(snapshot: Callable[[], Snapshot], predict: Predict, options: Servin
         Route("/api/dashboard", handlers.dashboard),
         *(Route(f"/api/{name}", handlers.download) for name in review.DOWNLOADS),
         Route("/predict", handlers.predict, methods=["POST"]),
+        *(page.routes() if page else ()),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
 
@@ -61,11 +69,15 @@ class _OncePerSnapshot(Generic[T]):
 
 class _Handlers:
     def __init__(
-        self, snapshot: Callable[[], Snapshot], predict: Predict, options: Serving
+        self,
+        snapshot: Callable[[], Snapshot],
+        predict: Predict,
+        options: Serving,
+        page: ReviewPage | None,
     ) -> None:
         named = _OncePerSnapshot(lambda taken: taken.named(options.name))
         self._snapshot: Callable[[], Snapshot] = lambda: named(snapshot())
-        self._options = options
+        self._options, self._page = options, page
         self._predictor = Predictor(predict)
         self._process = uuid.uuid4().hex  # tells an open page that the job has restarted
         self._figures = _OncePerSnapshot(metrics.render_figures)
@@ -108,9 +120,12 @@ class _Handlers:
 
     async def download(self, request: Request) -> Response:
         name = request.url.path.rpartition("/")[2]
-        summary = views.summary_of(self._snapshot(), with_contents=self._shows_contents(request))
+        with_contents = self._shows_contents(request)
+        text = await run_in_threadpool(
+            review.download, name, self._snapshot(), with_contents=with_contents
+        )
         headers = {"Content-Disposition": f"attachment; filename={name}", **_FRESH}
-        return Response(review.download(name, summary), 200, headers, "text/csv")
+        return Response(text, 200, headers, "text/csv")
 
     async def predict(self, request: Request) -> Response:
         return _json(await self._predictor.answer(request, self._options.name))
@@ -120,6 +135,8 @@ class _Handlers:
 
     def _shows_contents(self, request: Request) -> bool:
         """A request that names another host came through a proxy, or from another site's page."""
+        if self._page and self._page.has_secret(request):
+            return True
         choice = self._options.show_events
         return choice == "on" or (choice == "auto" and is_loopback(request.url.hostname or ""))
 

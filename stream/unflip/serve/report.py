@@ -8,6 +8,7 @@ from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, review, views
 from unflip_records.errors import RunError
 
+_MOST_ROWS = 2000  # of a download, which lies within the file
 LINKED_FILE = re.compile(
     r'<(?:script src|link rel="stylesheet" href)="static/(.+?)">(?:</script>)?'
 )
@@ -37,7 +38,10 @@ def _figures(snapshot: Snapshot, with_contents: bool) -> str:
         "status": views.page_status(snapshot, with_contents=with_contents, is_live=False),
         "verdict": views.verdict(verdict_on_log(summary)),
         "points": snapshot.history,
-        "downloads": {name: review.download(name, summary) for name in review.DOWNLOADS},
+        "downloads": {
+            name: review.download(name, snapshot, with_contents=with_contents, most=_MOST_ROWS)
+            for name in review.DOWNLOADS
+        },
     }
     # Or a label named </script> would end the element.
     return views.to_json(figures).replace("<", "\\u003c")

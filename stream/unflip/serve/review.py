@@ -7,7 +7,9 @@ import json
 from typing import Any
 
 from unflip.report.figures import Figures, part
-from unflip.review.sheet import Sheet
+from unflip.review.context import without_records
+from unflip.runtime.snapshot import Snapshot
+from unflip.runtime.tables import sheet_text
 
 Row = dict[str, Any]
 
@@ -48,29 +50,30 @@ def for_page(rows: list[Row]) -> list[Row]:
     return [row | {"record": _excerpt(row.get("record"))} for row in rows]
 
 
-def _suspects_to_correct(summary: Figures) -> list[Row]:
-    return [{"id": row["id"], "correction_label": None, **row} for row in suspects(summary)]
+DOWNLOADS = {"suspects.csv": "suspects", "queue.csv": "audit_queue"}
 
 
-def _queue_to_answer(summary: Figures) -> list[Row]:
-    """As --audit-queue writes it, so that the filled file can be fed back."""
-    rows = part(summary, "audits").get("queue", [])
-    return [{"id": row["id"], "audit_label": None, **row} for row in rows]
-
-
-DOWNLOADS = {"suspects.csv": _suspects_to_correct, "queue.csv": _queue_to_answer}
-
-
-def download(name: str, summary: Figures) -> str:
-    header: list[bytes] = []
-
-    def keep(proposed: bytes) -> bytes:
-        header.append(proposed)
-        return proposed
-
-    rows = DOWNLOADS[name](summary)
-    lines = Sheet(keep).lines(rows) if rows else b"id\r\n"
-    return "\ufeff" + b"".join([*header, lines]).decode()  # Excel needs the mark to read UTF-8
+def download(name: str, snapshot: Snapshot, *, with_contents: bool, most: int | None = None) -> str:
+    """A list as its output writes it, so that the filled file can be fed back."""
+    output, summary, (audit, correction) = DOWNLOADS[name], snapshot.summary, snapshot.answer_fields
+    answer, listed = (
+        (correction, summary["suspects"])
+        if output == "suspects"
+        else (audit, part(summary, "audits").get("queue", []))
+    )
+    rows = snapshot.sheet(output, most) if snapshot.sheet else listed
+    rows = rows if with_contents else without_records(rows)
+    if output == "suspects" and summary["task"] == "binary":  # in the user's words
+        rows = [
+            it
+            | {
+                "label": it.get("class", it["label"]),
+                "correction": it.get("correction_class", it["correction"]),
+            }
+            for it in rows
+        ]
+    # Excel needs the mark to read UTF-8.
+    return "\ufeff" + sheet_text([{answer: None, **row} for row in rows])
 
 
 def _origin(row: Figures) -> Row:

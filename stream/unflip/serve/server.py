@@ -16,6 +16,7 @@ from unflip.serve.app import make_app
 from unflip.serve.connections import Connection, admit
 from unflip.serve.contents import is_loopback
 from unflip.serve.predict import Predict
+from unflip.serve.review_page import ReviewPage
 from unflip_records.errors import InputError
 
 SHUTDOWN_SECONDS = 2  # how long a request under way may delay the end of a job
@@ -30,6 +31,7 @@ def serving(
     snapshot: Callable[[], Snapshot],
     predict: Predict,
     options: Serving = _DEFAULTS,
+    page: ReviewPage | None = None,
 ) -> Iterator[str]:
     """Serve in the background, and yield the URL. Port 0 takes any free port.
 
@@ -37,7 +39,7 @@ def serving(
     """
     with _listen(host, port) as listener:
         bound_host, bound_port = listener.getsockname()[:2]
-        server = _server(make_app(snapshot, predict, options_at(bound_host, options)))
+        server = _server(make_app(snapshot, predict, options_at(bound_host, options), page))
         # Off the main thread, Uvicorn leaves the signal handlers alone.
         thread = threading.Thread(
             target=lambda: asyncio.run(_serve(server, listener)), name="http", daemon=True

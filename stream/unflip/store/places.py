@@ -22,6 +22,8 @@ class Places(NamedTuple):
 
     @classmethod
     def of_block(cls, block: Block) -> "Places":
+        if not block.places:  # its records come from many blocks, as when they are shuffled
+            return cls.of([block.origin(row) for row in range(block.size)])
         numbers = np.zeros((block.size, MOST_UNITS), np.int64)
         for unit, values in enumerate(block.places.values()):
             numbers[:, unit] = values

@@ -70,6 +70,12 @@ class RowStore:
     def has(self, keys: Hashes) -> Flags:
         return np.not_equal(self._find(keys), NONE)
 
+    def keys(self) -> Hashes:
+        """Of all rows, oldest first."""
+        entries = self._journal.entries
+        keys: Hashes = entries["key"][entries["queue"] == _HELD]
+        return keys
+
     def _find(self, keys: Hashes) -> Ints:
         found = np.full(len(keys), NONE)
         if len(self):

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from unflip.summary.classes import Labeller, LabellerTable
 from unflip.summary.forest import ForestReport, Importance
+from unflip.summary.review import Agreement
 from unflip.summary.segments import Cause, InputShift, WeakSegment
 from unflip.summary.waiting import Coverage, WaitingFigures
 
@@ -160,7 +161,7 @@ class Evidence(TypedDict):
     assumption: Assumption
 
 
-class AuditCounts(TypedDict):
+class AuditCounts(Agreement):
     """What has become of queued events and of verified labels."""
 
     used: int
@@ -310,6 +311,7 @@ class Summary(Account, ScopeFigures, KindFigures, TaskFigures, LabelWords, Waiti
     shifts: list[InputShift]
     audits: AuditFigures
     suspects: list[Row]
+    suspect_count: int
     fields: dict[str, FieldReading]
     features: Features
     forest: ForestReport | None

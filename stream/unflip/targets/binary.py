@@ -64,7 +64,7 @@ class BinaryTarget(Target[SignList]):
         settings, read = self._settings, self._verified_reader.read
         seen, unknown = self._reader.read(records, fields["label"], settings.label[0])
         audited, unknown_audits = read(records, fields["audit_label"], settings.audit_label)
-        name = settings.correction_label or ""
+        name = settings.correction_label
         corrected, unknown_corrections = read(records, fields["correction_label"], name)
         unknown = np.concatenate([unknown, unknown_audits, unknown_corrections])
         records.reject(unknown, lambda at: unknown_label(records, at))

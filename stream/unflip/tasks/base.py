@@ -13,6 +13,7 @@ from unflip.learners.base import Learner
 from unflip.review.suspects import Suspects
 from unflip.state import Declared, Nested
 from unflip.summary import Notice, TaskFigures
+from unflip.summary.review import Word
 from unflip.targets.base import Target
 from unflip_records.arrays import Flags, Floats
 
@@ -69,6 +70,13 @@ class Task(Declared, ABC, Generic[L]):
         """Teach the verified labels of events that were learned before."""
         if not is_frozen:
             self.learn(events)
+
+    @abstractmethod
+    def likeliest(self, events: LabelledBatch[L]) -> tuple[list[Word], Floats]:
+        """Each event's likeliest true label, given the one that it has, and the chance of that.
+
+        The learner is not taught, but its counts may move: call it on a copy.
+        """
 
     def flush(self) -> Suspects | None:
         """Learn an unfinished mini-batch now, and give its suspects."""

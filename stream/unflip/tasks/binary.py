@@ -22,6 +22,7 @@ from unflip.rates import RateEstimate
 from unflip.review.suspects import Suspects
 from unflip.state import Alignment, Kept, Nested
 from unflip.summary import REGRETS, Notice, TaskFigures
+from unflip.summary.review import Word
 from unflip.targets.binary import BinaryTarget
 from unflip.targets.signs import BinaryLabels, SignList
 from unflip.tasks.base import Assessment, Assessor, Task
@@ -110,6 +111,14 @@ class BinaryTask(Task[SignList]):
             self._suspects(observation, scored.doubt),
             partial(_deviation, scored.doubt),
         )
+
+    def likeliest(self, events: LabelledBatch[SignList]) -> tuple[list[Word], Floats]:
+        seen = events.labels.seen.signs
+        scored = self.learner.process(events.batch, BinaryLabels(seen, 0 * seen, 0 * events.weight))
+        doubt = np.clip(np.nan_to_num(scored.doubt), 0, 1)
+        chance = np.select([seen > 0, seen < 0], [1 - doubt, doubt], scored.probability)
+        words = self.target.spellings.words(chance > 0.5, np.full(len(seen), 1 << 62))
+        return list(words.tolist()), np.maximum(chance, 1 - chance)
 
     def _suspects(self, observation: Observation[SignList], doubt: Floats) -> Suspects:
         rows, events = np.flatnonzero(doubt >= self._least_doubt), observation.batch

@@ -66,7 +66,7 @@ class ClassTarget(Target[VoteLists]):
         settings, read = self._settings, self._reader.classes
         seen, malformed = self._seen(records, fields)
         audited, bad_audits = read(records, fields["audit_label"], settings.audit_label)
-        name = settings.correction_label or ""
+        name = settings.correction_label
         corrected, bad_corrections = read(records, fields["correction_label"], name)
         records.reject(
             np.concatenate([malformed, bad_audits, bad_corrections]),

@@ -21,11 +21,12 @@ from unflip.options.settings import Settings
 from unflip.review.inferred import InferredLabels
 from unflip.state import Nested
 from unflip.summary import REGRETS, Notice, TaskFigures
+from unflip.summary.review import Word
 from unflip.targets.votes import VoteLists
 from unflip.tasks.base import Assessment, Assessor, Task
 from unflip.tasks.class_target import ClassTarget
 from unflip.wording import listing
-from unflip_records.arrays import Flags, Ints
+from unflip_records.arrays import Flags, Floats, Ints
 
 _FEW_CLASSES = 32  # a batch holds several numbers for each row and class
 
@@ -71,6 +72,16 @@ class ClassTask(Task[VoteLists]):
         self._inferred.verify(
             events.origins.events, self._numbers(events.labels.verified), is_audit
         )
+
+    def likeliest(self, events: LabelledBatch[VoteLists]) -> tuple[list[Word], Floats]:
+        votes, rows = events.labels.seen, len(events.weight)
+        choice = self._classes.find(votes.classes)[votes.choice]
+        votes, choice = votes.keep(choice >= 0), choice[choice >= 0]
+        labels = ClassLabels.of(votes, choice, np.full(rows, NO_CLASS), *np.zeros((2, rows)))
+        scored = self.learner.process(events.batch, labels)
+        found = self._inferred.judge(scored, votes.commonest(choice))
+        names: list[Word] = [*self._classes.names, None]
+        return [names[at] for at in found.best.tolist()], found.confidence
 
     def _numbers(self, votes: VoteLists) -> Ints:
         """Each row's commonest vote as the model's class, or NO_CLASS."""

@@ -25,6 +25,7 @@ from unflip.review.suspects import Suspects
 from unflip.state import Alignment, Nested, State
 from unflip.store.packed import Packed
 from unflip.summary import Notice, TaskFigures
+from unflip.summary.review import Word
 from unflip.targets.label_sets import LabelSetTarget, SetLabels, rows_of
 from unflip.targets.tags import TagLists
 from unflip.tasks.base import Assessment, Assessor, Task
@@ -154,6 +155,20 @@ class LabelSetTask(Task[TagLists]):
             )
         observation = Observation(events, is_first, np.ones_like(is_first), first)
         return Assessment(observation, suspects, partial(_deviation, values > 0, first.scores))
+
+    def likeliest(self, events: LabelledBatch[TagLists]) -> tuple[list[Word], Floats]:
+        """The confidence of a set is that of its least sure tag."""
+        seen, numbers = events.labels.seen, events.origins.events
+        values = self._tags.encode(seen).values
+        chance = self.score(events.batch).scores
+        judged = self._nmld.judge(events.batch, values, numbers).cleaned
+        mean = np.where(np.isnan(judged), values[:, : judged.shape[1]], judged)
+        chance[seen.present, : mean.shape[1]] = np.clip((1 + mean[seen.present]) / 2, 0, 1)
+        row, column = np.nonzero(chance > 0.5)
+        starts, every = np.searchsorted(row, np.arange(len(chance) + 1)), np.ones_like(seen.present)
+        tags = TagLists(self._tags.names, starts, column, np.ones(len(row)), every)
+        confidence = np.maximum(chance, 1 - chance).min(axis=1, initial=1.0)
+        return self.target.words(tags, numbers).tolist(), confidence
 
     def flush(self) -> Suspects | None:
         return None if self._is_frozen else self._finished([self._nmld.flush()])

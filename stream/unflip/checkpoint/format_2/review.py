@@ -10,6 +10,7 @@ def upgrade(saved: State) -> None:
     usual = max(ledger["untaught"], ledger["outcomes"]["unlabelled"])
     ledger.update(is_rejecting=False, silence=0, longest_silence=usual)
     settings = job["settings"]
+    settings["correction_label"] = settings.get("correction_label") or "correction_label"
     if settings["noise"] == "auto":  # the default, which declared nothing
         settings["noise"] = None
     if not (settings["noise"] or settings["inject"]):
@@ -22,17 +23,32 @@ def _review(old: State) -> State:
         "lessons": {"numbers": [], "chosen": 0, "weights": 0},
     }
     lessons = events["lessons"]
+    counts, memory = dict(old["auditing"]["counts"]), events["memory"]
+    book = {
+        "ballots": memory and memory.pop("answered"),  # which says only that they were answered
+        "by_reviewer": {},
+        "compared": 0,
+        "agreed": 0,
+        "disputed": 0,
+        "disagreements": [],
+        "repeated": counts.pop("repeated"),
+    }
     return {
         **old["auditing"],
+        "counts": counts,
+        "book": book,
+        "logged": 0,
+        "sample": None,
+        "places": None,
         **{name: old[name] for name in ("labelled", "last_event", "queue")},
         "schedule": {
             **old["schedule"],
             **{name: lessons[name] for name in ("numbers", "chosen", "weights")},
             "waiting": {name: lessons.get(name) for name in ("data", "starts")},
         },
-        "suspects": {"rows": old["suspects"]},
+        "suspects": {"rows": old["suspects"], "found": len(old["suspects"])},
         "chooser": {"memory": {name: [value] for name, value in old["chooser"].items()}},
-        "memory": events["memory"],
+        "memory": memory and {**memory, "settled": None, "expected": None},
     }
 
 

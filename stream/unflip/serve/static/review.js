@@ -33,14 +33,14 @@ function showQueue({ audits, with_contents: withContents }) {
   ];
   const reading = sentences(
     "Events drawn for an audit.",
-    audits.waiting > rows.length && `These are the latest ${rows.length} of ${count(audits.waiting)}: the --audit-queue output has them all.`,
-    "Fill in audit_label, and feed the file back.",
+    audits.waiting > rows.length && `These are the latest ${rows.length} of ${count(audits.waiting)}: the download has more.`,
+    "Answer them on the review page (--review, or `unflip review`), or fill in the download and feed it back.",
     !withContents && LEFT_OUT,
   );
   showTable("#queue", rows, columns, { first: 5, reading });
 }
 
-function showSuspects({ suspects: rows, task, with_contents: withContents }) {
+function showSuspects({ suspects: rows, suspect_count: found, task, with_contents: withContents }) {
   if (!applies("#suspects", rows.length)) return;
   const isTags = task === "multilabel";
   const columns = [
@@ -51,7 +51,8 @@ function showSuspects({ suspects: rows, task, with_contents: withContents }) {
     contentColumn(rows),
   ];
   const reading = sentences(
-    "The labels that the model doubts most. Some will be right. Feed corrections back with --correction-label: they teach, but do not count as audits.",
+    found > rows.length ? `The ${rows.length} most doubtful of ${count(found)} suspects: the download has up to 500, and --suspects all.` : "The labels that the model doubts most.",
+    "Some will be right. Fill in the download and feed it back: corrections teach, but do not count as audits.",
     !anyHas(rows, "where") && !anyHas(rows, "record") && "An event that waits for its label keeps its place and content only with --suspects.",
     !withContents && LEFT_OUT,
   );

@@ -31,7 +31,7 @@ function showToggle(card, rows) {
   }
   toggle.hidden = !rows;
   toggle.dataset.rows = rows;
-  toggle.textContent = card.classList.contains("open") ? "Show fewer" : `Show all ${rows}`;
+  toggle.textContent = card.classList.contains("open") ? "Show fewer" : `Show ${rows}`;
 }
 
 const anyHas = (rows, key) => rows.some((row) => row[key] != null);
