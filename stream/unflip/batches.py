@@ -85,10 +85,14 @@ class LabelledBatch(NamedTuple, Generic[L]):
 
     def _of_rows(self, batch: Batch, rows: Ints) -> "LabelledBatch[L]":
         columns = batch, self.labels.take(rows), self.origins.take(rows)
-        optional = (
-            None if it is None else it[rows] for it in (self.time, self.audit_weight, self.blocked)
+        time, audit_weight, blocked = self.time, self.audit_weight, self.blocked
+        return LabelledBatch(
+            *columns,
+            self.weight[rows],
+            None if time is None else time[rows],
+            None if audit_weight is None else audit_weight[rows],
+            None if blocked is None else blocked[rows],
         )
-        return LabelledBatch(*columns, self.weight[rows], *optional)
 
 
 class Predictions(NamedTuple):

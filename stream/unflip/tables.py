@@ -71,7 +71,7 @@ def spread(table: Array, places: Indices, size: int, *axes: int) -> Array:
     return np.ascontiguousarray(table)
 
 
-def padded(table: Floats, *shape: int, fill: float = 0.0) -> Floats:
+def padded(table: Array, *shape: int, fill: float = 0.0) -> Floats:
     """`table` extended to at least `shape` in its leading dimensions."""
     shape = (*map(max, table.shape, shape), *table.shape[len(shape) :])
     if shape == table.shape:

@@ -143,7 +143,7 @@ class Censoring(Declared):
         if not due.waiting:
             return due.settle(now), treatment
         noted = due.settle(treatment.beside(now))
-        scores, predicted = (np.ascontiguousarray(it[:, :1]) for it in noted[:2])
+        scores, predicted = noted.scores[:, :1].copy(), noted.predicted[:, :1].copy()
         return Predictions(scores, predicted, now.known), Treatment.of(noted)
 
     def _blind_rows(self, scores: Floats, is_first: Flags) -> Flags:

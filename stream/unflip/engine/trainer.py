@@ -145,11 +145,12 @@ class Trainer:
             self.importance.add(events)
         if censoring:
             assessment = censoring.reassess(assessment, due, treatment)
-        self.shifts.add(assessment.observation)
-        self._evaluator.update(assessment.observation)
-        self._reviewer.review(*assessment, outputs)
+        observation, suspects, uncertainty = assessment
+        self.shifts.add(observation)
+        self._evaluator.update(observation)
+        self._reviewer.review(observation, suspects, uncertainty, outputs)
         if self.on_taught:
-            self.on_taught(assessment.observation.batch)
+            self.on_taught(observation.batch)
 
     def flush(self, outputs: Outputs) -> None:
         """Learn an unfinished mini-batch now, and the audits that are not due yet."""

@@ -108,7 +108,7 @@ class Candidates:
         """
         self.catch_up()
         worker.catch_up()
-        cells = np.r_[np.arange(_NUMBERS), np.full(CELLS - _NUMBERS, _NONE)]
+        cells: Ints = np.r_[np.arange(_NUMBERS), np.full(CELLS - _NUMBERS, _NONE)]
         own = self._first_cell[slots[worker._categories]]
         cells[_CATEGORIES + np.arange(len(own))] = np.where(own >= _CATEGORIES, own, _NONE)
         for theirs, first in enumerate(self._first_cell[slots[worker._numbers]].tolist()):

@@ -227,9 +227,8 @@ class SegmentSearch(Declared):
         others = 1 / (1 / np.maximum(then, 1) + 1 / np.maximum(size - now, 1))
         evidence = _evidence(now, rate, others, before + np.maximum(elsewhere, 0))
         evidence *= (own >= 0.5 * excess) & (elsewhere < (rate - before) / 3)
-        if not (
-            evidence > math.log(max(np.count_nonzero(now >= _FEWEST), 1) / _FALSE_ALARMS)
-        ).any():
+        candidates = max(int(np.count_nonzero(now >= _FEWEST)), 1)
+        if not (evidence > math.log(candidates / _FALSE_ALARMS)).any():
             return None
         best = int(evidence.argmax())
         if is_class(starts[best]):
@@ -283,10 +282,11 @@ def _evidence(size: Floats, rate: Floats, others: Floats, elsewhere: Floats) -> 
     both = np.clip(
         (size * rate + others * elsewhere) / np.maximum(size + others, 1), 1e-9, 1 - 1e-9
     )
-    ratio: Floats = sum(
+    here, there = (
         n * (share * np.log(share / both) + (1 - share) * np.log((1 - share) / (1 - both)))
         for n, share in ((size, rate), (others, elsewhere))
-    ) * ((rate > elsewhere) & (np.minimum(size, others) >= _FEWEST))
+    )
+    ratio: Floats = (here + there) * ((rate > elsewhere) & (np.minimum(size, others) >= _FEWEST))
     return ratio
 
 

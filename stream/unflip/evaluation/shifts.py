@@ -86,7 +86,7 @@ class ShiftMonitor(Declared):
         self._scored, done = before + len(first), 0
         for end in [*range(before - before % WINDOW + WINDOW, self._scored + 1, WINDOW), None]:
             stop = len(rows) if end is None else int(np.searchsorted(chosen, end - before))
-            own = rows[done:stop], scores[done:stop], self._is_fixed
+            own: tuple[Ints, Floats, bool] = rows[done:stop], scores[done:stop], self._is_fixed
             _count(*columns, *slots, *own, self._tables.counts, *self._bands)
             done = stop
             if end is not None:

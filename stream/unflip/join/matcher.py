@@ -230,8 +230,9 @@ class Join:
         """Return the join's keys of the summary."""
         wait, visits = self._settings.wait, self.visits if self.holds_all else None
         given = wait.seconds if self._settings.time else wait.events
+        limit = given if self._settings.max_wait else None
         return {
-            "delays": visits and visits.delays.report(given if self._settings.max_wait else None),
+            "delays": visits.delays.report(limit) if visits else None,
             "late_labels": self.report(),
             "label_buffer": {
                 "bytes": self._buffer.bytes,

@@ -146,7 +146,8 @@ class Visits(DeclaredState):
         """Of events whose wait has ended: those taught as negatives, and since reported."""
         found = self._survey(journal, events, 0.0, True)
         is_visited: Flags = found["marks"] & (_VISITED | _TOLD) == _VISITED
-        return is_visited & ~np.isnan(found["delay"])
+        is_reported: Flags = ~np.isnan(found["delay"])
+        return is_visited & is_reported
 
     def retraction(self, events: Ints) -> Lessons:
         """Take back the lessons that these events are negatives."""
