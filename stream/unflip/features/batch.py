@@ -16,6 +16,8 @@ UNLISTED = -1  # a field that came after the table of fields was full
 SOURCE = np.dtype([("field", np.int32), ("kind", np.int32)])
 NO_SOURCES = np.zeros(0, SOURCE)
 _NO_KEYS = np.empty(0, np.uint64)
+Vectors = NDArray[np.float32]
+NO_VECTORS: Vectors = np.zeros((0, 0), np.float32)
 _ROW_FIELDS = "dense", "starts", "slots", "values", "measured"
 
 
@@ -26,6 +28,9 @@ class Batch(NamedTuple):
     the width never changes. Every other feature gets the next free slot when it first appears, and
     is stored in compressed sparse rows. The split is for speed alone: a NaN in `dense` and an
     absent sparse entry both mean "missing". Values are finite, and no slot is twice in a row.
+
+    Vector fields have no slots. They lie side by side in `vectors`, in order of first appearance,
+    with zeros where a row lacks one. Columns that no row of a batch has may be left off its end.
     """
 
     dense: Floats  # (rows, width), C order
@@ -35,6 +40,7 @@ class Batch(NamedTuple):
     measured: Flags  # per entry: a number of unknown scale, and not a category or word
     keys: Hashes  # per slot: the hash of its name. May run ahead of the slots these rows use
     sources: NDArray[np.void] = NO_SOURCES  # of SOURCE, per slot. Empty if no encoder made the rows
+    vectors: Vectors = NO_VECTORS  # (rows, width), C order, unscaled. Any number of rows at width 0
 
     @classmethod
     def from_dense(
@@ -49,23 +55,45 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(self.dense)
 
+    @property
+    def vector_width(self) -> int:
+        return int(self.vectors.shape[1])
+
+    def used_vector_width(self) -> int:
+        """The columns up to the last that is not all zero, which does not depend on blocks."""
+        if not self.vector_width or self.vectors[:, -1].any():
+            return self.vector_width
+        return int(np.flatnonzero(self.vectors.any(axis=0)).max(initial=-1)) + 1
+
+    def vectors_at(self, width: int) -> Vectors:
+        """A row of `width` numbers for each row, cut or filled with zeros. It may be no copy."""
+        if width and width == self.vector_width:
+            return self.vectors
+        block = np.zeros((self.rows, width), np.float32)
+        if shared := min(width, self.vector_width):
+            block[:, :shared] = self.vectors[:, :shared]
+        return block
+
     def between(self, start: int, stop: int) -> "Batch":
         """A run of rows, without copying them."""
         starts = self.starts[start : stop + 1]
         entries = slice(starts[0], starts[-1])
         sparse = self.slots[entries], self.values[entries], self.measured[entries]
-        return Batch(self.dense[start:stop], starts - starts[0], *sparse, self.keys, self.sources)
+        rest = self.keys, self.sources, self.vectors[start:stop]
+        return Batch(self.dense[start:stop], starts - starts[0], *sparse, *rest)
 
     def take(self, rows: Ints) -> "Batch":
         """A copy of the given rows, in the given order."""
         starts, entries = gather_ranges(self.starts, rows)
         sparse = self.slots[entries], self.values[entries], self.measured[entries]
-        return Batch(self.dense[rows], starts, *sparse, self.keys, self.sources)
+        vectors = self.vectors[rows] if self.vector_width else NO_VECTORS
+        return Batch(self.dense[rows], starts, *sparse, self.keys, self.sources, vectors)
 
 
 def concatenate(batches: list[Batch]) -> Batch:
     """The rows of one model's batches, one after another."""
     lengths = np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)])
+    width = max(batch.vector_width for batch in batches)
     return Batch(
         np.concatenate([batch.dense for batch in batches]),
         np.cumsum(lengths, dtype=np.int64),
@@ -74,6 +102,7 @@ def concatenate(batches: list[Batch]) -> Batch:
         np.concatenate([batch.measured for batch in batches]),
         max((batch.keys for batch in batches), key=len),
         max((batch.sources for batch in batches), key=len),
+        np.concatenate([batch.vectors_at(width) for batch in batches]) if width else NO_VECTORS,
     )
 
 
@@ -117,10 +146,12 @@ class PendingRows:
         if not self.rows:
             return {}
         batch, columns = self.joined()
-        return {**{name: getattr(batch, name) for name in _ROW_FIELDS}, **columns}
+        names = _ROW_FIELDS + ("vectors",) * bool(batch.vector_width)
+        return {**{name: getattr(batch, name) for name in names}, **columns}
 
     def restore(self, state: State) -> None:
         self.clear()
         if arrays := {name: np.array(stored) for name, stored in state.items()}:
             features = {name: arrays.pop(name) for name in _ROW_FIELDS}
-            self.add(Batch(**features, keys=_NO_KEYS), **arrays)
+            vectors = arrays.pop("vectors", NO_VECTORS)
+            self.add(Batch(**features, keys=_NO_KEYS, vectors=vectors), **arrays)

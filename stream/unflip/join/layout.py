@@ -16,6 +16,7 @@ SEEN, AUDITED, TRUE, CORRECTED = LABEL_PARTS = range(4)
 DIGEST = 4
 NUMBER, ID, TIME, WEIGHT, PLACE = range(5, 10)
 CONTEXT, DENSE, SPARSE = range(10, 13)  # last, so that a record that is only a label can drop them
+VECTORS = 14
 SEGMENTS = 15  # of the event, and so dropped with its features
 
 

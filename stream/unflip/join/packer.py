@@ -29,6 +29,7 @@ MAX_TAG_NAMES = 1 << 16
 _FIRST_TAG = 1 << 12
 _END_OF_WORD = b"\xff"  # in no UTF-8 text
 _HALF = np.uint64(32)
+_VECTOR_ITEM = 4  # bytes
 
 
 class LabelPacker(DeclaredState, ABC):
@@ -229,6 +230,13 @@ class Packer(DeclaredState):
             numbers = 2 * batch.slots.astype(np.int64) + batch.measured
             packed = SparseRows(batch.starts, numbers, batch.values).packed()
             parts[layout.SPARSE] = PackedPart(packed, featured & (packed.lengths > 0))
+        if batch.vector_width:
+            # Without the zeros at its end, a row's size does not depend on the rows beside it.
+            is_used = batch.vectors[:, ::-1] != 0
+            lengths = (batch.vector_width - is_used.argmax(axis=1)) * is_used.any(axis=1)
+            whole = Packed.of_array(batch.vectors)
+            packed = Packed.of_spans(whole.data, whole.starts[:-1], _VECTOR_ITEM * lengths)
+            parts[layout.VECTORS] = PackedPart(packed, featured & (lengths > 0))
         return parts
 
     def unpack(self, packed: Packed) -> LabelledBatch:
@@ -253,7 +261,11 @@ class Packer(DeclaredState):
         starts, numbers, values = SparseRows.unpacked(rows.part(layout.SPARSE).packed)
         slots, measured = (numbers >> 1).astype(np.int32), (numbers & 1).astype(np.bool_)
         encoder = self._encoder
-        return Batch(dense, starts, slots, values, measured, encoder.keys, encoder.sources)
+        batch = Batch(dense, starts, slots, values, measured, encoder.keys, encoder.sources)
+        if not rows.has(layout.VECTORS):
+            return batch
+        width = int(rows.part(layout.VECTORS).packed.lengths.max()) // _VECTOR_ITEM
+        return batch._replace(vectors=rows.numbers(layout.VECTORS, np.zeros(width, np.float32)))
 
     def origins(self, rows: PartReader) -> Origins:
         """Unpack the numbers, ids and places of events."""

@@ -63,8 +63,9 @@ class RecentEvents:
     def put(self, keys: Hashes, events: KeptEvents, other_bytes: int) -> None:
         batch = events.batch.batch
         least = batch.dense.nbytes + len(batch.slots) + (ENTRY_BYTES + _ROW_BYTES // 2) * len(keys)
-        sparse = batch.slots.nbytes + batch.values.nbytes + batch.measured.nbytes
-        now = batch.dense.nbytes + sparse + other_bytes + _ROW_BYTES * len(keys)
+        least += batch.vectors.itemsize * int(np.count_nonzero(batch.vectors))
+        arrays = batch.dense, batch.slots, batch.values, batch.measured, batch.vectors
+        now = sum(it.nbytes for it in arrays) + other_bytes + _ROW_BYTES * len(keys)
         self._unpacked.append(_Unpacked(keys, events, least, now))
         self._least_bytes, self._bytes_now = self._least_bytes + least, self._bytes_now + now
         while self._least_bytes - self._unpacked[0].least_bytes > self._limit:
