@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -82,12 +83,12 @@ class ShiftMonitor(Declared):
             scores = np.where(before + chosen < _WARM_UP, np.nan, predicted_class(predictions) + 1)
         width = min(self._encoder.width, features.dense.shape[1])
         columns = features.dense, features.starts, features.slots, features.values, width
-        slots = sources.view(np.int32).reshape(-1, 2), self._encoder.keys
+        count = partial(_count, *columns, sources.view(np.int32).reshape(-1, 2), self._encoder.keys)
         self._scored, done = before + len(first), 0
         for end in [*range(before - before % WINDOW + WINDOW, self._scored + 1, WINDOW), None]:
             stop = len(rows) if end is None else int(np.searchsorted(chosen, end - before))
-            own: tuple[Ints, Floats, bool] = rows[done:stop], scores[done:stop], self._is_fixed
-            _count(*columns, *slots, *own, self._tables.counts, *self._bands)
+            own = rows[done:stop], scores[done:stop], self._is_fixed
+            count(*own, self._tables.counts, *self._bands, np.full(len(self._tables.counts), -1))
             done = stop
             if end is not None:
                 labels = np.count_nonzero(is_labelled[: first[end - before - 1] + 1])
@@ -177,7 +178,8 @@ class ShiftMonitor(Declared):
 
 @inlined
 def _count_number(counts: Floats, taken: Ints, edges: Floats, row: int, value: float) -> None:
-    if (band := band_of(taken, edges, row, value)) >= 0:
+    band = band_of(taken, edges, row, value)
+    if band >= 0:
         counts[row, _CURRENT, band] += 1
     if value != 0:
         size = math.log(abs(value))
@@ -201,9 +203,10 @@ def _count(
     counts: Floats,
     taken: Ints,
     edges: Floats,
+    last_event: Ints,
 ) -> None:
     """Only a field's first value in each event counts, so that the counts are independent."""
-    last_event, hashed = np.full(len(counts), -1), _BINS - BANDS
+    hashed = _BINS - BANDS
     for index in range(len(events)):
         event, score = events[index], scores[index]
         counts[_SCORES, _CURRENT, _EVENTS] += 1
