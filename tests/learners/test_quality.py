@@ -23,9 +23,11 @@ def test_correction_comes_near_the_best_accuracy_where_plain_learning_fails(kind
 
 
 def test_one_rate_may_exceed_a_half():
+    """Until the rate is identified it may be overlap, unless the other rate is given."""
     X, y = two_classes(20_000)
-    model = AutoClassifier()
-    assert accuracy(prequential(model, X, flipped(y, (0.7, 0.0))), y) > 0.92
+    model, seen = AutoClassifier(), flipped(y, (0.7, 0.0))
+    assert ((prequential(model, X, seen).score > 0) == y)[5000:].mean() > 0.92
+    assert accuracy(prequential(AutoClassifier(("auto", 0)), X, seen), y) > 0.92
     assert (model.rates.rho_pos, model.rates.rho_neg) == pytest.approx((0.7, 0.0), abs=0.03)
 
 

@@ -180,7 +180,11 @@ class StackedLearner(RuleLearner[KalmanRule]):
         return forest.fit(rates) if is_wanted else ForestFit.none()
 
     def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """The rest holds the intercepts, splits on absent fields, and the further experts."""
+        """The rest holds intercepts, splits on absent fields, experts, and withheld rates."""
+        parts, base = self._own_contributions(batch)
+        return parts, base + self.rule.withheld_parts(parts, base)
+
+    def _own_contributions(self, batch: Batch) -> tuple[Batch, Floats]:
         parts, base = super().contributions(batch)
         never, forest, stack = np.zeros(batch.rows, np.bool_), self.forest, self.rule.stack
         if not (forest and forest.trees.trees):

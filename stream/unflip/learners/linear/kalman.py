@@ -51,7 +51,14 @@ from unflip.learners.linear.stack import (
     update_stack,
     widen_stack,
 )
-from unflip.noise.flips.estimation import count_audit, discard_fresh, doubt, label_chances, observe
+from unflip.noise.flips.estimation import (
+    count_audit,
+    discard_fresh,
+    doubt,
+    label_chances,
+    observe,
+    unstretched,
+)
 from unflip.noise.flips.model import FlipModel
 from unflip.rates import Known
 from unflip.state import DeclaredState, Growing, Kept, Nested, grown
@@ -201,6 +208,22 @@ def _follow_share(panel: Record, positive: float) -> None:
 
 
 @inlined
+def _answer(panel: Record, tracker: Record, log_odds: float) -> tuple[float, float, float]:
+    """The score, probability and threshold that are given out. The filters use none of them."""
+    log_odds, threshold, cut = unstretched(tracker, log_odds), panel.threshold, panel.threshold_odds
+    if panel.follows_share and tracker.withheld[0] + tracker.withheld[1] > 0.0:
+        cut = unstretched(tracker, cut)  # the share of positives moves with the probabilities
+        threshold = sigmoid(cut)
+    return log_odds - cut, sigmoid(log_odds), threshold
+
+
+@compiled
+def _final_scores(panels: Table, trackers: Table, scores: Floats) -> None:
+    for row in range(len(scores)):
+        scores[row] = _answer(panels[0], trackers[0], scores[row] + panels[0].threshold_odds)[0]
+
+
+@inlined
 def _on_drift(memory: KalmanTables) -> None:
     """The concept has changed: doubt every weight, and do not take the errors for noise."""
     panel = memory.panels[0]
@@ -228,8 +251,8 @@ def run_experts(memory: KalmanTables, rows: BinaryRows) -> None:
             log_odds += stack.share * (stacked[0] - linear)
         probability = sigmoid(log_odds)
         rho_pos, rho_neg = tracker.rates[0], tracker.rates[1]
-        out[SCORE, row], out[PROBABILITY, row] = log_odds - panel.threshold_odds, probability
-        out[RHO_POS, row], out[RHO_NEG, row], out[ALPHA, row] = rho_pos, rho_neg, panel.threshold
+        out[SCORE, row], out[PROBABILITY, row], out[ALPHA, row] = _answer(panel, tracker, log_odds)
+        out[RHO_POS, row], out[RHO_NEG, row] = rho_pos, rho_neg
 
         seen, audited, weight = rows.seen[row], rows.audited[row], rows.weights[row]
         by_chance = audited != 0 and weight > 0.0 and rows.audit_weights[row] > 0.0
@@ -341,6 +364,17 @@ class KalmanRule(DeclaredState):
         values = inputs.values * (factors[row_of] * means[inputs.slots + 1]).sum(axis=1)
         base = factors @ means[0] + self.stack.offsets(inputs) - self._panel["threshold_odds"]
         return inputs._replace(dense=dense, values=values), base
+
+    def withheld_parts(self, parts: Batch, base: Floats) -> Floats:
+        """What each row's score gains where the rates are not corrected for in full."""
+        if not self.tracker.memory["withheld"].any():
+            return np.zeros(parts.rows)
+        row_of = np.repeat(np.arange(parts.rows), np.diff(parts.starts))
+        scores = base + parts.dense.sum(axis=1) + np.bincount(row_of, parts.values, parts.rows)
+        final: Floats = scores.copy()
+        _final_scores(self._panel, self.tracker.memory, final)
+        final -= scores
+        return final
 
     def merge(self, parts: Sequence[Self], places: Sequence[Indices]) -> None:
         self._beliefs = merged_beliefs(self._beliefs, [part._beliefs for part in parts], places)

@@ -45,6 +45,7 @@ TRACKER = record_type(
     known=2,  # 1 for a rate that is given while the other is not
     rates=2,  # the current estimate, with which the learner works
     margins=2,  # half of its 95% interval
+    withheld=2,  # the part of each rate that the probabilities given out are not corrected for
     retired_rates=2,  # the sums of both over the retired events
     retired_margins=2,
     fresh=(2, BINS),  # events by seen class and score, since the last refit
@@ -70,6 +71,9 @@ _BLIND_ERROR = 0.05  # beside audits, the blind estimate is never trusted furthe
 _NEGLIGIBLE = 0.025  # a rate below this that cannot be told from 0 is taken as 0
 _LEAST_SIGNAL = 0.05  # of 1 - rho_pos - rho_neg
 _KEPT_WITHOUT_SKILL = 1 / 3  # the least share of each label that is then taken as true
+IDENTIFIED_MARGIN = 0.1  # rates count as identified when both are known this closely
+_WITHHELD = 0.6  # of the margin. More buys little on clean labels, and costs much on noisy ones
+_SUREST = 300.0  # log odds whose exponential is still finite
 _FORGOTTEN = -50.0  # a logarithm of decay that leaves nothing
 
 
@@ -243,6 +247,35 @@ def _weigh_sources(tracker: Record, side: int) -> None:
 
 
 @inlined
+def _withheld(tracker: Record, side: int) -> float:
+    """The part of a rate that may be no noise at all.
+
+    Clean labels whose classes overlap look like flips of one class alone. So a rate that is not
+    identified is doubted while the other class shows no flips, and no audits or given rate speak.
+    """
+    rate, margin = tracker.rates[side], tracker.margins[side]
+    other_rate, other_margin = tracker.rates[1 - side], tracker.margins[1 - side]
+    if not lacks_proof(tracker.known[POS] + tracker.known[NEG], tracker.audits[side]):
+        return 0.0
+    # Both are ramps, so that the probabilities do not jump as an estimate wavers.
+    looks_clean = 2.0 - other_rate / (min(other_margin, _NEGLIGIBLE) + 1e-9)
+    is_loose = 4.0 * margin / IDENTIFIED_MARGIN - 3.0
+    share = min(max(looks_clean, 0.0), 1.0) * min(max(is_loose, 0.0), 1.0)
+    return float(share * min(rate, _WITHHELD * margin))
+
+
+@inlined
+def unstretched(tracker: Record, log_odds: float) -> float:
+    """The learner's log odds of a true positive, with the withheld flips taken for real overlap."""
+    if tracker.withheld[POS] + tracker.withheld[NEG] == 0.0:
+        return log_odds
+    signal = 1.0 - tracker.rates[POS] - tracker.rates[NEG]
+    odds = math.exp(min(max(log_odds, -_SUREST), _SUREST))
+    positive = tracker.withheld[NEG] * (1.0 + odds) + signal * odds
+    return math.log(positive / (tracker.withheld[POS] * (1.0 + odds) + signal))
+
+
+@inlined
 def _renew(tracker: Record) -> None:
     changed = False
     for side in range(2):
@@ -260,6 +293,8 @@ def _renew(tracker: Record) -> None:
     shrink = min((1.0 - _LEAST_SIGNAL) * (1.0 - fixed) / (free + 1e-100), 1.0)
     for side in range(2):
         tracker.rates[side] *= 1.0 if tracker.known[side] else shrink
+    for side in range(2):
+        tracker.withheld[side] = _withheld(tracker, side)
 
 
 @inlined

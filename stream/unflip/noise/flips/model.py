@@ -6,18 +6,24 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from unflip.noise.flips.curve import FIRST_CURVE
-from unflip.noise.flips.estimation import SKILLED, TRACKER, claim, lacks_proof, watch_rows
+from unflip.noise.flips.estimation import (
+    IDENTIFIED_MARGIN,
+    SKILLED,
+    TRACKER,
+    claim,
+    lacks_proof,
+    watch_rows,
+)
 from unflip.rates import Known, OneRate, RateEstimate, Rates, known_rates
 from unflip.state import DeclaredState, Kept
 from unflip.tables import Record, Table
 from unflip.targets.signs import BinaryLabels
 from unflip_records.arrays import Floats
 
-IDENTIFIED_MARGIN = 0.1  # rates count as identified when both are known this closely
 _AUDITS_TO_NAME = 10  # from this many audits on, the source of the rates is "audited"
 _NEARLY_NONE = 1e-4  # a curve that touched 0 would find some label impossible
 _AVERAGED = (
-    *("rates", "margins", "curve", "skill", "recent_skill", "lasting_skill"),
+    *("rates", "margins", "withheld", "curve", "skill", "recent_skill", "lasting_skill"),
     *("pending", "fresh", "recent", "recent_audits", "alarms"),
 )
 
