@@ -163,6 +163,12 @@ class Observation(NamedTuple, Generic[L]):
     predictions: Predictions  # from when each event first came, which its label judges
     posterior_draw: Ints | None = None  # for classes: one drawn by its chance of being true
     stands_for: Floats | None = None  # with --explore: the flagged events that each stands for
+    # Where events are drawn for audit as they are scored: the chance of one that was drawn,
+    # PASSED_OVER for one that was not, and 0 for one that has been in no draw.
+    audit_chance: Floats | None = None
+
+
+PASSED_OVER = -1.0
 
 
 class Column(Protocol):

@@ -237,3 +237,43 @@ def test_what_cannot_work_is_refused():
         engine.summary()["outcomes"] | {"learned": 1, "unlabelled": 1, "rejected": 1}
         == (engine.summary()["outcomes"])
     )
+
+
+def test_events_are_drawn_for_audit_when_they_are_scored_and_flagged_ones_more_often(cli):
+    records(LOG, 0, 20).write_csv("log.csv")
+    outputs = "--audit-queue", "queue.csv", "--predictions", "scores.csv", "--flag-share", 0.02
+    summary = cli.replay("log.csv", *FLAGS, *outputs)
+    queue, scored = pl.read_csv("queue.csv"), pl.read_csv("scores.csv")
+    assert summary["coverage"]["judged"] == 0
+    assert len(queue) == summary["audits"]["waiting"] == pytest.approx(0.05 * 9500, rel=0.2)
+    assert queue["id"].max() > 9900 and queue["record.a"].is_not_null().all()
+    assert queue["prediction"].mean() > 2.5 * scored["prediction"].mean()
+
+
+def test_an_audit_of_a_waiting_event_counts_once_by_sheet_or_by_page(cli):
+    for name, days in {"a.csv": (0, 20), "b.csv": (20, 50)}.items():
+        records(LOG, *days).write_csv(name)
+    job = *FLAGS[:3], "--max-wait", "15d", "--threshold", 0.2, "--audit-rate", 0.1
+
+    def run(state, *logs):
+        return cli.json("run", *logs, *job, "--state", state, "--listen", "off", *more)
+
+    more = "--audit-queue", "queue.csv"
+    first = run("sheet", "a.csv")
+    queue = pl.read_csv("queue.csv")
+    answers = queue.with_columns(audit_label=LOG["fraud"][queue["id"] - 1].cast(int))
+    answers.write_csv("answers.csv")
+    by_sheet = run("sheet", "a.csv", "answers.csv", "b.csv")
+    more = ()
+    run("page", "a.csv")
+    lines = answers.select("id", "audit_label", "event", "chance", reviewer=pl.lit("Ana"))
+    lines.write_ndjson("page/answers.jsonl")
+    held = run("page", "a.csv")["audits"]
+    assert held["used"] + held["pending"] == len(queue) == first["audits"]["waiting"]
+    assert held["pending"] > held["used"] > 0 == held["unmatched"] == held["waiting"]
+    by_page = run("page", "a.csv", "b.csv")
+    for found in by_sheet, by_page:
+        audits = found["audits"]
+        assert audits["used"] == audits["answered"] == len(queue)
+        assert audits["pending"] == audits["unmatched"] == 0
+        assert found["noise"]["rho_pos"] == pytest.approx(0.3, abs=0.12)

@@ -39,7 +39,7 @@ class Treatment(NamedTuple):
     chance: Floats  # of being let through
     is_blocked: Flags
     is_blind: Flags  # the model had learned nothing
-    audit_chance: Floats  # of those that were drawn for an audit; 0 for the others
+    audit_chance: Floats  # as in `Observation`
 
     @classmethod
     def of(cls, noted: Predictions) -> Self:
@@ -133,13 +133,21 @@ class Censoring(Declared):
         chance, is_blocked = self.act(predictions.predicted[:, 0], origins)
         return {"action": Values(np.where(is_blocked, "block", "allow").tolist()), "chance": chance}
 
-    def settle(
-        self, due: TrainingBatch, now: Predictions, audit_chance: Floats
-    ) -> tuple[Predictions, Treatment]:
-        """`due.settle`, which also notes how new events are treated, and recalls the old ones'."""
+    def treat(self, due: TrainingBatch, now: Predictions) -> Treatment:
+        """How the events that are scored for the first time are treated, before any audit draw."""
         is_blind = self._blind_rows(now.scores[:, 0], due.is_first)
         action = self.act(now.predicted[:, 0] & due.is_first, due.step.origins)
-        treatment = Treatment(*action, is_blind, audit_chance)
+        return Treatment(*action, is_blind, np.zeros(len(is_blind)))
+
+    def uncertainty(self, due: TrainingBatch, now: Predictions) -> Floats:
+        """What an audit would say of events that were just scored: most, if they are flagged."""
+        scores, is_flagged = np.clip(now.scores[:, 0], 0, 1), now.predicted[:, 0] | self.hidden(due)
+        return np.where(is_flagged, _MOST_UNCERTAIN, np.sqrt(scores * (1 - scores)))
+
+    def settle(
+        self, due: TrainingBatch, now: Predictions, treatment: Treatment
+    ) -> tuple[Predictions, Treatment]:
+        """`due.settle`, which also notes how new events are treated, and recalls the old ones'."""
         if not due.waiting:
             return due.settle(now), treatment
         noted = due.settle(treatment.beside(now))
@@ -202,7 +210,8 @@ class Censoring(Declared):
         labels = events.labels._replace(seen=SignList(seen), true=true)
         stands_for = 1 / np.where(is_explored, treatment.chance, 1.0) if self._explore else None
         events = events._replace(labels=labels, weight=due.step.weight)
-        return observation._replace(batch=events, stands_for=stands_for)
+        audit_chance = treatment.audit_chance * is_judged
+        return observation._replace(batch=events, stands_for=stands_for, audit_chance=audit_chance)
 
     def _count(self, predictions: Predictions, is_reported: Flags) -> None:
         logs = log_chances(predictions.scores[:, 0])

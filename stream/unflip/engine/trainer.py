@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -99,6 +100,7 @@ class Trainer:
     def _teach_early(self, due: TrainingBatch, outputs: Outputs) -> None:
         """Teach events that go on waiting for a report. They are judged when their wait ends."""
         assert self._censoring
+        self._reviewer.note_answered(due.step)
         if self._is_frozen:
             return
         with self._lock:
@@ -127,7 +129,13 @@ class Trainer:
             now = self._decision.decide(predictions, is_first)
         is_repeat = self.is_repeat or due.is_revision
         if censoring:
-            first, treatment = censoring.settle(due, now, np.zeros(len(is_first)))
+            treatment = censoring.treat(due, now)
+            if due.waiting and not self.is_repeat:
+                is_young = is_first & ~treatment.is_blind & ~due.step.labels.labelled
+                treatment.audit_chance[:] = self._reviewer.draw_young(
+                    due.step, now, is_young, partial(censoring.uncertainty, due, now), outputs
+                )
+            first, treatment = censoring.settle(due, now, treatment)
         else:
             first = due.settle(now)
         assessment = assess(first, is_first, outputs, is_repeat=is_repeat)

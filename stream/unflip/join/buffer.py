@@ -14,6 +14,7 @@ from unflip.join.packer import Packer
 from unflip.join.pairs import pair
 from unflip.join.predictions import NOTED_COLUMNS, pack_predictions, prediction_bytes, unpack_into
 from unflip.join.queues import (
+    AGAIN,
     CONTENT_SHIFT,
     COUNTS,
     EARLY,
@@ -25,6 +26,7 @@ from unflip.join.queues import (
     QUEUE,
     QUEUES,
     TALLY,
+    TAUGHT,
     UNMATCHED,
     WAITING,
     JoinRules,
@@ -97,6 +99,13 @@ class JoinBuffer:
     def bytes(self) -> int:
         events = self.queues["count"].sum() - self.queues["count"][EARLY]
         return int(self.queues["bytes"].sum() + events * self.tally["note_bytes"])
+
+    def count_taught(self) -> int:
+        """The waiting events that were learned already."""
+        if self.visits:
+            return self.visits.count_known(self.journal)
+        entries = self.journal.entries[: len(self.journal) * self.tally["holds_verified"]]
+        return int(np.count_nonzero(entries["marks"][entries["queue"] == WAITING] & TAUGHT))
 
     def awaits_any(self, keys: Hashes) -> bool:
         found = np.empty(len(keys), np.int64)
@@ -201,9 +210,9 @@ class JoinBuffer:
             is_silent = (moves["head"] != NONE) & ~step.labels.seen.present
             seen = step.labels.seen.negative_where(is_silent)
             step = step._replace(labels=step.labels._replace(seen=seen))
-        is_first, is_known = ((moves["kind"] & kind) != 0 for kind in (FIRST, KNOWN))
+        is_first, is_known = ((moves["kind"] & kind) != 0 for kind in (FIRST, KNOWN | AGAIN))
         settle = partial(self._settle, moves["event"].copy(), is_first)
-        is_revision = bool(is_known.any()) and not self.rules.gathers_votes
+        is_revision = bool((moves["kind"] & KNOWN).any()) and not self.rules.gathers_votes
         batch = TrainingBatch(step, is_first, settle, is_known, is_revision)
         return self._with_visits(batch, moves, self.visits) if self.visits else batch
 

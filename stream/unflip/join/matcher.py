@@ -189,9 +189,7 @@ class Join:
             return True
         least = Content.FEATURES if expects_labels else Content.BLANK
         keeps = rules.revises and (rules.keeps_labelled or self.labels_taken)
-        awaits_seen = self._tally["has_seen_labels"] or step.labels.seen.present.any()
-        answered = step.labels.seen.present if awaits_seen else step.labels.labelled
-        is_settled = rules.silence_is_negative or answered.all()
+        is_settled = rules.silence_is_negative or step.labels.seen.present.all()
         if keeps or not is_settled or (content < least).any():
             return False
         is_waiting = self._buffer.queues["count"][WAITING]
@@ -238,7 +236,7 @@ class Join:
                 "bytes": self._buffer.bytes,
                 "byte_limit": self._settings.label_bytes,
                 "evicted": int(self._tally["evicted"]),
-                "learned_early": visits.count_known(self._buffer.journal) if visits else 0,
+                "learned_early": self._buffer.count_taught(),
             },
             "clock": self.clock.report() if self._settings.time else None,
         }

@@ -9,6 +9,7 @@ import numpy as np
 from unflip.features.cell_loop import Content
 from unflip.join.layout import DENSE
 from unflip.join.queues import (
+    AGAIN,
     CONTENT_SHIFT,
     DELAYED,
     EARLY,
@@ -17,6 +18,7 @@ from unflip.join.queues import (
     KEPT,
     KNOWN,
     LABELLED,
+    TAUGHT,
     VERIFIED,
     WAITING,
     JoinState,
@@ -83,12 +85,19 @@ def _holds_all(state: JoinState) -> bool:
 
 @inlined
 def _is_answered(state: JoinState, anchor: int) -> bool:
-    """Whether a chain has the label that its event waits for.
+    """Whether a chain has its seen label. A verified one is judged by that, so it ends no wait."""
+    return has_any(state.journal.entries, anchor, HAS_SEEN)
 
-    A verified label is judged against the seen one, so it ends no wait in a stream that has those.
-    """
-    awaited = HAS_SEEN if state.tally[0].has_seen_labels or _holds_all(state) else LABELLED
-    return has_any(state.journal.entries, anchor, awaited)
+
+@inlined
+def _is_taught_alone(state: JoinState, event: int) -> bool:
+    """Mark a waiting event whose verified label is due now, as the stream may have no others."""
+    entries, rules = state.journal.entries, state.rules
+    is_held = rules.silence_is_negative or min(rules.delay_events, rules.delay_seconds) < np.inf
+    if is_held or state.tally[0].has_seen_labels or entries[event].marks & TAUGHT:
+        return False
+    entries[event].marks |= TAUGHT * has_any(entries, event, VERIFIED)
+    return bool(entries[event].marks & TAUGHT)
 
 
 @inlined
@@ -106,6 +115,8 @@ def _take_label(state: JoinState, record: int, waiting: int) -> None:
         attach(state, waiting, record)
         if not _is_answered(state, waiting):
             tally.holds_verified = True
+            if _is_taught_alone(state, waiting):
+                move(state, waiting, record, NONE, 0)
         else:
             tally.joined += 1
             if not _holds_all(state):
@@ -132,7 +143,8 @@ def _learn_joined(state: JoinState, event: int, label: int) -> None:
     if state.rules.delay_seconds < np.inf and not is_delay_over(state, entries[event]):
         _hold(state, event, DELAYED)
     else:
-        move(state, event, label, NONE, 0)
+        is_again = entries[event].marks & TAUGHT != 0
+        move(state, event, label, NONE, AGAIN * is_again)
         _keep(state, label)
 
 
@@ -212,6 +224,8 @@ def _take_event(state: JoinState, record: int, waiting: int) -> None:
         if waiting != NONE:
             event.key = 0
         enqueue(state, record, WAITING)
+        if _is_taught_alone(state, record):
+            head = event.head + 0
     elif is_labelled and min(rules.delay_events, rules.delay_seconds) < np.inf:
         _hold(state, record, DELAYED)
     else:

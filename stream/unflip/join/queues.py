@@ -38,6 +38,7 @@ QUEUE = np.dtype([(name, np.int64) for name in ("count", "bytes", "oldest")])
 # A record's marks: a bit for each label that it has, and above those its `Content`.
 HAS_SEEN, VERIFIED = 1 << SEEN, 1 << AUDITED | 1 << CORRECTED
 LABELLED, CONTENT_SHIFT = HAS_SEEN | VERIFIED, 4
+TAUGHT = 1 << 6  # the event was learned while it waited
 
 # A move has the labels of its chain from `head` up to `stop`.
 MOVE = np.dtype([(name, np.int64) for name in ("event", "head", "stop", "kind")])
@@ -45,6 +46,7 @@ FIRST = 1  # the event is scored for the first time
 KNOWN = 2  # it has been learned before
 OPEN = 4  # more votes may follow
 UNMATCHED = 8  # not for the learner: an audit or correction whose event does not wait here
+AGAIN = 16  # it was learned from a verified label alone, and now has its seen one
 MOVES_PER_RECORD = 3
 
 COUNTS = (
@@ -363,6 +365,8 @@ def _release(state: JoinState, anchor: int) -> None:
         tally.dropped_labels += 1
     elif queue == WAITING and not (is_labelled or rules.silence_is_negative):
         tally.dropped_events += 1
+    elif queue == WAITING and entries[anchor].marks & TAUGHT and not rules.silence_is_negative:
+        add_key(state.joined_keys, entries[anchor].key)
     elif queue != KEPT:
         if queue == WAITING and is_labelled:
             add_key(state.joined_keys, entries[anchor].key)

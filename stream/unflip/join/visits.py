@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unflip.join.delays import Delays
-from unflip.join.queues import HAS_SEEN, VERIFIED, WAITING, JoinRules, digest, source_of
+from unflip.join.queues import HAS_SEEN, TAUGHT, VERIFIED, WAITING, JoinRules, digest, source_of
 from unflip.options.settings import Settings
 from unflip.state import DeclaredState, Kept, Nested
 from unflip.store.journal import Journal, JournalArrays
@@ -22,8 +22,8 @@ from unflip.tables import Table
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled
 
-# Further marks of a record in the journal, which the join's loops leave alone.
-_VISITED = 1 << 6  # the event has reached the age that was drawn for it, in silence
+# Further marks of a record in the journal.
+_VISITED = TAUGHT  # the event has reached the age that was drawn for it, in silence
 _TOLD = 1 << 7  # the event's report was taught; on a later record, its verified label was
 
 _SHORTEST, _LONGEST = 16, 1 << 14  # events between two rounds of visits

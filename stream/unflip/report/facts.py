@@ -43,7 +43,16 @@ def about_the_job(summary: Figures) -> Facts:
     if summary.get("delays"):
         yield "Delays", delay_words(summary["delays"])
     audits = part(summary, "audits")
-    kinds = ("used", "waiting", "expired", "unmatched", "repeated", "forgotten", "corrections")
+    kinds = (
+        "used",
+        "pending",
+        "waiting",
+        "expired",
+        "unmatched",
+        "repeated",
+        "forgotten",
+        "corrections",
+    )
     if audited := _counts({kind: audits.get(kind) for kind in kinds}):
         yield "Audits", audited
     forest = part(summary, "forest")

@@ -100,7 +100,9 @@ def bases_shown(summary: Figures) -> list[str]:
 
 def foundation(summary: Figures) -> str | None:
     """What the leading figures rest on, and which events they cover."""
-    return " ".join(filter(None, [_basis_words(summary), coverage_words(summary)])) or None
+    pending = part(summary, "audits").get("pending")
+    later = pending and f"{counted(pending, 'audit')} will count when the wait for reports ends."
+    return " ".join(filter(None, [_basis_words(summary), coverage_words(summary), later])) or None
 
 
 def _basis_words(summary: Figures) -> str | None:

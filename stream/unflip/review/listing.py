@@ -29,9 +29,13 @@ class Listing:
         self.older: list[Row] = []  # an older format kept contents only for the newest of its queue
 
     def to_audit(self) -> Hashes:
-        """The keys of all drawn events that have no audit, in an order that is itself random."""
+        """The keys of all drawn events that have no audit, in an order that is itself random.
+
+        Those that still wait for a report come last, as their audits count only after that wait.
+        """
         with self.lock:
-            return np.union1d(self._memory.queued.keys(), self._sample.events.keys())
+            judged = np.union1d(self._memory.queued.keys(), self._sample.events.keys())
+            return np.append(judged, np.sort(self._memory.unanswered_young()))
 
     def to_correct(self) -> Hashes:
         """The keys of the suspects that nobody has checked, the most doubtful first."""
@@ -49,7 +53,7 @@ class Listing:
         """An event that waits or was answered, as a row of the queue. None if it is not kept."""
         memory, keys = self._memory, np.array([key], np.uint64)
         with self.lock:
-            for store in memory.queued, self._sample.events:
+            for store in memory.queued, memory.young, self._sample.events:
                 if (packed := store.get(keys)[1]).rows:
                     return opened(self._rows(packed, self._sample.chance))[0]
             if (packed := memory.settled.get(np.append(keys, ~keys))[1]).rows:
@@ -61,10 +65,12 @@ class Listing:
     def queue(self, most: int | None = None, *, is_short: bool = False) -> list[Row]:
         """The newest queued events that have no audit, oldest first."""
         with self.lock:
-            keys = self._memory.queued.keys()
-            packed = self._memory.queued.get(keys[-most:] if most else keys)[1]
-            rows = self._rows(packed, np.nan) if packed.rows else []
-        return opened(rows, is_short=is_short)
+            memory, rows = self._memory, []
+            lists = (memory.queued, memory.queued.keys()), (memory.young, memory.unanswered_young())
+            for store, keys in lists:
+                if (packed := store.get(keys[-most:] if most else keys)[1]).rows:
+                    rows += self._rows(packed, np.nan)
+        return opened(rows[-most:] if most else rows, is_short=is_short)
 
     def suspects(self, most: int | None = None) -> list[Row]:
         """The suspects that are kept, with their whole records."""

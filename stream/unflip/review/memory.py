@@ -111,6 +111,7 @@ class EventMemory(DeclaredState):
 
     _packer: Nested[Packer]
     queued: Nested[RowStore]
+    young: Nested[RowStore]  # queued events that still wait for a report
     recent: Nested[RecentEvents]
     suspects: Nested[RowStore]
     early: Nested[RowStore]  # verified labels whose events have not come
@@ -122,6 +123,12 @@ class EventMemory(DeclaredState):
         shares = (RowStore(int(limit * share)) for share in (0.4, 0.1, 0.05, 0.1))
         self.queued, self.suspects, self.early, self.settled = shares
         self._sample, self.expected = sample, RowStore(1 << 62)  # as many as a file has answers
+        self.young = RowStore(int(limit * SAMPLE_SHARE))  # a job with a queue keeps no sample
+
+    def unanswered_young(self) -> Hashes:
+        """The keys of the young events for which no answer is held, oldest first."""
+        keys = self.young.keys()
+        return keys[~self.early.has(keys)]
 
     def keep(self, events: KeptEvents, ids: Ids) -> None:
         """Keep them as recent ones. Their block is let go."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from unflip.batches import (
+    PASSED_OVER,
     Column,
     LabelColumn,
     LabelledBatch,
@@ -40,7 +41,7 @@ from unflip.store.packed import Packed
 from unflip.summary import AuditCounts, Notice, Row
 from unflip.summary.review import Word
 from unflip.targets.base import Target
-from unflip_records.arrays import Floats, Ints
+from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.errors import InputError
 from unflip_records.objects import from_objects
 
@@ -124,6 +125,7 @@ class Reviewer(Declared):
         self._memory = EventMemory(packer, limit, self._sample.events)
         self._schedule, self._suspects = TeachingSchedule(self._memory), WorstSuspects()
         self._chooser, self._span, self._places = queue.Chooser(names.seed), [], RecentPlaces()
+        self._young_chooser = queue.Chooser(names.seed)
         self._counts = dict.fromkeys(("used", "queued", "answered", "corrections"), 0)
         self._suspects_lag = names.kind == "multilabel"  # until their mini-batch is learned
         self.book = AnswerBook(target, packer.labels, int(limit * BOOK_SHARE))
@@ -232,7 +234,12 @@ class Reviewer(Declared):
             self._accept(events, found, is_taught=is_taught)
             self._memory.settle(events, found)
         if len(rows) < len(verified.keys):
-            self._memory.hold(verified.take(np.delete(np.arange(len(verified.keys)), rows)))
+            ahead = verified.take(np.delete(np.arange(len(verified.keys)), rows))
+            self._memory.hold(ahead)
+            is_young, packed = self._memory.young.get(ahead.keys)
+            if packed.rows:
+                ahead = ahead.take(np.flatnonzero(is_young))
+                self._teach_later(self._memory.unpack(packed), ahead, as_correction=True)
 
     def _accept(
         self,
@@ -252,13 +259,21 @@ class Reviewer(Declared):
         if self.on_verified:
             self.on_verified(numbers, verified)
         if not is_taught:
-            labels = events.batch.labels._replace(audited=verified.label)
-            chance = np.zeros(len(numbers)) if is_revised else verified.chance
-            teachable = KeptEvents(events.batch._replace(labels=labels), events.predictions, chance)
-            self._schedule.add(teachable, np.maximum(verified.numbers, numbers))
+            self._teach_later(events, verified, as_correction=is_revised)
+
+    def _teach_later(
+        self, events: KeptEvents, verified: VerifiedLabels, *, as_correction: bool
+    ) -> None:
+        labels, numbers = events.batch.labels, events.batch.origins.events
+        batch = events.batch._replace(labels=labels._replace(audited=verified.label))
+        chance = np.zeros(len(numbers)) if as_correction else verified.chance
+        teachable = KeptEvents(batch, events.predictions, chance)
+        self._schedule.add(teachable, np.maximum(verified.numbers, numbers))
 
     def _count(self, events: KeptEvents, verified: VerifiedLabels, *, sign: int) -> None:
-        audits = np.flatnonzero(verified.is_audit)
+        """Once a stream has labels, an audit of an event that has none only teaches."""
+        is_judged = events.batch.labels.seen.present | (not self._labelled)
+        audits = np.flatnonzero(verified.is_audit & is_judged)
         self._counts["used"] += sign * len(audits)
         self._counts["corrections"] += sign * (len(verified.keys) - len(audits))
         self._counts["answered"] += sign * int(np.isfinite(events.chance[audits]).sum())
@@ -307,15 +322,22 @@ class Reviewer(Declared):
         numbers, has_label = batch.origins.events, labels.seen.present
         self.pass_over(len(numbers))
         places = self._labelled + np.cumsum(has_label)
+        if not self._labelled and has_label.any():  # see `_count`
+            self._counts["corrections"] += self._counts["used"]
+            self._counts["used"] = 0
         self._labelled += int(np.count_nonzero(has_label))
         self._last_event = max(self._last_event, int(numbers.max(initial=0)))
         keeps = self._keeps(batch.origins)
         if self._suspects_lag and self._scope.is_stored:
             self._packer.labels.pack(labels.seen)  # numbers tags in order, whichever rows are kept
         batch = batch._replace(origins=named(batch.origins, places * has_label))
-        events = KeptEvents(batch, observation.predictions, np.full(len(numbers), np.nan))
+        drawn = observation.audit_chance
+        drawn = np.zeros(len(numbers)) if drawn is None else drawn
+        events = KeptEvents(batch, observation.predictions, np.where(drawn > 0, drawn, np.nan))
         is_checked, is_new = labels.audited.present | labels.corrected.present, observation.is_new
         with self.listing.lock:
+            if len(ended := np.flatnonzero(drawn > 0)):
+                self._requeue(events.take(ended))
             if len(checked := np.flatnonzero(is_checked)):
                 self._accept_own(events.take(checked), has_ids=bool(observation.batch.origins.ids))
             rate, rows = self._rate(outputs), np.flatnonzero(has_label & is_new & ~is_checked)
@@ -324,9 +346,9 @@ class Reviewer(Declared):
             )
             if len(rows) and is_wanted:
                 unchecked = events.take(rows)
-                if rate:
-                    self._draw(unchecked, uncertainty()[rows], places[rows], rate, outputs)
-                elif self._sample.size:
+                if rate and len(new := rows[drawn[rows] == 0]):
+                    self._draw(events.take(new), uncertainty()[new], places[new], rate, outputs)
+                elif self._sample.size and not rate:
                     pack = partial(self._pack, unchecked)
                     self._sample.offer(places[rows], lambda at: _ids(unchecked, at).keys, pack)
                 self._keep(unchecked, is_kept=keeps)
@@ -391,6 +413,50 @@ class Reviewer(Declared):
         if len(rows := np.flatnonzero(is_drawn)):
             self._enqueue(events._replace(chance=chance).take(rows), outputs)
 
+    def draw_young(
+        self,
+        batch: LabelledBatch,
+        predictions: Predictions,
+        is_young: Flags,
+        uncertainty: Callable[[], Floats],
+        outputs: Outputs,
+    ) -> Floats:
+        """Draw among events that were just scored, and now wait for a report.
+
+        Return the `Observation.audit_chance` of each row, to come back when its wait has ended.
+        An answer teaches at once, and counts then, since it is judged beside the report.
+        """
+        noted, rate, rows = np.zeros(len(is_young)), self._rate(outputs), np.flatnonzero(is_young)
+        if not (rate and len(rows) and batch.origins.ids):
+            return noted
+        keys = batch.origins.ids(rows).keys
+        rows, keys = rows[keys != 0], keys[keys != 0]
+        is_drawn, chance = self._young_chooser.draw(uncertainty()[rows], keys.view(np.int64), rate)
+        noted[rows] = np.where(is_drawn, chance, PASSED_OVER)
+        if is_drawn.any():
+            events = KeptEvents(batch, predictions, noted).take(rows[is_drawn])
+            with self.listing.lock:
+                self._hand_out(events, outputs)
+                self._memory.young.put(keys[is_drawn], self._memory.pack(events))
+        return noted
+
+    def note_answered(self, batch: LabelledBatch) -> None:
+        """Take young events off the queue if they have an audit, which waits with them."""
+        rows = np.flatnonzero(batch.labels.audited.present)
+        if len(rows) and batch.origins.ids:
+            with self.listing.lock:
+                self._memory.young.take(batch.origins.ids(rows).keys)
+
+    def _requeue(self, events: KeptEvents) -> None:
+        """Give drawn events, whose wait has ended, their labels. They are like any queued now."""
+        memory, labels = self._memory, events.batch.labels
+        is_kept, packed = memory.young.take(_ids(events).keys)
+        if packed.rows:  # as they were queued, with their contents
+            kept, final = memory.unpack(packed), labels.take(np.flatnonzero(is_kept))
+            kept = kept._replace(batch=kept.batch._replace(labels=final))
+            if len(rows := np.flatnonzero(~final.audited.present)):
+                self._await_answers(kept.take(rows))
+
     def draw_last(self, outputs: Outputs) -> None:
         """The log has ended, so the events of `audit_count` are known. Queue them."""
         held = self._sample.events
@@ -401,9 +467,15 @@ class Reviewer(Declared):
                 self._enqueue(events._replace(chance=chance), outputs)
 
     def _enqueue(self, events: KeptEvents, outputs: Outputs) -> None:
-        keys, true = _ids(events).keys, events.batch.labels.true
-        self._counts["queued"] += len(keys)
+        self._hand_out(events, outputs)
+        self._await_answers(events)
+
+    def _hand_out(self, events: KeptEvents, outputs: Outputs) -> None:
+        self._counts["queued"] += len(events.chance)
         queue.write_queue(events, self._target, self._names.audit_label, outputs)
+
+    def _await_answers(self, events: KeptEvents) -> None:
+        keys, true = _ids(events).keys, events.batch.labels.true
         is_answered = true.present & bool(self._options.simulate_audits)
         if len(waiting := np.flatnonzero(~is_answered)):
             self._memory.queued.put(keys[waiting], self._pack(events, waiting))
@@ -443,13 +515,16 @@ class Reviewer(Declared):
         memory, counts = self._memory, self._counts
         with self.listing.lock:
             memory.recent.pack_all()
-        unmatched = len(memory.early) + memory.early.evicted
+            young = len(memory.unanswered_young())
+        waiting, expired = len(memory.queued) + young, memory.queued.evicted + memory.young.evicted
+        unmatched = len(memory.early) + memory.early.evicted - (len(memory.young) - young)
         return AuditCounts(
             used=counts["used"] - set_aside,
             queued=counts["queued"],
             answered=counts["answered"],
-            waiting=len(memory.queued),
-            expired=memory.queued.evicted,
+            pending=max(counts["queued"] - counts["answered"] - waiting - expired, 0),
+            waiting=waiting,
+            expired=expired,
             unmatched=unmatched,
             repeated=self.book.repeated,
             corrections=counts["corrections"] + set_aside,
@@ -486,10 +561,10 @@ class Reviewer(Declared):
                     f"The audits cover only events {first:,} to {last:,} of {self._last_event:,}. "
                     "The estimates take the label errors of the other events to be like theirs.",
                 )
-        if self._options.simulate_audits and counts["waiting"]:
+        if self._options.simulate_audits and (unanswered := len(self._memory.queued)):
             yield Notice(
                 "audits_not_simulated",
-                f"{mention('simulate_audits')} could not answer {counts['waiting']:,} events, "
+                f"{mention('simulate_audits')} could not answer {unanswered:,} events, "
                 f"which have no {self._names.true_label!r}.",
             )
 
@@ -499,6 +574,7 @@ class Reviewer(Declared):
         """The parts that workers never change."""
         return {
             "chooser": self._chooser,
+            "young_chooser": self._young_chooser,
             "memory": self._memory,
             "sample": self._sample,
             "book": self.book,

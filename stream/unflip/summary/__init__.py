@@ -167,6 +167,7 @@ class AuditCounts(Agreement):
     used: int
     queued: int
     answered: int
+    pending: int
     waiting: int
     expired: int
     unmatched: int

@@ -39,6 +39,7 @@ def _review(old: State) -> State:
         "book": book,
         "logged": 0,
         "sample": None,
+        "young_chooser": None,
         "places": None,
         **{name: old[name] for name in ("labelled", "last_event", "queue")},
         "schedule": {
@@ -48,7 +49,7 @@ def _review(old: State) -> State:
         },
         "suspects": {"rows": old["suspects"], "found": len(old["suspects"])},
         "chooser": {"memory": {name: [value] for name, value in old["chooser"].items()}},
-        "memory": memory and {**memory, "settled": None, "expected": None},
+        "memory": memory and {**memory, "settled": None, "expected": None, "young": None},
     }
 
 

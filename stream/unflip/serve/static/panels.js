@@ -156,7 +156,7 @@ function showCounts(status) {
     ...group("Damage", { with_stray_bytes: status.undecodable, gaps_in_the_source: status.gaps }),
     ...group("Late labels", { ...status.late_labels, evicted: buffer?.evicted }),
     ...group("Times", only(clock, "out_of_order", "missing", "far_ahead")),
-    ...group("Audits", only(audits, "used", "waiting", "expired", "unmatched", "repeated", "forgotten", "corrections"), Number),
+    ...group("Audits", only(audits, "used", "pending", "waiting", "expired", "unmatched", "repeated", "forgotten", "corrections"), Number),
   ];
   applies("#counts", groups.length);
   fill("#counts dl", ...groups);
