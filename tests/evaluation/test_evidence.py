@@ -176,7 +176,9 @@ def test_an_audit_that_comes_before_its_events_label_waits_for_it(is_silence_neg
         )
 
     before, after = rates(10.5), rates(400.5)
-    assert before == after
+    # Where silence is negative, early audits teach sooner, so fewer events are scored blind.
+    for rate in before:
+        assert before[rate][0] == pytest.approx(after[rate][0], abs=0.01 * is_silence_negative)
     missed = np.mean([not row["label"] for row in rows if row["true_label"]])
     assert before["rho_pos"][1][0] < missed < before["rho_pos"][1][1]
 

@@ -83,13 +83,23 @@ def flipped(row):
     return {**label(row), "label": 1 - row["label"]}
 
 
-@pytest.mark.parametrize("options", [("--delay", 9), ("--unlabelled-as-negative", "--max-wait", 9)])
-def test_a_revision_replaces_a_label_that_is_not_learned_yet(cli, options):
-    records = [it for row in ROWS for it in (flipped(row), event(row), label(row))]
-    summary = cli.replay(write("a.jsonl", records), *options)
-    assert summary["metrics"] == cli.replay(write("b.jsonl", ROWS), *options)["metrics"]
+REVISED = [it for row in ROWS for it in (flipped(row), event(row), label(row))]
+
+
+def test_a_revision_replaces_a_label_that_is_not_learned_yet(cli):
+    summary = cli.replay(write("a.jsonl", REVISED), "--delay", 9)
+    assert summary["metrics"] == cli.replay(write("b.jsonl", ROWS), "--delay", 9)["metrics"]
+    assert summary["late_labels"]["revised_labels"] == summary["learned"] == len(ROWS)
+
+
+def test_a_revised_report_is_the_one_that_is_judged(cli):
+    options = "--unlabelled-as-negative", "--max-wait", 9, "--predictions", "p.jsonl"
+    summary = cli.replay(write("a.jsonl", REVISED), *options)
+    pairs = zip(lines_of("p.jsonl"), ROWS, strict=True)
+    hits, coverage = [it["prediction"] == row["label"] for it, row in pairs], summary["coverage"]
+    judged = hits[coverage["before_learning"] : -coverage["waiting"]]
+    assert summary["metrics"]["observed"]["accuracy"] == pytest.approx(sum(judged) / len(judged))
     assert summary["late_labels"]["revised_labels"] == len(ROWS)
-    assert len(ROWS) - summary["late_labels"]["waiting_events"] <= summary["learned"] <= len(ROWS)
 
 
 def test_a_revision_teaches_a_learned_event_again_and_judges_nothing(cli):
