@@ -26,6 +26,8 @@ def test_the_counts_are_those_of_the_release(cli, seed):
     if is_apart:
         records, labels = apart(records)
         options += "--labels", write("labels.jsonl", labels)
+        if OPTIONS[seed % len(OPTIONS)] == ("--unlabelled-as-negative",):
+            options += "--max-wait", 1000  # the release's default
     summary = cli.replay(write("a.jsonl", records), *options)
     found, released = [summary[part][name] for part, name in COUNTS], list(RELEASED[seed])
     if "--unlabelled-as-negative" in options:  # the release ended all waits with the log

@@ -72,7 +72,7 @@ def test_an_event_is_taught_once_with_both_labels(way, options, monkeypatch):
             sign(row["label"]) * (is_negative or has_label(row)),
             sign(AUDITS.get(row["id"])),
         )
-        for row in ROWS
+        for row in (ROWS[:-21] if is_negative else ROWS)  # a log's end ends no wait for reports
         if is_negative or has_label(row) or row["id"] in AUDITS
     ]
     for size in 1000, 9:
@@ -83,4 +83,8 @@ def test_with_no_seen_labels_in_the_stream_an_audit_teaches_at_once():
     job = Job(Settings.of({"trees": "off", "task": "binary"}))
     records = [without(ROWS[0], "label"), {"id": ROWS[0]["id"], "audit_label": 1}]
     job.process(Block(from_objects(records), "log", {}, str, {}))
-    assert (job.join.report()["joined"], job.join.report()["waiting_events"]) == (1, 0)
+    assert job.ledger.outcomes["learned"] == job.summary(solve=False)["audits"]["used"] == 1
+    job.process(Block(from_objects([label(ROWS[0])]), "log", {}, str, {}))
+    summary = job.summary(solve=False)
+    assert summary["late_labels"]["joined"] == summary["learned"] == summary["audits"]["used"] == 1
+    assert summary["unlabelled"] == 0 and summary["metrics"]["observed"]

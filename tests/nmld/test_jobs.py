@@ -128,7 +128,7 @@ def test_the_queue_is_answered_after_a_restart_and_corrections_only_teach(cli):
     assert all(row["label"] == seen[row["id"] - 1]["label"] and row["record"] for row in queue)
     answers = [{"id": row["id"], "audit_label": rows[row["id"] - 1]["label"]} for row in queue]
     answers += [{"id": row["id"], "fixed": ["new"]} for row in rows if row["a"] > 0]
-    after = cli.json("run", write("log.jsonl", seen + answers), *options)
+    after = cli.json("run", write("log.jsonl", seen + answers), *options, "--new-labels", "new")
     assert (after["basis"], after["noise"]["audits"]) == ("audits", len(queue))
     assert after["metrics"]["observed"] == before["metrics"]["observed"]
     assert load("state").predict_proba_one({"a": 2, "b": 0, "c": 0})["new"][True] > 0.3

@@ -125,9 +125,12 @@ class ClassGrader(Grader[VoteLists]):
         self.memory.add(
             "audited_classes", np.bincount(true[seen.present & (true >= 0)], None, classes)
         )
-        by_dispute = self.memory.table("audited_disputed", 2, DESIGNS, 2)  # weights, and squares
+        by_dispute = self.memory.table(
+            "audited_disputed", 2, DESIGNS, STRATA, 2
+        )  # weights, squares
+        cells = designs, _strata(grades), 1 * _are_disputed(seen)
         for table, amounts in zip(by_dispute, (weights, weights**2), strict=True):
-            np.add.at(table, (designs, 1 * _are_disputed(seen)), amounts * seen.present)
+            np.add.at(table, cells, amounts * seen.present)
         if classes <= MOST_PAIRED:
             table = self.memory.table("audited_votes", DESIGNS, classes, classes)
             np.add.at(table, (designs[row], true[row], votes), weights[row])
@@ -218,8 +221,9 @@ class ClassGrader(Grader[VoteLists]):
     def is_representative(self, audits: AuditSample) -> bool:
         """Events on which the votes differ are often sent to a judge, and are no fair sample."""
         events = self.memory.table("disputed", 2)
-        by_dispute = self.memory.table("audited_disputed", 2, DESIGNS, 2)
-        weights, squares = by_dispute[:, audits.is_used].sum(axis=1)
+        by_dispute = self.memory.table("audited_disputed", 2, DESIGNS, STRATA, 2)
+        scales = np.array([audits.scale, audits.scale**2])
+        weights, squares = np.einsum("ndsx,nds->nx", by_dispute, scales)
         worth = effective_size(weights.sum(), squares.sum())
         if (
             worth
