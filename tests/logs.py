@@ -23,6 +23,8 @@ class InProcess:
         self._capfd, self._monkeypatch = capfd, monkeypatch
 
     def __call__(self, *arguments, status=0) -> Printed:
+        if arguments[:1] == ("run",) and not {"--listen", "--config", "--help"} & set(arguments):
+            arguments += "--listen", "127.0.0.1:0"  # tests run side by side
         self._monkeypatch.setattr(sys, "argv", ["unflip", *map(str, arguments)])
         self._capfd.readouterr()
         with pytest.raises(SystemExit) as ended:

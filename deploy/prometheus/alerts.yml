@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: Recent predictions are no better than a guess that ignores the features.
 
+      - alert: UnflipOutcomesHidden
+        expr: unflip_finding{finding="outcomes_hidden"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Blocked events hide how good the model is.
+
       - alert: UnflipLowRecall
         expr: unflip_finding{finding="low_recall"} == 1
         for: 10m

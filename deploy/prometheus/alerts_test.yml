@@ -78,6 +78,8 @@ tests:
     input_series:
       - {series: 'unflip_finding{model="ill", finding="no_skill"}', values: 1x70}
       - {series: 'unflip_finding{model="well", finding="no_skill"}', values: 0x69 1}
+      - {series: 'unflip_finding{model="ill", finding="outcomes_hidden"}', values: 1x70}
+      - {series: 'unflip_finding{model="well", finding="outcomes_hidden"}', values: 0x69 1}
       - {series: 'unflip_finding{model="ill", finding="low_recall"}', values: 1x70}
       - {series: 'unflip_finding{model="well", finding="low_recall"}', values: 0x69 1}
       - {series: 'unflip_finding{model="ill", finding="below_trivial"}', values: 1x70}
@@ -125,6 +127,12 @@ tests:
           - exp_labels: {model: ill, finding: no_skill, severity: warning}
             exp_annotations:
               summary: Recent predictions are no better than a guess that ignores the features.
+      - alertname: UnflipOutcomesHidden
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {model: ill, finding: outcomes_hidden, severity: warning}
+            exp_annotations:
+              summary: Blocked events hide how good the model is.
       - alertname: UnflipLowRecall
         eval_time: 70m
         exp_alerts:

@@ -173,6 +173,8 @@ def classes_summary(names=("cat", "dog", "owl"), labellers=("ann", "bob"), **cha
     def labeller(accuracy):
         return {
             "votes": 400,
+            "agreement": accuracy - 0.1,
+            "recent_agreement": accuracy - 0.1,
             "accuracy": accuracy,
             "interval": [accuracy - 0.05, accuracy + 0.05],
             "recent_accuracy": accuracy,

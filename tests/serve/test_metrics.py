@@ -152,6 +152,8 @@ def test_any_label_name_survives_a_scrape_and_promtool():
 def test_the_docs_list_exactly_the_exported_names():
     health = {"lag": {"0": 0}, "checkpoint_time": 0.0}
     timed = binary_summary(
+        delays={"unit": "seconds", "median": 60.0},
+        coverage={"judged": 10, "withheld": None},
         clock={"time": 0.0, "missing": 0},
         changes=[{"kind": "start", "time": 0.0}],
         decision={"threshold": 0.5, "flag_share": 0.1},

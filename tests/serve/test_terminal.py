@@ -36,6 +36,6 @@ def test_a_record_is_counted_once_however_many_passes_read_it():
 
 def test_the_worst_labellers_and_tags_come_first_and_their_names_stay_text():
     name = "[bold]\x1b[2J"
-    assert "[bold]\\x1b[2J 400 0.700" in printed(classes_summary(labellers=["ann", name]))
+    assert "[bold]\\x1b[2J 400 0.600 0.700" in printed(classes_summary(labellers=["ann", name]))
     assert re.search("bob 400 .* ann 400", printed(classes_summary()))
     assert "Dirtiest tags owl 16.7% missing, dog 8.3% missing" in printed(multilabel_summary())

@@ -48,6 +48,7 @@ def estimated(accuracy, low, high):
 
 FALLEN, POOR = estimated(0.7, 0.65, 0.75), estimated(0.55, 0.52, 0.58)
 TRULY_POOR = USUAL["metrics"] | {"true": {"accuracy": 0.77}}
+BLOCKED = {"basis": None, "coverage": {"withheld": "blocked"}}
 SILENCE = {"events": 49_500, "longest_before": 40}
 TROUBLE = [
     ("source_down", {"connected": False}, "disconnected"),
@@ -69,6 +70,7 @@ TROUBLE = [
     ("below_trivial", {"summary": with_window(USUAL | POOR, **POOR)}, "gets 60.0%"),
     ("uncertain", {"summary": USUAL | estimated(0.9, 0.7, 1.0)}, "from 70.0% to 100.0%"),
     ("refuted", {"summary": USUAL | {"metrics": TRULY_POOR}}, "give accuracy 77.0%"),
+    ("outcomes_hidden", {"summary": USUAL | BLOCKED}, "Blocked events hide"),
     ("low_recall", {"summary": flagging_nothing(auc=0.9)}, "finds 0.0%"),
     ("no_skill", {"summary": flagging_nothing(auc=0.5)}, "no better than guessing"),
     ("no_skill", {"summary": with_window(USUAL, trivial=GUESSING)}, "no better than guessing"),
