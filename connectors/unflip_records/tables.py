@@ -145,6 +145,10 @@ def _texts(name: str, array: pa.Array, rows: Ints | None, *, quoted: bool) -> _C
     if not len(spans):
         return _Column(name, rows)
     text = bytes(memoryview(strings.buffers()[2] or b"")[spans[0] : spans[-1]])
+    if strings.null_count:  # a null may still have its bytes, as after pandas' `mask`
+        lengths, is_valid = np.diff(spans), _valid(strings)
+        text = np.frombuffer(text, np.uint8)[is_valid.repeat(lengths)].tobytes()
+        spans = starts_of(lengths * is_valid).astype(np.int32)
     return _Column(name, rows, None, spans - spans[0], text, quoted)
 
 

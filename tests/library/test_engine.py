@@ -128,6 +128,13 @@ def test_a_river_classifier_gets_each_late_label_with_its_own_event():
     assert set(engine.model.weights) == set("abcd")
 
 
+def test_a_text_that_was_blanked_in_a_frame_is_missing():
+    frame, engine = pd.DataFrame({"x": range(40), "label": ["yes", "no"] * 20}), Engine()
+    frame.loc[10:, "label"] = None  # which leaves the old text in Arrow's buffer
+    engine.process(frame)
+    assert engine.summary()["learned"] == 10
+
+
 def test_unflips_own_classifier_is_the_one_that_learns(tmp_path):
     engine = Engine(model := AutoClassifier(utility="am"))
     assert engine.process(ROWS) == Engine(utility="am").process(ROWS)
