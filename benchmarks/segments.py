@@ -1,7 +1,8 @@
-"""Figures of docs/segments.md: `python -m benchmarks.segments planted|intervals|steady|cost`."""
+"""Figures of docs/segments.md: `python -m benchmarks.segments STUDY [DATA_DIR]`."""
 
 import contextlib
 import io
+import resource
 import statistics
 import sys
 import tempfile
@@ -11,9 +12,14 @@ from unittest.mock import patch
 
 import numpy as np
 import polars as pl
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.preprocessing import scale
 
+from benchmarks.classes import data
 from benchmarks.speed.data import clicks
-from tests.evaluation.streams import KINDS
+from tests.evaluation.streams import KINDS, holds
 from tests.evaluation.test_search import looks, payments, planted
 from tests.evaluation.test_segments import coverage
 from unflip import Engine
@@ -22,6 +28,15 @@ from unflip.evaluation.search import SegmentSearch
 from unflip.evaluation.shifts import ShiftMonitor
 
 SEEDS = range(20)
+REAL = (
+    "trec_rules",
+    "semeval_rules",
+    "chemprot_rules",
+    "hausa",
+    "music_crowd",
+    "agnews_crowd",
+    "cebab_llm",
+)
 
 
 def planted_segments() -> None:
@@ -38,6 +53,88 @@ def intervals() -> None:
     for kind in KINDS:
         quality, errors = np.mean(list(coverage(kind, range(40))), axis=0)
         print(f"{kind}: quality {quality:.0%}, label errors {errors:.0%}", flush=True)
+
+
+def _scored_by_scikit_learn(rows: list[data.Row]) -> list[data.Row]:
+    """Each row with the probabilities of a model that learned the other folds' noisy labels."""
+    features, labels = list(map(data.features, rows)), data.majority(rows, 0)
+    if "text" in rows[0]:
+        X = TfidfVectorizer().fit_transform(" ".join(it.values()) for it in features)
+        sizes = np.array([len(row["text"]) for row in rows])
+    else:
+        X = scale([list(it.values()) for it in features])
+        sizes = X[:, 0]
+    model = LogisticRegression(C=10, max_iter=100, tol=1e-3)
+    chances = cross_val_predict(model, X, labels, cv=KFold(3), method="predict_proba").tolist()
+    names, is_small = sorted(set(map(str, labels))), sizes < np.median(sizes)
+    return [
+        {
+            "p": dict(zip(names, own, strict=True)),
+            "size": "small" if small else "large",
+            "votes": data.votes_of(row),
+            "true_label": row["true_label"],
+        }
+        for row, own, small in zip(rows, chances, is_small, strict=True)
+    ]
+
+
+def real() -> None:
+    """How often the intervals of an outside model's accuracy hold, with 10% audited at random."""
+    print("| Set | True | Observed | Stream | Half-width | Segments | Confidences |")
+    for name in REAL:
+        rows = [it for it in data.shuffled(Path(sys.argv[2]), name, 0) if data.votes_of(it)]
+        rows, whole, widths, segments, levels = _scored_by_scikit_learn(rows), [], [], [], []
+        for seed in SEEDS:
+            drawn = np.random.default_rng(seed).random(len(rows)) < 0.1
+            engine = Engine(score="p", votes="votes", segment="size")
+            engine.process(
+                {**row, "audit_label": row["true_label"] if it else None}
+                for row, it in zip(rows, drawn, strict=True)
+            )
+            found = engine.summary()
+            groups = found["segments"]["size"].values()
+            whole.append(bool(found["intervals"]) and holds(found, "accuracy"))
+            widths += [np.ptp(it["accuracy"] or 0) / 2 for it in [found["intervals"]] if it]
+            segments += [holds(it, "accuracy") for it in groups if it["intervals"]]
+            for level in (found["by_confidence"] or {})["stream"]:
+                if level["interval"] and level["true"] is not None:
+                    levels.append(level["interval"][0] <= level["true"] <= level["interval"][1])
+        true, observed = ((found["metrics"][it] or {})["accuracy"] for it in ("true", "observed"))
+        print(
+            f"| {name} | {true:.1%} | {observed:.1%} | {sum(whole)} of {len(whole)} "
+            f"| {np.mean(widths):.1%} | {sum(segments)} of {len(segments)} "
+            f"| {sum(levels)} of {len(levels)} |",
+            flush=True,
+        )
+
+
+def shifts() -> None:
+    """The events from a change to its finding, which is looked for after every 500."""
+    for seed, start in enumerate(range(3000, 60_000, 6100)):
+        table, engine, delays = payments(start + 8000, seed).astype({"label": float}), Engine(), {}
+        table.loc[start:, "amount"] *= 100 if seed % 2 else 2.2
+        table.loc[start:, ["label", "country"]] = None
+        engine.process(table[:start])
+        for done in range(500, 8001, 500):
+            engine.process(table[start + done - 500 : start + done])
+            for it in engine._job.trainer.shifts.report():
+                delays.setdefault((it["field"], it["kind"]), done)
+        print(f"changed at {start:,}: {delays}", flush=True)
+
+
+def memory() -> None:
+    """Resident memory while a field of --segment, which is searched too, never repeats a value."""
+    engine, random = Engine(score="p", segment="user", categorical="user"), np.random.default_rng(0)
+    for first in range(0, 1_500_000, 50_000):
+        users, chances = [f"u{it}" for it in range(first, first + 50_000)], random.random(50_000)
+        engine.process(pl.DataFrame({"user": users, "p": chances, "label": chances > 0.3}))
+        if (first + 50_000) % 250_000 == 0:
+            shown, pages = (
+                engine.summary()["segments"]["user"],
+                Path("/proc/self/statm").read_text(),
+            )
+            size = int(pages.split()[1]) * resource.getpagesize() >> 20
+            print(f"{first + 50_000:,} values: {size} MiB, {len(shown)} segments", flush=True)
 
 
 def steady() -> None:
@@ -61,7 +158,7 @@ def cost() -> None:
         pl.concat(clicks(1_000_000)).write_csv(log)
         _replay_seconds(log)
         ratios = []
-        for _ in range(7):
+        for _ in range(5):
             with_search = _replay_seconds(log)
             with patch.object(SegmentSearch, "add"), patch.object(ShiftMonitor, "add"):
                 without = _replay_seconds(log)
@@ -72,6 +169,5 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    {"planted": planted_segments, "intervals": intervals, "steady": steady, "cost": cost}[
-        sys.argv[1]
-    ]()
+    studies = intervals, real, shifts, steady, cost, memory
+    {"planted": planted_segments, **{it.__name__: it for it in studies}}[sys.argv[1]]()

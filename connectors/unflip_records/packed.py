@@ -62,7 +62,6 @@ def _opened(
     result = without(records, np.concatenate([at for at, _ in parts]))
     for at, inner in parts:
         result = extended(result, inner, records.rows_of(at))
-    result.tabular = False  # the fields now depend on what the rows hold
     for row in np.flatnonzero(np.diff(result.cells.starts) > limits.MAX_VALUES).tolist():
         result.problems.setdefault(row, limits.TOO_WIDE)
     return result
@@ -172,12 +171,10 @@ def _with_vectors(records: Records, name: str) -> Records:
     zero_rows, zero_index = np.nonzero(is_zero)
     entries, field = np.unique(np.concatenate([index, zero_index]), return_inverse=True)
     packed = np.concatenate(parts)
-    result = with_numbers(
+    return with_numbers(
         without(records, packed[is_vector[owner[packed]]]),
         [f"{name}.{entry}" for entry in entries.tolist()],
         np.concatenate([rows, zero_rows]),
         field,
         np.concatenate([numbers, np.zeros(len(zero_rows))]),
     )
-    result.tabular = False
-    return result

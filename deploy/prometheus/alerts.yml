@@ -10,6 +10,8 @@ groups:
           or ignoring(basis) unflip_quality{basis="observed", metric="accuracy"}
           or ignoring(basis, metric) unflip_quality{basis="estimated", metric="average_precision"}
           or ignoring(basis, metric) unflip_quality{basis="observed", metric="average_precision"}
+          or ignoring(basis, metric) unflip_quality{basis="estimated", metric="micro_f1"}
+          or ignoring(basis, metric) unflip_quality{basis="observed", metric="micro_f1"}
 
       - alert: UnflipNoSkill
         expr: unflip_finding{finding="no_skill"} == 1

@@ -19,13 +19,17 @@ TASKS = {
         "multi-label",
         "tasks.label_sets:LabelSetTask",
         "targets.tag_reader:claims",
-        {"nmld": "learners.builders:label_sets"},
+        {"nmld": "learners.builders:label_sets", "outside": "learners.builders:outside"},
     ),
     "multiclass": TaskEntry(
         "multi-class",
         "tasks.classes:ClassTask",
         "targets.class_claims:claims",
-        {"auto": "learners.builders:classes", "plain": "learners.builders:classes"},
+        {
+            "auto": "learners.builders:classes",
+            "plain": "learners.builders:classes",
+            "outside": "learners.builders:outside",
+        },
     ),
     "binary": TaskEntry(
         "binary",

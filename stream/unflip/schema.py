@@ -21,6 +21,7 @@ Role = Literal[
     "weight",
     "time",
     "blocked",
+    "prediction",
     "score",
     "ignore",
     "text",
@@ -64,7 +65,6 @@ class Roles:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     guess: bool = False  # whether to look out for ids, counters and timestamps among numbers
-    only_named: bool = False  # a field with no role is ignored
     correction_label: tuple[str, ...] = ()
     reviewer: tuple[str, ...] = ()
     votes: tuple[str, ...] = ()
@@ -73,6 +73,7 @@ class Roles:
     time: tuple[str, ...] = ()
     score: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()
+    prediction: tuple[str, ...] = ()
 
     @cached_property
     def _matcher(self) -> re.Pattern[str]:
@@ -89,9 +90,7 @@ class Roles:
     def of(self, field: str) -> Role | None:
         """The role of a field, or None for a feature that no option names."""
         match = self._matcher.match(folded(field))
-        if match is None:
-            return "ignore" if self.only_named else None
-        return match.lastgroup  # type: ignore[return-value]
+        return match and match.lastgroup  # type: ignore[return-value]
 
     @cached_property
     def indexed(self) -> list[str]:

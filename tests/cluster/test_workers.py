@@ -13,6 +13,7 @@ import pytest
 from tests.cluster.clusters import Dask, is_alive
 from tests.cluster.streams import binary, messages, save, spoiled, tagged, worded
 from tests.kafka.broker import MockCluster, any_broker
+from tests.library.test_outside_models import logged
 from tests.logs import lines_of
 from tests.processes import checkpointed, started, wait_for
 from unflip.checkpoint.folder import read_saved
@@ -147,6 +148,18 @@ def test_words_and_labels_that_only_one_worker_meets_keep_their_meaning(cli, das
         json.loads(line)["scores"] for line in cli("predict", "model", "new.jsonl").out.splitlines()
     ]
     assert [max(row, key=row.get) for row in scores] == ["green", "red", "black"]
+
+
+@pytest.mark.parametrize("kind", ["classes", "tags"])
+def test_workers_judge_an_outside_model_as_one_process_does(cli, dask, kind):
+    rows = logged(kind, 4000)[1]
+    for row in rows[2000:]:  # so that the workers number the names differently
+        row["p"] = dict(reversed(row["p"].items()))
+    arguments = save(Path("log.jsonl"), rows), "--score", "p", "--segment", "shop"
+    alone, shared = cli.replay(*arguments), cli.replay(*arguments, *dask.arguments)
+    assert shared["metrics"]["true"] == pytest.approx(alone["metrics"]["true"])
+    assert shared["suspect_count"] == pytest.approx(alone["suspect_count"], rel=0.2)
+    assert [it["events"] for it in shared["segments"]["shop"].values()] == [1334, 1333, 1333]
 
 
 def test_a_list_at_the_start_of_a_range_does_not_turn_a_worker_multilabel(cli, dask):

@@ -67,9 +67,21 @@ def test_text_categories_and_gaps_are_read_alike_in_a_frame_and_in_its_array(kin
     assert np.array_equal(model.predict_proba(frame.to_numpy()), model.predict_proba(frame))
 
 
+def test_classes_keep_scikit_learns_order_and_a_matrix_keeps_their_names():
+    X, _ = two_classes(900)
+    y = np.array(["cat", "bee", "ant"])[X[:, :3].argmax(axis=1)]
+    swapped = {"bee": {"ant": 1}, "ant": {"bee": 1}, "cat": {"cat": 1}}
+    seen = np.array([next(iter(swapped[it])) for it in y])
+    cased = np.where(y == "bee", "Cat", y)  # which a log would read as "cat"
+    for noise, labels, true in ("auto", cased, cased), (swapped, seen, y):
+        model = SklearnClassifier(unflip.MultiClassClassifier(noise)).fit(X, labels)
+        assert np.mean(model.classes_[model.predict_proba(X).argmax(axis=1)] == true) > 0.9
+    assert SklearnClassifier().partial_fit(X[:1], y[:1], y).predict_proba(X).shape == (900, 3)
+
+
 def test_a_fit_that_is_refused_leaves_no_model():
     X, y = with_zeros()
-    model = SklearnClassifier().fit(X, y)
+    model = SklearnClassifier(unflip.AutoClassifier()).fit(X, y)
     with pytest.raises(ValueError, match="3 classes"):
         model.fit(X[:, :2], np.arange(len(y)) % 3)
     with pytest.raises(NotFittedError):

@@ -49,7 +49,7 @@ def test_the_command_line_gives_the_monitors_figures_even_with_late_labels(cli):
     for log in write("a.csv", rows), write("a.jsonl", delayed(rows, 10)):
         summary = cli.replay(log, "--score", "p")
         assert summary["metrics"] == monitor.summary()["metrics"]
-        assert summary["fields"]["other"]["read_as"] == "ignored"
+        assert summary["fields"]["p"]["read_as"] == "score"
 
 
 def test_what_is_no_probability_is_refused_with_its_place(cli):

@@ -20,6 +20,7 @@ def blocks(page: Path, language: str) -> list[str]:
 
 def pages_with(language: str, text: str = ""):
     pages = [page for page in PAGES if "walkthrough" not in page.name]  # they have own tests
+    pages = [page for page in pages if (page.name, language) != ("outside-models.md", "sh")]
     found = [page for page in pages if any(text in block for block in blocks(page, language))]
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
@@ -55,6 +56,16 @@ def test_the_commands_run(cli, page):
             arguments += ["--listen", "off", "--max-events", 50] * (arguments[0] == "run")
             cli(*arguments)
     assert commands
+
+
+def test_the_page_on_outside_models_prints_what_it_shows(cli):
+    page = ROOT / "docs/outside-models.md"
+    script = "\n".join(blocks(page, "sh"))
+    exec(re.search(r"<<'END'\n(.*?)^END", script, re.M | re.S)[1], {})
+    commands = [shlex.split(line)[1:] for line in script.splitlines() if line.startswith("unflip ")]
+    for command, shown in zip(commands, blocks(page, "text"), strict=True):
+        printed = " ".join(cli(*command).out.split())
+        assert [it for it in shown.splitlines() if " ".join(it.split()) not in printed] == []
 
 
 def test_the_config_example_is_accepted(cli):

@@ -184,6 +184,8 @@ def classes_summary(names=("cat", "dog", "owl"), labellers=("ann", "bob"), **cha
         }
 
     quality = {"observed": {"precision": 0.7, "recall": 0.6}, "estimated": None, "true": None}
+    sure = {"confidence": 0.9, "decided": 0.42, "observed": 0.8, "true": None}
+    sure |= {"estimated": 0.96, "interval": [0.93, 0.98]}
     matrix = {true: {true: 0.8, names[rank - 1]: 0.2} for rank, true in enumerate(names)}
     summary = _other_summary(
         {"accuracy": 0.7, "balanced_accuracy": 0.68, "macro_f1": 0.66},
@@ -193,12 +195,35 @@ def classes_summary(names=("cat", "dog", "owl"), labellers=("ann", "bob"), **cha
         regret=dict.fromkeys(["bound", "certificate", "window", "exact"]),
         suspects=[event_row(label=names[0], correction=names[1], doubt=0.9)],
         by_class={name: {"labels": 5000 - rank, **quality} for rank, name in enumerate(names)},
+        by_confidence={"stream": [sure], "window": [sure | {"decided": 0.5}]},
         labellers={
             name: labeller(0.9 - 0.4 * rank / len(labellers)) for rank, name in enumerate(labellers)
         },
         labeller_table={"tracked": len(labellers), "capacity": 4096, "evicted": 0},
     )
     return summary | changes
+
+
+def with_segments(summary):
+    """With a segment, a weak one, a field that went missing, and an alarm that this caused."""
+    figures = {key: summary[key] for key in ("basis", "metrics", "intervals")}
+    figures |= {"events": 900, "labelled": 880, "audits": 90, "label_errors": 0.41}
+    compared = {"share": 0.4, "elsewhere": 0.1}
+    weak = {"field": "card", "value": SECRET, "events": 990, "share": 0.1, "at_fault": "labels"}
+    weak |= {"disagreement": compared, "model_errors": None, "label_errors": compared}
+    cause = {"kind": "missing", "field": "size", "value": None}
+    alarm = {"learned": 9000, "signal": "quality", "before": 0.9, "after": 0.7, "cause": cause}
+    return summary | {
+        "segments": {"language": {MARKUP: figures | {"label_errors_interval": [0.3, 0.52]}}},
+        "weak_segments": [weak],
+        "shifts": [shift("missing")],
+        "drift": {"alarms": [alarm], "counts": {"quality": 1}, "active": {"quality": True}},
+    }
+
+
+def shift(kind):
+    levels = {"before": 1.0, "after": 0.01}
+    return {"kind": kind, "field": "size", "event": 8000, "learned": 7900, **levels, "active": True}
 
 
 def with_window(summary, **changes):

@@ -10,6 +10,7 @@ from tests.serve.snapshots import (
     classes_summary,
     multilabel_summary,
     snapshot_of,
+    with_segments,
 )
 from unflip.serve.liveness import Checkup
 from unflip.serve.metrics import MAX_PARTITIONS, render_ages, render_figures, render_scrape
@@ -149,6 +150,19 @@ def test_any_label_name_survives_a_scrape_and_promtool():
     check_call(program("promtool"), "check", "metrics", stdin=text)
 
 
+def test_segments_shifts_causes_and_confidences_are_exported():
+    expected = {
+        ("unflip_weak_segment_share", "labels", "card"): 0.1,
+        ("unflip_field_shift", "size", "missing"): 1,
+        ("unflip_drift_cause", "missing", "size", "quality"): 1,
+        ("unflip_segment_label_errors", "language", MARKUP): 0.41,
+        ("unflip_at_confidence", "0.9", "decided", "window"): 0.5,
+        ("unflip_at_confidence_interval", "0.9", "low", "stream"): 0.93,
+    }
+    found = scrape(with_segments(classes_summary()))
+    assert {key: found.get(key) for key in expected} == expected
+
+
 def test_the_docs_list_exactly_the_exported_names():
     health = {"lag": {"0": 0}, "checkpoint_time": 0.0}
     timed = binary_summary(
@@ -160,7 +174,7 @@ def test_the_docs_list_exactly_the_exported_names():
     )
     text = "".join(
         exposition(summary, **health)
-        for summary in (timed, classes_summary(), multilabel_summary())
+        for summary in (with_segments(timed), classes_summary(), multilabel_summary())
     )
     tables = (DOCS / "metrics.md").read_text().partition("## Prometheus metrics")[2]
     first_cells = re.findall(r"^\|([^|]+)\|", tables, re.MULTILINE)

@@ -14,6 +14,7 @@ from tests.serve.snapshots import (
     event_row,
     multilabel_summary,
     snapshot_of,
+    with_segments,
 )
 from unflip.serve.report import write_report
 from unflip.serve.server import serving
@@ -57,6 +58,14 @@ def test_the_charts_show_the_history_and_keep_it_through_updates_and_a_reload(si
     assert traces(page, "#quality")["Observed"]["y"] == [0.7] * 8
     page.select_option("#metric", "auc")
     assert traces(page, "#quality")["Observed"]["y"] == [0.75] * 8
+
+
+def test_the_report_says_where_it_goes_wrong(page, tmp_path):
+    open_report(page, tmp_path, snapshot_of(with_segments(classes_summary())))
+    assert MARKUP[:20] in page.inner_text("#segments") and "41.0%" in page.inner_text("#segments")
+    assert "The labels" in page.inner_text("#weak-segments tbody")
+    assert "size going missing" in page.inner_text("#advice")
+    assert all(it in page.inner_text("#confidences") for it in ("42.0%", "50.0% lately", "96.0%"))
 
 
 def test_an_outage_is_a_gap_and_lists_can_be_read_paused_and_saved(site, page):

@@ -24,9 +24,9 @@ SIMULATIONS = {
     "multiclass": ["--classes", "4", "--labellers", "6"],
     "multilabel": ["--labels", "6", "--inject", "dirty:0.5"],
 }
-OPTIONS = {"binary": [], "multiclass": ["--votes", "votes"], "multilabel": []}
+OPTIONS = {"binary": ["--segment", "shop"], "multiclass": ["--votes", "votes"], "multilabel": []}
 FOLDED_ROWS = {
-    "binary": {"Two classes", "Audits", "Features", "Regret"},
+    "binary": {"Two classes", "Segments and shifts", "Audits", "Features", "Regret"},
     "multiclass": {"Classes", "Labellers"},
     "multilabel": {"Label sets", "Regret"},
 }
@@ -67,6 +67,8 @@ def logs(tmp_path_factory):
     for task, options in SIMULATIONS.items():
         check_call(*UNFLIP, "simulate", paths[task], "--events=4000", "--features=8", *options)
     events = list(map(json.loads, paths["binary"].read_text().splitlines()))
+    for number, event in enumerate(events):
+        event["shop"] = "abc"[number % 3]
     for event in events[::20]:
         event["audit_label"] = event["true_label"]
     paths["binary"].write_text("".join(json.dumps(event) + "\n" for event in events))

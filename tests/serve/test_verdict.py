@@ -11,6 +11,7 @@ from tests.serve.snapshots import (
     binary_summary,
     classes_summary,
     multilabel_summary,
+    shift,
     snapshot_of,
     with_window,
 )
@@ -65,6 +66,8 @@ TROUBLE = [
     ("unsaved", {"checkpoint_time": NOW - 1200}, "for 20 min"),
     ("drift", {"activity": {"last_alarms": {"rho_pos": NOW - 600}}}, "flip rate of positives"),
     ("drift", {"summary": USUAL | {"drift": {"active": {"quality": True}}}}, "quality fell"),
+    ("missing_field", {"summary": USUAL | {"shifts": [shift("missing")]}}, "in 1.0% of events"),
+    ("rescaled_field", {"summary": USUAL | {"shifts": [shift("rescaled")]}}, "0.01 times"),
     ("not_identified", {"summary": UNIDENTIFIED}, "not identified"),
     ("quality_drop", {"summary": with_window(USUAL, **FALLEN)}, "fallen to 70.0%"),
     ("below_trivial", {"summary": with_window(USUAL | POOR, **POOR)}, "gets 60.0%"),

@@ -71,7 +71,7 @@ def compare(call: Call) -> None:
     from unflip.cli.jobs import source_of
     from unflip.cli.models import show_comparison
 
-    a, b = (Path(call.arguments[name]) for name in "ab")
+    a, b = call.arguments["a"], call.arguments["b"]
     show_comparison(a, b, source_of(call), call.given(Settings), as_json=call.of(Calling).json)
 
 
@@ -101,6 +101,10 @@ _SOURCES = Argument(
     "source", "SOURCE...", "Files, folders, - for standard input, or kafka://HOST:PORT/TOPIC."
 )
 _MODEL = Argument("model", "MODEL", "A saved model or a state folder.")
+_COMPARED = Argument(
+    "a", "A", "A saved model, a state folder, or the field with a model's scores or decisions."
+)
+_OF_LABELS = "label", "votes", "audit_label", "true_label", "positive", "abstain", "task"
 _DESTINATION = Argument(
     "destination", "DEST", "A file (JSON Lines, .csv, .tsv, .parquet, .gz), - or a topic."
 )
@@ -128,8 +132,8 @@ COMMANDS = {
         Command(inspect, [_MODEL], [Inspection, *_JSON]),
         Command(
             compare,
-            [_MODEL._replace(name="a", metavar="A"), Argument("b", "B", "Another."), _SOURCES],
-            [*_only(Settings, "noise", "threshold"), Files, Kafka, *_JSON],
+            [_COMPARED, Argument("b", "B", "Another."), _SOURCES],
+            [*_only(Settings, "noise", "threshold", *_OF_LABELS), Files, Kafka, *_JSON],
         ),
         Command(
             rollback, [Argument("state", "STATE", "A stopped run's folder.")], [Rollback, *_JSON]

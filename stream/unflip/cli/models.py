@@ -4,7 +4,9 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from unflip.checkpoint.folder import read_saved
 from unflip.checkpoint.kept import KeptCheckpoint, kept_in
 from unflip.checkpoint.rollback import UNDONE, roll_back
 from unflip.cli.console import start_logging
-from unflip.engine.comparison import compare
+from unflip.engine.comparison import compare, job_of_field
 from unflip.engine.job import Job
 from unflip.engine.stored_jobs import model_in
 from unflip.learners.base import Linear
@@ -33,12 +35,13 @@ from unflip_records.errors import InputError
 _INTERNAL = ("fingerprint", "checksum", "file_checksums", "done_checksums", "format")
 _RESTS_ON = {
     "audits": "Estimates rest on {audits:,} audits.",
-    "given rates": "Estimates rest on the given flip rates.",
+    "given rates": "Estimates rest on the given noise.",
     "estimated rates": "Estimates rest on flip rates found in these events, and on your word that "
     "the errors do not follow the features. Audits need no such assumption.",
     None: "Which model is truly better is unverified: one may have learned the labels' errors. "
-    "Audit some of these events, or give the flip rates with --noise.",
+    "Audit some of these events, or give the noise with --noise.",
 }
+_COMPARED_ROWS = 1024
 _TITLES = {"observed": "against the labels", "if_random": "if errors are random"}
 
 
@@ -119,19 +122,36 @@ def _position_text(position: dict[str, Any]) -> str:
 
 
 def show_comparison(
-    first: Path, second: Path, source: SourceSpec, given: Mapping[str, Any], *, as_json: bool
+    first: str, second: str, source: SourceSpec, given: Mapping[str, Any], *, as_json: bool
 ) -> None:
-    """Print how much better the second model is than the first on the same events."""
+    """Print how much better the second model is than the first on the same events.
+
+    Each is a saved model if there is such a path, and else a field of the events.
+    """
     start_logging()
     check_topics([source], {})
-    deciding = {name: value for name, value in given.items() if name != "noise"}
-    a, b = (model_in(read_saved(path), **deciding) for path in (first, second))
-    for path, job in (first, a), (second, b):
-        if job.settings.kind != "binary":
-            words = TASKS[job.settings.kind].words
-            raise InputError(f"{path} is {words}, and compare takes binary models. Use --test.")
-    with closing(with_column_hints(source, a.settings).open()) as events:
-        report = compare(a, b, blocks_of(events, a.task.block_rows()), Settings.of(given))
+    options = {name: value for name, value in given.items() if name != "noise"}
+    saved = {
+        it: model_in(read_saved(Path(it)), **options) for it in (first, second) if Path(it).exists()
+    }
+    settings = next(iter(saved.values())).settings if saved else Settings.of(options)
+    settings = replace(settings, task=settings.kind) if saved else settings
+    with closing(with_column_hints(source, settings).open()) as events:
+        blocks = blocks_of(events, _COMPARED_ROWS)
+        if (opening := next(blocks, None)) is None:
+            raise InputError(f"{source.name}: no events.")
+        a, b = (
+            saved.get(it) or job_of_field(it, opening, settings, options.get("threshold"))
+            for it in (first, second)
+        )
+        kinds = {it: TASKS[job.settings.kind].words for it, job in ((first, a), (second, b))}
+        if len(set(kinds.values())) > 1 or a.settings.kind == "multilabel":
+            found = " and ".join(f"{it} is {words}" for it, words in kinds.items())
+            raise InputError(
+                f"{found}. Compare two binary models or two multi-class ones, or use --test."
+            )
+        models_first = a if first in saved or not saved else b
+        report = compare(a, b, chain([opening], blocks), given.get("noise"), reader=models_first)
     if as_json:
         print(json.dumps({"a": str(first), "b": str(second), **report}))
         return

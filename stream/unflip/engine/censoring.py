@@ -71,7 +71,7 @@ class Censoring(Declared):
         self._is_silent, self._is_declared = settings.unlabelled_as_negative, settings.blocked
         names = "judged", "before_learning", "blocked", "unexplored", "explored"
         self._counts, self._reports = dict.fromkeys(names, 0), np.zeros((2, _BINS.size, 2))
-        self._span, self._has_learned = [], bool(settings.score)
+        self._span, self._has_learned = [], bool(settings.watched_option)
 
     def start_trained(self) -> None:
         """For a job that begins with a model that has learned."""

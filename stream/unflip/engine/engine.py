@@ -20,7 +20,6 @@ from unflip.engine.ledger import Ledger
 from unflip.engine.models import is_own, options_behind
 from unflip.engine.stored_jobs import saved_state
 from unflip.engine.task_guess import TaskGuess
-from unflip.learners.builders import river_model
 from unflip.options.declaring import as_keywords, options_of
 from unflip.options.running import Destinations
 from unflip.options.settings import Settings
@@ -37,7 +36,7 @@ class Engine:
     model
         A River classifier to use in place of the default. unflip's own go on learning as they
         would. Any other is watched: its figures are corrected for noise, but its learning is not,
-        and it cannot be saved.
+        and it cannot be saved. The first slice of events settles its kind of label.
     cleaned
         Keep every event, so that `cleaned` can give the cleaned data set.
     options
@@ -55,7 +54,7 @@ class Engine:
     """
 
     def __init__(self, model: Any = None, *, cleaned: bool = False, **options: Any) -> None:
-        with _spoken_in_python():
+        with spoken_in_python():
             self._adopt(_job_around(model, options, cleaned))
         self._slices: list[Any] | None = [] if cleaned else None
         self._outside = None if model is None or is_own(model) else model
@@ -65,7 +64,7 @@ class Engine:
     def open(cls, path: str | PathLike[str], **options: Any) -> Self:
         """Go on from a saved model or a state folder. `options` may change what a resume may."""
         engine = cls.__new__(cls)
-        with _spoken_in_python():
+        with spoken_in_python():
             saved = read_saved(Path(path))
             settings = stored_jobs.resumed_settings(saved, options, str(path))
             engine._adopt(stored_jobs.resumed_job(saved, settings, _conditions(settings)))
@@ -89,7 +88,7 @@ class Engine:
         is rejected.
         """
         events, first = as_events(events), self._job.ledger.events + 1
-        with _spoken_in_python():
+        with spoken_in_python():
             if self._task_guess and len(events):
                 self._adopt(self._task_guess.job_for(events))
             job = self._job
@@ -105,7 +104,7 @@ class Engine:
     def predict(self, events: Any) -> Any:
         """Like `process`, but nothing is learned or counted."""
         events, written = as_events(events), Collected()
-        with _spoken_in_python():
+        with spoken_in_python():
             scoring.predict_blocks(self._job, blocks_of(events, 1, BLOCK_ROWS), written, Ledger())
         return written.like(events, 1)
 
@@ -182,8 +181,8 @@ def _job_around(model: Any, options: dict[str, Any], cleans: bool) -> Job:
     if not hasattr(model, "learn_one"):
         raise ValueError(f"model must be a River classifier, not {type(model).__name__}.")
     if not is_own(model):
-        settings = Settings.of({"task": "binary", **options, "learner": "outside"})
-        return Job(settings, _conditions(settings, cleans), river_model(model, settings))
+        settings = Settings.of({**options, "learner": "outside"})
+        return Job(settings, _conditions(settings, cleans), model)
     for name in options.keys() & model._get_params().keys() - {"seed", "categorical"}:
         if name == "noise" and options[name] == model.noise == "auto":
             continue  # only the engine can be told that errors are random
@@ -207,7 +206,8 @@ def _conditions(settings: Settings, cleans: bool = False) -> Conditions:
 
 
 @contextmanager
-def _spoken_in_python() -> Iterator[None]:
+def spoken_in_python() -> Iterator[None]:
+    """Respell the options in an error as keyword arguments."""
     try:
         yield
     except InputError as error:

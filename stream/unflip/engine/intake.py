@@ -19,7 +19,7 @@ from unflip.targets.base import Target
 from unflip.targets.blocks import read_blocked
 from unflip.targets.weights import read_weights
 from unflip.wording import listing
-from unflip_records.arrays import Ints, Signs
+from unflip_records.arrays import Flags, Ints, Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
@@ -66,7 +66,7 @@ class Intake:
         origins = origins._replace(context=context_of(records, fields))
         self._labels, self._origins, self._weight, self._times = labels, origins, weight, times
         self._content = content = _content(records, encoder, labels, origins, is_labels)
-        if settings.votes and not (is_labels or len(encoder.vocabulary)):
+        if settings.votes and not (is_labels or len(encoder.vocabulary) or settings.watched_option):
             # Until a record has shown features, there is no event for bare votes to be late for.
             has_features = np.cumsum(encoder.content(records) == Content.FEATURES) > 0
             content[labels.seen.present & ~has_features] = Content.FEATURES
@@ -83,11 +83,13 @@ class Intake:
         wanted = self._content != Content.NONE
         return self._encoder.encode(self.block.records, learn=self._learns, wanted=wanted)
 
-    def arrivals(self, batch: Batch, inputs: Callable[[Records, Batch, Ints], Batch]) -> Arrivals:
+    def arrivals(
+        self, batch: Batch, inputs: Callable[[Records, Batch, Ints, Flags], Batch]
+    ) -> Arrivals:
         """The usable rows, each with its `Content`. Every other record has been given a problem."""
         records, numbers = self.block.records, self._origins.events
         if not self._is_labels:
-            batch = inputs(records, batch, numbers)
+            batch = inputs(records, batch, numbers, self._content == Content.FEATURES)
         self._target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
         rows = np.flatnonzero(records.usable())
         step = LabelledBatch(batch, self._labels, self._origins, self._weight, self._times)

@@ -28,7 +28,8 @@ from unflip.join.matcher import Join
 from unflip.join.packer import Packer
 from unflip.join.times import TimeReader
 from unflip.join.visits import Visits
-from unflip.learners.base import Forested, ReadingRecords
+from unflip.learners.base import Forested
+from unflip.learners.outside.fields import has_named_scores
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
@@ -49,6 +50,7 @@ from unflip_records.records import Records
 
 OPENING_ROWS = 500  # that decide the task
 _STRONGEST = 20  # features in the summary
+_OF_LEARNING = ("leak", "sorted", "no_features", "slots_full", "weights_shared")  # warnings
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class Job:
         self.first_event = 1  # of the ledger's count; a worker's share starts later
         self.is_served = False  # other threads predict with it
         self.on_events: Callable[[Block, Ints], None] | None = None  # with the records' numbers
-        self._has_task = False
+        self._has_task, self._given_model = False, model
         written = settings.schema.roles, settings.time_format, settings.time_zone
         self.times = TimeReader(*written), TimeReader(*written)  # of the events, and of the labels
         self._begin(settings, model)
@@ -115,7 +117,6 @@ class Job:
         self.model, self.task = assemble(settings, model)
         self.settings = settings
         self.encoder: Encoder = self.model.encoder
-        self._reader = self.model if isinstance(self.model, ReadingRecords) else None
         self.decision, self.evaluator = Decision(settings, settings.utility), self.new_evaluator()
         packer, how = Packer(settings.kind, self.encoder, with_places=True), self.conditions
         scope = ReviewScope(how.keeping, how.is_stored, how.has_page, how.amends_at_end)
@@ -147,8 +148,11 @@ class Job:
 
     def new_evaluator(self) -> Evaluator:
         """One that has seen no event."""
+        grader = self.task.new_grader()
+        if not self.task.target.has_scores:
+            grader.leave_out_scores()
         return Evaluator(
-            self.task.new_grader(),
+            grader,
             self.settings.window,
             segments={
                 field: any(is_named(field, name) for name in self.settings.categorical)
@@ -159,9 +163,14 @@ class Job:
             errors_are_random=self.settings.errors_are_random,
         )
 
-    def inputs(self, records: Records, features: Batch, events: Ints) -> Batch:
-        """What the learner is given for some records: their features, unless it reads more."""
-        return self._reader.inputs(records, features, events) if self._reader else features
+    def inputs(self, records: Records, features: Batch, events: Ints, are_events: Flags) -> Batch:
+        """What the learner is given for some records: their features, unless it reads more.
+
+        `events` are below 0 for records that are only scored. The others may be late labels.
+        """
+        if watcher := self.task.watcher:
+            return watcher.source.inputs(records, features, events, are_events, self.task.target)
+        return features
 
     def infer_task(self, block: Block, *, is_ahead: bool = False) -> bool:
         """Look at the first labels: take up the task that they call for, or refuse them.
@@ -171,11 +180,12 @@ class Job:
         self.unpack(block)
         fields = self.encoder.roles.fields_of(block.records.fields)
         has_labels = holds_sets(block.records, fields["label"], self.settings.label[0]) is not None
-        if not (has_labels or fields["votes"]):
+        has_names = not is_ahead and _has_named_scores(block, self.settings)
+        if not (has_labels or fields["votes"] or has_names):
             return False
         if task := self.settings.task is None and task_for(block, self.settings):
             with self.lock:
-                self._begin(self.settings.for_task(task))
+                self._begin(self.settings.for_task(task), self._given_model)
         self.task.target.infer_task(block, fields, is_ahead=is_ahead)
         if is_ahead:
             self.encoder.fields.look_ahead(block.records)
@@ -356,6 +366,8 @@ class Job:
             notices += checks.reading_notices(summary, settings, self.encoder.fields.names)
         notices += *task.notices(), *found.notices, *self.reviewer.notices(audits)
         notices += self.join.notices(summary, summary["events"], settings.id)
+        if task.watcher and task.watcher.is_fixed:
+            notices = [notice for notice in notices if notice.code not in _OF_LEARNING]
         if self.censoring:
             summary, notices = self.censoring.amend(summary, notices)
         summary["warnings"] = [notice.text for notice in notices]
@@ -449,4 +461,9 @@ def task_for(block: Block, settings: Settings) -> str | None:
     for task, entry in TASKS.items():
         if entry.claims and part(entry.claims)(block, fields, settings):
             return task
-    return None
+    return "multiclass" if _has_named_scores(block, settings) and not settings.positive else None
+
+
+def _has_named_scores(block: Block, settings: Settings) -> bool:
+    fields = settings.schema.roles.fields_of(block.records.fields)
+    return bool(settings.score and has_named_scores(block.records, fields, settings.score))

@@ -25,11 +25,14 @@ def assemble(settings: Settings, model: Any = None) -> tuple[Any, Task]:
     """The estimator, unless `model` stands in for it, and the task around it."""
     entry = TASKS[settings.kind]
     try:
-        if model is None:
+        if settings.learner == "outside":
+            model = part(entry.learners["outside"])(settings, model)
+        elif model is None:
             model = _with_arguments(part(entry.learners[settings.learner])(settings), settings)
         task: Task = part(entry.build)(settings, model)
     except ValueError as error:
         raise InputError(str(error)) from error
+    task.target.has_scores = task.watcher is None or task.watcher.has_scores
     return model, task
 
 

@@ -20,6 +20,8 @@ _MOST_NAMED = 20
 
 def usual_fields(job: Job) -> list[str]:
     """The features that nearly all events had. An older model knows only its first numbers."""
+    if job.settings.watched_option:  # nobody knows what that model reads
+        return []
     presence, encoder = job.trainer.shifts.presence(), job.encoder
     usual = [name for name, share in presence.items() if share >= _USUAL]
     read = set(encoder.fields.feature_names())

@@ -21,6 +21,7 @@ from unflip_records.arrays import Ints
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.objects import from_objects
+from unflip_records.records import LIST_SUFFIX
 
 log = logging.getLogger("unflip")
 
@@ -113,7 +114,7 @@ def labelled_rows(job: Job, blocks: Iterable[Block]) -> Iterator[tuple[Block, In
 
 def inputs_of(job: Job, block: Block) -> Batch:
     batch = job.encoder.encode(block.records, learn=False)
-    return job.inputs(block.records, batch, -1 - np.arange(block.size))
+    return job.inputs(block.records, batch, -1 - np.arange(block.size), np.ones(block.size, bool))
 
 
 def _checked(job: Job, blocks: Iterable[Block]) -> Iterator[Block]:
@@ -128,7 +129,8 @@ def _checked(job: Job, blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _check_fields(job: Job, block: Block) -> None:
-    records, known = block.records, job.encoder.fields.feature_names()
+    records = block.records
+    known = [] if job.settings.watched_option else job.encoder.fields.feature_names()
     present = set(map(folded, records.fields))
     if known and present.isdisjoint(map(folded, known)):
         message = (
@@ -138,15 +140,27 @@ def _check_fields(job: Job, block: Block) -> None:
         if records.tabular:
             raise InputError(message)
         log.warning("%s", message)
-    elif records.tabular and (absent := [name for name in known if folded(name) not in present]):
-        log.warning("%s lacks features that the model knows: %s.", block.source, listing(absent))
+    elif records.tabular:
+        # What is printed into a column, such as a sparse vector, need not have every key.
+        columns = set(map(_column_of, present))
+        if absent := [name for name in known if _column_of(folded(name)) not in columns]:
+            log.warning(
+                "%s lacks features that the model knows: %s.", block.source, listing(absent)
+            )
+
+
+def _column_of(field: str) -> str:
+    return field.partition(".")[0].removesuffix(LIST_SUFFIX)
 
 
 def _acquaintance(job: Job, block: Block) -> tuple[list[list[str]], list[int]]:
     """Per record: its fields that the model has never met, and the number that it reads."""
     records, table = block.records, job.encoder.fields
     met, read = (set(map(folded, names)) for names in (table.names, table.feature_names()))
-    is_read = [folded(name) in read for name in records.fields]
+    is_read = [
+        folded(name) in read or job.encoder.roles.of(name) in ("score", "prediction")
+        for name in records.fields
+    ]
     is_new = [folded(it) not in met and not job.encoder.roles.of(it) for it in records.fields]
     cells = np.split(records.cells.field, records.cells.starts[1:-1])
     rows = [dict.fromkeys(fields.tolist()) for fields in cells]

@@ -30,8 +30,8 @@ _MODEL = ("encoder", "target", "learner")
 _RELIANCE = ("shifts", "importance")  # which tell the fields that it leans on
 # The weights mean nothing under another value of these.
 _OF_THE_WEIGHTS = (
-    *("task", "learner", "kernel", "loss", "step", "radius", "horizon", "score"),
-    *("text", "categorical", "numeric"),
+    *("task", "learner", "kernel", "loss", "step", "radius", "horizon"),
+    *("score", "prediction", "text", "categorical", "numeric"),
 )
 _OF_AN_EXPERIMENT = ("inject", "delay", "simulate_audits")
 _DECIDING = ("threshold", "flag_share", "utility")  # giving one takes back the first two
@@ -77,8 +77,8 @@ def load(path: str | PathLike[str]) -> Any:
     Loading runs no code from the file. A file that is no sound model raises ValueError.
     """
     job = model_in(read_saved(Path(path)))
-    if job.settings.score:
-        raise InputError(f"{path} only watched another model's scores, and holds no classifier.")
+    if job.settings.watched_option:
+        raise InputError(f"{path} only watched another model, and holds no classifier.")
     if utility := job.decision.as_utility():
         job.model.utility = utility
     job.encoder.on_scoring = MissingFieldWarning(job)

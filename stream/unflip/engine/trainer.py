@@ -56,7 +56,10 @@ class Trainer:
         self.importance = (
             FeatureImportance(learner, encoder) if isinstance(learner, Ranking) else None
         )
-        self.shifts = ShiftMonitor(encoder, is_fixed=is_frozen)
+        is_fixed = is_frozen or bool(task.watcher and task.watcher.is_fixed)
+        self.shifts = ShiftMonitor(
+            encoder, is_fixed=is_fixed, is_binary=task.target.names() is None
+        )
         self.is_repeat = False  # a later pass, in which only the learning goes on
         self.on_taught: Callable[[LabelledBatch], None] | None = None  # rows of the first pass
 

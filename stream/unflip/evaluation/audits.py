@@ -203,17 +203,17 @@ class AuditSample:
         self.sums, self.scale = sums, np.ones((DESIGNS, STRATA)) if scale is None else scale
         self.is_used: Flags = self.scale.sum(axis=1) > 0
         self.count = int(sums.table("audits", DESIGNS) @ self.is_used)
-        self._powers = np.array([self.scale > 0, self.scale, self.scale**2])
+        self.powers = np.array([self.scale > 0, self.scale, self.scale**2])
 
     def outcomes(self) -> CellAudits:
         """By stratum: the audits that found the prediction wrong, and right."""
         table = self.sums.table("audit_outcomes", POWERS, DESIGNS, STRATA, 2)
-        return CellAudits(*table * self._powers[..., None])
+        return CellAudits(*table * self.powers[..., None])
 
     def by_label(self, labels: int) -> Floats:
         """Sums by power, design, label, and whether it was predicted, seen and true."""
         table = self.sums.table("audit_labels", POWERS, labels, DESIGNS, STRATA, 2, 2, 2)
-        sums: Floats = np.einsum("nldcpst,ndc->ndlpst", table, self._powers)
+        sums: Floats = np.einsum("nldcpst,ndc->ndlpst", table, self.powers)
         return sums
 
     def label_errors(self, labels: int) -> tuple[Share, Share]:
@@ -238,7 +238,7 @@ class AuditSample:
     def wrong_share(self) -> Share:
         """Of all labels, votes or tags."""
         table = self.sums.table("audit_errors", 4, DESIGNS, STRATA)[:3]
-        return Share.of(*(table * self._powers[[1, 1, 2]]).sum(axis=2))
+        return Share.of(*(table * self.powers[[1, 1, 2]]).sum(axis=2))
 
     def differences(self, width: int, events: float) -> tuple[Floats, Floats]:
         """The audits' `differences` summed over all events: the estimate, and draws of it."""

@@ -206,7 +206,7 @@ class BinaryGrader(Grader[SignList]):
 
     def _table(self, window: Reading) -> list[Threshold] | None:
         histogram = Histogram.with_stand_ins(window.sums)
-        if not histogram.counts.any():
+        if not (histogram.counts.any() and self.has_scores):
             return None
         table, rates = ThresholdTable(histogram), self._rates(window.sums, is_recent=True)
         if window.audits:

@@ -170,7 +170,8 @@ def _find_cells(
         count += 1 + (classes[index] != _NONE)
         for at in range(starts[row] - width, starts[row + 1]):  # the dense columns come first
             column = at - starts[row] + width
-            cell = first_cell[column if column < width else slots[at]] + 0
+            slot = column if column < width else slots[at] + 0
+            cell = first_cell[slot] + 0 if slot < CAPACITY else _NONE  # or an outside model's score
             if _NUMBERS <= cell < _CATEGORIES:
                 value = dense[row, column] if column < width else values[at]
                 number, band = (cell - _NUMBERS) // _PER_NUMBER, _NONE

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from unflip.batches import Observation, Predictions, predicted_class
+from unflip.evaluation import confidences
 from unflip.evaluation.audits import (
     DESIGNS,
     DRAWS,
@@ -20,6 +21,7 @@ from unflip.evaluation.audits import (
     is_skewed,
     weights_of,
 )
+from unflip.evaluation.confidences import RIGHT_BY_STRATUM, SURE
 from unflip.evaluation.grader import Correction, Grader, Grades, Reading
 from unflip.evaluation.metrics import (
     Estimate,
@@ -36,7 +38,7 @@ from unflip.noise.matrices.memory import FIRST_SLOT, MAX_LABELLERS, NO_CLASS
 from unflip.noise.matrices.model import MatrixModel
 from unflip.options.declaring import mention
 from unflip.summary import ByClass, KindFigures, Metrics, Noise, Notice, Trivial
-from unflip.summary.classes import LabellerTable
+from unflip.summary.classes import AtConfidence, LabellerTable
 from unflip.targets.class_names import MAX_CLASSES, ClassNames, class_key
 from unflip.targets.votes import ANONYMOUS, VoteLists
 from unflip_records.arrays import Flags, Floats, Ints
@@ -44,8 +46,6 @@ from unflip_records.jit import compiled
 from unflip_records.records import starts_of
 
 _PREDICTED, _ACTUAL, _HITS, _LOSS, _SCORED = range(5)  # the loss is over the `_SCORED` events
-_SURE = 0.8  # a prediction's chance, which with its agreement makes an event's stratum
-_RIGHT_BY_STRATUM = np.array([0.3, 0.5, 0.7, 0.9])  # a guess, worth one audit
 _FEWEST_PER_CLASS = 5  # audits, for figures by class
 _MOST_UNDONE = 64  # classes, for the matrix to be inverted
 _WEAKEST_SIGNAL = 0.05  # the least singular value of a matrix that can be undone
@@ -63,6 +63,7 @@ class ClassGrader(Grader[VoteLists]):
         **dict.fromkeys(("seen", "true", "drawn", "audited_classes"), (0,)),
         "audit_labels": (1,),
         "confusion": (0, 1),  # by prediction and seen label
+        confidences.PAIRS: (1, 2),
         "audited_votes": (1, 2),  # by design, true class and vote
     }
 
@@ -89,7 +90,8 @@ class ClassGrader(Grader[VoteLists]):
 
     def grade(self, predictions: Predictions, seen: VoteLists, true: VoteLists) -> Grades:
         grades = self._graded("predicted", predictions, predicted_class(predictions))
-        grades["is_sure"] = grades.pop("predicted_loss") < -math.log(_SURE)
+        grades["level"] = confidences.levels_of(grades["predicted_loss"])
+        grades["is_sure"] = grades.pop("predicted_loss") < -math.log(SURE)
         for name, votes in ("seen", seen), ("true", true):
             word = votes.commonest(votes.choice)
             grades |= self._graded(name, predictions, _of(self._classes.find(votes.classes), word))
@@ -118,6 +120,8 @@ class ClassGrader(Grader[VoteLists]):
         sums.add("strata", np.bincount(_strata(grades)[seen >= 0], minlength=STRATA))
         if classes <= MOST_PAIRED:
             _count_pairs(predicted, seen, sums.table("confusion", classes, classes))
+        if not sums.is_brief:
+            confidences.add(sums, grades, classes)
 
     def grade_audits(self, grades: Grades, seen: VoteLists, chance: Floats) -> AuditColumns:
         classes, true, row = len(self.names), grades["true"], seen.row
@@ -149,6 +153,8 @@ class ClassGrader(Grader[VoteLists]):
             for name in ("predicted", "seen", "true")
         )
         add_label_audits(sums, 4 * predicted + 2 * seen + true, grades["stratum"], grades["chance"])
+        if not sums.is_brief:
+            confidences.add_audits(sums, grades)
 
     def statistics(self, sums: Sums, reference: str) -> Statistics | None:
         table = sums.table(reference, len(self.names), 5).T
@@ -168,7 +174,7 @@ class ClassGrader(Grader[VoteLists]):
 
         change, changes = audits.differences(2, sizes.sum())
         point = totals(
-            outcomes.totals(sizes, np.c_[1 - _RIGHT_BY_STRATUM, _RIGHT_BY_STRATUM]), change
+            outcomes.totals(sizes, np.c_[1 - RIGHT_BY_STRATUM, RIGHT_BY_STRATUM]), change
         )
         draws = totals(outcomes.draws(sizes, np.full(2, 0.5), DRAWS), changes)
         by_class = self._by_class(audits)
@@ -255,14 +261,14 @@ class ClassGrader(Grader[VoteLists]):
         )
         if not (self._corrects and seen and drawn) or noise.classes < 2 or self._follows_rules:
             return None
-        if seen.actual.sum() < _FEWEST_EVENTS and not noise.is_given:
+        if (seen.actual.sum() < _FEWEST_EVENTS or not self.has_scores) and not noise.is_given:
             return None
         slack = 0.0 if noise.is_given else _slack(seen, drawn)
-        if noise.pool["votes"] or len(self.names) > _MOST_UNDONE:
+        if not self._can_undo:
             slack = max(slack, 0.02)
-            return drawn, _resampled(drawn), (slack + _SHARED_ERRORS, slack)
-        matrix, places = np.eye(len(self.names)), self.places(self._classes.names[: noise.classes])
-        matrix[np.ix_(places, places)] = noise.now() if is_recent else noise.over_stream()
+            by_posterior = drawn, _resampled(drawn), (slack + _SHARED_ERRORS, slack)
+            return by_posterior if self.has_scores else None
+        matrix = self._matrix(is_recent=is_recent)
         if np.linalg.svd(matrix, compute_uv=False).min() < _WEAKEST_SIGNAL:
             return None
         confusion = sums.table("confusion", *matrix.shape)
@@ -270,6 +276,18 @@ class ClassGrader(Grader[VoteLists]):
         errors = np.random.default_rng(0).standard_normal((_CLASS_DRAWS, *confusion.shape))
         draws = confusion + errors * np.sqrt(confusion + 1 / confusion.size)
         return _undone(confusion, matrix, drawn), _undone(draws, matrix, drawn), (slack, slack)
+
+    @property
+    def _can_undo(self) -> bool:
+        """Whether one matrix describes the labels, and is small enough to be inverted."""
+        return not self._noise.pool["votes"] and len(self.names) <= _MOST_UNDONE
+
+    def _matrix(self, *, is_recent: bool) -> Floats:
+        """P(seen | true), in the grader's numbers."""
+        noise = self._noise
+        matrix, places = np.eye(len(self.names)), self.places(self._classes.names[: noise.classes])
+        matrix[np.ix_(places, places)] = noise.now() if is_recent else noise.over_stream()
+        return matrix
 
     @property
     def _follows_rules(self) -> bool:
@@ -301,9 +319,23 @@ class ClassGrader(Grader[VoteLists]):
         return KindFigures(
             noise=self._noise_figures(stream, window),
             by_class=self._table(stream),
+            by_confidence={
+                "stream": self._by_confidence(stream),
+                "window": self._by_confidence(window),
+            }
+            if self.has_scores
+            else None,
             labellers=labellers,
             labeller_table=table if tracked else None,
         )
+
+    def _by_confidence(self, reading: Reading) -> list[AtConfidence]:
+        matrix, slack, sums = None, 0.0, reading.sums
+        if reading.trusted_correction and self._can_undo and not reading.audits:
+            matrix = self._matrix(is_recent=reading.is_recent)
+            seen, drawn = (self.statistics(sums, it) for it in ("seen", "drawn"))
+            slack = _slack(seen, drawn) if seen and drawn and not self._noise.is_given else 0.0
+        return confidences.rows(sums, reading.audits, matrix, slack)
 
     def _noise_figures(self, stream: Reading, window: Reading) -> Noise:
         model, audits = self._noise, int(stream.sums.table("audits", DESIGNS).sum())
@@ -313,7 +345,10 @@ class ClassGrader(Grader[VoteLists]):
         if (
             self._corrects
             and model.classes
-            and (model.is_given or (model.pool["events"] and not self._follows_rules))
+            and (
+                model.is_given
+                or (model.pool["events"] and self.has_scores and not self._follows_rules)
+            )
         ):
             matrix, shares = model.now(), model.memory.classes["events"][: model.classes] + 1e-9
             rate = float(1 - np.average(matrix.diagonal(), weights=shares))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from unflip.batches import L, Observation, Predictions
 from unflip.evaluation.audits import AuditColumns, AuditSample
-from unflip.evaluation.metrics import Estimate, Statistics, metrics_for
+from unflip.evaluation.metrics import Estimate, Statistics, metrics_for, without_scores
 from unflip.evaluation.sums import Sums
 from unflip.summary import Assumption, KindFigures, Notice, Trivial
 from unflip_records.arrays import Floats, Ints
@@ -57,10 +57,15 @@ class Grader(ABC, Generic[L]):
 
     def __init__(self) -> None:
         self.metrics = metrics_for(self.task)
+        self.has_scores = True
         self.names: list[str] = []
         self._numbers: dict[str, int] = {}  # by key
         self.memory = Sums()  # what it counts of the whole stream for its own use
         self.unfinished = Sums()  # counts that start again from 0, and so cannot be merged
+
+    def leave_out_scores(self) -> None:
+        """For a model that only decides: all that rests on scores is unknown."""
+        self.has_scores, self.metrics = False, without_scores(self.metrics)
 
     def new_names(self, *columns: L) -> list[str]:
         """The classes or tags of the model, and of these labels, that `names` lacks."""

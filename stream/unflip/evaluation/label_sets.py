@@ -207,11 +207,11 @@ class TagGrader(Grader[TagLists]):
 
         ranks_better = is_clear(gain, gain_square) and gain > _LEAST_GAIN * (1 - guess)
         beaten = ranks_better or (guess > _UNBEATABLE and is_clear(excess, excess_square))
-        return Trivial(
-            average_precision=guess,
-            labels=int(events),
-            beaten=beaten if events >= _FEWEST_FOR_SKILL else None,
+        beaten = beaten if self.has_scores else is_clear(excess, excess_square)
+        trivial = Trivial(
+            labels=int(events), beaten=beaten if events >= _FEWEST_FOR_SKILL else None
         )
+        return {"average_precision": guess, **trivial} if self.has_scores else trivial
 
     def figures(self, stream: Reading, window: Reading) -> KindFigures:
         overall, by_tag = self._noise.figures() if self._noise else (None, {})

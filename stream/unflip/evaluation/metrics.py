@@ -115,6 +115,18 @@ def metrics_for(task: str) -> list[Metric]:
     return [metric for metric in METRICS if task in metric.tasks]
 
 
+def without_scores(metrics: Sequence[Metric]) -> list[Metric]:
+    """The same list, in which those that need more than decisions are always undefined."""
+
+    def undefined(counts: Statistics) -> Floats:
+        return np.full(counts.hits.shape[:-1], np.nan)
+
+    return [
+        it if it.formula or it.name == "hamming_loss" else it._replace(formula=undefined)
+        for it in metrics
+    ]
+
+
 def measure(metrics: Sequence[Metric], counts: Statistics) -> Floats:
     """The metrics along the first axis, not yet held to their ranges. NaN where undefined."""
     values = [it.formula(counts) if it.formula else counts.scores[it.name] for it in metrics]

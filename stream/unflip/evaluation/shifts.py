@@ -63,9 +63,9 @@ class ShiftMonitor(Declared):
     _bands: Kept[Bands]
     _shifts: Kept[list[InputShift]]
 
-    def __init__(self, encoder: Encoder, *, is_fixed: bool) -> None:
+    def __init__(self, encoder: Encoder, *, is_fixed: bool, is_binary: bool) -> None:
         """A model that `is_fixed` does not learn here, and so never gets used to a change."""
-        self._encoder, self._is_fixed = encoder, is_fixed
+        self._encoder, self._is_fixed, self._compares_decisions = encoder, is_fixed, not is_binary
         self._tables, self._bands, self._shifts = _Tables.of(1), Bands.of(1), []
 
     def add(self, observation: Observation) -> None:
@@ -77,17 +77,21 @@ class ShiftMonitor(Declared):
         rows, features = first[chosen], batch.batch
         self._make_room(min(len(self._encoder.fields.names), MOST_FIELDS) + 1)
         predictions = observation.predictions.take(rows)
+        # A model that learns grows surer, so only its decisions are compared. A binary decision
+        # follows from its score.
+        outputs = np.full((len(rows), 2), np.nan)
         if self._is_fixed:
-            scores = confidence(predictions)
-        else:  # it grows surer as it learns, so only its decisions are compared
-            scores = np.where(before + chosen < _WARM_UP, np.nan, predicted_class(predictions) + 1)
+            outputs[:, 0] = confidence(predictions)
+        if self._compares_decisions or not self._is_fixed:
+            is_settled = self._is_fixed | (before + chosen >= _WARM_UP)
+            outputs[:, 1] = np.where(is_settled, predicted_class(predictions) + 1, np.nan)
         width = min(self._encoder.width, features.dense.shape[1])
         columns = features.dense, features.starts, features.slots, features.values, width
         count = partial(_count, *columns, sources.view(np.int32).reshape(-1, 2), self._encoder.keys)
         self._scored, done = before + len(first), 0
         for end in [*range(before - before % WINDOW + WINDOW, self._scored + 1, WINDOW), None]:
             stop = len(rows) if end is None else int(np.searchsorted(chosen, end - before))
-            own = rows[done:stop], scores[done:stop], self._is_fixed
+            own = rows[done:stop], outputs[done:stop]
             count(*own, self._tables.counts, *self._bands, np.full(len(self._tables.counts), -1))
             done = stop
             if end is not None:
@@ -198,8 +202,7 @@ def _count(
     sources: Indices,
     keys: Hashes,
     events: Ints,
-    scores: Floats,
-    are_numbers: bool,
+    outputs: Floats,
     counts: Floats,
     taken: Ints,
     edges: Floats,
@@ -208,16 +211,18 @@ def _count(
     """Only a field's first value in each event counts, so that the counts are independent."""
     hashed = _BINS - BANDS
     for index in range(len(events)):
-        event, score = events[index], scores[index]
+        event, score, decision = events[index], outputs[index, 0], outputs[index, 1]
         counts[_SCORES, _CURRENT, _EVENTS] += 1
-        counts[_SCORES, _CURRENT, _PRESENT] += score == score
-        if are_numbers:
+        counts[_SCORES, _CURRENT, _PRESENT] += score == score or decision == decision
+        if score == score:
             _count_number(counts, taken, edges, _SCORES + 0 * index, score)
-        elif score == score:
-            counts[_SCORES, _CURRENT, int(score) % _BINS] += 1
+        if decision == decision:
+            counts[_SCORES, _CURRENT, BANDS + int(decision) % hashed] += 1
         for at in range(starts[event] - width, starts[event + 1]):  # the dense columns come first
             column = at - starts[event] + width
             slot = column if column < width else slots[at] + 0
+            if slot >= len(sources):  # an outside model's score
+                continue
             value, row = (
                 dense[event, column] if column < width else values[at],
                 sources[slot, 0] + 1,
@@ -254,7 +259,8 @@ def _divergence(now: Floats, then: Floats) -> tuple[float, bool]:
         if now[at] + then[at] > 0:
             evidence, bins = evidence + _surprise(now[at], size, then[at], of), bins + 1
     evidence -= bins / 2
-    return evidence * (1 / size + 1 / of), evidence > _CLEAR + 4 * math.sqrt(bins)
+    per_event = max(size / now[_PRESENT], 1.0)  # a score and a decision each count
+    return evidence * per_event * (1 / size + 1 / of), evidence > _CLEAR + 4 * math.sqrt(bins)
 
 
 @inlined

@@ -114,7 +114,7 @@ class Encoder:
         """`records` with printed collections as their fields, and the items that options choose."""
 
         def is_kept(name: str) -> bool:
-            return self.roles.of(name) not in (None, "numeric")
+            return self.roles.of(name) not in (None, "numeric", "score")
 
         if not self.verbatim:
             records = unpacked(records, is_kept, as_format_2=self.as_format_2)

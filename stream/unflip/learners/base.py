@@ -12,7 +12,6 @@ from unflip.state import Stateful
 from unflip.summary.forest import ForestReport
 from unflip.targets.signs import BinaryLabels as BinaryLabels
 from unflip_records.arrays import Flags, Floats, Ints
-from unflip_records.records import Records
 
 
 class Learner(Stateful, Protocol):
@@ -68,13 +67,6 @@ class Restarting(Protocol):
     """A part that keeps something of its stream, which a job that starts from it must forget."""
 
     def start_afresh(self) -> None: ...
-
-
-@runtime_checkable
-class ReadingRecords(Protocol):
-    """A model that reads more of a record than its features, as one from outside does."""
-
-    def inputs(self, records: Records, batch: Batch, events: Ints) -> Batch: ...
 
 
 class Scored(NamedTuple):

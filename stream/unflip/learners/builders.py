@@ -9,7 +9,6 @@ from unflip.options.classes import is_matrix_file
 from unflip.options.declaring import mention
 from unflip.options.learner import parse_noise
 from unflip.options.settings import Settings
-from unflip.rates import Known
 from unflip.schema import Roles, Schema
 from unflip.wording import listing
 from unflip_records.errors import InputError
@@ -21,11 +20,9 @@ if TYPE_CHECKING:
     from unflip.learners.classes.classifier import MultiClassClassifier
     from unflip.learners.classifier import BinaryClassifier
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
-    from unflip.learners.outside import RiverAdapter, ScoreField
+    from unflip.learners.outside.base import ModelSource, Watcher
 
 Model = TypeVar("Model")
-
-_OF_FITTING = ("kernel", "trees", "explain", "text", "categorical", "numeric")
 
 
 def from_options(builder: Callable[..., Model]) -> Callable[[Settings], Model]:
@@ -74,13 +71,17 @@ def classes(
     noise = noise or "auto"
     if learner == "plain" and noise != "auto":
         raise ValueError(f"{mention('learner')} plain takes no {mention('noise')} for classes.")
-    if noise != "auto" and not is_matrix_file(noise):
+    _check_classes(noise, inject, schema.roles)
+    return MultiClassClassifier(None if learner == "plain" else "auto", trees, seed, schema=schema)
+
+
+def _check_classes(noise: str | None, inject: str | None, roles: Roles) -> None:
+    if noise not in (None, "auto") and not is_matrix_file(noise):
         raise ValueError(
             f"{mention('noise')} {noise} is for binary labels, and this job is "
             f"multi-class. Name the positive class with {mention('positive')}, or give a matrix in "
             "a .json or .csv file."
         )
-    roles = schema.roles
     for first, second, are_both_given in (
         ("votes", "labeller", roles.votes and roles.labeller),
         ("votes", "label", roles.votes and roles.label != ("label",)),
@@ -89,7 +90,6 @@ def classes(
     ):
         if are_both_given:
             raise ValueError(f"give {mention(first)} or {mention(second)}, not both.")
-    return MultiClassClassifier(None if learner == "plain" else "auto", trees, seed, schema=schema)
 
 
 @from_options
@@ -99,38 +99,62 @@ def label_sets(
     """A multi-label classifier."""
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
 
-    if noise not in (None, "auto"):
-        raise ValueError(f"{mention('noise')} {noise} is not for label sets, which take only auto.")
+    _check_label_sets(noise)
     return MiniBatchNMLD(**_given(batch_size=batch_size, half_life=half_life), schema=schema)
 
 
-def outside(settings: Settings) -> "ScoreField":
-    """The stand-in for a model whose probabilities are in a field."""
-    from unflip.learners.outside import ScoreField
-
-    if not settings.score:
-        raise ValueError(f"an outside model needs {mention('score')}, its probability's field.")
-    return ScoreField(*_outside_arguments(settings))
+def _check_label_sets(noise: str | None) -> None:
+    if noise not in (None, "auto"):
+        raise ValueError(f"{mention('noise')} {noise} is not for label sets, which take only auto.")
 
 
-def river_model(model: "Classifier", settings: Settings) -> "RiverAdapter":
-    """The learner around a caller's River classifier."""
-    from unflip.learners.outside import RiverAdapter
+def outside(settings: Settings, river_model: "Classifier | None" = None) -> "Watcher":
+    """The stand-in for a model whose outputs are in the log, or for a caller's River classifier."""
+    source = _outside_source(settings, river_model)
+    is_estimated = settings.noise and not (settings.rates or is_matrix_file(settings.noise))
+    if is_estimated and not source.has_scores:
+        raise ValueError(
+            f"{mention('noise')} {settings.noise} needs the model's probabilities: decisions alone "
+            "cannot tell its errors from those of the labels. Give the noise, or audit some events."
+        )
+    if settings.kind == "multilabel":
+        from unflip.learners.outside.tags import TagWatcher
 
-    return RiverAdapter(model, *_outside_arguments(settings), settings.label_buffer)
+        _check_label_sets(settings.noise)
+        return TagWatcher(source)
+    if settings.kind == "multiclass":
+        from unflip.learners.outside.classes import ClassWatcher
 
-
-def _outside_arguments(settings: Settings) -> tuple[Known, float, Roles]:
+        _check_classes(settings.noise, settings.inject, settings.schema.roles)
+        return ClassWatcher(source)
     from unflip.learners.arguments import threshold_of
+    from unflip.learners.outside.binary import BinaryWatcher
 
-    for name in settings.changed().keys() & _OF_FITTING:
-        raise ValueError(f"{mention(name)} is for unflip's own learners, and this is not one.")
+    _binary_noise(settings.learner, settings.noise)
+    if settings.prediction or not source.has_scores:
+        decided = mention("prediction") if settings.prediction else "a model without probabilities"
+        for name in settings.changed().keys() & {"threshold", "flag_share", "utility"}:
+            raise ValueError(f"{mention(name)} does not go with {decided}: it has decided already.")
     if (threshold := threshold_of(settings.utility)) is None:
         raise ValueError(
             f"{mention('utility')} am needs one of unflip's own learners. "
             f"Give {mention('threshold')} the share of positives instead."
         )
-    return settings.known_rates, threshold, settings.schema.roles
+    return BinaryWatcher(source, settings.known_rates, threshold)
+
+
+def _outside_source(settings: Settings, river_model: "Classifier | None") -> "ModelSource":
+    if river_model is not None:
+        from unflip.learners.outside.river import RiverModel
+
+        if watched := settings.watched_option:
+            raise ValueError(f"give a model or {mention(watched)}, not both.")
+        return RiverModel(river_model, settings)
+    from unflip.learners.outside.fields import ModelFields
+
+    if not settings.watched_option:
+        raise ValueError(f"an outside model needs {mention('score')} or {mention('prediction')}.")
+    return ModelFields(settings)
 
 
 def retune(model: Any, settings: Settings) -> None:
@@ -138,12 +162,14 @@ def retune(model: Any, settings: Settings) -> None:
 
     NMLD needs no step, since its state holds none of its settings.
     """
-    if settings.learner == "outside":
-        model.noise.retune(settings.known_rates)
+    if settings.learner == "outside" and settings.kind == "binary":
+        model.retune(settings.known_rates)
     elif settings.kind == "binary":
         _retune_binary(model, settings.learner, settings.noise, settings.utility, settings.trees)
     elif settings.kind == "multiclass":
-        _retune_classes(model, settings.noise or "auto", settings.trees)
+        if settings.learner != "outside":
+            model.learner.set_trees(settings.trees)
+        _retune_classes(model, settings.noise or "auto")
 
 
 def _retune_binary(
@@ -158,11 +184,10 @@ def _retune_binary(
         raise ValueError(f"{mention('trees')} on needs {mention('learner')} auto.")
 
 
-def _retune_classes(model: "MultiClassClassifier", noise: str, trees: str) -> None:
+def _retune_classes(model: "MultiClassClassifier", noise: str) -> None:
     from unflip.noise.matrices.given import give_file
 
     matrices, names = model.learner.noise, model.class_names
-    model.learner.set_trees(trees)
     if noise == "auto" and matrices.source:
         matrices.release()
     elif is_matrix_file(noise) and noise != matrices.source and (met := len(names)):

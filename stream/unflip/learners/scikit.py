@@ -1,5 +1,6 @@
 """unflip's classifiers behind scikit-learn's interface."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -18,19 +19,24 @@ from sklearn.utils.validation import (
 
 from unflip.features.frames import SparseMatrix, as_frame
 from unflip.learners.arguments import require_count, weights_of
+from unflip.learners.classes.classifier import MultiClassClassifier
 from unflip.learners.classifier import AutoClassifier, BinaryClassifier
 from unflip.tables import Array
 from unflip_records.arrays import Floats
 
+_Model = BinaryClassifier | MultiClassClassifier
+_LEAST_CHANCE = 1e-15
+
 
 class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A binary classifier of unflip's for `Pipeline`, `cross_val_score` and `GridSearchCV`.
+    """A classifier of unflip's for `Pipeline`, `cross_val_score` and `GridSearchCV`.
 
     Parameters
     ----------
     model
-        The classifier to copy and fit, by default an `AutoClassifier`. Its parameters can be set
-        as `model__utility` and so on. Of the two labels, the one that sorts last is positive.
+        The classifier to copy and fit, by default an `AutoClassifier` for two classes and a
+        `MultiClassClassifier` for more. Its parameters can be set as `model__utility` and so on.
+        Of two labels, the one that sorts last is positive.
     passes
         How often `fit` goes through the rows, each time in a new seeded order.
 
@@ -49,7 +55,7 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     1.0
     """
 
-    def __init__(self, model: BinaryClassifier | None = None, passes: int = 1) -> None:
+    def __init__(self, model: _Model | None = None, passes: int = 1) -> None:
         self.model = model
         self.passes = passes
 
@@ -57,7 +63,8 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         own = {key: params.pop(key) for key in list(params) if key.startswith("model__")}
         super().set_params(**params)
         if own:
-            self.model = self._fresh({key.removeprefix("model__"): it for key, it in own.items()})
+            own = {key.removeprefix("model__"): it for key, it in own.items()}
+            self.model = _changed(AutoClassifier() if self.model is None else self.model, own)
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -71,7 +78,7 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for _ in range(self.passes):
             order = random.permutation(len(y))  # tables are often sorted by their label
             rows = X[order] if (frame := as_frame(X)) is None else frame[order].to_native()
-            self.model_.learn_many(rows, y[order] == self.classes_[1], weights[order])
+            self.model_.learn_many(rows, self._coded(y[order]), weights[order])
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -82,24 +89,33 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._start(y if classes is None else np.asarray(classes))
         if len(strangers := np.setdiff1d(y, self.classes_)):
             raise ValueError(f"{strangers[0]!r} is not one of the classes {self.classes_}.")
-        self.model_.learn_many(X, y == self.classes_[1], weights)
+        self.model_.learn_many(X, self._coded(y), weights)
         return self
 
     def decision_function(self, X: Any) -> Any:
         check_is_fitted(self)
-        return np.asarray(self.model_.decision_many(self._as_fitted(X)))
+        if isinstance(self.model_, BinaryClassifier):
+            return np.asarray(self.model_.decision_many(self._as_fitted(X)))
+        logs = np.log(self.predict_proba(X))
+        return logs if len(self.classes_) > 2 else logs[:, 1] - logs[:, 0]
 
     def predict(self, X: Any) -> Any:
-        is_positive = self.decision_function(X) > 0
-        return self.classes_[is_positive.astype(int)]
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
 
     def predict_proba(self, X: Any) -> Any:
         check_is_fitted(self)
-        return np.asarray(self.model_.predict_proba_many(self._as_fitted(X)))
+        found = np.asarray(self.model_.predict_proba_many(X := self._as_fitted(X)))
+        if isinstance(self.model_, BinaryClassifier):
+            return found
+        chances = np.full((np.shape(X)[0], len(self.classes_)), _LEAST_CHANCE)
+        if met := self.model_.classes:  # in the order in which it met them
+            chances[:, met] = np.maximum(found, _LEAST_CHANCE)
+        return chances / chances.sum(axis=1, keepdims=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = not isinstance(self.model, BinaryClassifier)
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
@@ -107,10 +123,26 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return "model_" in vars(self)
 
     def _start(self, labels: Array) -> None:
-        if len(classes := np.unique(labels)) != 2:
-            found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
-            raise ValueError(f"Only binary classification is supported, and y has {found}.")
-        self.model_, self.classes_ = self._fresh({"classes": None}), classes
+        classes, model = np.unique(labels), self.model
+        if len(classes) < 2:
+            raise ValueError("a classifier needs two classes or more, and y has 1 class.")
+        if model is None:
+            model = AutoClassifier() if len(classes) == 2 else MultiClassClassifier()
+        if isinstance(model, MultiClassClassifier):
+            self.model_ = _changed(model, {"noise": _by_codes(model.noise, classes)})
+        elif len(classes) == 2:
+            self.model_ = _changed(model, {"classes": None})
+        else:
+            raise ValueError(
+                f"Only binary classification is supported by {type(model).__name__}, and y has "
+                f"{len(classes)} classes. Give model=MultiClassClassifier()."
+            )
+        self.classes_ = classes
+
+    def _coded(self, y: Array) -> Array:
+        """Each label's place among `classes_`, which a binary model takes as a truth value."""
+        codes = np.searchsorted(self.classes_, y)
+        return codes > 0 if isinstance(self.model_, BinaryClassifier) else codes
 
     def _labelled(
         self, X: Any, y: Any, weights: Any, *, is_first: bool
@@ -148,8 +180,19 @@ class SklearnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns = [column.tolist() if column.dtype == object else column for column in table.T]
         return nw.from_dict(dict(zip(names, columns, strict=True)), backend=backend).to_native()
 
-    def _fresh(self, params: dict[str, Any]) -> BinaryClassifier:
-        model = AutoClassifier() if self.model is None else self.model
-        for name in params.keys() - model._get_params().keys():
-            raise ValueError(f"{type(model).__name__} has no parameter {name!r}.")
-        return model.clone(params)
+
+def _changed(model: _Model, params: dict[str, Any]) -> _Model:
+    """A copy that has learned nothing, with these parameters."""
+    for name in params.keys() - model._get_params().keys():
+        raise ValueError(f"{type(model).__name__} has no parameter {name!r}.")
+    return model.clone(params)
+
+
+def _by_codes(noise: Any, classes: Array) -> Any:
+    """A noise matrix with each class as its place among `classes`."""
+    if not isinstance(noise, Mapping):
+        return noise
+    codes = {name: code for code, name in enumerate(classes.tolist())}
+    for name in {*noise, *(seen for row in noise.values() for seen in row)} - codes.keys():
+        raise ValueError(f"the noise matrix has {name!r}, which is none of the classes {classes}.")
+    return {codes[true]: {codes[it]: row[it] for it in row} for true, row in noise.items()}

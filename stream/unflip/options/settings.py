@@ -24,6 +24,8 @@ from unflip_records.errors import InputError
 if TYPE_CHECKING:
     from unflip.schema import Schema
 
+_OF_FITTING = ("kernel", "explain", "batch_size", "half_life")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(
@@ -43,7 +45,11 @@ class Settings(
         for name in {"time_format", "time_zone"} & settings.changed().keys():
             if not settings.time:
                 raise InputError(f"{mention(name)} needs {mention('time')}.")
-        for name in settings.changed():
+        if watched := settings.watched_option:
+            if given.get("learner") not in (None, "outside"):
+                raise InputError(f"give {mention(watched)} or {mention('learner')}, not both.")
+            settings = replace(settings, learner="outside")
+        for name in () if watched else settings.changed():
             if "learner" not in given and (learners := _options()[name].learners):
                 settings = replace(settings, learner=learners[0])
         task = settings.task or settings._implied_task()
@@ -64,7 +70,7 @@ class Settings(
             words = next(it.words for it in reversed(TASKS.values()) if self.learner in it.learners)
             raise InputError(
                 f"{mention('learner')} {self.learner} is {words}, {this_job}. "
-                f"Use {either(learners)}."
+                f"Use {either([it for it in learners if it != 'outside'])}."
             )
         for name in self.changed():
             if (tasks := _options()[name].tasks) and task not in tasks:
@@ -155,6 +161,11 @@ class Settings(
     def _check_learner_options(self) -> None:
         for name in self.changed():
             learners = _options()[name].learners
+            if self.learner == "outside" and (learners or name in _OF_FITTING):
+                watched = mention(self.watched_option) if self.watched_option else "this model"
+                raise InputError(
+                    f"{mention(name)} is for unflip's own learners, and does not go with {watched}."
+                )
             if learners and self.learner not in learners:
                 raise InputError(f"{mention(name)} needs {mention('learner')} {either(learners)}.")
 

@@ -50,7 +50,12 @@ def is_lopsided(summary: Figures) -> bool:
 def leading_metrics(summary: Figures) -> tuple[str, ...]:
     """The metrics that say best how good this job's model is."""
     if summary["task"] == "multilabel":
-        return ("average_precision",)
+        observed = part(summary, "metrics", "observed")  # decisions alone rank nothing
+        return (
+            "micro_f1"
+            if observed and observed.get("average_precision") is None
+            else "average_precision",
+        )
     if not is_lopsided(summary):
         return ("accuracy",)
     if summary["task"] == "multiclass":

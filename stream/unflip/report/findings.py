@@ -347,7 +347,7 @@ def _is_below(share: float, other: float, events: float) -> bool:
 def _events_behind(summary: Figures, metric: str) -> float:
     """About how many of the window's events an observed metric rests on."""
     window, trivial = part(summary, "window"), part(summary, "window", "trivial")
-    if metric in ("accuracy", "average_precision"):
+    if metric in ("accuracy", "average_precision", "micro_f1"):
         return float(window["events"])
     if "positive_labels" not in trivial:
         return float(window["events"] * (1 - trivial.get("accuracy", 1)))

@@ -65,8 +65,8 @@ def show_summary(summary: Figures, stream: IO[str]) -> None:
     """Print a summary. The verdict comes last, where it stays in sight."""
     tables = [
         facts_of(facts.about_the_job(summary)),
-        *(table(summary) for table in (_metrics, _thresholds, _periods, _classes, _labellers)),
-        _segments(summary),
+        *(table(summary) for table in (_metrics, _thresholds, _periods, _classes)),
+        *(table(summary) for table in (_confidences, _labellers, _segments)),
         facts_of(facts.about_the_model(summary)),
         facts_of(facts.conclusion(summary)),
     ]
@@ -141,6 +141,24 @@ def _segments(summary: Figures) -> Table:
         "true": [figure(row["true"]) for row in rows],
         "wrong labels": [_ranged(it["label_errors"], it["label_errors_interval"]) for it in rows],
     }
+    return _known_columns(columns)
+
+
+def _confidences(summary: Figures) -> Table:
+    rows = [row for row in part(summary, "by_confidence").get("stream", []) if row["decided"]]
+    columns = {
+        "confidence": [
+            f"{it['confidence']:g} or more" if it["confidence"] else "any" for it in rows
+        ],
+        "decided": [percent(row["decided"]) for row in rows],
+        "observed accuracy": [figure(row["observed"]) for row in rows],
+        "estimated": [_ranged(row["estimated"], row["interval"]) for row in rows],
+        "true": [figure(row["true"]) for row in rows],
+    }
+    return _known_columns(columns)
+
+
+def _known_columns(columns: dict[str, list[str]]) -> Table:
     shown = {title: cells for title, cells in columns.items() if set(cells) != {figure(None)}}
     return table_of(list(shown), zip(*shown.values(), strict=True))
 

@@ -1,4 +1,4 @@
-"""Metrics by tag, class, labeller and threshold. Only the first few of each get series."""
+"""Metrics by tag, class, labeller, confidence and threshold. Only the first few get series."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +24,7 @@ _FLAGS = ("guessing", "inverting")
 
 
 def families(summary: Figures) -> Iterator[Metric]:
-    for families_of in (_labels, _classes, _labellers, _thresholds, _strongest):
+    for families_of in (_labels, _classes, _confidences, _labellers, _thresholds, _strongest):
         yield from families_of(summary)
 
 
@@ -48,6 +48,20 @@ def _classes(summary: Figures) -> Iterator[Metric]:
     yield counter("class_labels", "Labels that named a class.", _column(shown, "labels"), "class")
     yield gauge("class_quality", "A class's metrics.", quality, "class", "basis", "metric")
     yield gauge("noise_matrix", "Chance of a label, given the true class.", cells, "true", "seen")
+
+
+def _confidences(summary: Figures) -> Iterator[Metric]:
+    scopes = {
+        scope: [(f"{row['confidence']:g}", row) for row in rows]
+        for scope, rows in part(summary, "by_confidence").items()
+    }
+    table = {scope: _columns(rows, "decided", *_BASES) for scope, rows in scopes.items()}
+    intervals = {
+        scope: {at: ends(it["interval"]) for at, it in rows} for scope, rows in scopes.items()
+    }
+    by = "scope", "confidence"
+    yield gauge("at_confidence", "The share decided, and its accuracy.", table, *by, "figure")
+    yield gauge("at_confidence_interval", "95% interval of that estimate.", intervals, *by, "end")
 
 
 def _labellers(summary: Figures) -> Iterator[Metric]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
-from unflip.summary.classes import Labeller, LabellerTable
+from unflip.summary.classes import AtConfidence, Labeller, LabellerTable
 from unflip.summary.forest import ForestReport, Importance
 from unflip.summary.review import Agreement
 from unflip.summary.segments import Cause, InputShift, WeakSegment
@@ -147,6 +147,7 @@ class KindFigures(TypedDict):
     noise: Noise
     thresholds: NotRequired[list[Threshold] | None]
     by_class: NotRequired[dict[str, ByClass]]
+    by_confidence: NotRequired[dict[str, list[AtConfidence]] | None]  # by stream and window
     labellers: NotRequired[dict[str, Labeller]]
     labeller_table: NotRequired[LabellerTable | None]
     labels: NotRequired[dict[str, Tag] | None]

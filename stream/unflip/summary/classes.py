@@ -26,6 +26,17 @@ class Labeller(TypedDict):
     alarms: int
 
 
+class AtConfidence(TypedDict):
+    """The events whose predicted class has at least this probability, and the accuracy on them."""
+
+    confidence: float
+    decided: float  # as a share of the labelled events
+    observed: float | None
+    estimated: float | None
+    interval: list[float] | None
+    true: float | None
+
+
 class LabellerTable(TypedDict):
     tracked: int
     capacity: int

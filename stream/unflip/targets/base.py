@@ -7,6 +7,7 @@ from unflip.batches import Column, L, Labels, Predictions
 from unflip.schema import FieldsByRole
 from unflip.state import State
 from unflip.summary import LabelWords, Notice
+from unflip.targets.tags import TagLists
 from unflip_records.arrays import Indices, Ints
 from unflip_records.blocks import Block
 from unflip_records.records import Records
@@ -17,12 +18,16 @@ class Target(Protocol[L]):
 
     injected: int  # labels so far, which numbers the coin for the next
     reads_ahead: bool = False  # `read` depends on nothing that learning changes, such as names
+    has_scores: bool = True  # if not, as for --prediction, the scores are stand-ins and never shown
 
     def infer_task(self, block: Block, fields: FieldsByRole, *, is_ahead: bool) -> None:
         """Refuse a log whose first labels cannot work. `is_ahead`: they have been peeked at."""
 
     def read(self, records: Records, fields: FieldsByRole) -> Labels[L]:
         """The labels of a block. A record with an unusable one gets a problem. Nothing changes."""
+
+    def decisions(self, records: Records, fields: FieldsByRole) -> TagLists:
+        """An outside model's, read as labels are. A binary one is 1 or -1 under the name ""."""
 
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
         """Remember how the usable records of a block spell their labels."""

@@ -15,11 +15,12 @@ from unflip.targets.base import Target
 from unflip.targets.normaliser import LabelNormaliser
 from unflip.targets.signs import BinaryLabels, SignList, SignReader, classes, unknown_label
 from unflip.targets.spellings import Spellings
+from unflip.targets.tags import TagLists
 from unflip.wording import listing
 from unflip_records.arrays import Floats, Indices, Ints, Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
-from unflip_records.records import Records
+from unflip_records.records import Records, starts_of
 
 MANY_CLASSES = (
     f"Name the positive class with {mention('positive')} VALUE, or learn all classes with "
@@ -72,6 +73,14 @@ class BinaryTarget(Target[SignList]):
         true = read(records, fields["true_label"], settings.true_label)[0]
         return Labels(seen, audited, true, corrected)
 
+    def decisions(self, records: Records, fields: FieldsByRole) -> TagLists:
+        name = self._settings.prediction or ""
+        found, unknown = self._verified_reader.read(records, fields["prediction"], name)
+        records.reject(unknown, lambda at: unknown_label(records, at)._replace(reason="malformed"))
+        signs = found.signs[found.present].astype(np.float64)
+        first = np.zeros(len(signs), np.int64)
+        return TagLists([""], starts_of(found.present), first, signs, found.present)
+
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
         self.spellings.note(records, fields["label"], first_event)
 
@@ -102,7 +111,7 @@ class BinaryTarget(Target[SignList]):
         predicted = predictions.predicted[:, 0]
         return {
             "prediction": predicted,
-            "probability": predictions.scores[:, 0],
+            **({"probability": predictions.scores[:, 0]} if self.has_scores else {}),
             "class": self.spellings.words(predicted, events),
         }
 

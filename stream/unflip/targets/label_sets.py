@@ -69,6 +69,9 @@ class LabelSetTarget(Target[TagLists]):
             records.problems[row] = Problem("too_large", TOO_MANY_LABELS)
         return labels
 
+    def decisions(self, records: Records, fields: FieldsByRole) -> TagLists:
+        return self._column(records, fields, "prediction")
+
     def _column(self, records: Records, fields: FieldsByRole, role: Role) -> TagLists:
         """An unreadable true label counts as none: rejecting its event would shape the model."""
         if not fields[role]:
@@ -110,15 +113,16 @@ class LabelSetTarget(Target[TagLists]):
             return lists, malformed
         return lists.only(kept), malformed[kept[records.rows_of(malformed)]]
 
-    def encode(self, step: LabelledBatch[TagLists]) -> SetLabels:
-        """What the learner is given, with any injected noise."""
+    def encode(self, step: LabelledBatch[TagLists], named: TagLists | None = None) -> SetLabels:
+        """What the learner is given, with any injected noise. An outside model has `named` tags."""
         labels, known_before = step.labels, len(self._tags.names)
         labelled, is_late = labels.seen.present, step.audit_weight is not None
         rows, verified = np.flatnonzero(labelled), labels.audited.present | labels.corrected.present
-        if verified.any():
+        if verified.any() or named:
             checked = labels.verified
             # New labels get their columns in the order of the rows, whichever side names them.
-            known = self._tags.encode(labels.seen.united(checked)).known
+            first = named.united(labels.seen) if named else labels.seen
+            known = self._tags.encode(first.united(checked)).known
             seen = self._tags.encode(labels.seen)._replace(known=known)
         else:
             seen = self._tags.encode(labels.seen)
@@ -167,10 +171,8 @@ class LabelSetTarget(Target[TagLists]):
 
     def columns(self, predictions: Predictions, events: Ints) -> dict[str, Column]:
         names, (scores, predicted, known) = self.names(), predictions
-        return {
-            "prediction": Chosen(names, predicted, known),
-            "scores": ByName(names, scores, known),
-        }
+        found: dict[str, Column] = {"prediction": Chosen(names, predicted, known)}
+        return {**found, "scores": ByName(names, scores, known)} if self.has_scores else found
 
     def names(self) -> list[str]:
         return self._tags.names

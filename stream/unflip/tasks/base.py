@@ -10,6 +10,7 @@ from unflip.evaluation.label_checks import LeakCheck
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.learners.base import Learner
+from unflip.learners.outside.base import Watcher
 from unflip.review.suspects import Suspects
 from unflip.state import Declared, Nested
 from unflip.summary import Notice, TaskFigures
@@ -49,6 +50,11 @@ class Task(Declared, ABC, Generic[L]):
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self._leaks = encoder, LeakCheck()
+
+    @property
+    def watcher(self) -> Watcher | None:
+        """The learner, if it only stands in for a model from outside."""
+        return self.learner if isinstance(self.learner, Watcher) else None
 
     @abstractmethod
     def new_grader(self) -> Grader[L]:
@@ -92,7 +98,9 @@ class Task(Declared, ABC, Generic[L]):
         """Without `solve`, slow figures are as last found. `has_evidence` is for the noise."""
 
     def notices(self) -> Iterator[Notice]:
-        return self._leaks.notices(self._encoder.name)
+        yield from self._leaks.notices(self._encoder.name)
+        if self.watcher:
+            yield from self.watcher.notices(self.target.names())
 
     def background_work(self) -> Callable[[], None] | None:
         """Something slow that another thread may do, to improve later reports."""

@@ -55,9 +55,8 @@ class BinaryTask(Task[SignList]):
         self._drift, self._order = RateDrift(), OrderCheck()
         self._least_doubt, self._is_wide = settings.suspect_threshold, settings.kernel != "linear"
         self._noise: NoiseModel[RateEstimate] | None = self.learner.noise
-        if (
-            settings.learner == "plain"
-        ):  # it ignores the rates, but given ones still correct figures
+        if settings.learner == "plain" or (self.watcher and not self.watcher.has_scores):
+            # It does not find the rates, but given ones still correct figures.
             self._noise = FlipModel(settings.rates) if settings.rates else None
         self._bounded = self.learner if isinstance(self.learner, RegretBounded) else None
         if self._bounded:
@@ -128,8 +127,9 @@ class BinaryTask(Task[SignList]):
             "class": words,
             "correction_class": words._replace(which=words.which ^ 1),  # the words come in pairs
             "prediction": observation.predictions.predicted[rows, 0],
-            "probability": observation.predictions.scores[rows, 0],
         }
+        if self.target.has_scores:
+            details["probability"] = observation.predictions.scores[rows, 0]
         return Suspects(origins, is_positive, ~is_positive, doubt[rows], details)
 
     @property

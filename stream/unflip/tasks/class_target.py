@@ -20,8 +20,9 @@ from unflip.summary import LabelWords, Notice
 from unflip.targets.base import Target
 from unflip.targets.class_names import MAX_CLASSES, TOO_MANY_CLASSES, ClassNames
 from unflip.targets.normaliser import LabelNormaliser
+from unflip.targets.tags import TagLists
 from unflip.targets.vote_reader import VoteReader, unreadable_class
-from unflip.targets.votes import VoteLists
+from unflip.targets.votes import ANONYMOUS, VoteLists
 from unflip.wording import listing
 from unflip_records.arrays import Flags, Indices, Ints
 from unflip_records.blocks import Block
@@ -82,6 +83,17 @@ class ClassTarget(Target[VoteLists]):
                 records.problems[row] = Problem("too_large", TOO_MANY_CLASSES)
         return labels
 
+    def decisions(self, records: Records, fields: FieldsByRole) -> TagLists:
+        name = self._settings.prediction or ""
+        found, malformed = self._reader.classes(records, fields["prediction"], name)
+        cells = records.cells_of(fields["prediction"])
+        records.reject(
+            np.append(malformed, cells[found.counts[records.rows_of(cells)] > 1]),
+            lambda at: Problem("malformed", f"{records.quote(at)}; a prediction is one class"),
+        )
+        ones = np.ones(len(found.choice))
+        return TagLists(found.classes, found.starts, found.choice, ones, found.present)
+
     def note(self, records: Records, fields: FieldsByRole, first_event: int) -> None:
         """A job that meets the limit at once has the wrong label. A later one goes on."""
         rows = [row for row, it in records.problems.items() if it.detail == TOO_MANY_CLASSES]
@@ -94,13 +106,27 @@ class ClassTarget(Target[VoteLists]):
                 "cannot be the label. Otherwise join rare classes."
             )
 
-    def encode(self, step: LabelledBatch) -> tuple[ClassLabels, VoteLists]:
-        """The true labels stay words, so that a class of theirs alone never reaches the model."""
-        labels, before = step.labels, len(self._classes)
+    def encode(
+        self, step: LabelledBatch, named: TagLists | None = None
+    ) -> tuple[ClassLabels, VoteLists]:
+        """The true labels stay words, so that a class of theirs alone never reaches the model.
+
+        `named` are the classes that an outside model names in each row, before its labels do.
+        """
+        labels, before = step.labels, np.full(len(step.weight), len(self._classes))
+        if named and len(named.name):
+            own = VoteLists.whole(
+                [ANONYMOUS], named.names, named.starts, 0 * named.name, named.name
+            )
+            both = _named_classes(labels, own)
+            self._classes.admit(both.classes, both.choice)
+            np.maximum.at(before, own.row, self._classes.find(own.classes)[own.choice] + 1)
         seen, choice, verified = self._numbered(labels)
         true, worth = labels.true, step.audit_weight
         if self._injection and worth is None:
-            known = np.maximum.accumulate(np.maximum(choice + 1, before))
+            known = np.maximum.accumulate(
+                np.maximum(choice + 1, np.maximum.accumulate(before)[seen.row])
+            )
             true = seen
             choice = self._injection.move(choice, known, self._classes.names, self.injected)
             self.injected += len(choice)
@@ -124,10 +150,12 @@ class ClassTarget(Target[VoteLists]):
 
     def columns(self, predictions: Predictions, events: Ints) -> dict[str, Column]:
         names = self.names()
-        return {
-            "prediction": Words([None, *names], predicted_class(predictions) + 1),
-            "probabilities": ByName(names, predictions.scores, predictions.known),
+        found: dict[str, Column] = {
+            "prediction": Words([None, *names], predicted_class(predictions) + 1)
         }
+        if self.has_scores:
+            found["probabilities"] = ByName(names, predictions.scores, predictions.known)
+        return found
 
     def words(self, labels: VoteLists, events: Ints) -> Column:
         """Each row's commonest vote."""
@@ -176,10 +204,10 @@ class ClassTarget(Target[VoteLists]):
             raise InputError(str(error)) from error
 
 
-def _named_classes(labels: Labels) -> VoteLists:
-    """Each row's votes, and then its verified classes."""
+def _named_classes(labels: Labels, *first: VoteLists) -> VoteLists:
+    """Each row's classes in `first`, then its votes, and then its verified classes."""
     seen: VoteLists = labels.seen
-    columns = [seen, *(it for it in (labels.audited, labels.corrected) if len(it.choice))]
+    columns = [*first, seen, *(it for it in (labels.audited, labels.corrected) if len(it.choice))]
     if len(columns) == 1:
         return seen
     rows, count = len(seen.taught), len(columns)

@@ -15,6 +15,7 @@ from unflip.learners.classes.classifier import MultiClassClassifier
 from unflip.learners.classes.labels import ClassLabels, ScoredClasses
 from unflip.learners.classes.learner import ClassLearner
 from unflip.learners.classes.softmax import most_slots
+from unflip.learners.outside.classes import ClassWatcher
 from unflip.noise.matrices.labellers import are_worse
 from unflip.noise.matrices.memory import NO_CLASS
 from unflip.options.settings import Settings
@@ -35,12 +36,12 @@ class ClassTask(Task[VoteLists]):
     """Teaches votes, infers each event's true class, and watches the labellers."""
 
     target: ClassTarget
-    learner: ClassLearner
+    learner: ClassLearner | ClassWatcher
     _inferred: Nested[InferredLabels]
     _drift: Nested[AgreementDrift]
     _order: Nested[OrderCheck]
 
-    def __init__(self, settings: Settings, model: MultiClassClassifier) -> None:
+    def __init__(self, settings: Settings, model: MultiClassClassifier | ClassWatcher) -> None:
         super().__init__(model.encoder)
         self.learner, self._classes = model.learner, model.class_names
         self.target = ClassTarget(settings, self._classes, self.learner.noise)
@@ -61,7 +62,8 @@ class ClassTask(Task[VoteLists]):
         return self.learner.process(features, ClassLabels.blank(features.rows)).predictions
 
     def learn(self, events: LabelledBatch[VoteLists]) -> tuple[Predictions, Assessor[VoteLists]]:
-        labels, true = self.target.encode(events)
+        named = self.watcher.newly_named(events.batch) if self.watcher else None
+        labels, true = self.target.encode(events, named)
         scored = self.learner.process(events.batch, labels)
         return scored.predictions, partial(self._assess, events, labels, true, scored)
 

@@ -17,6 +17,7 @@ from unflip.learners.nmld.learner import ScoredSets, SetLearner
 from unflip.learners.nmld.linear import MOST_WEIGHTS, most_slots
 from unflip.learners.nmld.minibatch import MiniBatchNMLD
 from unflip.learners.nmld.models import MOST_YOUNG
+from unflip.learners.outside.tags import TagWatcher, likelihoods
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origin, Origins
@@ -24,15 +25,12 @@ from unflip.review.context import contexts_of
 from unflip.review.suspects import Suspects
 from unflip.state import Alignment, Nested, State
 from unflip.store.packed import Packed
-from unflip.summary import Notice, TaskFigures
+from unflip.summary import REGRETS, Notice, TaskFigures
 from unflip.summary.review import Word
 from unflip.targets.label_sets import LabelSetTarget, SetLabels, rows_of
 from unflip.targets.tags import TagLists
 from unflip.tasks.base import Assessment, Assessor, Task
 from unflip_records.arrays import Flags, Floats, Ints
-
-# Flip rates that steer the choice of audits. The estimates do not rest on them.
-_USUAL_MISSING, _USUAL_EXTRA = 0.3, 0.05
 
 
 class SuspectTags(NamedTuple):
@@ -91,18 +89,20 @@ class LabelSetTask(Task[TagLists]):
     """Teaches tags in mini-batches, and watches for those that go missing or turn up wrongly."""
 
     target: LabelSetTarget
-    learner: SetLearner
+    learner: SetLearner | TagWatcher
     _noise: Nested[TagNoise]
     _drift: Nested[TagDrift]
     _pending: Nested[PendingEvents]
 
-    def __init__(self, settings: Settings, model: MiniBatchNMLD) -> None:
+    def __init__(self, settings: Settings, model: MiniBatchNMLD | TagWatcher) -> None:
         super().__init__(model.encoder)
-        self._nmld, self._tags = model.learner, model.tags
-        self.target, self.learner = (
-            LabelSetTarget(settings, model.tags),
-            SetLearner(model.learner, is_frozen=settings.frozen, explains=bool(settings.explain)),
-        )
+        self._tags, self.target = model.tags, LabelSetTarget(settings, model.tags)
+        if isinstance(model, TagWatcher):
+            self.learner, self._nmld, self._judge = model, None, model.judge
+        else:
+            self._nmld, self._judge = model.learner, model.learner.judge
+            explains = bool(settings.explain)
+            self.learner = SetLearner(model.learner, is_frozen=settings.frozen, explains=explains)
         self._noise, self._drift = TagNoise(model.tags, settings.window), TagDrift()
         self._pending, self._least_doubt = PendingEvents(), settings.suspect_threshold
         self._is_frozen, self._is_injected = settings.frozen, settings.inject is not None
@@ -118,7 +118,8 @@ class LabelSetTask(Task[TagLists]):
         return self.learner.process(features, self.target.blank(features.rows)).predictions
 
     def learn(self, events: LabelledBatch[TagLists]) -> tuple[Predictions, Assessor[TagLists]]:
-        labels = self.target.encode(events)
+        named = self.watcher.newly_named(events.batch) if self.watcher else None
+        labels = self.target.encode(events, named)
         scored = self.learner.process(events.batch, labels)
         return scored.predictions, partial(self._assess, events, labels, scored)
 
@@ -134,15 +135,17 @@ class LabelSetTask(Task[TagLists]):
         is_repeat: bool,
     ) -> Assessment[TagLists] | None:
         self._is_repeat = is_repeat
-        if self._is_frozen:  # each row is judged at once
-            suspects = self._judged(scored.finished, events.origins)
+        if self._is_frozen or self.watcher:  # each row is judged at once
+            judged = events.origins.take(np.flatnonzero(labels.labelled))
+            suspects = self._judged(scored.finished, judged)
         else:
             self._pending.add(events.origins.take(np.flatnonzero(labels.taught)))
             suspects = self._finished(scored.finished)
         if is_repeat:
             return None
         rows, (names, values, _) = np.flatnonzero(labels.labelled), labels.tags
-        self._noise.add(scored.raw[rows], rows_of(labels.tags, rows))
+        if self.target.has_scores:
+            self._noise.add(scored.raw[rows], rows_of(labels.tags, rows))
         self._drift.add(first.predicted[rows], rows_of(labels.tags, rows))
         if self._leaks.is_looking:
             self._leaks.add(events.batch, values[:, :WATCHED_LABELS] > 0, labels.labelled)
@@ -161,7 +164,7 @@ class LabelSetTask(Task[TagLists]):
         seen, numbers = events.labels.seen, events.origins.events
         values = self._tags.encode(seen).values
         chance = self.score(events.batch).scores
-        judged = self._nmld.judge(events.batch, values, numbers).cleaned
+        judged = self._judge(events.batch, values, numbers).cleaned
         mean = np.where(np.isnan(judged), values[:, : judged.shape[1]], judged)
         chance[seen.present, : mean.shape[1]] = np.clip((1 + mean[seen.present]) / 2, 0, 1)
         row, column = np.nonzero(chance > 0.5)
@@ -171,7 +174,7 @@ class LabelSetTask(Task[TagLists]):
         return self.target.words(tags, numbers).tolist(), confidence
 
     def flush(self) -> Suspects | None:
-        return None if self._is_frozen else self._finished([self._nmld.flush()])
+        return self._finished([self._nmld.flush()]) if self._nmld and not self._is_frozen else None
 
     def _finished(self, batches: list[Cleaned]) -> Suspects | None:
         rows = sum(len(cleaned.events) for cleaned in batches)
@@ -181,7 +184,7 @@ class LabelSetTask(Task[TagLists]):
         """Count the noise in cleaned mini-batches, and give the tags that are probably wrong."""
         if self._is_repeat or not batches:
             return None
-        for _, seen, mean in batches:
+        for _, seen, mean in batches if self._nmld else ():  # a watcher assumes its rates
             has_crossed = np.where(seen > 0, mean <= 0, mean > 0)
             self._noise.add_found(has_crossed | (np.abs(seen - mean) > 1), ~np.isnan(mean))
         numbers, tags, seen, belongs, noise, doubt = find_suspects(batches, self._least_doubt)
@@ -191,13 +194,17 @@ class LabelSetTask(Task[TagLists]):
         return Suspects(origins, names, belongs, doubt, {"seen": seen, "noise": noise})
 
     def report(self, *, solve: bool, has_evidence: bool) -> TaskFigures:
-        total, per_event = self._nmld.regret(), self._nmld.regret_per_event()
+        total, per_event = dict.fromkeys(REGRETS), dict.fromkeys(REGRETS)
+        if self._nmld:
+            total, per_event = self._nmld.regret(), self._nmld.regret_per_event()
         return TaskFigures(
             drift=self._drift.alarms.report(), regret=total, regret_per_event=per_event
         )
 
     def notices(self) -> Iterator[Notice]:
         yield from super().notices()
+        if not self._nmld:
+            return
         tags, features = len(self._tags.names), len(self._encoder.vocabulary)
         if features > (kept := max(most_slots(tags), len(self._nmld.weights()))):
             yield Notice(
@@ -216,8 +223,7 @@ class LabelSetTask(Task[TagLists]):
 
 
 def _deviation(is_seen: Flags, chance: Floats) -> Floats:
-    if_true = chance * np.where(is_seen, 1 - _USUAL_MISSING, _USUAL_MISSING)
-    if_false = (1 - chance) * np.where(is_seen, _USUAL_EXTRA, 1 - _USUAL_EXTRA)
+    if_true, if_false = likelihoods(is_seen, chance)
     variances = if_true * if_false / (if_true + if_false) ** 2
     # Rounded, so that a sum does not depend on the columns that later rows added.
     deviation: Floats = np.sqrt(np.round(variances * 2**20).sum(axis=1) / 2**20)

@@ -224,7 +224,10 @@ def _classes(monitors: State, job: State) -> tuple[State, State]:
         recent["errors"] *= not (job["settings"]["votes"] or job["settings"]["labeller"])
         tables, memory = _by_class(recent, classes)
         stream |= tables
-    return task, _evaluation(names, stream, dict(counts["recent"]), recent, memory=memory)
+    grades = dict(counts["recent"])
+    for columns in filter(None, (grades, recent)):  # the model's confidence was not kept
+        columns["level"] = np.full(len(columns["event"]), -1, np.int8)
+    return task, _evaluation(names, stream, grades, recent, memory=memory)
 
 
 def _recent_class_audits(columns: Tables) -> Tables:

@@ -52,9 +52,12 @@ class ScoredClasses(NamedTuple):
     known: Ints  # per row: the classes that there were then
     likelihoods: Floats  # [row, class]: in proportion to the chance of the row's votes
     alarms: Flags  # per vote: it showed that its labeller has got worse
+    stated: Predictions | None = None  # an outside model's own, which `chances` are made from
 
     @property
     def predictions(self) -> Predictions:
+        if self.stated:
+            return self.stated
         predicted = np.zeros(self.chances.shape, np.bool_)
         _mark_likeliest(self.chances, self.known, predicted)
         return Predictions(self.chances, predicted, self.known)

@@ -3,7 +3,7 @@
 
 function showPanels(view) {
   const { status } = view;
-  for (const showPanel of [showMetrics, showMatrix, showClasses, showLabellers, showTags, showFeatures, showCounts]) {
+  for (const showPanel of [showMetrics, showMatrix, showClasses, showConfidences, showLabellers, showTags, showFeatures, showCounts]) {
     showPanel(status);
   }
   showTimeline(view);
@@ -71,6 +71,24 @@ function showClasses({ classes }) {
   ];
   const reading = sentences(`${words(basis)}, over the whole stream. The commonest come first.`, firstOf(classes, "classes"));
   showTable("#classes", rows, columns, { reading });
+}
+
+function showConfidences({ by_confidence: scopes, window: recent, learned }) {
+  const rows = (scopes?.stream ?? []).filter((row) => row.decided);
+  if (!applies("#confidences", rows.length)) return;
+  const lately = (row) => scopes.window.find((it) => it.confidence === row.confidence)?.decided;
+  const columns = [
+    ["Confidence", (row) => (row.confidence ? `${Math.round(100 * row.confidence)}% or more` : "Any"), "text"],
+    ["Decided", (row) => withRemark(percent(row.decided), recent.events < learned && `${percent(lately(row))} lately`), "number"],
+    anyHas(rows, "observed") && ["Agreement with the labels", (row) => percent(row.observed), "number"],
+    anyHas(rows, "estimated") && ["Estimated accuracy", (row) => withRemark(percent(row.estimated), row.interval && between(row.interval, percent)), "number"],
+    anyHas(rows, "true") && ["True", (row) => percent(row.true), "number"],
+  ];
+  const reading = sentences(
+    "The share of labelled events that the model is at least this sure of, and how it does on those, over the whole stream.",
+    anyHas(rows, "estimated") ? rows.some((row) => row.estimated == null) && "A dash means too few audits or events." : "Agreement is not accuracy: that takes audits.",
+  );
+  showTable("#confidences", rows, columns, { reading });
 }
 
 function showLabellers({ labellers }) {
