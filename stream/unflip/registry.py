@@ -65,7 +65,10 @@ INJECTIONS = {
 
 # Further experts in the stack of each new model for two classes or more: see `learners/experts.py`.
 # Checkpoints store the names.
-EXPERTS: dict[str, str] = {}
+EXPERTS = {
+    "neighbours": "learners.neighbours.expert:Neighbours",
+    "vector_neighbours": "learners.neighbours.expert:VectorNeighbours",
+}
 
 LEARNERS = tuple(dict.fromkeys(name for task in reversed(TASKS.values()) for name in task.learners))
 

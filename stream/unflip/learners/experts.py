@@ -1,24 +1,39 @@
 """The interface for further experts in the stack, and the part that schedules their learning."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unflip.features.batch import Batch, PendingRows
+from unflip.learners.probation import Probation, gains_of
 from unflip.registry import EXPERTS, part
-from unflip.state import Alignment, State, Stateful
-from unflip_records.arrays import Flags, Floats
+from unflip.state import Alignment, DeclaredState, Kept, Nested, State, Stateful
+from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
+from unflip_records.jit import compiled, inlined
+from unflip_records.splitmix import finished
+
+_CURVED = "neighbours"  # the expert that goes with the trees, as the linear learner has neither
 
 
 class ExpertRows(NamedTuple):
     """Labelled rows for an expert to learn. With two classes, column 0 is the negative one."""
 
     inputs: Batch  # as `Expert.score` got them, without keys or sources
+    marks: Hashes
     predicted: Floats  # [row, class]: the stack's probabilities before the label
     truth: Floats  # the same after it, by the noise model. Certain where the label was verified
-    weight: Floats
+    weight: Floats  # negative where an earlier lesson is taken back
     is_repeat: Flags  # the row was learned before, and has had an audit or more votes since
+
+
+class ExpertScores(NamedTuple):
+    """What the experts said of some rows, and what the stack made of it."""
+
+    scores: Floats  # [row, score, class]. With no expert awake there are no scores
+    weights: Floats  # [row, score]: the stack fills in its factor for each
 
 
 class Expert(Stateful, Protocol):
@@ -33,26 +48,90 @@ class Expert(Stateful, Protocol):
         """The stack's first weight for each of this expert's scores."""
 
     @property
+    def reads_vectors(self) -> bool:
+        """Whether it learns only from rows that have a vector, and so costs nothing without."""
+
+    @property
+    def warm_up(self) -> int:
+        """The rows that it needs after a sleep. With 0 it is never put to sleep."""
+
+    @property
     def batch_size(self) -> int:
         """The rows that `learn` wants next. Only `learn` may change it, or `is_awake`."""
 
     @property
     def is_awake(self) -> bool:
-        """Whether to call `score`. A sleeping expert goes on learning, and its scores are 0."""
+        """Whether to call `score`. Otherwise its scores are 0."""
 
-    def score(self, inputs: Batch, classes: int) -> Floats:
+    def score(self, inputs: Batch, marks: Hashes, classes: int) -> Floats:
         """[row, score, class] for scaled rows, as log probabilities up to a constant.
 
         It must change nothing, and a row's scores must not depend on the rows beside it.
-        `classes` may count some that `learn` has not met.
+        `classes` may count some that `learn` has not met. Rows with the same features before
+        scaling have the same mark, as has an event that is taught again.
         """
 
     def learn(self, rows: ExpertRows) -> None:
         """Take in a mini-batch. One that a merge cuts short has fewer than `batch_size` rows."""
 
+    def forget(self) -> None:
+        """Let go of what would be stale after a sleep."""
+
+
+class _Member(DeclaredState):
+    """An expert, with its record and the rows that wait for its next mini-batch."""
+
+    expert: Nested[Expert]
+    pending: Nested[PendingRows]
+    probation: Nested[Probation]
+    is_off: Kept[bool] = False
+
+    def __init__(self, expert: Expert, first: int) -> None:
+        self.expert, self.pending, self.probation = expert, PendingRows(), Probation()
+        self.scores = slice(first, first + len(expert.prior_weights))
+
+    @property
+    def is_awake(self) -> bool:
+        return self.probation.is_at_work and self.expert.is_awake
+
+    @property
+    def wanted(self) -> int:
+        """The rows until something changes."""
+        size = self.expert.warm_up if self.probation.is_warming else self.expert.batch_size
+        return self.probation.rest or max(size - self.pending.rows, 1)
+
+    def learn(self, rows: ExpertRows, said: ExpertScores, at: Ints) -> None:
+        is_due, part = len(at) >= self.wanted, np.zeros((len(at), rows.truth.shape[1]))
+        if self.is_awake:
+            for score in range(self.scores.start, self.scores.stop):
+                part += said.weights[at, score, None] * said.scores[at, score]
+        columns = {name: it[at] for name, it in rows._asdict().items() if name != "inputs"}
+        self.pending.add(rows.inputs.take(at), part=part, **columns)
+        if is_due:
+            self.flush()
+
+    def flush(self, *, may_sleep: bool = True) -> None:
+        if not self.pending.rows:
+            return
+        inputs, columns = self.pending.joined()
+        part, rows = columns.pop("part"), ExpertRows(inputs, **columns)
+        self.pending.clear()
+        if self.probation.is_warming:
+            self.probation.warmed_up(inputs.rows)
+        else:
+            weight = np.clip(rows.weight, 0.0, 1.0) * ~rows.is_repeat
+            gains = gains_of(part, rows.predicted, rows.truth, weight)
+            self.probation.judge(
+                inputs.rows, gains, may_sleep=may_sleep and self.expert.warm_up > 0
+            )
+        if self.probation.rest:
+            self.expert.forget()
+        else:
+            self.expert.learn(rows)
+
 
 class ExpertSet:
-    """A model's registered experts, each with the rows that wait for its next mini-batch.
+    """A model's registered experts, which it teaches in mini-batches and puts to sleep.
 
     A stored model keeps the experts that it was made with, whatever has been registered since.
     """
@@ -62,64 +141,152 @@ class ExpertSet:
         self._start(names)
 
     def _start(self, names: Iterable[str]) -> None:
-        self._members: dict[str, tuple[Expert, PendingRows]] = {
-            name: (part(EXPERTS[name])(self._seed), PendingRows()) for name in names
-        }
-
-    def __len__(self) -> int:
-        return len(self._members)
-
-    @property
-    def prior_weights(self) -> tuple[float, ...]:
-        return tuple(it for expert, _ in self._members.values() for it in expert.prior_weights)
+        self._members: dict[str, _Member] = {}
+        self.prior_weights: tuple[float, ...] = ()
+        for name in names:
+            expert = part(EXPERTS[name])(self._seed)
+            self._members[name] = _Member(expert, len(self.prior_weights))
+            self.prior_weights += expert.prior_weights
 
     @property
     def is_awake(self) -> bool:
-        return any(expert.is_awake for expert, _ in self._members.values())
+        return any(member.is_awake for member in self._members.values())
 
-    def score(self, inputs: Batch, classes: int) -> Floats:
-        """[row, score, class] by all the experts, in the order of `prior_weights`."""
-        scores, first = np.zeros((inputs.rows, len(self.prior_weights), classes)), 0
-        for expert, _ in self._members.values():
-            own = slice(first, first := first + len(expert.prior_weights))
-            if expert.is_awake and scores.size:
-                scores[:, own] = expert.score(inputs, classes)
-        return scores
+    def _readers(self, *, has_vectors: bool) -> Iterator[_Member]:
+        for member in self._members.values():
+            if not member.is_off and (has_vectors or not member.expert.reads_vectors):
+                yield member
 
-    def stop(self, learned: Flags, start: int) -> int:
-        """The end of the rows from `start` that can be scored before some expert learns."""
-        wanted = [expert.batch_size - rows.rows for expert, rows in self._members.values()]
-        return end_of_first(min(wanted), learned, start) if wanted else len(learned)
+    def _offers(self, inputs: Batch, taught: Flags) -> Iterator[tuple[_Member, Flags]]:
+        for member in self._readers(has_vectors=inputs.vector_width > 0):
+            yield member, taught & has_vector(inputs) if member.expert.reads_vectors else taught
 
-    def learn(self, rows: ExpertRows, learned: Flags) -> None:
-        """Queue the `learned` rows of a run that `stop` ended, and teach any full mini-batch."""
-        if not len(at := np.flatnonzero(learned)):
-            return
-        columns = {name: it[at] for name, it in rows._asdict().items() if name != "inputs"}
-        inputs = rows.inputs.take(at)
-        for expert, pending in self._members.values():
-            pending.add(inputs, **columns)
-            if pending.rows >= expert.batch_size:
-                _flush(expert, pending)
+    def are_resting(self, *, has_vectors: bool) -> bool:
+        """Whether such rows need only be counted, by `pass_over`."""
+        readers = self._readers(has_vectors=has_vectors)
+        return not self.is_awake and all(member.probation.rest for member in readers)
+
+    def rows_to_stop(self) -> int:
+        """The rows with no vector that can be taught before some expert changes."""
+        return min((it.wanted for it in self._readers(has_vectors=False)), default=sys.maxsize)
+
+    def stop(self, inputs: Batch, taught: Flags, start: int) -> int:
+        """The end of the rows from `start` that can be scored before some expert changes."""
+        stop = inputs.rows
+        for member in self._readers(has_vectors=inputs.vector_width > 0):
+            is_picky = member.expert.reads_vectors
+            # Looking at the vectors of all later rows would take quadratic time.
+            end = end_of_first(member.wanted, taught, start)
+            if is_picky and not has_vector(inputs.between(start, end))[taught[start:end]].all():
+                end = end_of_first(member.wanted, taught & has_vector(inputs), start)
+            stop = min(stop, end)
+        return stop
+
+    def score(self, inputs: Batch, marks: Hashes, classes: int) -> ExpertScores:
+        """By all the experts, in the order of `prior_weights`."""
+        awake = [member for member in self._members.values() if member.is_awake]
+        scores = np.zeros((inputs.rows, len(self.prior_weights) if awake else 0, classes))
+        for member in awake if scores.size else ():
+            scores[:, member.scores] = member.expert.score(inputs, marks, classes)
+        return ExpertScores(scores, np.zeros(scores.shape[:2]))
+
+    def pass_over(self, inputs: Batch, taught: Flags) -> None:
+        """In place of `learn`, while `are_resting`."""
+        for member, offered in self._offers(inputs, taught):
+            member.probation.pass_over(int(np.count_nonzero(offered)))
+
+    def learn(self, rows: ExpertRows, said: ExpertScores, taught: Flags) -> list[int]:
+        """Take in the `taught` rows of a run that `stop` ended. Gives the scores that now sleep."""
+        asleep: list[int] = []
+        for member, offered in self._offers(rows.inputs, taught):
+            if member.probation.rest:
+                member.probation.pass_over(int(np.count_nonzero(offered)))
+            elif len(at := np.flatnonzero(offered)):
+                member.learn(rows, said, at)
+                asleep += range(
+                    member.scores.start, member.scores.stop * bool(member.probation.rest)
+                )
+        return asleep
+
+    def set_linear(self, *, is_linear: bool) -> list[int]:
+        """Switch the neighbours among fields off, or on again. Gives the scores that now sleep."""
+        member = self._members.get(_CURVED)
+        if member is None or member.is_off == is_linear:
+            return []
+        was_awake, member.is_off, member.probation = member.is_awake, is_linear, Probation()
+        member.pending.clear()
+        member.expert.forget()
+        return list(range(member.scores.start, member.scores.stop * was_awake))
+
+    @property
+    def earned(self) -> float:
+        """The log likelihood that the experts have added since `clear_earnings`."""
+        return sum(max(float(it.probation.earned.min()), 0.0) for it in self._members.values())
+
+    def clear_earnings(self) -> None:
+        for member in self._members.values():
+            member.probation.earned = np.zeros_like(member.probation.earned)
 
     def state(self) -> State:
-        return {
-            name: {"place": place, "expert": expert.state(), "pending": pending.state()}
-            for place, (name, (expert, pending)) in enumerate(self._members.items())
-        }
+        members = enumerate(self._members.items())
+        return {name: {"place": place, **member.state()} for place, (name, member) in members}
 
     def restore(self, state: State) -> None:
         self._start(sorted(state, key=lambda name: state[name]["place"]))
-        for name, (expert, pending) in self._members.items():
-            expert.restore(state[name]["expert"])
-            pending.restore(state[name]["pending"])
+        for name, member in self._members.items():
+            member.restore(state[name])
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
-        """Waiting rows are learned first, since their slots and classes are each worker's own."""
-        for name, (expert, _) in self._members.items():
-            for experts in self, *parts:
-                _flush(*experts._members[name])
-            expert.merge([experts._members[name][0] for experts in parts], alignments)
+        """Waiting rows are learned first, since their slots and classes are each worker's own.
+
+        An expert then sleeps or works as it does in the first part.
+        """
+        for name, member in self._members.items():
+            theirs = [experts._members[name] for experts in parts]
+            for each in member, *theirs:
+                each.flush(may_sleep=False)
+            member.expert.merge([it.expert for it in theirs], alignments)
+            member.probation.restore(theirs[0].probation.state())
+            if member.probation.rest:
+                member.expert.forget()
+
+
+def has_vector(rows: Batch) -> Flags:
+    """Per row: whether it has a vector that is not all zeros."""
+    return np.asarray(rows.vectors.any(axis=1) if rows.vector_width else np.zeros(rows.rows, bool))
+
+
+@inlined
+def _mixed(column: int, bits: np.uint64) -> np.uint64:
+    return finished(finished(np.uint64(column + 1)) ^ bits)
+
+
+@compiled
+def _mark(
+    dense: Hashes,
+    starts: Ints,
+    slots: Indices,
+    values: Hashes,
+    vectors: NDArray[np.uint32],
+    marks: Hashes,
+) -> None:
+    for row in range(len(marks)):
+        mark = np.uint64(0)
+        for slot in range(dense.shape[1]):
+            mark += _mixed(slot, dense[row, slot])
+        for entry in range(starts[row], starts[row + 1]):
+            mark += _mixed(slots[entry] + 0, values[entry])
+        for column in range(vectors.shape[1]):
+            if vectors[row, column]:
+                mark += _mixed(~column, np.uint64(vectors[row, column]))
+        marks[row] = mark
+
+
+def marks_of(rows: Batch) -> Hashes:
+    """A hash of each row's features, before scaling."""
+    marks, sparse = np.empty(rows.rows, np.uint64), (rows.slots, rows.values.view(np.uint64))
+    _mark(rows.dense.view(np.uint64), rows.starts, *sparse, rows.vectors.view(np.uint32), marks)
+    return marks
 
 
 def end_of_first(count: int, learned: Flags, start: int) -> int:
@@ -127,10 +294,3 @@ def end_of_first(count: int, learned: Flags, start: int) -> int:
     if count > np.count_nonzero(learned[start:]):
         return len(learned)
     return start + int(np.flatnonzero(learned[start:])[count - 1]) + 1
-
-
-def _flush(expert: Expert, pending: PendingRows) -> None:
-    if pending.rows:
-        inputs, columns = pending.joined()
-        pending.clear()
-        expert.learn(ExpertRows(inputs, **columns))

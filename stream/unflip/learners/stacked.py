@@ -11,14 +11,12 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.learners.arguments import tree_mode
 from unflip.learners.base import BinaryLabels, Scored
-from unflip.learners.experts import ExpertRows, ExpertSet, end_of_first
+from unflip.learners.binary_experts import HeldRows, log_odds, teach_experts
+from unflip.learners.experts import ExpertSet, end_of_first, marks_of
 from unflip.learners.linear.inputs import Preprocessor
 from unflip.learners.linear.kalman import KalmanRule
 from unflip.learners.linear.rule import (
-    DOUBT,
     OUTPUTS,
-    PROBABILITY,
-    WEIGHT,
     BinaryRows,
     RuleLearner,
     SingleRow,
@@ -31,7 +29,7 @@ from unflip.registry import EXPERTS
 from unflip.state import Alignment, Nested, State
 from unflip.summary.forest import ForestReport
 from unflip.tables import padded
-from unflip_records.arrays import Floats
+from unflip_records.arrays import Flags, Floats
 
 
 class StackedLearner(RuleLearner[KalmanRule]):
@@ -48,11 +46,15 @@ class StackedLearner(RuleLearner[KalmanRule]):
     ) -> None:
         self._mode, self._seed = "off", seed % 2**64
         super().__init__(inputs, KalmanRule(rates, threshold, ExpertSet(EXPERTS, self._seed)))
+        self._held = HeldRows(self.rule.stack)
         self.set_trees(trees)
 
     def set_trees(self, mode: str) -> None:
-        """Go on in this mode: "auto", "on" or "off", which forgets the forest."""
-        if tree_mode(mode) == "off":
+        """Go on in this mode: "auto", "on" or "off", which forgets the forest and neighbours."""
+        self._held.hand_over()
+        stack = self.rule.stack
+        stack.leave_out(stack.experts.set_linear(is_linear=tree_mode(mode) == "off"))
+        if mode == "off":
             self.forest = None
             self.rule.stack.set_forest(ForestFit.none().values)
         elif self.forest is None:
@@ -69,15 +71,16 @@ class StackedLearner(RuleLearner[KalmanRule]):
 
     def _allow_single_rows(self, *, has_columns: bool) -> None:
         """A single row has no keys, so a batch must first have shown the forest its columns."""
-        is_plain = self.inputs.only_scales and not self.rule.stack.experts
-        self.takes_single_rows = is_plain and (has_columns or not self.forest)
+        self.takes_single_rows = self.inputs.only_scales and (has_columns or not self.forest)
 
     def retune(self, rates: Known, threshold: float | None) -> None:
         super().retune(rates, threshold)
         self._forget_short_cuts()
 
     def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
+        self._held.hand_over()
         self._row.source, forest, learn = None, self.forest, learned_rows(labels)
+        taught = _taught_rows(labels)
         if forest:
             forest.columns.reserve(batch)
             self._allow_single_rows(has_columns=batch.dense.shape[1] > 0)
@@ -86,7 +89,7 @@ class StackedLearner(RuleLearner[KalmanRule]):
         outs: list[Floats] = []
         start = 0
         while not outs or start < batch.rows:
-            stop, count, wanted = self.rule.stack.experts.stop(learn, start), 0, 0
+            stop, count, wanted = self.rule.stack.experts.stop(inputs, taught, start), 0, 0
             if forest:
                 wanted = forest.schedule.next_stop() - forest.schedule.learned
                 stop = min(stop, end_of_first(wanted, counted, start))
@@ -109,8 +112,9 @@ class StackedLearner(RuleLearner[KalmanRule]):
     def _run_stretch(self, batch: Batch, inputs: Batch, labels: BinaryLabels) -> Floats:
         """Rows that the same forest and the same experts score."""
         rows, forest, stack = BinaryRows.of(inputs, labels), self.forest, self.rule.stack
-        if stack.experts and stack.is_active:
-            rows = rows._replace(expert_scores=stack.expert_scores(inputs))
+        if not (are_resting := stack.experts.are_resting(has_vectors=inputs.vector_width > 0)):
+            said = stack.experts.score(inputs, marks := marks_of(batch), 2)
+            rows = rows._replace(expert_scores=log_odds(said), expert_weights=said.weights)
         if forest and forest.schedule.is_recording:
             learn, positive = learned_rows(labels), labels.seen + 2 * labels.audited > 0
             matrix = forest.columns.matrix(batch, learn & (not labels.is_late), positive)
@@ -121,34 +125,46 @@ class StackedLearner(RuleLearner[KalmanRule]):
                 forest.window.call(matrix, rows.out[OUTPUTS:], learn)()
         else:
             self._call(inputs, rows)
-        if stack.experts:
-            stack.experts.learn(_expert_rows(inputs, labels, rows.out), learned_rows(labels))
+        if are_resting:
+            stack.experts.pass_over(inputs, _taught_rows(labels))
+        else:
+            teach_experts(stack, inputs, marks, said, labels, rows.out, _taught_rows(labels))
         return rows.out
 
     def process_row(self, dense: Floats, seen: int, audited: int, weight: float) -> Floats:
-        if not weight or (forest := self.forest) is None:
+        if not weight:
             return RuleLearner.process_row(self, dense, seen, audited, weight)
-        schedule = forest.schedule
-        if schedule.learned >= schedule.fit_at:
+        forest = self.forest
+        if forest and forest.schedule.learned >= forest.schedule.fit_at:
             self.prepare_refit()
         out = RuleLearner.process_row(self, dense, seen, audited, weight)
-        schedule.learned += 1
-        if schedule.learned == self._next_stop:
-            self._at_stop(forest)
+        if self._held.add(seen, audited):
+            self._row.source = None
+        if forest:
+            forest.schedule.learned += 1
+            if forest.schedule.learned == self._next_stop:
+                self._at_stop(forest)
         return out
+
+    def _bind_row(self, dense: Floats, audited: int) -> SingleRow:
+        row = super()._bind_row(dense, audited)
+        if self.rule.stack.experts.is_awake:
+            row.calls.insert(1, self._held.score)  # between the scaling and the stack
+        return row
 
     def _row_calls(self, dense: Floats, row: SingleRow) -> list[partial[None]]:
         forest = self.forest
         self._next_stop = forest.schedule.next_stop() if forest else 0
+        rows = self._held.bind(dense, row.rows)
         if not (forest and forest.schedule.is_recording):
-            return super()._row_calls(dense, row)
+            return self.rule.calls(dense.shape[1], rows)
         batch, width = Batch.from_dense(dense, np.zeros(0, np.uint64)), forest.columns.width
         matrix, wide = np.empty((1, width), np.float32), np.empty((1, AXES + width), np.float32)
         leaves = np.empty((1, forest.trees.trees), np.uint8)
         calls = [forest.columns.call(batch, row.learn, row.positive, matrix)]
         if forest.trees.trees:
             calls += [forest.rotation.call(matrix, wide), forest.trees.call(wide, leaves)]
-        calls += self.rule.calls(dense.shape[1], row.rows._replace(leaves=leaves))
+        calls += self.rule.calls(dense.shape[1], rows._replace(leaves=leaves))
         return [*calls, forest.window.call(matrix, row.out[OUTPUTS:], row.learn)]
 
     def _at_stop(self, forest: BinaryTrees) -> None:
@@ -187,6 +203,9 @@ class StackedLearner(RuleLearner[KalmanRule]):
     def _own_contributions(self, batch: Batch) -> tuple[Batch, Floats]:
         parts, base = super().contributions(batch)
         never, forest, stack = np.zeros(batch.rows, np.bool_), self.forest, self.rule.stack
+        if stack.experts.is_awake:
+            said = stack.experts.score(self.inputs.prepare(batch, never), marks_of(batch), 2)
+            base += log_odds(said) @ stack.expert_factors
         if not (forest and forest.trees.trees):
             return parts, base
         wide = forest.rotation.widened(forest.columns.matrix(batch, never, never))
@@ -217,7 +236,12 @@ class StackedLearner(RuleLearner[KalmanRule]):
         share = self.rule.stack.share if forest.trees.trees else 0.0
         return forest.columns.report(self._mode, forest.trees.trees, forest.refits, share)
 
+    def state(self) -> State:
+        self._held.hand_over()
+        return super().state()
+
     def restore(self, state: State) -> None:
+        self._held = HeldRows(self.rule.stack)
         self.forest = BinaryTrees(self._seed) if self.forest else None
         super().restore(state)
         if not self.forest:
@@ -225,6 +249,8 @@ class StackedLearner(RuleLearner[KalmanRule]):
         self._forget_short_cuts()
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
+        for learner in self, *parts:
+            learner._held.hand_over()
         super().merge(parts, alignments)
         self.rule.stack.experts.merge([part.rule.stack.experts for part in parts], alignments)
         if self.forest:
@@ -232,10 +258,7 @@ class StackedLearner(RuleLearner[KalmanRule]):
         self._forget_short_cuts()
 
 
-def _expert_rows(inputs: Batch, labels: BinaryLabels, out: Floats) -> ExpertRows:
-    by_label = np.where(labels.seen > 0, 1 - out[DOUBT], out[DOUBT])
-    truth = np.where(labels.audited != 0, labels.audited > 0, by_label)
-    pairs = (np.column_stack([1 - positive, positive]) for positive in (out[PROBABILITY], truth))
-    return ExpertRows(
-        inputs, next(pairs), next(pairs), out[WEIGHT], np.full(inputs.rows, labels.is_late)
-    )
+def _taught_rows(labels: BinaryLabels) -> Flags:
+    """The learned rows, and those whose lesson is taken back."""
+    taught: Flags = ((labels.seen | labels.audited) != 0) & (labels.weight != 0)
+    return taught

@@ -28,7 +28,7 @@ from unflip.learners.classes.trees import (
     ClassForestFit,
     ClassTrees,
 )
-from unflip.learners.experts import ExpertRows, ExpertSet, end_of_first
+from unflip.learners.experts import ExpertRows, ExpertScores, ExpertSet, end_of_first, marks_of
 from unflip.learners.trees.forest import LEAVES, Singles
 from unflip.noise.matrices.memory import NO_CLASS, Votes
 from unflip.noise.matrices.model import MatrixModel
@@ -37,7 +37,7 @@ from unflip.registry import EXPERTS
 from unflip.state import Alignment, DeclaredState, Kept, Nested, State, with_gains
 from unflip.summary.forest import ForestReport
 from unflip.tables import resized, spread
-from unflip_records.arrays import Flags, Floats, Indices, Ints
+from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
 
 
 class ClassInputs(NamedTuple):
@@ -45,9 +45,11 @@ class ClassInputs(NamedTuple):
 
     scaled: Batch
     matrix: Singles  # for the trees
+    raw: Batch
 
     def between(self, start: int, stop: int) -> "ClassInputs":
-        return ClassInputs(self.scaled.between(start, stop), self.matrix[start:stop])
+        scaled, raw = self.scaled.between(start, stop), self.raw.between(start, stop)
+        return ClassInputs(scaled, self.matrix[start:stop], raw)
 
 
 class ClassLearner(DeclaredState):
@@ -74,6 +76,7 @@ class ClassLearner(DeclaredState):
 
     def set_trees(self, mode: str) -> None:
         self._mode = tree_mode(mode)
+        self.stack.leave_out(self.experts.set_linear(is_linear=mode == "off"))
         if mode != "off" and self.classes <= MOST_CLASSES:
             self.trees = self.trees or ClassTrees(self._seed)
         elif self.trees:
@@ -97,17 +100,21 @@ class ClassLearner(DeclaredState):
             fit = self._fit() if is_due else None
             stop = int(np.searchsorted(known, classes, side="right")) - 1
             refit_at = end_of_first(max(self.rows_before_refit(), 1), learns, start)
-            stop = min(stop, refit_at, self.experts.stop(learns, start))
+            stop = min(stop, refit_at, self.experts.stop(rows.scaled, learns, start))
             first = self._score(rows.between(start, start + 1)) if classes > self.classes else None
             self._grow(len(batch.keys), classes)
             part, own = rows.between(start, stop), votes.between(start, stop)
-            found = self._run(part, own, vote_work, self._workspace())
+            marks, said = self._ask_experts(part)
+            found = self._run(part, said, own, vote_work, self._workspace())
             chances[start:stop, :classes], likelihoods[start:stop, :classes] = found
             if first is not None:  # the row's own label must not show in its prediction
                 chances[start] = resized(first[0], known[-1])
             self._grow_trees(part, own, found[1], learns[start:stop], fit)
-            if self.experts:
-                self.experts.learn(_expert_rows(part.scaled, own, *found), learns[start:stop])
+            if len(marks):
+                taught = _expert_rows(part.scaled, marks, own, *found)
+                self.stack.leave_out(self.experts.learn(taught, said, learns[start:stop]))
+            else:
+                self.experts.pass_over(part.scaled, learns[start:stop])
             start = stop
         self.noise.name_newcomers(vote_work, labels.seen.labellers, labels.seen.labeller)
         return ScoredClasses(chances, known[:-1], likelihoods, vote_work.is_alarm)
@@ -116,31 +123,38 @@ class ClassLearner(DeclaredState):
         matrix = np.empty((batch.rows, 0), np.float32)
         if self.trees:  # a category's column is its share of the first class, beside its code
             matrix = self.trees.columns.matrix(batch, learn, labels.highest() == 0)
-        return ClassInputs(self._scaler.scale(batch, learn), matrix)
+        return ClassInputs(self._scaler.scale(batch, learn), matrix, batch)
+
+    def _ask_experts(self, rows: ClassInputs) -> tuple[Hashes, ExpertScores]:
+        """While they rest, the rows get no marks."""
+        are_resting = self.experts.are_resting(has_vectors=rows.raw.vector_width > 0)
+        marks = np.empty(0, np.uint64) if are_resting else marks_of(rows.raw)
+        return marks, self.experts.score(rows.scaled, marks, self.classes)
 
     def _score(self, rows: ClassInputs, work: RowWorkspace | None = None) -> Floats:
         votes = ClassLabels.blank(rows.scaled.rows).votes
         self._grow(len(rows.scaled.keys), self.classes)
         vote_work = VoteWorkspace.allocate(votes, self.classes)
-        return self._run(rows, votes, vote_work, work or self._workspace())[0]
+        said = self._ask_experts(rows)[1]
+        return self._run(rows, said, votes, vote_work, work or self._workspace())[0]
 
     def _workspace(self) -> RowWorkspace:
         return RowWorkspace.allocate(len(self.stack.weights), self.classes)
 
     def _run(
-        self, rows: ClassInputs, votes: Votes, vote_work: VoteWorkspace, work: RowWorkspace
+        self,
+        rows: ClassInputs,
+        said: ExpertScores,
+        votes: Votes,
+        vote_work: VoteWorkspace,
+        work: RowWorkspace,
     ) -> tuple[Floats, Floats]:
         chances, likelihoods = np.ones((2, rows.scaled.rows, self.classes))
         linear = leaves = self.linear.panel(rows.scaled)
         if self.trees and self.trees.forest.trees:
             leaves = self.trees.weights.panel(self.trees.leaves(rows.matrix))
         words = WordCounts(self.words, linear.starts, linear.places, rows.scaled.measured)
-        stack = (
-            self.experts.score(rows.scaled, self.classes),
-            self.stack,
-            tuple(range(len(work.scores))),
-        )
-        models = ClassModels((linear, leaves), leaves is not linear, words, *stack)
+        models = ClassModels((linear, leaves), leaves is not linear, words, said, self.stack)
         if self.classes:
             run_classes(models, self.noise.memory, votes, vote_work, work, chances, likelihoods)
         return chances, likelihoods
@@ -300,8 +314,10 @@ def _by_trees(trees: ClassTrees, row: Singles, shares: Floats, slots: Ints, best
     return parts
 
 
-def _expert_rows(inputs: Batch, votes: Votes, chances: Floats, likelihoods: Floats) -> ExpertRows:
+def _expert_rows(
+    inputs: Batch, marks: Hashes, votes: Votes, chances: Floats, likelihoods: Floats
+) -> ExpertRows:
     truth, verified = chances * likelihoods, votes.verified[:, None]
     truth /= truth.sum(axis=1, keepdims=True)
     truth = np.where(verified == NO_CLASS, truth, verified == np.arange(truth.shape[1]))
-    return ExpertRows(inputs, chances, truth, votes.weight, votes.taught > 0)
+    return ExpertRows(inputs, marks, chances, truth, votes.weight, votes.taught > 0)

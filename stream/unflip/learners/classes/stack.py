@@ -10,6 +10,8 @@ import numpy as np
 
 from unflip.learners.classes.bayes import WordCounts, count_words, score_words
 from unflip.learners.classes.softmax import SUREST, Panel, SoftmaxTarget, learn_row, score_row
+from unflip.learners.experts import ExpertScores
+from unflip.learners.probation import leave_out
 from unflip.noise.matrices.likelihood import FACE_POWER, face_value_share
 from unflip.noise.matrices.memory import NO_CLASS, Votes, VoteTables
 from unflip.noise.matrices.votes import VoteWorkspace, count_votes, normalise, weigh_votes
@@ -49,7 +51,12 @@ class ClassStack(NamedTuple):
 
     @property
     def tree_share(self) -> float:
-        return float(self.weights[TREES] / max(self.weights.sum(), 1e-9))
+        return float(self.weights[TREES] / max(self.weights[:PARTS].sum(), 1e-9))
+
+    def leave_out(self, scores: list[int]) -> None:
+        """Go on without these scores of further experts."""
+        leave_out(*self, [PARTS + it for it in scores], _PRIOR_VARIANCES[PARTS])
+        np.maximum(self.weights, 0.0, out=self.weights)
 
     def set_trees(self, *, are_there: bool) -> None:
         """Share out the weight of the linear part and the trees afresh."""
@@ -66,9 +73,8 @@ class ClassModels(NamedTuple):
     panels: tuple[Panel, Panel]  # on the features, and on the leaves of the trees
     has_trees: bool
     words: WordCounts
-    expert_scores: Floats  # [row, score, class]
+    experts: ExpertScores
     stack: ClassStack
-    part_numbers: tuple[int, ...]  # its length is compiled in, which unrolls the loops over parts
 
 
 @inlined
@@ -148,15 +154,19 @@ def run_classes(
     likelihoods: Floats,
 ) -> None:
     """Fill in `chances[row, class]` and the likelihood of the row's votes."""
-    parts = len(models.part_numbers)
+    parts = PARTS + models.experts.scores.shape[1]
     for row in range(len(chances)):
         for part in range(LINEAR, TREES + models.has_trees):
             score_row(models.panels[part], row, work.scores[part], work.shares[part])
         score_words(models.words, row, work.scores[WORDS], work.prior)
         for part in range(PARTS, parts):
             for which in range(chances.shape[1]):
-                work.scores[part, which] = models.expert_scores[row, part - PARTS, which]
-        _combine(models.stack, parts, work.scores, chances[row])
+                work.scores[part, which] = models.experts.scores[row, part - PARTS, which]
+            models.experts.weights[row, part - PARTS] = models.stack.weights[part]
+        if parts == PARTS:  # with a constant, the loops over the parts are unrolled
+            _combine(models.stack, PARTS, work.scores, chances[row])
+        else:
+            _combine(models.stack, parts, work.scores, chances[row])
         weigh_votes(memory, votes, row, vote_work, likelihoods[row])
 
         weight, verified = votes.weight[row], votes.verified[row]
@@ -174,7 +184,10 @@ def run_classes(
         _by_bayes(chances[row], work.after, work.posterior)
 
         count_votes(memory, votes, row, vote_work, work.posterior)
-        _update_stack(models.stack, parts, work, weight)
+        if parts == PARTS:
+            _update_stack(models.stack, PARTS, work, weight)
+        else:
+            _update_stack(models.stack, parts, work, weight)
         share = face_value_share(memory.pool[0], len(work.after)) * (votes.taught[row] == 0)
         target = SoftmaxTarget(vote_work.before, work.after, work.face_value, weight, share)
         for part in range(LINEAR, TREES + models.has_trees):

@@ -46,6 +46,7 @@ from unflip.learners.linear.rule import (
 )
 from unflip.learners.linear.stack import (
     BinaryStack,
+    note_weights,
     score_stack,
     update_leaves,
     update_stack,
@@ -249,6 +250,7 @@ def run_experts(memory: KalmanTables, rows: BinaryRows) -> None:
                 stack, *leaf_tables, rows.leaves[row], linear, rows.expert_scores[row]
             )
             log_odds += stack.share * (stacked[0] - linear)
+            note_weights(stack, rows.expert_weights[row])
         probability = sigmoid(log_odds)
         rho_pos, rho_neg = tracker.rates[0], tracker.rates[1]
         out[SCORE, row], out[PROBABILITY, row], out[ALPHA, row] = _answer(panel, tracker, log_odds)
@@ -353,7 +355,7 @@ class KalmanRule(DeclaredState):
         return weights
 
     def contributions(self, inputs: Batch) -> tuple[Batch, Floats]:
-        """With a forest, these are the linear part of the score, and the stack's offsets."""
+        """With a forest, these are the linear part of the score, and the stack's constant."""
         beliefs, width = resized(self._beliefs, len(inputs.keys) + 1), inputs.dense.shape[1]
         means, variances = beliefs["mean"], beliefs["variance"]
         row_of = np.repeat(np.arange(inputs.rows), np.diff(inputs.starts))
@@ -362,7 +364,7 @@ class KalmanRule(DeclaredState):
         factors = self.stack.linear_factor * lane_factors(self._panel["trust"], spread)
         dense = inputs.dense * (factors @ means[1 : width + 1].T)
         values = inputs.values * (factors[row_of] * means[inputs.slots + 1]).sum(axis=1)
-        base = factors @ means[0] + self.stack.offsets(inputs) - self._panel["threshold_odds"]
+        base = factors @ means[0] + self.stack.constant - self._panel["threshold_odds"]
         return inputs._replace(dense=dense, values=values), base
 
     def withheld_parts(self, parts: Batch, base: Floats) -> Floats:

@@ -36,6 +36,7 @@ class BinaryRows(NamedTuple):
     values: Floats
     leaves: Bytes  # of each row in each tree, while a forest is at work
     expert_scores: Floats  # of each row, in log odds, while the stack has experts at work
+    expert_weights: Floats  # filled in: the factor of each of those in the row's answer
     seen: Signs
     audited: Signs
     weights: Floats
@@ -50,9 +51,8 @@ class BinaryRows(NamedTuple):
         leaves, scores = np.empty((inputs.rows, 0), np.uint8), np.empty((inputs.rows, 0))
         known = labels.seen, labels.audited, labels.weight, labels.audit_weights(), labels.is_late
         out = np.empty((OUTPUTS + NOTES, inputs.rows))
-        return cls(
-            inputs.dense, inputs.starts, inputs.slots, inputs.values, leaves, scores, *known, out
-        )
+        features = inputs.dense, inputs.starts, inputs.slots, inputs.values
+        return cls(*features, leaves, scores, scores, *known, out)
 
 
 class SingleRow:

@@ -11,7 +11,6 @@ from typing import Self
 
 import numpy as np
 
-from unflip.features.batch import Batch
 from unflip.learners.experts import ExpertSet
 from unflip.learners.linear.beliefs import (
     BELIEF,
@@ -26,6 +25,7 @@ from unflip.learners.linear.beliefs import (
     update_trust,
     widen_belief,
 )
+from unflip.learners.probation import leave_out
 from unflip.state import DeclaredState, Kept, Nested, State
 from unflip.tables import Record, Table, aligned, record_type
 from unflip_records.arrays import Bytes, Floats
@@ -92,9 +92,18 @@ def score_stack(
     score, variance = sums[0], sums[1]
     learned = total(load(stack.trust, 0) * probit_factor(variance) * score)
     parts, stacked = (linear, early, late, learned, 1.0), 0.0
-    for part in range(len(stack.weights)):
-        stacked += stack.weights[part] * _part(parts, others, part)
+    for part in range(_PARTS):
+        stacked += stack.weights[part] * parts[part]
+    for other in range(len(others)):
+        stacked += stack.weights[_PARTS + other] * others[other]
     return stacked, parts, score, variance
+
+
+@inlined
+def note_weights(stack: Record, factors: Floats) -> None:
+    """Fill in what the answer multiplies each further expert's score by."""
+    for other in range(len(factors)):
+        factors[other] = stack.share * stack.weights[_PARTS + other]
 
 
 @inlined
@@ -110,20 +119,23 @@ def update_leaves(
 
 
 @inlined
-def _filter(stack: Record, stacked: float, parts: Parts, others: Floats, label: Evidence) -> float:
-    """One step of the Kalman filter. Gives the label's likelihood."""
-    variance = 0.0
-    for i in range(len(stack.weights)):
-        stack.gain[i] = 0.0
-        for j in range(len(stack.weights)):
-            stack.gain[i] += stack.covariance[i, j] * _part(parts, others, j)
-        variance += stack.gain[i] * _part(parts, others, i)
+def _filter(
+    stack: Record, count: int, scores: StackScores, others: Floats, label: Evidence
+) -> float:
+    """One step of the Kalman filter on the first `count` parts. Gives the label's likelihood."""
+    stacked, parts, variance = scores[0], scores[1], 0.0
+    for i in range(count):
+        gain = 0.0
+        for j in range(count):
+            gain += stack.covariance[i, j] * _part(parts, others, j)
+        stack.gain[i] = gain
+        variance += gain * _part(parts, others, i)
     likelihood, _, slope, curvature = likelihood_terms(stacked, variance, label)
     curvature = max(curvature, 0.0)
     curvature /= 1.0 + curvature * variance
-    for i in range(len(stack.weights)):
+    for i in range(count):
         stack.weights[i] += stack.gain[i] * slope
-        for j in range(len(stack.weights)):
+        for j in range(count):
             stack.covariance[i, j] -= curvature * (stack.gain[i] * stack.gain[j])
         # A part that is all but constant teaches nothing, and its variance would grow for ever.
         stack.covariance[i, i] += _WEIGHT_DRIFT * (stack.covariance[i, i] < _FIRST_VARIANCE)
@@ -142,7 +154,10 @@ def update_stack(
 ) -> float:
     """Given the likelihoods of the label by the other parts, gives that by the stack."""
     update_trust(stack, by_leaves, validity)
-    by_stack = _filter(stack, scores[0], scores[1], others, label)
+    if len(others):
+        by_stack = _filter(stack, len(stack.weights), scores, others, label)
+    else:  # sleeping experts cost nothing
+        by_stack = _filter(stack, _PARTS, scores, others, label)
     mixed = stack.share * by_stack + (1.0 - stack.share) * by_linear
     stack.earned += validity * math.log(mixed / by_linear)
     stack.share += validity * stack.share * (by_stack / mixed - 1.0)
@@ -182,8 +197,9 @@ class BinaryStack(DeclaredState):
         if bool(len(values)) != bool(len(self.values)):
             self._reset((*(_FIRST_WEIGHTS if len(values) else _WITHOUT_TREES), *weights[_PARTS:]))
         if len(values):
-            self.memory["covariance"] += _REFIT_VARIANCE * np.eye(len(weights))
+            self.memory["covariance"][0, :_PARTS, :_PARTS] += _REFIT_VARIANCE * np.eye(_PARTS)
         self.memory["earned"] = 0.0
+        self.experts.clear_earnings()
         self.values, self.beliefs = values, aligned(np.zeros(values.size, BELIEF))
         self.beliefs["variance"] = _LEAF_VARIANCE / max(len(values), 1)
 
@@ -198,23 +214,29 @@ class BinaryStack(DeclaredState):
 
     @property
     def earned(self) -> float:
-        return float(self.memory["earned"][0])
+        """The log likelihood that the present forest has added to the linear answer."""
+        return float(self.memory["earned"][0]) - self.experts.earned
 
     @property
     def linear_factor(self) -> float:
         """What the answer multiplies the linear log odds by."""
         return float(1.0 - self.share + self.share * self.memory["weights"][0, _LINEAR])
 
-    def expert_scores(self, inputs: Batch) -> Floats:
-        """[row, score]: the further experts' log odds."""
-        scores = self.experts.score(inputs, 2)
-        return scores[..., 1] - scores[..., 0]
+    @property
+    def constant(self) -> float:
+        """What the stack adds to every answer."""
+        return float(self.share * self.memory["weights"][0, _CONSTANT])
 
-    def offsets(self, inputs: Batch) -> Floats:
-        """What the constant and the further experts add to each row's answer."""
-        weights = self.share * self.memory["weights"][0]
-        offsets: Floats = weights[_CONSTANT] + self.expert_scores(inputs) @ weights[_PARTS:]
-        return offsets
+    @property
+    def expert_factors(self) -> Floats:
+        """What the answer multiplies each further expert's log odds by."""
+        factors: Floats = self.share * self.memory["weights"][0, _PARTS:]
+        return factors
+
+    def leave_out(self, scores: list[int]) -> None:
+        """Go on without these scores of further experts."""
+        tables = self.memory["weights"][0], self.memory["covariance"][0]
+        leave_out(*tables, [_PARTS + it for it in scores], _FIRST_VARIANCE)
 
     def leaf_terms(self, leaves: Bytes) -> list[tuple[Floats, Floats]]:
         """The rest of the answer, as a sum of terms: a factor per row, and a value per leaf."""
@@ -238,7 +260,7 @@ class BinaryStack(DeclaredState):
             self.set_forest(parts[0].values)
         places = [np.arange(len(self.beliefs), dtype=np.int32)] * len(alike)
         self.beliefs = merged_beliefs(self.beliefs, [part.beliefs for part in alike], places)
-        memories, earned = np.concatenate([part.memory for part in alike]), self.earned
+        memories, earned = np.concatenate([part.memory for part in alike]), self.memory["earned"][0]
         for field in self.memory.dtype.names or ():
             self.memory[field] = memories[field].mean(axis=0)
         self.memory["earned"] = earned + (memories["earned"] - earned).sum()
