@@ -21,7 +21,7 @@ class Radius(Declared):
     """Each class's share among the rows at about the same distance from the origin."""
 
     prior_weights = (0.3,)
-    batch_size, is_awake = 25, True
+    batch_size, is_awake, reads_vectors, warm_up = 25, True, False, 0
     counts: Summed[np.ndarray]
 
     def __init__(self, seed):
@@ -30,7 +30,7 @@ class Radius(Declared):
     def _rings(self, inputs):
         return np.minimum(5 * (inputs.dense**2).sum(axis=1), 19).astype(int)
 
-    def score(self, inputs, classes):
+    def score(self, inputs, marks, classes):
         return np.log(self.counts[self._rings(inputs), None, :classes])
 
     def learn(self, rows):
@@ -40,6 +40,8 @@ class Radius(Declared):
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
+    for name in reversed(list(registry.EXPERTS)):  # so that they come back in their order
+        monkeypatch.delitem(registry.EXPERTS, name)
     monkeypatch.setitem(registry.EXPERTS, "radius", "radius")
     monkeypatch.setattr(experts, "part", {"radius": Radius}.get)
 

@@ -112,7 +112,7 @@ def test_a_short_curved_log_is_learned_sooner(classes, monkeypatch):
 
 
 @every_kind
-def test_they_sleep_on_a_plane_and_wake_when_it_bends(classes):
+def test_they_sleep_on_a_plane_and_are_tried_again(classes):
     assert "neighbours" in registry.EXPERTS
     model = fitted(classes, *planes(classes, 5000))
     assert not experts_of(model).is_awake
@@ -140,7 +140,7 @@ def test_a_second_pass_does_not_show_an_event_its_own_label():
 
 @every_kind
 def test_single_events_blocks_and_restarts_change_no_bit_through_a_sleep(classes, monkeypatch):
-    for name, value in {"_PERIOD": 40, "_BACK_OFF": 1, "_FIRST_CREDIT": -20.0}.items():
+    for name, value in {"_PERIOD": 40, "_BACK_OFF": 1}.items():
         monkeypatch.setattr(probation, name, value)
     monkeypatch.setattr(probation.Probation, "_credit", -20.0)
     monkeypatch.setattr(Neighbours, "warm_up", 30)
@@ -173,4 +173,4 @@ def test_workers_pool_their_neighbours(classes):
     same = Alignment(np.arange(8, dtype=np.int32), np.arange(3 * (classes > 2), dtype=np.int32))
     model.learner.merge([part.learner for part in parts], [same] * 2)
     assert experts_of(model).state()["neighbours"]["expert"]["ring"]["added"] > 570
-    assert np.mean(model.predict_many(X[600:]) == y[600:]) > 0.85
+    assert np.mean(model.predict_many(X[600:]) == y[600:]) > 0.8

@@ -184,7 +184,7 @@ def run_descent(table: Floats, models: Table, rows: BinaryRows) -> None:
 
     The table's columns are the intercept, the slots, and at least `LANES` to spare.
     """
-    dense, starts, slots, values, _, _, seen, audited, weights, _, is_late, out = rows
+    dense, starts, slots, values, _, _, _, seen, audited, weights, _, is_late, out = rows
     model = models[0]
     loss, adaptive = int(model.loss), model.step_rule == ADAPTIVE
     for row in range(len(dense)):

@@ -51,8 +51,7 @@ class BinaryRows(NamedTuple):
         leaves, scores = np.empty((inputs.rows, 0), np.uint8), np.empty((inputs.rows, 0))
         known = labels.seen, labels.audited, labels.weight, labels.audit_weights(), labels.is_late
         out = np.empty((OUTPUTS + NOTES, inputs.rows))
-        features = inputs.dense, inputs.starts, inputs.slots, inputs.values
-        return cls(*features, leaves, scores, scores, *known, out)
+        return cls._make((*inputs[:4], leaves, scores, scores, *known, out))
 
 
 class SingleRow:

@@ -21,6 +21,7 @@ _BY_RANK = np.exp(-np.arange(_NEAREST) / np.array([[1.5], [5.0], [20.0]]))
 _PRIOR_EVENTS = 1.0  # with each label at its share of the window, beside the neighbours
 _CERTAIN = 255  # a label's chance is kept in one byte
 _HEAVIEST = 4.0
+_FACE_POWER, _POSTERIOR_SHARE = 4, 0.25
 _FEWEST_ROWS, _MOST_ROWS, _LAG = 4, 256, 32  # a mini-batch is 1 / _LAG of the rows so far
 
 
@@ -45,7 +46,7 @@ class Neighbours(DeclaredState):
     An event is not its own neighbour, so one that is taught again cannot show the stack its label.
     """
 
-    prior_weights: tuple[float, ...] = (0.1, 0.1, 0.1)
+    prior_weights: tuple[float, ...] = (0.1, 0.15, 0.15)
     reads_vectors, warm_up = False, WINDOW // 2
 
     _space: Nested[FieldSpace]
@@ -98,17 +99,23 @@ class Neighbours(DeclaredState):
         self._space.count(rows.inputs)
         points = self._points(rows.inputs)
         kept = np.flatnonzero((rows.weight > 0) & (points.any(axis=1) | (not self.reads_vectors)))
-        labels = np.round(rows.truth[kept] * _CERTAIN).astype(np.uint8)
+        labels = np.round(self._evidence(rows)[kept] * _CERTAIN).astype(np.uint8)
         self._add(points[kept], rows.marks[kept], labels, np.minimum(rows.weight[kept], _HEAVIEST))
+
+    def _evidence(self, rows: ExpertRows) -> Floats:
+        """Mostly what the labels alone say, since the posterior echoes the model's own errors."""
+        likelihood = rows.truth / np.maximum(rows.predicted, 1e-300)
+        face_value = (likelihood / likelihood.max(axis=1, keepdims=True)) ** _FACE_POWER
+        face_value /= face_value.sum(axis=1, keepdims=True)
+        evidence: Floats = face_value + _POSTERIOR_SHARE * (rows.truth - face_value)
+        return evidence
 
     def _add(self, points: Singles, marks: Hashes, labels: Bytes, weights: Floats) -> None:
         places = self._ring.add(points[-WINDOW:], marks[-WINDOW:])
         shape = len(self._ring.marks), max(self._labels.shape[1], labels.shape[1])
         if shape != self._labels.shape:
-            self._labels, self._totals = (
-                resized(self._labels, *shape),
-                resized(self._totals, shape[1]),
-            )
+            self._labels = resized(self._labels, *shape)
+            self._totals = resized(self._totals, shape[1])
             self._weights = resized(self._weights, shape[0])
         labels = resized(labels[-WINDOW:], len(places), shape[1])
         self._totals += labels.sum(axis=0, dtype=int) - self._labels[places].sum(axis=0, dtype=int)

@@ -13,7 +13,6 @@ from unflip_records.splitmix import finished
 
 _OWN_COLUMNS = 512  # dense features with a column each
 _SHARED_COLUMNS = 256  # for all other features. The first so many do not meet
-_COUNTED_SLOTS = 1 << 14  # later words and categories are taken to be rare
 _WORDS_LENGTH = 2.0  # of an event's words and categories together, in standard deviations
 
 
@@ -22,14 +21,16 @@ def _add_shared(point: Singles, own: int, slot: int, value: float) -> None:
     column = slot - own
     if column >= _SHARED_COLUMNS:
         mixed = finished(np.uint64(slot))
-        column = np.int64(mixed % np.uint64(_SHARED_COLUMNS))
+        column = int(np.int64(mixed % np.uint64(_SHARED_COLUMNS)))
         value = -value if mixed >> np.uint64(63) else value
     point[own + column] += value
 
 
 @inlined
 def _rarity(counts: Floats, events: float, slot: int) -> float:
-    return math.log((events + 2.0) / ((counts[slot] if slot < len(counts) else 0.0) + 1.0))
+    """0 for a feature that no event has had, which therefore moves no score."""
+    count = counts[slot] if slot < len(counts) else 0.0
+    return math.log((events + 2.0) / (count + 1.0)) if count else 0.0
 
 
 @compiled
@@ -54,10 +55,9 @@ def _place(
             if not measured[entry]:
                 squares += (values[entry] * _rarity(counts, events, slots[entry] + 0)) ** 2
         for entry in range(starts[row], starts[row + 1]):
-            slot, value = slots[entry] + 0, values[entry]
-            if not measured[entry]:
-                value *= _rarity(counts, events, slot) * _WORDS_LENGTH / math.sqrt(squares)
-            _add_shared(points[row], own, slot, value)
+            rarity = _rarity(counts, events, slots[entry] + 0)
+            factor = 1.0 * (rarity > 0) if measured[entry] else rarity * _WORDS_LENGTH / math.sqrt(squares)
+            _add_shared(points[row], own, slots[entry] + 0, values[entry] * factor)
 
 
 class FieldSpace(DeclaredState):
@@ -81,9 +81,8 @@ class FieldSpace(DeclaredState):
         """Learn how common each word and category is."""
         self._events += rows.rows
         if len(rows.slots):
-            counts = np.bincount(rows.slots[rows.slots < _COUNTED_SLOTS])
-            self._counts = grown(self._counts, len(counts))
-            self._counts[: len(counts)] += counts
+            self._counts = grown(self._counts, int(rows.slots.max()) + 1)
+            np.add.at(self._counts, rows.slots, 1.0)
 
 
 @compiled
