@@ -27,7 +27,7 @@ from unflip.learners.linear.beliefs import (
 )
 from unflip.learners.probation import leave_out
 from unflip.state import DeclaredState, Kept, Nested, State
-from unflip.tables import Record, Table, aligned, record_type
+from unflip.tables import Record, Table, aligned, record_type, resized
 from unflip_records.arrays import Bytes, Floats
 from unflip_records.jit import inlined
 from unflip_records.jit.lanes import LANES, Lanes, filled, load, total
@@ -49,17 +49,17 @@ Parts = tuple[float, float, float, float, float]
 StackScores = tuple[float, Parts, Lanes, Lanes]
 
 
-def _stack_type(parts: int) -> np.dtype[np.void]:
-    """The size is a part of the type, so that the loops over the parts are unrolled."""
-    return record_type(
-        "share",  # of the stack in the answer
-        "earned",  # the log likelihood by which the answer beat the linear one, with this forest
-        weights=parts,
-        covariance=(parts, parts),
-        gain=parts,  # of the filter's last step
-        trust=LANES,  # in each expert on the leaves
-        habit=LANES,
-    )
+# One type serves any set of experts, so that the loop is compiled once.
+_MOST_PARTS = 20
+_STACK = record_type(
+    "share",  # of the stack in the answer
+    "earned",  # the log likelihood by which the answer beat the linear one, with this forest
+    weights=_MOST_PARTS,
+    covariance=(_MOST_PARTS, _MOST_PARTS),
+    gain=_MOST_PARTS,  # of the filter's last step
+    trust=LANES,  # in each expert on the leaves
+    habit=LANES,
+)
 
 
 @inlined
@@ -155,7 +155,7 @@ def update_stack(
     """Given the likelihoods of the label by the other parts, gives that by the stack."""
     update_trust(stack, by_leaves, validity)
     if len(others):
-        by_stack = _filter(stack, len(stack.weights), scores, others, label)
+        by_stack = _filter(stack, _PARTS + len(others), scores, others, label)
     else:  # sleeping experts cost nothing
         by_stack = _filter(stack, _PARTS, scores, others, label)
     mixed = stack.share * by_stack + (1.0 - stack.share) * by_linear
@@ -186,10 +186,10 @@ class BinaryStack(DeclaredState):
         self._reset(_WITHOUT_TREES + experts.prior_weights)
 
     def _reset(self, weights: tuple[float, ...]) -> None:
-        self.memory = np.zeros(1, _stack_type(len(weights)))
-        self.memory["share"], self.memory["weights"] = 0.5, weights
+        self.memory = np.zeros(1, _STACK)
+        self.memory["share"], self.memory["weights"][0, : len(weights)] = 0.5, weights
         self.memory["trust"] = self.memory["habit"] = 1 / LANES
-        self.memory["covariance"] = _FIRST_VARIANCE * np.eye(len(weights))
+        self.memory["covariance"] = _FIRST_VARIANCE * np.eye(_MOST_PARTS)
 
     def set_forest(self, values: Floats) -> None:
         """Go on with a forest whose leaves have these `values[tree, leaf]`, or with none."""
@@ -231,7 +231,7 @@ class BinaryStack(DeclaredState):
     def expert_factors(self) -> Floats:
         """What the answer multiplies each further expert's log odds by."""
         factors: Floats = self.share * self.memory["weights"][0, _PARTS:]
-        return factors
+        return factors[: len(self.experts.prior_weights)]
 
     def leave_out(self, scores: list[int]) -> None:
         """Go on without these scores of further experts."""
@@ -250,8 +250,9 @@ class BinaryStack(DeclaredState):
         return [(np.ones(len(leaves)), fitted), *learned]
 
     def restore(self, state: State) -> None:
-        self.memory = np.zeros(1, _stack_type(state["memory"]["weights"].shape[1]))
-        super().restore(state)
+        """Only the parts that the model has need be stored."""
+        memory = {name: resized(it, 1, *_STACK[name].shape) for name, it in state["memory"].items()}
+        super().restore({**state, "memory": memory})
 
     def merge(self, parts: Sequence[Self]) -> None:
         """The first part's forest stands, with what all the parts that have it have learned."""
