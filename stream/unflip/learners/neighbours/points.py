@@ -56,11 +56,9 @@ def _place(
                 squares += (values[entry] * _rarity(counts, events, slots[entry] + 0)) ** 2
         for entry in range(starts[row], starts[row + 1]):
             rarity = _rarity(counts, events, slots[entry] + 0)
-            factor = (
-                1.0 * (rarity > 0)
-                if measured[entry]
-                else rarity * _WORDS_LENGTH / math.sqrt(squares)
-            )
+            factor = rarity * _WORDS_LENGTH / math.sqrt(squares)
+            if measured[entry] and rarity:
+                factor = 1.0
             _add_shared(points[row], own, slots[entry] + 0, values[entry] * factor)
 
 
