@@ -206,6 +206,20 @@ def test_reasons_add_up_to_the_score_and_change_nothing(cli, learner):
     assert explanation["score"] == pytest.approx(model.decision_one(probe))
 
 
+def test_reasons_come_from_the_model_as_it_was_when_it_scored_each_event(cli):
+    rows = changed(numbers(700), label=lambda row: int(row["a"] * row["b"] > 0))
+    found = cli.replay(write("a.csv", rows), "--trees", "on", "--predictions", "p", "--explain", 2)
+    assert found["forest"]["trees"]
+    model = unflip.AutoClassifier(trees="on")
+    for line, row in zip(lines_of("p"), rows, strict=True):
+        x = {name: row[name] for name in "abcd"}
+        expected = model.explain_one(x, 2)
+        model.learn_one(x, row["label"])
+        assert line["base"] == pytest.approx(expected["base"], abs=1e-9)
+        assert line["reasons"] == [pytest.approx(it) for it in expected["reasons"]]
+    assert {reason["field"] for reason in line["reasons"]} == {"a", "b"}
+
+
 def test_a_weight_teaches_as_in_the_library(cli):
     rows = changed(numbers(300), w=lambda row: 4 if row["label"] else 0.5)
     write("a.csv", as_csv(rows) + "1,1,1,1,1,-2\n")

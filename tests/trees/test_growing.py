@@ -33,8 +33,8 @@ def test_contributions_add_up_and_name_the_columns_that_matter():
     for _ in range(30):
         score += grower.grow(score - y, np.ones(len(y)))
     forest = grower.forest
-    parts, base = forest.contributions(forest.leaves(X), forest.value[:, LEAVES:], 5)
-    assert parts.sum(axis=1) + base == pytest.approx(score)
+    parts = forest.contributions(forest.leaves(X), np.array([forest.value[:, LEAVES:]] * len(X)), 5)
+    assert np.ptp(score - parts.sum(axis=1)) == pytest.approx(0, abs=1e-9)  # a constant
     for sizes in np.abs(parts).mean(axis=0), forest.importance(5):
         assert sizes[:3].min() > 3 * sizes[3:].max()
 

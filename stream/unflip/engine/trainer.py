@@ -1,8 +1,10 @@
 """One batch's way: score, learn, evaluate, review."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +17,12 @@ from unflip.evaluation.evaluator import Evaluator
 from unflip.evaluation.shifts import ShiftMonitor
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.learners.base import Explaining, Ranking, Refitting
-from unflip.learners.reasons import strongest_reasons
+from unflip.learners.base import TRACED_ROWS, Contributions, Ranking, Refitting, Tracing
+from unflip.learners.reasons import Explanation, explanations, strongest_reasons
 from unflip.options.declaring import mention
 from unflip.origins import Origins
 from unflip.review.reviewer import Reviewer
-from unflip.tasks.base import Task
+from unflip.tasks.base import Assessor, Task
 from unflip_records.arrays import Ints
 from unflip_records.errors import InputError
 
@@ -52,7 +54,8 @@ class Trainer:
         self._evaluator, self._reviewer, self._lock = evaluator, reviewer, lock
         self._is_frozen, self._explain, learner = is_frozen, explain, task.learner
         self._refitting = learner if isinstance(learner, Refitting) and not is_frozen else None
-        self._explaining = learner if isinstance(learner, Explaining) else None
+        is_traced = explain and not is_frozen
+        self._tracing = learner if isinstance(learner, Tracing) and is_traced else None
         self.importance = (
             FeatureImportance(learner, encoder) if isinstance(learner, Ranking) else None
         )
@@ -68,9 +71,10 @@ class Trainer:
 
         If others wait to predict, a refit that is due happens here, outside the lock.
         """
-        if self._explain and not self._is_frozen:
-            return 1  # the reasons must come from the weights that scored the row
-        rows = self._reviewer.max_rows(self._task.block_rows(), answers)
+        most = self._task.block_rows()
+        if self._explain and not self._is_frozen:  # reasons come from the weights that scored a row
+            most = TRACED_ROWS if self._tracing else 1
+        rows = self._reviewer.max_rows(most, answers)
         if is_served and self._refitting:
             if not self._refitting.rows_before_refit():
                 self._refitting.prepare_refit()
@@ -119,6 +123,22 @@ class Trainer:
             assess(predictions, due.is_first[start:stop], outputs, is_repeat=True)
             start = stop
 
+    def _learn(
+        self, events: LabelledBatch, written: Ints
+    ) -> tuple[Predictions, Assessor[Any], dict[str, Column]]:
+        """`Task.learn`, and any reasons that are wanted for the `written` rows."""
+        if not (self._explain and len(written)):
+            return *self._task.learn(events), {}
+        if not self._tracing:
+            why = self._reasons(events.batch.take(written), self._explain)
+            return *self._task.learn(events), why
+        with ExitStack() as stack:
+            with _naming_explain():
+                traced = stack.enter_context(self._tracing.trace())
+            predictions, assess = self._task.learn(events)
+        found = Contributions.joined(traced).take(written)
+        return predictions, assess, _columns(explanations(found, self._encoder, self._explain))
+
     def _teach_rows(self, due: TrainingBatch, outputs: Outputs) -> None:
         censoring, is_first = self._censoring, due.is_first
         events = censoring.to_learn(due) if censoring else due.step
@@ -126,9 +146,7 @@ class Trainer:
             events = events._replace(weight=np.zeros(len(is_first)))
         written = np.flatnonzero(is_first & outputs.wants("predictions"))
         with self._lock:
-            is_explained = self._explain and len(written)
-            why = self._reasons(events.batch.take(written), self._explain) if is_explained else {}
-            predictions, assess = self._task.learn(events)
+            predictions, assess, why = self._learn(events, written)
             now = self._decision.decide(predictions, is_first)
         is_repeat = self.is_repeat or due.is_revision
         if censoring:
@@ -184,11 +202,18 @@ class Trainer:
         return {**self._task.target.columns(predictions, events), **actions, **why}
 
     def _reasons(self, features: Batch, count: int) -> dict[str, Column]:
-        try:
-            if self._explaining is None:
-                raise ValueError("this learner cannot say what each field adds to a score.")
-            found = strongest_reasons(self._explaining, self._encoder, features, count)
-        except ValueError as error:
-            raise InputError(f"{mention('explain')}: {error}") from error
-        keys = "score", "base", "reasons", "rest"
-        return {key: Values([row[key] for row in found]) for key in keys}  # type: ignore[literal-required]
+        with _naming_explain():
+            return _columns(strongest_reasons(self._task.learner, self._encoder, features, count))
+
+
+@contextmanager
+def _naming_explain() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{mention('explain')}: {error}") from error
+
+
+def _columns(found: list[Explanation]) -> dict[str, Column]:
+    keys = "score", "base", "reasons", "rest"
+    return {key: Values([row[key] for row in found]) for key in keys}  # type: ignore[literal-required]

@@ -1,11 +1,13 @@
 """What the engine needs from a learner."""
 
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from unflip.batches import Predictions
-from unflip.features.batch import Batch
+from unflip.features.batch import Batch, concatenate
 from unflip.noise.base import NoiseModel
 from unflip.rates import RateEstimate
 from unflip.state import Stateful
@@ -31,12 +33,43 @@ class Refitting(Protocol):
     def prepare_refit(self) -> None: ...
 
 
+class Contributions(NamedTuple):
+    """Some rows' scores, each as the sum of its features' parts and a base."""
+
+    parts: Batch  # the rows, with each value replaced by its part
+    base: Floats
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        return cls(concatenate([it.parts for it in pieces]), np.hstack([it.base for it in pieces]))
+
+    def take(self, rows: Ints) -> "Contributions":
+        return Contributions(self.parts.take(rows), self.base[rows])
+
+
+def row_sums(batch: Batch) -> Floats:
+    """The sum of each row's dense and sparse values."""
+    row_of = np.repeat(np.arange(batch.rows), np.diff(batch.starts))
+    sums: Floats = batch.dense.sum(axis=1) + np.bincount(row_of, batch.values, batch.rows)
+    return sums
+
+
 @runtime_checkable
 class Explaining(Protocol):
     """A learner that can say what each feature adds to a score."""
 
     def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """The batch with each value replaced by its part of the row's score, and the rest."""
+        """The `Contributions` of rows, which are not learned from."""
+
+
+TRACED_ROWS = 256  # at a time, since the parts of a forest's leaves take tens of kilobytes a row
+
+
+@runtime_checkable
+class Tracing(Protocol):
+    """A learner that can say so while it learns, by the weights that scored each row."""
+
+    def trace(self) -> AbstractContextManager[list[Contributions]]: ...
 
 
 @runtime_checkable

@@ -1,13 +1,13 @@
 """Why an event got its score, in the user's field names."""
 
-from collections import defaultdict
+from functools import cache
 from typing import TypedDict
 
 import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
-from unflip.learners.base import Explaining
+from unflip.learners.base import Contributions, Explaining
 
 
 class Reason(TypedDict):
@@ -33,31 +33,39 @@ def strongest_reasons(
     """For each row, the `count` fields that move its score most."""
     if not isinstance(learner, Explaining):
         raise ValueError("this learner cannot say what each field adds to a score.")
-    parts, bases = learner.contributions(batch)
-    columns, explanations = np.arange(parts.dense.shape[1]), []
-    for row, base in enumerate(np.broadcast_to(bases, parts.rows).tolist()):
-        entries = slice(parts.starts[row], parts.starts[row + 1])
-        slots = np.append(columns, parts.slots[entries]).tolist()
-        values = np.append(parts.dense[row], parts.values[entries]).tolist()
-        ranked = _by_field(encoder, slots, values)
-        rest = sum((reason["contribution"] for reason in ranked[count:]), 0.0)
-        explanations.append(
-            Explanation(score=base + sum(values), base=base, reasons=ranked[:count], rest=rest)
-        )
-    return explanations
+    return explanations(Contributions(*learner.contributions(batch)), encoder, count)
 
 
-def _by_field(encoder: Encoder, slots: list[int], values: list[float]) -> list[Reason]:
-    parts: dict[str, dict[int, float]] = defaultdict(dict)
-    for slot, value in zip(slots, values, strict=True):
-        if value:
-            parts[encoder.field_name(slot)][slot] = value
-    reasons = [
-        Reason(
-            field=field,
-            contribution=sum(own.values()),
-            feature=encoder.name(max(own.items(), key=lambda item: abs(item[1]))[0]),
-        )
-        for field, own in parts.items()
+def explanations(found: Contributions, encoder: Encoder, count: int) -> list[Explanation]:
+    """Each row's parts, summed by field, with the `count` largest named."""
+    parts, bases = found.parts, np.broadcast_to(found.base, found.parts.rows)
+    width, numbers = parts.dense.shape[1], np.arange(parts.rows)
+    rows = np.append(numbers.repeat(width), numbers.repeat(np.diff(parts.starts)))
+    slots = np.append(np.tile(np.arange(width), parts.rows), parts.slots)
+    values = np.append(parts.dense, parts.values)
+    rows, slots, values = (it[values != 0] for it in (rows, slots, values))
+    used, places = np.unique(slots, return_inverse=True)
+    names, fields = np.unique(
+        np.array([encoder.field_name(slot) for slot in used.tolist()], object), return_inverse=True
+    )
+    # A run is one field of one row, with its strongest feature first.
+    cells = rows * len(names) + fields[places]
+    order = np.lexsort((-np.abs(values), cells))
+    firsts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+    sums, strongest = np.add.reduceat(values[order], firsts), order[firsts]
+    ranked = np.lexsort((-np.abs(sums), rows[strongest]))
+    sums, strongest = sums[ranked], strongest[ranked]
+    owners = rows[strongest]
+    is_named = np.arange(len(owners)) - np.searchsorted(owners, owners) < count
+    rests = np.bincount(owners, sums * ~is_named, parts.rows)
+    scores = bases + np.bincount(owners, sums, parts.rows)
+    listed = [
+        Explanation(score=score, base=base, reasons=[], rest=rest)
+        for score, base, rest in zip(scores.tolist(), bases.tolist(), rests.tolist(), strict=True)
     ]
-    return sorted(reasons, key=lambda reason: -abs(reason["contribution"]))
+    named, feature_of = strongest[is_named], cache(encoder.name)
+    columns = owners[is_named], names[fields[places[named]]], sums[is_named], slots[named]
+    for row, field, part, slot in zip(*(it.tolist() for it in columns), strict=True):
+        reason = Reason(field=field, contribution=part, feature=feature_of(slot))
+        listed[row]["reasons"].append(reason)
+    return listed

@@ -10,7 +10,7 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.learners.arguments import tree_mode
-from unflip.learners.base import BinaryLabels, Scored
+from unflip.learners.base import BinaryLabels, Contributions, Scored, row_sums
 from unflip.learners.binary_experts import HeldRows, log_odds, teach_experts
 from unflip.learners.experts import ExpertSet, end_of_first, marks_of
 from unflip.learners.linear.inputs import Preprocessor
@@ -22,6 +22,7 @@ from unflip.learners.linear.rule import (
     SingleRow,
     learned_rows,
 )
+from unflip.learners.trees.forest import LEAVES
 from unflip.learners.trees.refit import BinaryTrees, ForestFit, RefitSchedule
 from unflip.learners.trees.rotation import AXES
 from unflip.rates import Known
@@ -120,7 +121,11 @@ class StackedLearner(RuleLearner[KalmanRule]):
             matrix = forest.columns.matrix(batch, learn & (not labels.is_late), positive)
             if forest.trees.trees:
                 rows = rows._replace(leaves=forest.trees.leaves(forest.rotation.widened(matrix)))
+            if self._trace is not None:
+                rows = rows._replace(leaf_parts=np.empty(batch.rows * stack.values.size))
             self._call(inputs, rows)
+            if self._trace and forest.trees.trees:
+                self._trace[-1] = _with_trees(self._trace[-1], forest, batch, rows)
             if learn.any():
                 forest.window.call(matrix, rows.out[OUTPUTS:], learn)()
         else:
@@ -195,29 +200,6 @@ class StackedLearner(RuleLearner[KalmanRule]):
         is_wanted = self._mode == "on" or forest.is_worthwhile(rates, self.rule.stack.earned)
         return forest.fit(rates) if is_wanted else ForestFit.none()
 
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """The rest holds intercepts, splits on absent fields, experts, and withheld rates."""
-        parts, base = self._own_contributions(batch)
-        return parts, base + self.rule.withheld_parts(parts, base)
-
-    def _own_contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        parts, base = super().contributions(batch)
-        never, forest, stack = np.zeros(batch.rows, np.bool_), self.forest, self.rule.stack
-        if stack.experts.is_awake:
-            said = stack.experts.score(self.inputs.prepare(batch, never), marks_of(batch), 2)
-            base += log_odds(said) @ stack.expert_factors
-        if not (forest and forest.trees.trees):
-            return parts, base
-        wide = forest.rotation.widened(forest.columns.matrix(batch, never, never))
-        leaves, by_column = forest.trees.leaves(wide), np.zeros(wide.shape)
-        for factors, values in stack.leaf_terms(leaves):
-            own, constant = forest.trees.contributions(leaves, values, wide.shape[1])
-            by_column += factors[:, None] * own
-            base += factors * constant
-        dense, values, absent = forest.columns.by_slot(batch, forest.rotation.narrowed(by_column))
-        parts = parts._replace(dense=parts.dense + dense, values=parts.values + values)
-        return parts, base + absent
-
     def importance(self, spreads: Floats) -> Floats | None:
         """The trees' gains and the linear weights, as the answer relies on each."""
         linear = super().importance(spreads)
@@ -256,6 +238,18 @@ class StackedLearner(RuleLearner[KalmanRule]):
         if self.forest:
             self.forest.merge([part.forest for part in parts if part.forest], alignments)
         self._forget_short_cuts()
+
+
+def _with_trees(
+    linear: Contributions, forest: BinaryTrees, batch: Batch, rows: BinaryRows
+) -> Contributions:
+    """Add what the trees' splits on each feature gave. Those on absent fields stay in the base."""
+    values = rows.leaf_parts.reshape(batch.rows, forest.trees.trees, LEAVES)
+    by_column = forest.trees.contributions(rows.leaves, values, AXES + forest.columns.width)
+    dense, entries = forest.columns.by_slot(batch, forest.rotation.narrowed(by_column))
+    own, added = linear.parts, batch._replace(dense=dense, values=entries)
+    parts = own._replace(dense=own.dense + dense, values=own.values + entries)
+    return Contributions(parts, linear.base - row_sums(added))
 
 
 def _taught_rows(labels: BinaryLabels) -> Flags:

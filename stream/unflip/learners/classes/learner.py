@@ -305,8 +305,10 @@ class ClassLearner(DeclaredState):
 def _by_trees(trees: ClassTrees, row: Singles, shares: Floats, slots: Ints, best: int) -> Floats:
     forest, columns = trees.forest, trees.columns
     values = trees.weights.mixed(shares, slice(1, 1 + forest.trees * LEAVES))[:, best] * LEAF_VALUE
-    by_column = forest.contributions(forest.leaves(row), values.reshape(-1, LEAVES), row.shape[1])
-    parts, unclaimed = np.zeros(len(slots)), by_column[0][0]
+    by_column = forest.contributions(
+        forest.leaves(row), values.reshape(1, -1, LEAVES), row.shape[1]
+    )
+    parts, unclaimed = np.zeros(len(slots)), by_column[0]
     for at, column in enumerate(columns.of_slot[slots].tolist()):
         if column >= 0:
             own = slice(column, column + 1 + columns.is_category[column])

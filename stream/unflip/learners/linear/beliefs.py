@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unflip.tables import Record, Table, aligned, record_type, resized
-from unflip_records.arrays import Floats, Indices
+from unflip_records.arrays import Indices
 from unflip_records.jit import inlined
 from unflip_records.jit.lanes import LANES, Lanes, load, store, total
 
@@ -94,12 +94,6 @@ def update_trust(panel: Record, likelihood: Lanes, validity: float) -> Lanes:
     store(panel.trust, 0, trust)
     store(panel.habit, 0, habit + (trust - habit) * (1.0 / _HABIT_MEMORY))
     return trust
-
-
-def lane_factors(trust: Floats, variances: Floats) -> Floats:
-    """What each expert's score is multiplied by in the answer, for each row of `variances`."""
-    factors: Floats = trust * np.vectorize(probit_factor, otypes=[float])(variances)
-    return factors
 
 
 def merged_beliefs(start: Table, parts: Sequence[Table], places: Sequence[Indices]) -> Table:

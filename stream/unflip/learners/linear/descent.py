@@ -168,6 +168,17 @@ def _dense_product(table: Floats, dense: Floats, row: int) -> float:
 
 
 @inlined
+def _note_parts(table: Floats, scale: float, rows: BinaryRows, row: int) -> None:
+    dense, parts = rows.dense, rows.parts
+    for slot in range(dense.shape[1]):
+        parts[row * dense.shape[1] + slot] = scale * table[WEIGHT, 1 + slot] * dense[row, slot]
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        parts[dense.size + entry] = (
+            scale * table[WEIGHT, 1 + rows.slots[entry]] * rows.values[entry]
+        )
+
+
+@inlined
 def _project(model: Record, table: Floats) -> None:
     if model.squared_norm > model.radius * model.radius:
         model.scale *= model.radius / math.sqrt(model.squared_norm)
@@ -184,7 +195,7 @@ def run_descent(table: Floats, models: Table, rows: BinaryRows) -> None:
 
     The table's columns are the intercept, the slots, and at least `LANES` to spare.
     """
-    dense, starts, slots, values, _, _, _, seen, audited, weights, _, is_late, out = rows
+    dense, starts, slots, values, _, _, _, seen, audited, weights, _, is_late, out, _, _ = rows
     model = models[0]
     loss, adaptive = int(model.loss), model.step_rule == ADAPTIVE
     for row in range(len(dense)):
@@ -199,6 +210,8 @@ def run_descent(table: Floats, models: Table, rows: BinaryRows) -> None:
         for entry in range(starts[row], starts[row + 1]):
             score += table[WEIGHT, 1 + slots[entry]] * values[entry]
         score = score * model.scale + model.offset
+        if len(rows.parts):
+            _note_parts(table, model.scale, rows, row)
         probability = _probability(loss, score, alpha)
         if model.weighted:
             probability = min(max((probability - rho_neg) / signal, 0.0), 1.0)
@@ -299,12 +312,6 @@ class DescentRule:
     def weights(self, slots: int) -> Floats:
         weights: Floats = self._columns(slots + 1)[WEIGHT] * self.model["scale"]
         return weights
-
-    def contributions(self, inputs: Batch) -> tuple[Batch, Floats]:
-        weights = self.weights(len(inputs.keys))
-        dense = inputs.dense * weights[1 : 1 + inputs.dense.shape[1]]
-        parts = inputs._replace(dense=dense, values=inputs.values * weights[1 + inputs.slots])
-        return parts, np.full(inputs.rows, weights[0] + self.model["offset"][0])
 
     def set_weights(self, weights: Floats) -> None:
         """Continue from these weights, the intercept's first, shrunk into the ball."""

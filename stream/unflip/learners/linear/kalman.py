@@ -13,7 +13,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.features.batch import Batch
 from unflip.learners.base import RegretTerms
 from unflip.learners.experts import ExpertSet
 from unflip.learners.linear.beliefs import (
@@ -21,7 +20,6 @@ from unflip.learners.linear.beliefs import (
     Evidence,
     ScoreSums,
     add_feature,
-    lane_factors,
     likelihood_terms,
     merged_beliefs,
     probit_factor,
@@ -46,6 +44,8 @@ from unflip.learners.linear.rule import (
 )
 from unflip.learners.linear.stack import (
     BinaryStack,
+    linear_factor,
+    note_leaves,
     note_weights,
     score_stack,
     update_leaves,
@@ -218,10 +218,16 @@ def _answer(panel: Record, tracker: Record, log_odds: float) -> tuple[float, flo
     return log_odds - cut, sigmoid(log_odds), threshold
 
 
-@compiled
-def _final_scores(panels: Table, trackers: Table, scores: Floats) -> None:
-    for row in range(len(scores)):
-        scores[row] = _answer(panels[0], trackers[0], scores[row] + panels[0].threshold_odds)[0]
+@inlined
+def _note_parts(beliefs: Table, factors: Lanes, rows: BinaryRows, row: int) -> None:
+    """`factors` are those of the four experts' scores in the answer."""
+    dense, parts = rows.dense, rows.parts
+    for slot in range(dense.shape[1]):
+        weight = total(factors * load(beliefs[slot + 1].mean, 0))
+        parts[row * dense.shape[1] + slot] = weight * dense[row, slot]
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        weight = total(factors * load(beliefs[rows.slots[entry] + 1].mean, 0))
+        parts[dense.size + entry] = weight * rows.values[entry]
 
 
 @inlined
@@ -251,6 +257,11 @@ def run_experts(memory: KalmanTables, rows: BinaryRows) -> None:
             )
             log_odds += stack.share * (stacked[0] - linear)
             note_weights(stack, rows.expert_weights[row])
+        if len(rows.parts):
+            factor = linear_factor(stack) if has_stack else 1.0
+            _note_parts(memory.beliefs, trust * probit_factor(sums[1]) * factor, rows, row)
+        if len(rows.leaf_parts):
+            note_leaves(stack, *leaf_tables, stacked, rows.leaf_parts, row)
         probability = sigmoid(log_odds)
         rho_pos, rho_neg = tracker.rates[0], tracker.rates[1]
         out[SCORE, row], out[PROBABILITY, row], out[ALPHA, row] = _answer(panel, tracker, log_odds)
@@ -353,30 +364,6 @@ class KalmanRule(DeclaredState):
     def weights(self, slots: int) -> Floats:
         weights: Floats = resized(self._beliefs, slots + 1)["mean"] @ self._panel["trust"][0]
         return weights
-
-    def contributions(self, inputs: Batch) -> tuple[Batch, Floats]:
-        """With a forest, these are the linear part of the score, and the stack's constant."""
-        beliefs, width = resized(self._beliefs, len(inputs.keys) + 1), inputs.dense.shape[1]
-        means, variances = beliefs["mean"], beliefs["variance"]
-        row_of = np.repeat(np.arange(inputs.rows), np.diff(inputs.starts))
-        spread = variances[0] + inputs.dense**2 @ variances[1 : width + 1]
-        np.add.at(spread, row_of, inputs.values[:, None] ** 2 * variances[inputs.slots + 1])
-        factors = self.stack.linear_factor * lane_factors(self._panel["trust"], spread)
-        dense = inputs.dense * (factors @ means[1 : width + 1].T)
-        values = inputs.values * (factors[row_of] * means[inputs.slots + 1]).sum(axis=1)
-        base = factors @ means[0] + self.stack.constant - self._panel["threshold_odds"]
-        return inputs._replace(dense=dense, values=values), base
-
-    def withheld_parts(self, parts: Batch, base: Floats) -> Floats:
-        """What each row's score gains where the rates are not corrected for in full."""
-        if not self.tracker.memory["withheld"].any():
-            return np.zeros(parts.rows)
-        row_of = np.repeat(np.arange(parts.rows), np.diff(parts.starts))
-        scores = base + parts.dense.sum(axis=1) + np.bincount(row_of, parts.values, parts.rows)
-        final: Floats = scores.copy()
-        _final_scores(self._panel, self.tracker.memory, final)
-        final -= scores
-        return final
 
     def merge(self, parts: Sequence[Self], places: Sequence[Indices]) -> None:
         self._beliefs = merged_beliefs(self._beliefs, [part._beliefs for part in parts], places)

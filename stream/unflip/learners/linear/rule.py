@@ -1,7 +1,8 @@
 """A binary learner: prepared inputs, and the compiled update rule that runs on them."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from struct import Struct
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
@@ -10,7 +11,14 @@ import numpy as np
 
 from unflip.features.batch import Batch
 from unflip.features.kernel import COMPONENTS
-from unflip.learners.base import BinaryLabels, RegretTerms, Scored
+from unflip.learners.base import (
+    TRACED_ROWS,
+    BinaryLabels,
+    Contributions,
+    RegretTerms,
+    Scored,
+    row_sums,
+)
 from unflip.learners.linear.inputs import Preprocessor
 from unflip.noise.flips.model import FlipModel
 from unflip.rates import Known
@@ -25,6 +33,8 @@ SCORE, PROBABILITY, DOUBT, RHO_POS, RHO_NEG, ALPHA = range(OUTPUTS)
 # true positive, over the sum with that on a true negative. It is NaN unless audits have set it.
 NOTES = 4
 TAUGHT, OWN_CHANCE, WEIGHT, LINEAR_ODDS = range(OUTPUTS, OUTPUTS + NOTES)
+
+_NO_PARTS = np.empty(0)
 
 
 class BinaryRows(NamedTuple):
@@ -43,15 +53,18 @@ class BinaryRows(NamedTuple):
     audit_weights: Floats
     is_late: bool
     out: Floats
+    # Filled in unless they are empty: what each dense value adds to its row's score, followed by
+    # what each sparse one adds, and by row what every leaf of every tree would add.
+    parts: Floats
+    leaf_parts: Floats
 
     @classmethod
     def of(cls, inputs: Batch, labels: BinaryLabels) -> Self:
         """With no forest and no further experts."""
-
         leaves, scores = np.empty((inputs.rows, 0), np.uint8), np.empty((inputs.rows, 0))
         known = labels.seen, labels.audited, labels.weight, labels.audit_weights(), labels.is_late
         out = np.empty((OUTPUTS + NOTES, inputs.rows))
-        return cls._make((*inputs[:4], leaves, scores, scores, *known, out))
+        return cls._make((*inputs[:4], leaves, scores, scores, *known, out, _NO_PARTS, _NO_PARTS))
 
 
 class SingleRow:
@@ -91,9 +104,6 @@ class UpdateRule(Protocol):
 
     def weights(self, slots: int) -> Floats: ...
 
-    def contributions(self, inputs: Batch) -> tuple[Batch, Floats]:
-        """Each value's part of its row's score, and the rest."""
-
     def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...
@@ -121,6 +131,7 @@ class RuleLearner(DeclaredState, Generic[AnyRule]):
     def __init__(self, inputs: Preprocessor, rule: AnyRule) -> None:
         self.inputs, self.rule = inputs, rule
         self._row = SingleRow()
+        self._trace: list[Contributions] | None = None
         self.takes_single_rows = inputs.only_scales
 
     def process(self, batch: Batch, labels: BinaryLabels) -> Scored:
@@ -133,8 +144,14 @@ class RuleLearner(DeclaredState, Generic[AnyRule]):
 
     def _call(self, inputs: Batch, rows: BinaryRows) -> Floats:
         self._slots = max(self._slots, len(inputs.keys))
+        if self._trace is not None:
+            rows = rows._replace(parts=np.zeros(inputs.dense.size + len(inputs.values)))
         for call in self.rule.calls(len(inputs.keys), rows):
             call()
+        if self._trace is not None:
+            dense, values = np.split(rows.parts, [inputs.dense.size])
+            parts = inputs._replace(dense=dense.reshape(inputs.dense.shape), values=values)
+            self._trace.append(Contributions(parts, rows.out[SCORE] - row_sums(parts)))
         return rows.out
 
     def process_row(self, dense: Floats, seen: int, audited: int, weight: float) -> Floats:
@@ -190,11 +207,25 @@ class RuleLearner(DeclaredState, Generic[AnyRule]):
     def weights(self) -> Floats | None:
         return None if self.inputs.kernel else self.rule.weights(self._slots)[1:]
 
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """The batch with each value replaced by its part of the row's score, and the rest."""
+    @contextmanager
+    def trace(self) -> Iterator[list[Contributions]]:
+        """Collect, for the rows that are processed meanwhile, each value's part of the score."""
         if self.inputs.kernel:
             raise ValueError("the rbf kernel mixes all fields, so none has a part of its own.")
-        return self.rule.contributions(self.inputs.prepare(batch, np.zeros(batch.rows, np.bool_)))
+        self._trace = []
+        try:
+            yield self._trace
+        finally:
+            self._trace = None
+
+    def contributions(self, batch: Batch) -> Contributions:
+        none = np.zeros(batch.rows, np.int8)
+        unlabelled = BinaryLabels(none, none, np.zeros(batch.rows))
+        with self.trace() as pieces:
+            for start in range(0, batch.rows or 1, TRACED_ROWS):
+                stop = min(start + TRACED_ROWS, batch.rows)
+                self.process(batch.between(start, stop), unlabelled.take(slice(start, stop)))
+        return Contributions.joined(pieces)
 
     def importance(self, spreads: Floats) -> Floats | None:
         """Each slot's share of the model, by its weight times its spread. None under a kernel."""

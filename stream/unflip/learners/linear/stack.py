@@ -17,7 +17,6 @@ from unflip.learners.linear.beliefs import (
     Evidence,
     ScoreSums,
     add_feature,
-    lane_factors,
     likelihood_terms,
     merged_beliefs,
     probit_factor,
@@ -104,6 +103,26 @@ def note_weights(stack: Record, factors: Floats) -> None:
     """Fill in what the answer multiplies each further expert's score by."""
     for other in range(len(factors)):
         factors[other] = stack.share * stack.weights[_PARTS + other]
+
+
+@inlined
+def linear_factor(stack: Record) -> float:
+    """What the answer multiplies the linear log odds by."""
+    return float(1.0 - stack.share + stack.share * stack.weights[_LINEAR])
+
+
+@inlined
+def note_leaves(
+    stack: Record, beliefs: Table, values: Floats, scores: StackScores, parts: Floats, row: int
+) -> None:
+    """Fill in what each leaf, as fitted and as learned since, would add to this row's answer."""
+    learned = load(stack.trust, 0) * probit_factor(scores[3]) * stack.weights[_LEARNED_LEAVES]
+    for tree in range(len(values)):
+        fitted = stack.weights[_EARLY_TREES if tree < len(values) * _EARLY_SHARE else _LATE_TREES]
+        for leaf in range(values.shape[1]):
+            at = tree * values.shape[1] + leaf
+            part = fitted * values[tree, leaf] + total(learned * load(beliefs[at].mean, 0))
+            parts[row * values.size + at] = stack.share * part
 
 
 @inlined
@@ -220,12 +239,7 @@ class BinaryStack(DeclaredState):
     @property
     def linear_factor(self) -> float:
         """What the answer multiplies the linear log odds by."""
-        return float(1.0 - self.share + self.share * self.memory["weights"][0, _LINEAR])
-
-    @property
-    def constant(self) -> float:
-        """What the stack adds to every answer."""
-        return float(self.share * self.memory["weights"][0, _CONSTANT])
+        return linear_factor(self.memory.view(np.recarray)[0]) if self.is_active else 1.0
 
     @property
     def expert_factors(self) -> Floats:
@@ -237,17 +251,6 @@ class BinaryStack(DeclaredState):
         """Go on without these scores of further experts."""
         tables = self.memory["weights"][0], self.memory["covariance"][0]
         leave_out(*tables, [_PARTS + it for it in scores], _FIRST_VARIANCE)
-
-    def leaf_terms(self, leaves: Bytes) -> list[tuple[Floats, Floats]]:
-        """The rest of the answer, as a sum of terms: a factor per row, and a value per leaf."""
-        weights, trees = self.share * self.memory["weights"][0], np.arange(len(self.values))
-        is_early = trees[:, None] < len(trees) * _EARLY_SHARE
-        fitted = self.values * np.where(is_early, weights[_EARLY_TREES], weights[_LATE_TREES])
-        beliefs = self.beliefs.reshape(self.values.shape)
-        variances = beliefs["variance"][trees, leaves].sum(axis=1)
-        factors = weights[_LEARNED_LEAVES] * lane_factors(self.memory["trust"], variances)
-        learned = [(factors[:, lane], beliefs["mean"][..., lane]) for lane in range(LANES)]
-        return [(np.ones(len(leaves)), fitted), *learned]
 
     def restore(self, state: State) -> None:
         """Only the parts that the model has need be stored."""

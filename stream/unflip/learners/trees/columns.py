@@ -120,16 +120,14 @@ class TreeColumns(DeclaredState):
         amounts[..., firsts + 1] = 0.0
         return amounts
 
-    def by_slot(self, batch: Batch, amounts: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's amounts by column: for the dense slots, the entries, and what it lacks."""
+    def by_slot(self, batch: Batch, amounts: Floats) -> tuple[Floats, Floats]:
+        """Each row's amounts by column, given to its dense slots and to its entries."""
         amounts = self._by_field(amounts)
         dense = amounts[:, self.of_slot[: batch.dense.shape[1]]]
         row_of = np.repeat(np.arange(batch.rows), np.diff(batch.starts))
         cells, sharers = (row_of, self.of_slot[batch.slots]), np.zeros(amounts.shape)
         np.add.at(sharers, cells, 1.0)
-        values = amounts[cells] / sharers[cells]
-        given = dense.sum(axis=1) + np.bincount(row_of, values, batch.rows)
-        return dense, values, amounts.sum(axis=1) - given
+        return dense, amounts[cells] / sharers[cells]
 
     def spread(self, amounts: Floats) -> Floats:
         """An amount per column, shared among its slots by how often each has come."""

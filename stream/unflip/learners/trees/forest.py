@@ -151,26 +151,30 @@ class Forest(NamedTuple):
         """The gain of all the splits on each column."""
         return np.bincount(self.column.ravel(), self.gain.ravel(), columns).astype(np.float64)
 
-    def contributions(self, leaves: Bytes, values: Floats, columns: int) -> tuple[Floats, float]:
-        """Share out each row's sum of `values[tree, leaf]` among the columns, and a constant.
+    def contributions(self, leaves: Bytes, values: Floats, columns: int) -> Floats:
+        """Share out each row's sum of `values[row, tree, leaf]` among the columns, but a constant.
 
         A split is given the change that it makes to the mean value of the leaves below.
         """
-        means = np.hstack([np.zeros_like(values), values])
-        for level in reversed(range(DEPTH)):
-            nodes = np.arange(1 << level, 2 << level)
-            right = self.support[:, 2 * nodes + 1] / np.maximum(self.support[:, nodes], 1e-300)
-            means[:, nodes] = (1 - right) * means[:, 2 * nodes] + right * means[:, 2 * nodes + 1]
+        right = self.support[:, 1::2] / np.maximum(self.support[:, :LEAVES], 1e-300)
         parts = np.zeros((len(leaves), columns))
-        _attribute_splits(self.column, means, leaves, parts)
-        return parts, float(means[:, ROOT].sum())
+        _attribute_splits(self.column, right, values, leaves, np.empty(2 * LEAVES), parts)
+        return parts
 
 
 @compiled
-def _attribute_splits(column: Indices, means: Floats, leaves: Bytes, parts: Floats) -> None:
+def _attribute_splits(
+    column: Indices, right: Floats, values: Floats, leaves: Bytes, means: Floats, parts: Floats
+) -> None:
+    """`right` is the share of each node's support that goes right."""
     for row in range(len(leaves)):
         for tree in range(len(column)):
+            for leaf in range(LEAVES):
+                means[LEAVES + leaf] = values[row, tree, leaf]
+            for node in range(LEAVES - 1, 0, -1):
+                means[node] = means[2 * node]
+                means[node] += right[tree, node] * (means[2 * node + 1] - means[2 * node])
             node = LEAVES + leaves[row, tree]
             while node > ROOT:
-                parts[row, column[tree, node // 2]] += means[tree, node] - means[tree, node // 2]
+                parts[row, column[tree, node // 2]] += means[node] - means[node // 2]
                 node //= 2
