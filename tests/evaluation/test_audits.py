@@ -7,7 +7,18 @@ import pytest
 from sklearn import metrics
 
 from tests.evaluation.runs import NOISE, given
-from tests.evaluation.streams import LEADING, NAMES, audited, every_kind, holds, stream
+from tests.evaluation.streams import (
+    LEADING,
+    NAMES,
+    audit,
+    audited,
+    evaluator,
+    every_kind,
+    fed,
+    holds,
+    stream,
+)
+from unflip.report.findings import is_dirty
 
 RATES = given(NOISE)
 
@@ -180,6 +191,34 @@ def test_thresholds_are_close_to_the_truth_with_rare_positives(chance):
     assert report.stream["metrics"]["estimated"]["average_precision"] == pytest.approx(
         expected, abs=0.03
     )
+
+
+def test_a_precision_near_1_lies_within_its_intervals():
+    """The labels miss many positives, so that most sides of a threshold have hardly any audits."""
+    events, held = stream("binary", 2000), Counter()
+    scores, coins = events.scores[:, 0], np.random.default_rng(0).random((2, 2000))
+    true = np.where((scores > 0.1) & (coins[0] > 0.005), 1, -1)
+    events = events._replace(true=true, seen=np.where(coins[1] < 0.4, -1, true))
+    for seed in range(20):
+        for row in audited(events, 0.04, seed, window=2000).own["thresholds"]:
+            low, high = row["intervals"]["precision"]
+            held[row["threshold"]] += low <= np.mean(true[scores > row["threshold"]] > 0) <= high
+    assert min(held.values()) >= 18, held
+
+
+def test_a_tag_that_one_audit_finds_missing_is_not_accused():
+    def fig(misses):
+        events = stream("tags", 2000)
+        true = events.true.copy()
+        true[:, 3] = np.arange(2000) < 40
+        seen = true.copy()
+        seen[:misses, 3] = False
+        events = events._replace(seen=seen, true=true)
+        judge = audit(fed(evaluator("tags"), events), events.take(np.r_[:misses, 100:200]))
+        return judge.report(solve=True).own["labels"]["fig"]
+
+    assert fig(1)["missing"] is None and not is_dirty(fig(1))
+    assert fig(3)["missing_interval"] == pytest.approx([0.01 ** (1 / 3), 1]) and is_dirty(fig(3))
 
 
 def test_thresholds_describe_the_recent_model_and_claim_nothing_without_evidence():

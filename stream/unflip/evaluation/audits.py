@@ -83,13 +83,18 @@ class Share(NamedTuple):
 
     @classmethod
     def of(cls, part: Floats, whole: Floats, squares: Floats) -> "Share":
-        """From weighted sums, by design on the first axis. The interval is Wilson's."""
+        """From weighted sums, by design on the first axis.
+
+        The interval is Clopper and Pearson's. Shorter ones take a single error for a habit.
+        """
+        from scipy.special import betaincinv  # slow to import, and only audits need it
+
         sizes = effective_size(whole, squares)
-        size, z = sizes.sum(axis=0), DEVIATIONS
+        size = sizes.sum(axis=0)
         value = ratio((sizes * np.nan_to_num(ratio(part, whole))).sum(axis=0), size)
-        centre = (value * size + z * z / 2) / (size + z * z)
-        half = z * np.sqrt(np.maximum(value * (1 - value), 0) * size + z * z / 4) / (size + z * z)
-        low, high = np.clip(centre - half, 0, value), np.clip(centre + half, value, 1)
+        wrong, right = value * size, (1 - value) * size
+        low = np.where(wrong > 0, betaincinv(wrong, right + 1, TAIL), 0.0)
+        high = np.where(right > 0, betaincinv(wrong + 1, right, 1 - TAIL), 1.0)
         is_known = (size >= _FEWEST_FOR_A_SHARE) | (low >= _CLEAR_SHARE)
         return cls._make(np.where(is_known, it, np.nan) for it in (value, low, high))
 

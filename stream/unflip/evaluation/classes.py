@@ -47,6 +47,7 @@ from unflip_records.records import starts_of
 
 _PREDICTED, _ACTUAL, _HITS, _LOSS, _SCORED = range(5)  # the loss is over the `_SCORED` events
 _FEWEST_PER_CLASS = 5  # audits, for figures by class
+_MISSED_ERRORS = 2  # audits' worth
 _MOST_UNDONE = 64  # classes, for the matrix to be inverted
 _WEAKEST_SIGNAL = 0.05  # the least singular value of a matrix that can be undone
 _SHARED_ERRORS = 0.05  # those that labellers make together, and the model learns, pass for hits
@@ -177,10 +178,20 @@ class ClassGrader(Grader[VoteLists]):
             outcomes.totals(sizes, np.c_[1 - RIGHT_BY_STRATUM, RIGHT_BY_STRATUM]), change
         )
         draws = totals(outcomes.draws(sizes, np.full(2, 0.5), DRAWS), changes)
-        by_class = self._by_class(audits)
-        return Estimate.of(self.metrics, point, draws, TAIL).where(
-            are_pooled(self.metrics), by_class and Estimate.of(self.metrics, *by_class, TAIL)
-        )
+        pooled = Estimate.of(self.metrics, point, draws, TAIL)
+        return pooled.where(are_pooled(self.metrics), self._over_classes(audits, sizes.sum()))
+
+    def _over_classes(self, audits: AuditSample, events: float) -> Estimate | None:
+        """The means over classes, which err on the high side.
+
+        Audits that miss a rare class's lost events raise its recall, and the draws raise it again.
+        So the interval reaches at least as far down as up, and allows for a few errors more.
+        """
+        if (by_class := self._by_class(audits)) is None:
+            return None
+        values, lows, highs = Estimate.of(self.metrics, *by_class, TAIL)
+        missed = _MISSED_ERRORS * max(1 / audits.count - 1 / events, 0.0)
+        return Estimate(values, np.maximum(np.minimum(lows, 2 * values - highs) - missed, 0), highs)
 
     def _by_class(self, audits: AuditSample) -> tuple[Statistics, Statistics] | None:
         """Each class's true events and hits, and draws of them. None if the audits are too few.

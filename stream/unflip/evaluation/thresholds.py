@@ -15,6 +15,10 @@ THRESHOLDS = np.r_[0.001, 0.002, 0.005, 0.01, 0.02, 0.03, np.arange(1, 20) / 20]
 _METRICS = [metric for metric in metrics_for("binary") if metric.name in ("precision", "recall")]
 _LEAST_FLAGGED = 30  # events, for an estimated precision to be worth giving
 _DRAWS = 500
+# Priors by side of the threshold and true label: half an audit that bears the threshold out, and
+# half a one that does not. Each gives one end of an interval. A single even prior would outweigh
+# the few audits on the many small sides, and rule out a precision near 1.
+_LEANINGS = np.tile([np.eye(2), 1 - np.eye(2)], (QUARTERS, 1)) / 2 + 1e-6
 
 
 class ThresholdTable:
@@ -88,7 +92,7 @@ class ThresholdTable:
             pooled = cells.pooled(groups, 2 * QUARTERS)
             totals = (
                 pooled.totals(sizes, np.c_[1 - guess, guess]),
-                pooled.draws(sizes, np.full(2, 0.5), _DRAWS),
+                np.array([pooled.draws(sizes, prior, _DRAWS) for prior in _LEANINGS]),
             )
             point, draws = (
                 [it[..., side::2, POSITIVE].sum(axis=-1) for side in (1, 0)] for it in totals
