@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.evaluation.streams import every_kind
+from tests.evaluation.test_evidence import ruled, summary_of
 from tests.serve.clients import check_call, program, samples
 from tests.serve.snapshots import (
     MARKUP,
@@ -131,6 +133,27 @@ def test_only_the_commonest_classes_and_the_worst_labellers_get_series():
     assert len(by_name["unflip_noise_matrix"]) <= MAX_CLASSES_IN_MATRIX**2
     assert found["unflip_noise_matrix", "0", "1"] == 0.2  # seen, then true
     assert len(found) < 1000
+
+
+def test_the_matrix_has_the_most_confused_pair_however_rare():
+    names = [str(number) for number in range(40)]
+    summary = classes_summary(names)
+    summary["noise"]["matrix"]["38"] = {"38": 0.4, "30": 0.6}
+    summary["by_class"]["38"]["labels"] = 10
+    assert scrape(summary)["unflip_noise_matrix", "30", "38"] == 0.6
+
+
+@every_kind
+def test_without_evidence_no_gauge_claims_an_estimate(kind):
+    rows, options = ruled(kind, 1500)
+    claims = 'basis="estimated"', "_interval", "noise_rate", "noise_matrix", "_share{label"
+
+    def claimed(**more):
+        lines = exposition(summary_of(rows, **options, **more)).splitlines()
+        return [it for it in claims if any(it in line for line in lines if line[0] != "#")]
+
+    assert claimed() == []
+    assert claimed(simulate_audits=0.1)[:2] == list(claims[:2])
 
 
 def test_a_name_labels_every_series_and_changes_nothing_else():

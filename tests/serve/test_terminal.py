@@ -30,6 +30,19 @@ def test_thresholds_are_listed_only_where_there_is_a_choice_to_make():
     assert "threshold" not in printed(binary_summary())
 
 
+def test_the_threshold_in_use_is_printed():
+    decision = {"threshold": None, "flag_share": 0.02, "utility": "accuracy", "in_use": 0.371}
+    assert "flags 2.0% of events, now those above 0.371" in printed(
+        binary_summary(decision=decision)
+    )
+
+
+def test_a_tag_that_cannot_be_judged_is_named_and_not_ranked():
+    summary = multilabel_summary()
+    summary["labels"]["dog"] |= {"missing": None, "spurious": None}
+    assert "owl 16.7% missing Not judged only audits can judge these tags: dog" in printed(summary)
+
+
 def test_a_record_is_counted_once_however_many_passes_read_it():
     assert "Events 5,000 read: 4,950 learned" in printed(binary_summary(passes=2))
 
