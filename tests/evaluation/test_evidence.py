@@ -108,6 +108,20 @@ def test_noise_auto_and_inject_declare_that_errors_are_random(cli, kind):
     assert cli.json(*running)["basis"] == "estimated rates"
 
 
+def test_classes_that_overlap_give_no_matrix_and_no_point_figure_even_if_declared():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 3))
+    labels = COLOURS[(0.8 * X + random.gumbel(size=X.shape)).argmax(axis=1)].tolist()
+    rows = [{"x": x, "label": label} for x, label in zip(X.tolist(), labels, strict=True)]
+    summary = summary_of(rows, noise="auto", trees="off")
+    noise, metrics = summary["noise"], summary["metrics"]
+    low, high = summary["intervals"]["accuracy"]
+    assert noise["rate"] is noise["matrix"] is noise["if_random"] is None
+    assert metrics["estimated"] is metrics["if_random"] is None
+    assert low <= metrics["observed"]["accuracy"] <= high  # the labels are clean
+    assert "not_identified" in [finding.name for finding in verdict_on_log(summary).findings]
+
+
 def test_a_monitor_and_a_comparison_follow_the_same_rule(cli):
     random = np.random.default_rng(0)
     probability = random.beta(0.1, 0.1, 20_000)

@@ -62,7 +62,8 @@ def test_rising_noise_raises_one_alarm(cli, missing, extra, signal, name):
     if missing == 0.6:
         judged = [it["missing"] for it in summary["labels"].values() if it["missing"] is not None]
         assert np.mean(judged) == pytest.approx(0.6, abs=0.1)
-        assert summary["noise"]["recent_share"] > 1.3 * summary["noise"]["share"]
+        found = summary["noise"]["if_random"]
+        assert found["recent_share"] > 1.3 * found["share"]
 
 
 def test_a_tag_that_grows_rare_for_good_reason_raises_no_alarm(cli):
@@ -73,9 +74,11 @@ def test_a_tag_that_grows_rare_for_good_reason_raises_no_alarm(cli):
 
 def test_label_sets_drawn_at_random_do_not_beat_the_trivial_guess(cli):
     X, _, coin = problem(1500, seed=1)
-    summary = cli.replay(log(X, np.random.default_rng(5).random(coin.shape) < np.arange(1, 7) / 10))
+    tags = np.random.default_rng(5).random(coin.shape) < np.arange(1, 7) / 10
+    summary = cli.replay(log(X, tags), "--noise", "auto")
     assert summary["trivial"]["beaten"] is summary["window"]["trivial"]["beaten"] is False
-    assert {tag["missing"] for tag in summary["labels"].values()} == {None}
+    assert {(tag["missing"], tag["noise"]) for tag in summary["labels"].values()} == {(None, None)}
+    assert summary["noise"]["share"] is summary["noise"]["missing"] is None
     observed = summary["metrics"]["observed"]["average_precision"]
     assert summary["trivial"]["average_precision"] == pytest.approx(observed, abs=0.03)
 

@@ -28,6 +28,7 @@ from unflip.evaluation.metrics import (
     Statistics,
     are_pooled,
     known,
+    measure,
     precision,
     ratio,
     recall,
@@ -52,6 +53,7 @@ _MOST_UNDONE = 64  # classes, for the matrix to be inverted
 _WEAKEST_SIGNAL = 0.05  # the least singular value of a matrix that can be undone
 _SHARED_ERRORS = 0.05  # those that labellers make together, and the model learns, pass for hits
 _FEWEST_EVENTS = 100  # before which an estimated matrix is little but its prior
+_LEAST_KAPPA = 0.55  # Cohen's. Below it, clean labels seemed up to 24% wrong
 _LEAST_GAIN = 0.05  # of the way from chance agreement to a perfect score, for skill
 _CLASS_DRAWS, _LISTED_LABELLERS, _LISTED_CONFUSIONS = 500, 1000, 32
 
@@ -259,7 +261,21 @@ class ClassGrader(Grader[VoteLists]):
         # The log loss rests on the model's own chances, whose error is not known.
         is_loss = np.array([metric.formula is None for metric in self.metrics])
         ends = np.where(is_loss, np.nan, np.clip([lows - down, highs + up], 0, 1))
-        return Correction(Estimate(values, *ends), self._noise.is_given)
+        if not (is_identified := self._is_identified(point)):  # the labels may be right as they are
+            observed = measure(self.metrics, self.statistics(sums, "seen") or point)
+            ends = np.array([np.minimum(ends[0], observed), np.maximum(ends[1], observed)])
+        return Correction(Estimate(values, *ends), self._noise.is_given, is_identified)
+
+    def _is_identified(self, true: Statistics) -> bool:
+        """Whether wrong labels can be told from classes that overlap, given the corrected counts.
+
+        That takes labellers who check one another, or a model that keeps the classes well apart.
+        """
+        if self._noise.is_given or self._noise.memory.labellers["pairs"].any():
+            return True
+        events = true.actual.sum()
+        chance = true.predicted @ true.actual / events**2
+        return bool(true.hits.sum() / events - chance >= _LEAST_KAPPA * (1 - chance))
 
     def _corrected(
         self, sums: Sums, *, is_recent: bool
@@ -364,15 +380,20 @@ class ClassGrader(Grader[VoteLists]):
             matrix, shares = model.now(), model.memory.classes["events"][: model.classes] + 1e-9
             rate = float(1 - np.average(matrix.diagonal(), weights=shares))
             by_name = matrix_by_name(matrix, self._classes.names, _LISTED_CONFUSIONS)
-            noise["if_random"] = {"rate": rate, "matrix": by_name}
+            noise["identified"] = model.is_given or any(
+                it.correction and it.correction.is_identified for it in (stream, window)
+            )
             if model.is_given or (stream.trusts_noise and not stream.audits):
                 noise["source"] = "given" if model.is_given else "estimated"
+            if noise["identified"]:
+                noise["if_random"] = {"rate": rate, "matrix": by_name}
+            if noise["identified"] and noise["source"]:
                 noise["rate"], noise["matrix"] = rate, by_name
         if stream.audits and not noise["source"]:
             recent = window.audits.wrong_share() if window.audits else None
             wrong = stream.audits.wrong_share().unless_moved(recent)
             noise["source"], (noise["rate"], noise["rate_interval"]) = "audited", wrong.figure()
-            noise["matrix"] = self._audited_matrix(stream.audits)
+            noise["matrix"], noise["identified"] = self._audited_matrix(stream.audits), True
         return noise
 
     def _audited_matrix(self, audits: AuditSample) -> dict[str, dict[str, float]] | None:

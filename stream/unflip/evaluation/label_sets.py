@@ -232,8 +232,9 @@ class TagGrader(Grader[TagLists]):
             noise["recent_share"], noise["missing"], noise["spurious"] = recent
         elif stream.trusts_noise and overall:
             noise["source"] = "estimated"
-            noise["share"], noise["recent_share"] = overall["share"], overall["recent_share"]
             noise["missing"], noise["spurious"] = overall["missing"], overall["spurious"]
+            if overall["missing"] is not None:  # else finding no errors says nothing
+                noise["share"], noise["recent_share"] = overall["share"], overall["recent_share"]
         return KindFigures(noise=noise, labels=self._table(stream, by_tag, noise["source"]))
 
     def _audited_errors(self, audits: AuditSample) -> list[float | None]:
@@ -258,7 +259,8 @@ class TagGrader(Grader[TagLists]):
         table = {}
         for name, at in zip(self._tags.names, self.places(self._tags.names).tolist(), strict=True):
             blind = if_random.get(name)
-            claimed = blind if blind and source == "estimated" else {}
+            is_judged = blind and source == "estimated" and blind["missing"] is not None
+            claimed = blind if blind and is_judged else {}
             table[name] = tag = Tag(
                 positives=int(positives[at]),
                 noise=known(wrong[at]) if audits else claimed.get("noise"),
