@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from unflip.learners.classes.classifier import MultiClassClassifier
     from unflip.learners.classifier import AutoClassifier
     from unflip.learners.fourier import RandomFourierFeatures
+    from unflip.learners.label_sets.classifier import MultiLabelClassifier
     from unflip.learners.linear.classifiers import UnbiasedClassifier, WeightedClassifier
     from unflip.learners.nmld.batch import NMLD
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
@@ -23,6 +24,7 @@ __all__ = [
     "MiniBatchNMLD",
     "Monitor",
     "MultiClassClassifier",
+    "MultiLabelClassifier",
     "RandomFourierFeatures",
     "UnbiasedClassifier",
     "WeightedClassifier",
@@ -36,6 +38,7 @@ _HOMES = {
     "AutoClassifier": "learners.classifier",
     "MiniBatchNMLD": "learners.nmld.minibatch",
     "MultiClassClassifier": "learners.classes.classifier",
+    "MultiLabelClassifier": "learners.label_sets.classifier",
     "RandomFourierFeatures": "learners.fourier",
     "UnbiasedClassifier": "learners.linear.classifiers",
     "WeightedClassifier": "learners.linear.classifiers",

@@ -19,7 +19,11 @@ TASKS = {
         "multi-label",
         "tasks.label_sets:LabelSetTask",
         "targets.tag_reader:claims",
-        {"nmld": "learners.builders:label_sets", "outside": "learners.builders:outside"},
+        {
+            "auto": "learners.builders:label_sets",
+            "nmld": "learners.builders:label_sets",
+            "outside": "learners.builders:outside",
+        },
     ),
     "multiclass": TaskEntry(
         "multi-class",

@@ -125,7 +125,11 @@ def _several_labellers() -> tuple[str, Runs]:
 def _missing_tags() -> Runs:
     from river.datasets import Yeast
 
-    runs = {"NMLD": {"inject": "missing:0.5"}, "NMLD, on clean labels": {"inject": "missing:0"}}
+    runs = {
+        "Auto": {"inject": "missing:0.5"},
+        "NMLD": {"inject": "missing:0.5", "learner": "nmld"},
+        "NMLD, on clean labels": {"inject": "missing:0", "learner": "nmld"},
+    }
     return _replayed(_rows(Yeast()), runs, 1)
 
 

@@ -17,6 +17,7 @@ _LEARNERS = {
     "UnbiasedClassifier": ("binary", "unbiased"),
     "WeightedClassifier": ("binary", "weighted"),
     "MultiClassClassifier": ("multiclass", "auto"),
+    "MultiLabelClassifier": ("multilabel", "auto"),
     "MiniBatchNMLD": ("multilabel", "nmld"),
 }
 

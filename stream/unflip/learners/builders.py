@@ -94,13 +94,15 @@ def _check_classes(noise: str | None, inject: str | None, roles: Roles) -> None:
 
 @from_options
 def label_sets(
-    noise: str | None, batch_size: int | None, half_life: float | None, schema: Schema
+    learner: str, noise: str | None, batch_size: int | None, half_life: float | None, schema: Schema
 ) -> "MiniBatchNMLD":
-    """A multi-label classifier."""
+    """A multi-label classifier: the default, or NMLD alone."""
+    from unflip.learners.label_sets.classifier import MultiLabelClassifier
     from unflip.learners.nmld.minibatch import MiniBatchNMLD
 
     _check_label_sets(noise)
-    return MiniBatchNMLD(**_given(batch_size=batch_size, half_life=half_life), schema=schema)
+    kind = MiniBatchNMLD if learner == "nmld" else MultiLabelClassifier
+    return kind(**_given(batch_size=batch_size, half_life=half_life), schema=schema)
 
 
 def _check_label_sets(noise: str | None) -> None:

@@ -107,13 +107,16 @@ class LearningOptions:
     batch_size: int | None = option(
         None,
         "EVENTS",
-        "The largest mini-batch of nmld.",
+        "The largest mini-batch for label sets.",
         least=1,
         shown="1024",
         tasks=("multilabel",),
     )
     half_life: float | None = option(
-        None, "EVENTS", "How fast nmld forgets. By default it does not.", tasks=("multilabel",)
+        None,
+        "EVENTS",
+        "How fast label sets are forgotten. By default they are not.",
+        tasks=("multilabel",),
     )
 
     @property

@@ -17,7 +17,7 @@ from unflip.targets.base import Target
 from unflip.targets.normaliser import LabelNormaliser
 from unflip.targets.tag_reader import TagReader, are_bits, by_place, places_in
 from unflip.targets.tags import TOO_MANY_LABELS, TagLists, Tags, TagVocabulary
-from unflip_records.arrays import Flags, Indices, Ints
+from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.blocks import Block
 from unflip_records.distinct import distinct
 from unflip_records.errors import InputError
@@ -39,6 +39,7 @@ class SetLabels(NamedTuple):
     verified: Flags
     taught: Flags  # with either kind of label, and of some weight
     events: Ints
+    audit_weight: Floats  # the events that each audit stands for, and 0 for all other rows
     known_before: int  # the columns that there were before the first row
     is_late: bool = False  # the rows were learned before, and have been checked since
 
@@ -133,7 +134,10 @@ class LabelSetTarget(Target[TagLists]):
             values = np.where(verified[:, None], self._tags.encode(checked).values, seen.values)
             best = seen._replace(values=values)
         taught, events = (labelled | verified) & (step.weight > 0), step.origins.events
-        return SetLabels(seen, labelled, best, verified, taught, events, known_before, is_late)
+        drawn = 1.0 if step.audit_weight is None else step.audit_weight
+        weight = np.where(labels.audited.present & labelled, drawn, 0.0)
+        rest = taught, events, weight, known_before, is_late
+        return SetLabels(seen, labelled, best, verified, *rest)
 
     def words(self, labels: TagLists, events: Ints) -> Column:
         sets = [
@@ -167,7 +171,7 @@ class LabelSetTarget(Target[TagLists]):
 
     def blank(self, rows: int) -> SetLabels:
         tags, none = self._tags.encode(TagLists.none(rows)), np.zeros(rows, np.bool_)
-        return SetLabels(tags, none, tags, none, none, tags.known, len(tags.names))
+        return SetLabels(tags, none, tags, none, none, tags.known, np.zeros(rows), len(tags.names))
 
     def columns(self, predictions: Predictions, events: Ints) -> dict[str, Column]:
         names, (scores, predicted, known) = self.names(), predictions

@@ -12,7 +12,7 @@ from unflip.learners.neighbours.search import NOBODY, PointRing
 from unflip.learners.trees.forest import Singles
 from unflip.state import Alignment, DeclaredState, Kept, Nested
 from unflip.tables import resized, spread
-from unflip_records.arrays import Bytes, Floats, Hashes, Ints
+from unflip_records.arrays import Bytes, Flags, Floats, Hashes, Ints
 from unflip_records.jit import compiled
 
 WINDOW, _NEAREST = 8192, 32
@@ -36,8 +36,18 @@ def _add_votes(
                 break
             for reach in range(len(by_rank)):
                 say = by_rank[reach, rank] * weights[place] / _CERTAIN
-                for column in range(min(labels.shape[1], votes.shape[2])):
+                votes[row, reach, -1] += say * _CERTAIN
+                for column in range(min(labels.shape[1], votes.shape[2] - 1)):
                     votes[row, reach, column] += say * labels[place, column]
+
+
+def _evidence(rows: ExpertRows) -> Floats:
+    """Mostly what the labels alone say, since the posterior echoes the model's own errors."""
+    likelihood = rows.truth / np.maximum(rows.predicted, 1e-300)
+    face_value = (likelihood / likelihood.max(axis=1, keepdims=True)) ** _FACE_POWER
+    face_value /= face_value.sum(axis=1, keepdims=True)
+    evidence: Floats = face_value + _POSTERIOR_SHARE * (rows.truth - face_value)
+    return evidence
 
 
 class Neighbours(DeclaredState):
@@ -75,8 +85,11 @@ class Neighbours(DeclaredState):
         return self._space.points(inputs)
 
     def _votes(self, inputs: Batch, marks: Hashes, columns: int) -> Floats:
-        """[row, reach, column]: the sum of the neighbours' labels, each by its say."""
-        votes = np.zeros((inputs.rows, len(_BY_RANK), columns))
+        """[row, reach, column]: the sum of the neighbours' labels, each by its say.
+
+        A further column holds the sum of the says.
+        """
+        votes = np.zeros((inputs.rows, len(_BY_RANK), columns + 1))
         found = self._ring.nearest(self._points(inputs), marks, _NEAREST)
         _add_votes(_BY_RANK, found, self._labels, self._weights, votes)
         return votes
@@ -88,27 +101,31 @@ class Neighbours(DeclaredState):
 
     def score(self, inputs: Batch, marks: Hashes, classes: int) -> Floats:
         """How much commoner each class is among the neighbours than in the whole window."""
-        votes = self._votes(inputs, marks, classes)
+        votes = self._votes(inputs, marks, classes)[..., :-1]
         return np.log(votes / self._shares(classes) + _PRIOR_EVENTS)
 
-    def learn(self, rows: ExpertRows) -> None:
-        """A label that is verified later, or taken back, replaces what its event had."""
-        self._learned += len(rows.weight)
-        if (is_stale := rows.is_repeat | (rows.weight < 0)).any():
-            self._ring.remove(rows.marks[is_stale])
-        self._space.count(rows.inputs)
-        points = self._points(rows.inputs)
-        kept = np.flatnonzero((rows.weight > 0) & (points.any(axis=1) | (not self.reads_vectors)))
-        labels = np.round(self._evidence(rows)[kept] * _CERTAIN).astype(np.uint8)
-        self._add(points[kept], rows.marks[kept], labels, np.minimum(rows.weight[kept], _HEAVIEST))
+    def excess(self, inputs: Batch, marks: Hashes, usual: Floats) -> Floats:
+        """[reach, row, tag]: by how much each tag's share among the neighbours exceeds `usual`."""
+        votes = self._votes(inputs, marks, len(usual))
+        says = votes[..., -1:]
+        excess: Floats = (votes[..., :-1] - says * usual) / (says + _PRIOR_EVENTS)
+        return excess.transpose(1, 0, 2)
 
-    def _evidence(self, rows: ExpertRows) -> Floats:
-        """Mostly what the labels alone say, since the posterior echoes the model's own errors."""
-        likelihood = rows.truth / np.maximum(rows.predicted, 1e-300)
-        face_value = (likelihood / likelihood.max(axis=1, keepdims=True)) ** _FACE_POWER
-        face_value /= face_value.sum(axis=1, keepdims=True)
-        evidence: Floats = face_value + _POSTERIOR_SHARE * (rows.truth - face_value)
-        return evidence
+    def learn(self, rows: ExpertRows) -> None:
+        self.remember(rows.inputs, rows.marks, _evidence(rows), rows.weight, rows.is_repeat)
+
+    def remember(
+        self, inputs: Batch, marks: Hashes, labels: Floats, weight: Floats, is_repeat: Flags
+    ) -> None:
+        """A label that is verified later, or taken back, replaces what its event had."""
+        self._learned += len(weight)
+        if (is_stale := is_repeat | (weight < 0)).any():
+            self._ring.remove(marks[is_stale])
+        self._space.count(inputs)
+        points = self._points(inputs)
+        kept = np.flatnonzero((weight > 0) & (points.any(axis=1) | (not self.reads_vectors)))
+        chances = np.round(labels[kept] * _CERTAIN).astype(np.uint8)
+        self._add(points[kept], marks[kept], chances, np.minimum(weight[kept], _HEAVIEST))
 
     def _add(self, points: Singles, marks: Hashes, labels: Bytes, weights: Floats) -> None:
         places = self._ring.add(points[-WINDOW:], marks[-WINDOW:])

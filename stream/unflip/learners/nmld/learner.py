@@ -30,9 +30,9 @@ from unflip_records.arrays import Flags, Floats, Ints
 # Mini-batches start at one row and double up to `_SMALL`. From there each is this share of the rows
 # learned so far, so the model is never far behind a short stream. A new label starts this again.
 _SMALL, _SHARE = 32, 1 / 8
-_WARM_UP = 64  # rows learned as seen: against a W that knows nothing, all positives look like noise
+WARM_UP = 64  # rows learned as seen: against a W that knows nothing, all positives look like noise
 _ROUNDS = 3
-_USUAL_GARBLING = 4.0  # a variance, for rows that are judged outside any mini-batch
+USUAL_GARBLING = 4.0  # a variance, for rows that are judged outside any mini-batch
 
 
 _HEAVY = 1 << 15  # weights. With fewer, a mini-batch is learned in milliseconds
@@ -45,6 +45,13 @@ class LabelledRows(NamedTuple):
     seen: Floats
     events: Ints
     verified: Flags  # by an audit or a correction, and so not to be cleaned
+
+
+class TagAudits(NamedTuple):
+    """What verified rows say of the flip rates, for which NMLD itself has no use."""
+
+    seen: Floats  # the tags as they were given
+    weight: Floats  # the events that each row stands for: 0 unless it was drawn by chance
 
 
 class TagScores(NamedTuple):
@@ -111,6 +118,7 @@ class StreamingLearner(DeclaredState):
         verified: Flags | None = None,
         *,
         defer: bool = False,
+        audits: TagAudits | None = None,
     ) -> tuple[TagScores, list[Cleaned]]:
         """Score each row and then learn from it. Rows that are not `labelled` change nothing.
 
@@ -154,7 +162,7 @@ class StreamingLearner(DeclaredState):
             start += len(self._take(batch, tags, rows, events, verified))
             self.catch_up()
 
-    def learn_verified(self, batch: Batch, true: Floats) -> None:
+    def learn_verified(self, batch: Batch, true: Floats, audits: TagAudits) -> None:
         """Learn again, at once, from rows whose labels have been checked since."""
         self.catch_up()
         batch = self.scaler.scale(batch, np.zeros(batch.rows, np.bool_))
@@ -193,14 +201,15 @@ class StreamingLearner(DeclaredState):
 
     def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
         """Each feature's part in the raw score of each row's likeliest label, and the rest."""
-        return self.scoring[0].top_parts(self.scaler.scale(batch, np.zeros(batch.rows, np.bool_)))
+        model, scaled = self.scoring[0], self.scaler.scale(batch, np.zeros(batch.rows, np.bool_))
+        return model.top_parts(scaled, model.scores(scaled, max(model.labels, 1)).argmax(axis=1))
 
     def judge(self, batch: Batch, seen: Floats, events: Ints) -> Cleaned:
         """Rows that will not be learned, each judged by itself. Nothing changes."""
         none, labels = np.zeros(batch.rows, np.bool_), len(self._tallies)
         examples = LabelledRows(self.scaler.scale(batch, none), seen[:, :labels], events, none)
         scores = self.models.main.scores(examples.batch, self.models.main.labels)
-        return self._judged(examples, scores, _USUAL_GARBLING)
+        return self._judged(examples, scores, USUAL_GARBLING)
 
     def pending(self) -> Cleaned:
         """The unfinished mini-batch as it would be cleaned now. Nothing changes."""
@@ -304,7 +313,7 @@ class StreamingLearner(DeclaredState):
     ) -> Cleaned:
         """The labels with their corrections. Nothing can be said against a label that is new."""
         cleaned = examples.seen.copy()
-        if self._learned >= _WARM_UP:
+        if self._learned >= WARM_UP:
             old = np.s_[:, : len(self._tallies)]
             cleaned[old] = self._calibration.corrected(scores[old], examples.seen[old], garbling)
         cleaned[examples.verified] = np.nan  # not judged
@@ -340,7 +349,7 @@ class StreamingLearner(DeclaredState):
         self._losses = _Losses(self._losses.total + loss, batch.rows, loss - hindsight)
 
     def _cleaned(self, seen: Floats, scores: Floats) -> Floats:
-        if self._learned < _WARM_UP or not seen.size:
+        if self._learned < WARM_UP or not seen.size:
             return np.clip(seen, -1.0, 1.0)
         cleaning = Cleaning(self._settings, seen, padded(self._atoms, 0, seen.shape[1], fill=-1.0))
         cleaning.run(scores, _ROUNDS)
@@ -375,10 +384,13 @@ class SetLearner:
         learner, taught = self._learner, labels.taught
         if labels.is_late:
             if len(rows := np.flatnonzero(taught)):
-                learner.learn_verified(batch.take(rows), labels.best.values[rows])
+                audits = TagAudits(labels.tags.values[rows], labels.audit_weight[rows])
+                learner.learn_verified(batch.take(rows), labels.best.values[rows], audits)
             taught = np.zeros_like(taught)
         scored, finished = learner.process(
-            batch, labels.best, taught, labels.events, labels.verified, defer=self._defers
+            *(batch, labels.best, taught, labels.events, labels.verified),
+            defer=self._defers,
+            audits=TagAudits(labels.tags.values, labels.audit_weight),
         )
         if self._is_frozen and len(rows := np.flatnonzero(labels.labelled)):
             seen, events = labels.tags.values[rows], labels.events[rows]

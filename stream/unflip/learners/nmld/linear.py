@@ -75,10 +75,9 @@ class LinearModel(DeclaredState):
         _add_scores(self.weights, batch.dense, batch.starts, batch.slots, batch.values, scores)
         return scores
 
-    def top_parts(self, batch: Batch) -> tuple[Batch, Floats]:
-        """What each feature adds to each row's highest score, and that score without them."""
+    def top_parts(self, batch: Batch, top: Ints) -> tuple[Batch, Floats]:
+        """What each feature adds to each row's score for its `top` label, and the rest."""
         labels = max(self.labels, 1)
-        top = self.scores(batch, labels).argmax(axis=1)
         first = padded(self.weights[: batch.dense.shape[1]], batch.dense.shape[1], labels)
         values, known = np.zeros(len(batch.values)), batch.slots < len(self.weights)
         weights = self.weights[batch.slots[known], top.repeat(np.diff(batch.starts))[known]]

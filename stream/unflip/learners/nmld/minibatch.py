@@ -58,6 +58,8 @@ class MiniBatchNMLD(CopiedOnLoad, base.MultiLabelClassifier):
     Towards Robust Multi-Label Learning against Dirty Label Noise, IJCAI 2024.
     """
 
+    _LEARNER, _READS_VECTORS = StreamingLearner, False
+
     def __init__(
         self,
         batch_size: int = 1024,
@@ -97,7 +99,7 @@ class MiniBatchNMLD(CopiedOnLoad, base.MultiLabelClassifier):
         self.schema = schema
         self.encoder = Encoder(schema.roles if schema else None)
         self.tags = TagVocabulary(fold_case=bool(schema and schema.roles.label))
-        self.learner = StreamingLearner(Terms.of(self), batch_size, half_life, narrow_limit)
+        self.learner = self._LEARNER(Terms.of(self), batch_size, half_life, narrow_limit)
         self.keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it
 
     @property
