@@ -26,6 +26,7 @@ _TABLE, _NAMES, _TEXTS = range(3)
 # A number that JSON and spreadsheets both keep as it is written.
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+(e[-+]?[0-9]{1,2})?)?")
 _LISTED_FIELDS, _LISTED_LETTERS = 60, 600
+_QUOTED_BYTES = 160
 
 
 def context_of(records: Records, fields: FieldsByRole) -> Callable[[Ints], Packed]:
@@ -87,6 +88,28 @@ def events_in(contexts: list[bytes]) -> list[Event | None]:
     columns = (part(packed, index).tolist() for index in (_TABLE, _NAMES, _TEXTS))
     events = map(_event, *columns) if packed.rows else iter(())
     return [next(events) if context else None for context in contexts]
+
+
+def longest_texts(origins: Origins, is_wanted: Flags) -> list[str | None]:
+    """The start of each wanted event's longest text, if it was kept and has several words."""
+    found: list[str | None] = [None] * len(is_wanted)
+    if not (origins.context and len(rows := np.flatnonzero(is_wanted))):
+        return found
+    packed = origins.context(rows)
+    if not len(kept := np.flatnonzero(packed.lengths)):
+        return found
+    table, texts = (part(packed.take(kept), index) for index in (_TABLE, _TEXTS))
+    cells, starts = table.as_array(_CELL), table.starts // _CELL.itemsize
+    lengths, has_cells = cells["text"].astype(np.int64), np.diff(starts) > 0
+    ranks = np.where(np.isnan(cells["number"]), lengths, 0) << 32 | np.arange(len(cells))
+    longest = np.maximum.reduceat(ranks, starts[:-1][has_cells]) & 0xFFFFFFFF
+    shown = np.minimum(lengths[longest], _QUOTED_BYTES + 1)
+    quoted = Packed.of_spans(texts.data, starts_of(lengths)[longest], shown).tolist()
+    for row, text in zip(rows[kept[has_cells]].tolist(), quoted, strict=True):
+        if b" " in text or len(text) > _QUOTED_BYTES // 4:  # some scripts have no spaces
+            ending = "…" * (len(text) > _QUOTED_BYTES)
+            found[row] = text[:_QUOTED_BYTES].decode(errors="ignore") + ending
+    return found
 
 
 class Contents(NamedTuple):
@@ -182,8 +205,12 @@ def rows_as_read(records: Records, *, keeps_spelling: bool) -> list[Event]:
 
 
 def without_records(rows: list[Row]) -> list[Row]:
-    """The rows without the contents of their events."""
-    return [{**row, "record": None} if "record" in row else row for row in rows]
+    """The rows without the contents of their events, or of those that are like them."""
+    rows = [{**row, "record": None} if "record" in row else row for row in rows]
+    for row in rows:
+        if row.get("similar"):
+            row["similar"] = [{**it, "text": None} for it in row["similar"]]
+    return rows
 
 
 def _values(column: Column, rows: Ints) -> list[Any]:

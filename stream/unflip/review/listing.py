@@ -62,6 +62,12 @@ class Listing:
                 return opened(self._rows(Packed.of([event]), np.nan))[0]
         return None
 
+    def similar(self, event: int) -> list[Row]:
+        """The events that are most like the suspect with this number."""
+        with self.lock:
+            rows = (it.get("similar") or [] for it in self._suspects.rows if it["event"] == event)
+            return next(rows, [])
+
     def queue(self, most: int | None = None, *, is_short: bool = False) -> list[Row]:
         """The newest queued events that have no audit, oldest first."""
         with self.lock:

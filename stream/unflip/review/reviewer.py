@@ -31,6 +31,7 @@ from unflip.review.numbering import RecentPlaces, named
 from unflip.review.returns import AnswerScreen
 from unflip.review.sample import EventSample
 from unflip.review.schedule import TeachingSchedule
+from unflip.review.similar import SimilarEvents
 from unflip.review.suspects import Suspects, WorstSuspects
 from unflip.review.verified import Provenance, VerifiedLabels
 from unflip.review.vocabulary import answer_words
@@ -56,6 +57,8 @@ class ReviewSettings(Protocol):
 
     @property
     def kind(self) -> str: ...
+    @property
+    def learner(self) -> str: ...
     @property
     def audit_label(self) -> str: ...
     @property
@@ -101,6 +104,7 @@ class Reviewer(Declared):
     logged: Kept[int] = 0  # lines of the review page's log that were taken in
     _schedule: Nested[TeachingSchedule]
     _suspects: Nested[WorstSuspects]
+    _similar: Nested[SimilarEvents | None] = None
 
     def __init__(
         self,
@@ -128,6 +132,9 @@ class Reviewer(Declared):
         self._young_chooser = queue.Chooser(names.seed)
         self._counts = dict.fromkeys(("used", "queued", "answered", "corrections"), 0)
         self._suspects_lag = names.kind == "multilabel"  # until their mini-batch is learned
+        # NMLD's suspects come after their features have gone, and an outside model has its own.
+        if names.learner not in ("nmld", "outside"):
+            self._similar = SimilarEvents()
         self.book = AnswerBook(target, packer.labels, int(limit * BOOK_SHARE))
         self.screen, self.new_labels = AnswerScreen(options, target), options.new_labels
         self.kind, self.words = names.kind, answer_words(target)
@@ -335,6 +342,8 @@ class Reviewer(Declared):
         drawn = np.zeros(len(numbers)) if drawn is None else drawn
         events = KeptEvents(batch, observation.predictions, np.where(drawn > 0, drawn, np.nan))
         is_checked, is_new = labels.audited.present | labels.corrected.present, observation.is_new
+        known = observation.batch if self._scope.keeping == "none" else batch  # see `note`
+        suspects = self._with_similar(known, has_label & is_new, suspects, outputs)
         with self.listing.lock:
             if len(ended := np.flatnonzero(drawn > 0)):
                 self._requeue(events.take(ended))
@@ -356,6 +365,31 @@ class Reviewer(Declared):
                 self._places.add(numbers[has_label & is_new], places[has_label & is_new])
             self.note(suspects, outputs, numbers[checked], events.take(np.flatnonzero(is_new)))
             self._places.trim(keeps_latest=self._suspects_lag)
+
+    def _with_similar(
+        self, events: LabelledBatch, labelled: Flags, suspects: Suspects | None, outputs: Outputs
+    ) -> Suspects | None:
+        """Look up the neighbours of those suspects that will be listed or written."""
+        if self._similar is None:
+            return suspects
+        numbers, shown, asked, which = events.origins.events, _NO_EVENTS, _NO_EVENTS, _NO_EVENTS
+        if suspects:
+            least = -1.0 if outputs.wants("suspects") else self._suspects.least_doubt
+            if len(shown := np.flatnonzero(suspects.doubt > least)):
+                order = np.argsort(numbers, kind="stable")
+                places = np.searchsorted(numbers, suspects.origins.events[shown], sorter=order)
+                asked, which = np.unique(order[places], return_inverse=True)
+
+        def words(rows: Ints) -> list[Word]:
+            return list(self._target.words(events.labels.seen.take(rows), numbers[rows]).tolist())
+
+        found = self._similar.update(events, labelled, asked, words)
+        if not (suspects and len(shown)):
+            return suspects
+        similar: list[list[Row] | None] = [None] * len(suspects.doubt)
+        for suspect, at in zip(shown.tolist(), which.tolist(), strict=True):
+            similar[suspect] = found[at]
+        return suspects._replace(details={**suspects.details, "similar": Values(similar)})
 
     def _accept_own(self, events: KeptEvents, *, has_ids: bool) -> None:
         """Verified labels that came on their events. Only a named reviewer's go into the book."""
@@ -615,6 +649,7 @@ def without_events(state: State) -> State:
         "queue": [],
         "memory": None,
         "sample": None,
+        "similar": None,
     }
 
 

@@ -40,13 +40,18 @@ class WorstSuspects:
         self.rows: list[Row] = []  # with their records packed
         self.events: dict[int, bytes] = {}  # as they were learned, by number, for a correction
 
+    @property
+    def least_doubt(self) -> float:
+        """That which a suspect must exceed to be listed."""
+        return float(self.rows[-1]["doubt"]) if len(self.rows) == _KEPT else -1.0
+
     def add(
         self, suspects: Suspects, checked: Ints, pack: Callable[[Origins], dict[int, bytes]] | None
     ) -> None:
         """`pack` gives some of the suspects' events, if they are to be kept."""
         doubt, events = suspects.doubt, suspects.origins.events
         self.found += len(doubt)
-        rows = np.flatnonzero(doubt > (self.rows[-1]["doubt"] if len(self.rows) == _KEPT else -1))
+        rows = np.flatnonzero(doubt > self.least_doubt)
         rows = rows[~np.isin(events[rows], checked)] if len(checked) else rows
         if len(rows):
             worst = np.sort(rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]])

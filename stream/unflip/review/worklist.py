@@ -109,6 +109,10 @@ class Worklist:
                 self._leases |= {case: (reviewer, now + _LEASE_SECONDS) for case, _ in dealt}
         return dealt
 
+    def similar(self, case: Case, row: Row) -> list[Row]:
+        """A suspect's neighbours. An audit has none, since their labels would sway the estimate."""
+        return [] if case.is_audit else self._listing.similar(row["event"])
+
     def disputes(self) -> dict[Case, dict[str, Word]]:
         """Each reviewer's answer, for the cases that are to be settled."""
         with self._listing.lock:

@@ -23,9 +23,21 @@ def suspects(summary: Figures) -> list[Row]:
             "label": _text(row.get("class", row["label"])),
             "correction": _correction(row, summary["task"]),
             "doubt": row.get("doubt"),
+            "similar": similar_rows(row.get("similar") or []),
             "record": row.get("record"),
         }
         for row in summary["suspects"]
+    ]
+
+
+def similar_rows(similar: list[Row]) -> list[Row]:
+    return [
+        {
+            "id": _text(it["id"]) or f"event {it['event']:,}",
+            "label": _text(it["label"]) or "no tags",
+            "text": it["text"],
+        }
+        for it in similar
     ]
 
 

@@ -24,6 +24,7 @@ from unflip.review.worklist import Case, ListName, Reply, UnknownEvent, Worklist
 from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, views
 from unflip.serve.contents import is_loopback
+from unflip.serve.review import similar_rows
 from unflip.summary import Row
 
 SECRET_FILE = "review.secret"
@@ -143,6 +144,7 @@ class ReviewPage:
                     "is_audit": case.is_audit,
                     "id": str(row["id"]),
                     **_readable(row["record"]),
+                    "similar": similar_rows(self._worklist.similar(case, row)),
                     "answers": list(disputes.get(case, {}).items()),
                 }
                 for case, row in self._worklist.deal(name, reviewer, _DEALT)

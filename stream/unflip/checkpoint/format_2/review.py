@@ -39,6 +39,7 @@ def _review(old: State) -> State:
         "book": book,
         "logged": 0,
         "sample": None,
+        "similar": None,
         "young_chooser": None,
         "places": None,
         **{name: old[name] for name in ("labelled", "last_event", "queue")},

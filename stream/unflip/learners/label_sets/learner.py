@@ -20,6 +20,7 @@ from unflip.learners.nmld.learner import (
     TagScores,
 )
 from unflip.learners.nmld.linear import Retention
+from unflip.learners.nmld.models import NewLabelDetector
 from unflip.learners.nmld.objective import LARGEST_LABEL, Terms, one_blas_thread
 from unflip.state import Alignment, Kept, Nested, State
 from unflip.tables import padded
@@ -39,6 +40,13 @@ class _Run(NamedTuple):
     level: Floats  # around ±1, and as if all tags had the same flip rates
 
 
+def _lessons(
+    inputs: Batch, marks: Hashes, tags: Floats, verified: Flags, *, is_repeat: bool
+) -> TagLessons:
+    targets, weight = np.clip((tags + 1) / 2, 0.0, 1.0), np.where(verified, _VERIFIED_WEIGHT, 1.0)
+    return TagLessons(inputs, marks, targets, weight, np.full(inputs.rows, is_repeat))
+
+
 class StackedSetLearner(StreamingLearner):
     """The learner of `MultiLabelClassifier`. Its stack has smaller mini-batches than NMLD's.
 
@@ -52,7 +60,9 @@ class StackedSetLearner(StreamingLearner):
     _curves: Nested[Calibration]
     _stack_tallies: Kept[Floats]
     _waiting: Nested[PendingRows]
+    _newcomers: Nested[NewLabelDetector]
     _stacked: Kept[int] = 0  # rows
+    _last_newcomer: Kept[int] = 0
 
     def __init__(
         self, settings: Terms, batch_size: int, half_life: float | None, narrow_limit: int
@@ -60,7 +70,7 @@ class StackedSetLearner(StreamingLearner):
         super().__init__(settings, batch_size, half_life, narrow_limit)
         self._stack, self._stack_scaler, self._rates = TagStack(), Scaler(), TagRates()
         self._curves, self._stack_tallies = Calibration(), np.zeros((0, BINS, 3))
-        self._waiting = PendingRows(fill=-1.0)
+        self._waiting, self._newcomers = PendingRows(fill=-1.0), NewLabelDetector()
         self._held: list[tuple[Batch, Floats]] = []  # single rows that nobody has asked about
 
     def process(
@@ -85,47 +95,58 @@ class StackedSetLearner(StreamingLearner):
         judged, start = [], 0
         given, audit_weight = audits or TagAudits(tags.values, np.zeros(batch.rows))
         while start < batch.rows:
-            stop = end_of_first(self._rows_to_learn, labelled, start)
-            stop = min(stop, start + self._most_rows)
+            stop = self._end_of_run(tags, labelled, start)
             own, at = inputs.between(start, stop), np.flatnonzero(labelled[start:stop])
             run = self._run(own, marks[start:stop], scored.raw[start:stop])
-            chances = self._curves.probability(run.level)
-            for table, values in zip(
-                scored, (chances, chances > self._curves.threshold), strict=False
-            ):
-                table[start:stop, : values.shape[1]] = values
+            chances, cells = self._curves.probability(run.level), np.s_[start:stop, : self._tags]
+            scored.scores[cells], scored.predicted[cells] = chances, chances > self._curves.threshold
             if len(rows := start + at):
-                seen = np.clip(
-                    tags.values[rows, : tags.known[rows[-1]]], -LARGEST_LABEL, LARGEST_LABEL
-                )
+                labels = rows, slice(tags.known[rows[-1]])
+                seen = np.clip(tags.values[labels], -LARGEST_LABEL, LARGEST_LABEL)
                 judged.append(self._judge(run.level[at], seen, events[rows], verified[rows]))
-                parts = run.parts[:, at].transpose(1, 0, 2).reshape(len(at), -1)
-                said: State = {"parts": parts.astype(np.float32), "chances": run.chances[at]}
-                labels = {"seen": seen, "verified": verified[rows], "marks": marks[rows]}
-                drawn = {"given": given[rows, : seen.shape[1]], "audit_weight": audit_weight[rows]}
-                self._waiting.add(own.take(at), **said, **labels, **drawn)
-                if self._waiting.rows >= self._mini_batch:
+                self._waiting.add(
+                    own.take(at),
+                    marks=marks[rows],
+                    parts=run.parts[:, at].swapaxes(0, 1).reshape(len(at), -1).astype(np.float32),
+                    chances=run.chances[at],
+                    seen=seen,
+                    verified=verified[rows],
+                    given=given[labels],
+                    audit_weight=audit_weight[rows],
+                )
+                if self._waiting.rows >= self._mini_batch or self._newcomers.is_due:
                     self._learn_waiting()
             start = stop
         return scored, judged
 
+    def _end_of_run(self, tags: Tags, labelled: Flags, start: int) -> int:
+        """A run ends where the mini-batch is full, or where a tag is found to have come into use."""
+        stop = end_of_first(max(self._mini_batch - self._waiting.rows, 1), labelled, start)
+        stop = min(stop, start + self._most_rows)
+        if len(rows := start + np.flatnonzero(labelled[start:stop])):
+            seen = np.ascontiguousarray(tags.values[rows, : tags.known[rows[-1]]])
+            count = self._newcomers.watch(seen, self._stacked + self._waiting.rows)
+            stop = int(rows[count - 1]) + 1 if self._newcomers.is_due else stop
+        return stop
+
+    @property
+    def _tags(self) -> int:
+        return self._stack.tags
+
     @property
     def _most_rows(self) -> int:
-        return _MOST_ENTRIES // max(self._stack.tags, 1)
+        return _MOST_ENTRIES // max(self._tags, 1)
 
     @property
     def _mini_batch(self) -> int:
-        size = max(min(self._stacked, _SMALL), self._stacked // _LAG, 1)
+        age = self._stacked - self._last_newcomer
+        size = max(min(age, _SMALL), age // _LAG, 1)
         return min(size, _MOST_ROWS, self._most_rows, self._batch_size)
 
-    @property
-    def _rows_to_learn(self) -> int:
-        return max(self._mini_batch - self._waiting.rows, 1)
-
     def _run(self, inputs: Batch, marks: Hashes, nmld: Floats) -> _Run:
-        if not self._stack.tags:
+        if not self._tags:
             return _Run(np.zeros((0, inputs.rows, 0)), *np.zeros((2, inputs.rows, 0)))
-        parts = self._stack.parts(inputs, marks, padded(nmld, 0, self._stack.tags, fill=-1.0))
+        parts = self._stack.parts(inputs, marks, padded(nmld, 0, self._tags, fill=-1.0))
         chances = self._stack.chances(parts)
         return _Run(parts, chances, 2 * self._rates.levelled(chances) - 1)
 
@@ -142,10 +163,12 @@ class StackedSetLearner(StreamingLearner):
             return
         inputs, columns = self._waiting.joined()
         self._waiting.clear()
-        kept, is_plain, old = self._kept(inputs.rows), ~columns["verified"], self._stack.tags
+        kept, is_plain, old = self._kept(inputs.rows), ~columns["verified"], self._tags
         seen = padded(columns["seen"], 0, old, fill=-1.0)
-        rows = self._lessons(inputs, columns["marks"], seen, columns["verified"], is_repeat=False)
+        rows = _lessons(inputs, columns["marks"], seen, columns["verified"], is_repeat=False)
         self._stacked += inputs.rows
+        if self._newcomers.is_due:
+            self._last_newcomer = int(self._newcomers.take()[1].max())
         if not seen.size:
             return
         with one_blas_thread():
@@ -153,33 +176,23 @@ class StackedSetLearner(StreamingLearner):
             if old:
                 parts = columns["parts"].reshape(inputs.rows, -1, old).transpose(1, 0, 2)
                 self._stack.weigh(parts, rows.targets, rows.weight, kept)
-                # Verified rows hold no seen tags. Later scores are better, so they count for more.
-                chances = columns["chances"][is_plain]
-                level = 2 * self._rates.levelled(chances) - 1
-                tallies[:old] += self._stacked * tally(level, seen[is_plain, :old])
-                self._rates.add(padded(chances, 0, seen.shape[1]), seen[is_plain])
+                level = 2 * self._rates.levelled(columns["chances"]) - 1
+                # Later scores come from a better model, so they count for more.
+                tallies[:old] += self._stacked * tally(level, seen[:, :old])
+                chances = padded(columns["chances"], 0, seen.shape[1])
+                self._rates.add(chances[is_plain], seen[is_plain])
+            self._rates.count_verified(float(rows.weight[~is_plain].sum()), float(rows.weight.sum()))
             self._stack_tallies = tallies
             self._rates.add_audits(columns["given"], columns["seen"], columns["audit_weight"])
             self._teach(rows, kept)
-
-    def _lessons(
-        self, inputs: Batch, marks: Hashes, tags: Floats, verified: Flags, *, is_repeat: bool
-    ) -> TagLessons:
-        """A verified tag teaches the chance with which it would have been seen."""
-        targets = np.clip((tags + 1) / 2, 0.0, 1.0)
-        floor = padded(self._rates.floor, tags.shape[1])
-        top = padded(self._rates.top, tags.shape[1], fill=1.0)
-        targets[verified] = floor + (top - floor) * targets[verified]
-        weight = np.where(verified, _VERIFIED_WEIGHT, 1.0)
-        return TagLessons(inputs, marks, targets, weight, np.full(inputs.rows, is_repeat))
 
     def _teach(self, rows: TagLessons, kept: float) -> None:
         self._stack.learn(rows, kept)
         self._renew(kept)
 
     def _renew(self, kept: float) -> None:
-        self._rates.renew(self._stack.tags, kept)
-        self._stack_tallies = padded(self._stack_tallies, self._stack.tags)
+        self._rates.renew(self._tags, kept)
+        self._stack_tallies = padded(self._stack_tallies, self._tags)
         self._curves.refit(self._stack_tallies / max(self._stacked, 1), steps=1)
 
     def learn(self, batch: Batch, tags: Tags) -> None:
@@ -205,12 +218,12 @@ class StackedSetLearner(StreamingLearner):
         if true.size:
             none, true = (
                 np.zeros(batch.rows, np.bool_),
-                padded(true, 0, self._stack.tags, fill=-1.0),
+                padded(true, 0, self._tags, fill=-1.0),
             )
             inputs = self._stack_scaler.scale(batch, none)
             with one_blas_thread():
                 self._teach(
-                    self._lessons(inputs, marks_of(batch), true, ~none, is_repeat=True), 1.0
+                    _lessons(inputs, marks_of(batch), true, ~none, is_repeat=True), 1.0
                 )
 
     def score(self, batch: Batch, labels: int) -> TagScores:
@@ -221,13 +234,13 @@ class StackedSetLearner(StreamingLearner):
     def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
         """Each feature's part in NMLD's score for the stack's likeliest tag, and the rest."""
         model, none = self.scoring[0], np.zeros(batch.rows, np.bool_)
-        scores = self.score(batch, max(model.labels, self._stack.tags, 1)).scores
+        scores = self.score(batch, max(model.labels, self._tags, 1)).scores
         top = scores[:, : max(model.labels, 1)].argmax(axis=1)
         return model.top_parts(self.scaler.scale(batch, none), top)
 
     def judge(self, batch: Batch, seen: Floats, events: Ints) -> Cleaned:
         none, judged = np.zeros(batch.rows, np.bool_), []
-        nmld = super().score(batch, max(seen.shape[1], self._stack.tags)).raw
+        nmld = super().score(batch, max(seen.shape[1], self._tags)).raw
         inputs, marks = self._stack_scaler.scale(batch, none), marks_of(batch)
         for start in range(0, max(batch.rows, 1), self._most_rows):
             at = slice(start, start + self._most_rows)
@@ -260,6 +273,8 @@ class StackedSetLearner(StreamingLearner):
             return
         past = Retention([self._kept(rows) for rows in news], self._kept(sum(news)))
         self._stack_scaler.merge([part._stack_scaler for part in parts], alignments)
+        self._newcomers.merge([part._newcomers for part in parts], alignments)
+        self._last_newcomer = max(part._last_newcomer for part in parts)
         self._rates.restore(parts[0]._rates.state())
         self._curves.restore(parts[0]._curves.state())
         self._stacked, self._stack_tallies = (

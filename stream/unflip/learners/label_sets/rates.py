@@ -141,11 +141,13 @@ class TagRates(DeclaredState):
     _audits: Kept[Floats]  # [tag, truly present, (entries, those that were seen)]
     _scores: Kept[NDArray[np.float16]]  # of the latest rows, from before their labels
     _seen: Kept[NDArray[np.int8]]
+    _verified: Kept[Floats]  # the weight of the rows that came verified, and of all
     _rows: Kept[int] = 0
     _due: Kept[int] = _FIRST_FIT
 
     def __init__(self) -> None:
         self.floor, self.top = np.zeros((2, 0))
+        self._verified = np.zeros(2)
         self._blind, self._audits = np.array([[0.0], [1.0]]), np.zeros((0, 2, 2))
         self._scores, self._seen = np.zeros((0, 0), np.float16), np.zeros((0, 0), np.int8)
 
@@ -187,15 +189,20 @@ class TagRates(DeclaredState):
         counts = np.stack([entries, entries * (seen > 0)[..., None]], axis=3).sum(axis=0)
         self._audits = padded(self._audits, len(counts)) + padded(counts, len(self._audits))
 
+    def count_verified(self, weight: float, total: float) -> None:
+        """Count the rows that taught the stack their verified tags, and so no flips."""
+        self._verified += weight, total
+
     def renew(self, tags: int, kept: float) -> None:
         """Fade the audits to the share `kept`, and work out the rates of so many tags."""
-        self._audits = kept * padded(self._audits, tags)
+        self._audits, self._verified = kept * padded(self._audits, tags), kept * self._verified
         floor, top = self._blind.take(range(tags), axis=1, mode="clip")
         self.floor = np.clip(_with_audits(floor, self._audits[:tags, 0]), 0.0, 1 - _LEAST_GAP)
         self.top = np.clip(_with_audits(top, self._audits[:tags, 1]), self.floor + _LEAST_GAP, 1.0)
 
     def levelled(self, scores: Floats) -> Floats:
         """The chance that each tag would be seen if all had the same rates."""
-        chance = (scores - self.floor) / (self.top - self.floor)
-        level: Floats = self.floor.mean() + (self.top - self.floor).mean() * chance
+        noisy = 1 - self._verified[0] / max(self._verified[1], 1.0)
+        floor, height = noisy * self.floor, 1 - noisy * (1 - self.top + self.floor)
+        level: Floats = floor.mean() + height.mean() * (scores - floor) / height
         return level

@@ -33,7 +33,7 @@ class TagLessons(NamedTuple):
 
     inputs: Batch
     marks: Hashes
-    targets: Floats  # [row, tag]: from 0 to 1, on the scale of the seen tags
+    targets: Floats  # [row, tag]: from 0 to 1
     weight: Floats
     is_repeat: Flags
 
@@ -131,15 +131,16 @@ class TagStack(DeclaredState):
         terms[:, : len(parts)] = parts.transpose(2, 0, 1)
         terms[:, -1] = (targets[:, : self.tags] - self.usual).T
         terms *= np.sqrt(weight)
-        kept *= self._rows / (self._rows + len(weight))  # later rows met better parts
+        kept *= self._rows / (self._rows + weight.sum())  # later rows met better parts
         self._gram *= kept
         self._gram += terms @ terms.mT
 
     def learn(self, rows: TagLessons, kept: float) -> None:
         """Fade the past to the share `kept`, teach the parts, and find their weights again."""
         inputs, targets, tags = rows.inputs, rows.targets, rows.targets.shape[1]
-        self._counts = kept * padded(self._counts, tags) + targets.sum(axis=0)
-        self._rows, self._gram = kept * self._rows + inputs.rows, padded(self._gram, tags)
+        new = rows.weight * ~rows.is_repeat
+        self._counts = kept * padded(self._counts, tags) + new @ targets
+        self._rows, self._gram = kept * self._rows + float(new.sum()), padded(self._gram, tags)
         self._logistic.learn(inputs, targets, rows.weight, kept)
         if len(at := np.flatnonzero(has_vector(inputs))):
             at = at.repeat(rows.weight[at].astype(int))

@@ -161,12 +161,14 @@ function showCase() {
   fill("#about", `${shown.id} · ${ABOUT[view.list]}`);
   const pairs = (rows) => element("dl", "", ...rows.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
   const prose = ([name, text]) => [element("h2", "", name), Object.assign(element("p", "prose", text), { dir: "auto" })];
+  const neighbour = ({ id, label, text }) => element("p", "neighbour", element("b", "", label), element("bdi", "", text ?? ""), element("span", "muted", id));
   fill(
     "#event",
     ...shown.texts.flatMap(prose),
     pairs(shown.fields),
     element("p", "muted", shown.left_out.length ? `Not shown: ${shown.left_out.slice(0, 10).join(", ")}` : ""),
     element("p", "muted", shown.is_kept ? "" : "This event's contents were not kept. Look it up by its id."),
+    ...(shown.similar.length ? [element("h2", "", "Similar events, and their labels"), ...shown.similar.map(neighbour)] : []),
     pairs(shown.answers.map(([reviewer, label]) => [`${reviewer} said`, named(label)])),
   );
 }

@@ -40,6 +40,11 @@ function showQueue({ audits, with_contents: withContents }) {
   showTable("#queue", rows, columns, { first: 5, reading });
 }
 
+function similarCell({ similar }) {
+  const line = ({ id, label, text }) => Object.assign(element("div", "", label, " ", element("span", "muted", text ?? id)), { title: text ? `${id}: ${text}` : id });
+  return element("div", "", ...similar.map(line));
+}
+
 function showSuspects({ suspects: rows, suspect_count: found, task, with_contents: withContents }) {
   if (!applies("#suspects", rows.length)) return;
   const isTags = task === "multilabel";
@@ -49,6 +54,7 @@ function showSuspects({ suspects: rows, suspect_count: found, task, with_content
     [isTags ? "Tag" : "Label", (row) => asText(row.label), "text"],
     [isTags ? "Correction" : "Model's choice", (row) => asText(row.correction), "text"],
     contentColumn(rows),
+    rows.some((row) => row.similar.length) && ["Labels of similar events", similarCell, "text similar"],
   ];
   const reading = sentences(
     found > rows.length ? `The ${rows.length} most doubtful of ${count(found)} suspects: the download has up to 500, and --suspects all.` : "The labels that the model doubts most.",
