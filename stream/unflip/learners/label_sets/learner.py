@@ -30,6 +30,7 @@ from unflip_records.arrays import Flags, Floats, Hashes, Ints
 _SMALL, _LAG, _MOST_ROWS = 8, 20, 256  # a mini-batch is 1 / _LAG of the rows so far
 _MOST_ENTRIES = 1 << 17  # rows times tags, in a mini-batch and in a run that is scored at once
 _VERIFIED_WEIGHT = 3.0
+_FADING = 4  # a tally counts as this power of its place in the stream
 
 
 class _Run(NamedTuple):
@@ -99,7 +100,10 @@ class StackedSetLearner(StreamingLearner):
             own, at = inputs.between(start, stop), np.flatnonzero(labelled[start:stop])
             run = self._run(own, marks[start:stop], scored.raw[start:stop])
             chances, cells = self._curves.probability(run.level), np.s_[start:stop, : self._tags]
-            scored.scores[cells], scored.predicted[cells] = chances, chances > self._curves.threshold
+            scored.scores[cells], scored.predicted[cells] = (
+                chances,
+                chances > self._curves.threshold,
+            )
             if len(rows := start + at):
                 labels = rows, slice(tags.known[rows[-1]])
                 seen = np.clip(tags.values[labels], -LARGEST_LABEL, LARGEST_LABEL)
@@ -120,7 +124,7 @@ class StackedSetLearner(StreamingLearner):
         return scored, judged
 
     def _end_of_run(self, tags: Tags, labelled: Flags, start: int) -> int:
-        """A run ends where the mini-batch is full, or where a tag is found to have come into use."""
+        """A run ends where the mini-batch is full, or where a tag has come into use."""
         stop = end_of_first(max(self._mini_batch - self._waiting.rows, 1), labelled, start)
         stop = min(stop, start + self._most_rows)
         if len(rows := start + np.flatnonzero(labelled[start:stop])):
@@ -172,16 +176,19 @@ class StackedSetLearner(StreamingLearner):
         if not seen.size:
             return
         with one_blas_thread():
-            tallies = kept * padded(self._stack_tallies, seen.shape[1])
+            # The stack follows a change in the noise soon, so its curves need a short memory.
+            fading = kept * (1 - inputs.rows / self._stacked) ** _FADING
+            tallies = fading * padded(self._stack_tallies, seen.shape[1])
             if old:
                 parts = columns["parts"].reshape(inputs.rows, -1, old).transpose(1, 0, 2)
                 self._stack.weigh(parts, rows.targets, rows.weight, kept)
                 level = 2 * self._rates.levelled(columns["chances"]) - 1
-                # Later scores come from a better model, so they count for more.
-                tallies[:old] += self._stacked * tally(level, seen[:, :old])
+                tallies[:old] += tally(level, seen[:, :old])
                 chances = padded(columns["chances"], 0, seen.shape[1])
                 self._rates.add(chances[is_plain], seen[is_plain])
-            self._rates.count_verified(float(rows.weight[~is_plain].sum()), float(rows.weight.sum()))
+            self._rates.count_verified(
+                float(rows.weight[~is_plain].sum()), float(rows.weight.sum())
+            )
             self._stack_tallies = tallies
             self._rates.add_audits(columns["given"], columns["seen"], columns["audit_weight"])
             self._teach(rows, kept)
@@ -193,7 +200,7 @@ class StackedSetLearner(StreamingLearner):
     def _renew(self, kept: float) -> None:
         self._rates.renew(self._tags, kept)
         self._stack_tallies = padded(self._stack_tallies, self._tags)
-        self._curves.refit(self._stack_tallies / max(self._stacked, 1), steps=1)
+        self._curves.refit(self._stack_tallies, steps=1)
 
     def learn(self, batch: Batch, tags: Tags) -> None:
         """Single rows are held until they are asked about, since a run of them costs much less."""
@@ -222,9 +229,7 @@ class StackedSetLearner(StreamingLearner):
             )
             inputs = self._stack_scaler.scale(batch, none)
             with one_blas_thread():
-                self._teach(
-                    _lessons(inputs, marks_of(batch), true, ~none, is_repeat=True), 1.0
-                )
+                self._teach(_lessons(inputs, marks_of(batch), true, ~none, is_repeat=True), 1.0)
 
     def score(self, batch: Batch, labels: int) -> TagScores:
         none = np.zeros(batch.rows, np.bool_)

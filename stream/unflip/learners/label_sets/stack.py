@@ -163,7 +163,8 @@ class TagStack(DeclaredState):
         eye = np.eye(len(first))
         pooled = gram.sum(axis=0) + _SHARED_RIDGE * eye, cross.sum(axis=0) + _SHARED_RIDGE * first
         own = cross + _OWN_RIDGE * np.linalg.solve(*pooled)
-        self._weights = np.linalg.solve(gram + _OWN_RIDGE * eye, own[..., None])[..., 0]
+        weights = np.linalg.solve(gram + _OWN_RIDGE * eye, own[..., None])
+        self._weights = weights[..., 0].astype(float)
 
     def _gain(self, parts: slice) -> float:
         """The Gaussian log likelihood per row that the shared weights lose without some parts."""
