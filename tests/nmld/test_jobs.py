@@ -98,7 +98,10 @@ def test_a_tag_that_comes_into_use_late_is_learned(cli, stray):
 
 def test_audits_give_the_true_metrics_where_the_errors_follow_a_rule(cli):
     X, true, _ = problem(3000)
-    summary = cli.replay(log(X, true & (X[:, :1] < 0.3), true), "--simulate-audits", 0.1)
+    job = log(X, true & (X[:, :1] < 0.3), true), "--simulate-audits", 0.1
+    summary = cli.replay(*job, "--learner", "nmld")
+    taught = cli.replay(*job)["window"]["metrics"]["true"]["micro_f1"]
+    assert taught > summary["window"]["metrics"]["true"]["micro_f1"] + 0.02  # the default's gain
     assert summary["audits"]["to_halve"] > summary["noise"]["audits"] > 200
     for scope in summary, summary["window"]:
         assert scope["basis"] == "audits"

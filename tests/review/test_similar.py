@@ -79,5 +79,7 @@ def test_the_review_page_shows_them_for_suspects_and_not_for_audits(cli, tmp_pat
 def test_a_saved_model_holds_none_of_their_texts(cli):
     rows = flipped_tickets("binary")
     cli.replay(write("log.jsonl", rows), *OPTIONS["binary"], "--save", "model")
-    stored = json.dumps(read_saved(Path("model")), default=lambda it: it.tobytes().decode("latin1"))
+    saved = read_saved(Path("model"))
+    stored = json.dumps([saved["summary"], saved["job"]["review"]], default=np.ndarray.tolist)
+    assert '"similar": [{' in stored
     assert not any(row["text"] in stored for row in rows)

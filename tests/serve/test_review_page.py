@@ -146,3 +146,21 @@ def test_two_reviewers_share_the_events_and_settle_where_they_differ(cli, browse
         page.goto("about:blank")
         audits = server.stop()["audits"]
     assert (audits["used"], audits["disputed"]) == (len(hers | his), len(hers & his) - 1)
+
+
+def test_a_suspect_is_shown_with_similar_events(cli, page, tmp_path):
+    rows = tickets("classes", 500)
+    for row in rows[::9]:
+        row["label"] = "login"
+    near = stopped_run(cli, "classes", rows)["suspects"][0]["similar"]
+    with reviewing(tmp_path, "review", "state") as server:
+        enter(page, server.link)
+        assert not page.locator(".neighbour").count()
+        page.click("#lists button:has-text('Suspects')")
+        page.wait_for_selector(".neighbour")
+        assert page.locator(".neighbour b").all_inner_texts() == [it["label"] for it in near]
+        photograph(page, "similar")
+        page.goto(server.link.split("/review")[0])
+        page.wait_for_selector(f"#suspects .similar:has-text('{near[0]['text']}')")
+        page.locator("#suspects").scroll_into_view_if_needed()
+        photograph(page, "similar-on-dashboard")
