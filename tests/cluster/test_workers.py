@@ -142,7 +142,7 @@ def test_words_and_labels_that_only_one_worker_meets_keep_their_meaning(cli, das
     save(Path("log.jsonl"), [{"thing": thing, "label": [colour]} for thing, colour in pairs])
     save(Path("new.jsonl"), [{"thing": thing} for thing in ("leaf", "rose", "coal")])
 
-    cli.replay("log.jsonl", "--save", "model", *dask.arguments)
+    cli.replay("log.jsonl", "--task", "multilabel", "--save", "model", *dask.arguments)
 
     scores = [
         json.loads(line)["scores"] for line in cli("predict", "model", "new.jsonl").out.splitlines()

@@ -27,6 +27,7 @@ def sign_of_x(events, reasons):
         known=[int("x" in event) for event in events],
         unknown=[[name for name in event if name != "x"] for event in events],
         learned=9_900,
+        missing=[[] for _ in events],
     )
 
 
@@ -52,6 +53,7 @@ def page(browser):
     """A browser tab. The test fails if anything is left in `page.errors`."""
     page = browser.new_page(has_touch=True)
     page.errors = []
+    page.set_default_timeout(120_000)  # a job may have to compile before it answers
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     page.on("dialog", lambda dialog: page.errors.append(f"dialog: {dialog.message}"))
     page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))

@@ -14,7 +14,7 @@ MARKUP = "<img src=x onerror=alert(1)> </script> & more"
 
 
 def stopped_run(cli, kind, rows):
-    job = *OPTIONS[kind], "--state", "state", "--listen", "off"
+    job = *OPTIONS[kind], "--state", "state", "--listen", "off", "--suspect-threshold", 0.1
     return cli.json("run", write("log.jsonl", rows), *job)
 
 

@@ -10,6 +10,7 @@ from unflip.features.batch import Batch
 from unflip.features.cell_loop import Content
 from unflip.features.encoder import Encoder
 from unflip.join.buffer import Arrivals
+from unflip.join.clock import UNDATED
 from unflip.join.times import TimeReader
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
@@ -70,6 +71,8 @@ class Intake:
             # Until a record has shown features, there is no event for bare votes to be late for.
             has_features = np.cumsum(encoder.content(records) == Content.FEATURES) > 0
             content[labels.seen.present & ~has_features] = Content.FEATURES
+        if times is not None and is_verified:  # a reviewer's answer has no place in the log's time
+            times[np.isnan(times) & (content == Content.NONE) & ~labels.seen.present] = UNDATED
         if is_labels:
             label = (settings.votes or settings.label)[0]
             needs = f"a late label needs {settings.label_id or settings.id!r} and {label!r}"

@@ -279,6 +279,8 @@ class Job:
         lessons = self.join.route(sources, self._room)
         self._teach(with_context(lesson, sources[0].step.origins) for lesson in lessons)
         self.ledger.outcomes["label_only"] += self.join.labels_taken - before
+        for source in sources if self.censoring else ():
+            self.reviewer.note_answered(source.step)
 
     def unpack(self, block: Block) -> None:
         block.records = self.encoder.unpack(block.records)

@@ -31,6 +31,7 @@ _MOST_NAMED = 5
 # while it is in doubt. Then `since` is its own time, or infinity if it has none, and whoever holds
 # the record lowers that to the time of the next record that is not in doubt.
 TICK = np.dtype([("clock", "f8"), ("since", "f8")])
+UNDATED = -np.inf  # the time of a record that needs none, and so lacks none
 _COUNTS = ("out_of_order", "missing", "far_ahead")
 _DATED = np.dtype([("event", "i8"), ("time", "f8"), ("lead", "f8")])
 _DIAL = np.dtype(
@@ -181,7 +182,7 @@ def _advance(clock: _Arrays, times: Floats, events: Ints, ticks: Table) -> None:
     dial = clock.dial[0]
     for row, time in enumerate(times):
         is_missing = not abs(time) < np.inf
-        dial.missing += is_missing
+        dial.missing += is_missing and time != UNDATED
         dial.since_doubt += 1
         if is_missing:
             if dial.doubted and dial.since_doubt > _LONGEST_DOUBT:

@@ -99,7 +99,7 @@ class Reviewer(Declared):
 
     _counts: Summed[dict[str, int]]
     _labelled: Summed[int] = 0
-    _last_event: Largest[int] = 0
+    _last_event: Largest[int] = 0  # that the figures cover
     _span: Kept[list[int]]  # the first and last event that was audited
     logged: Kept[int] = 0  # lines of the review page's log that were taken in
     _schedule: Nested[TeachingSchedule]
@@ -333,7 +333,8 @@ class Reviewer(Declared):
             self._counts["corrections"] += self._counts["used"]
             self._counts["used"] = 0
         self._labelled += int(np.count_nonzero(has_label))
-        self._last_event = max(self._last_event, int(numbers.max(initial=0)))
+        judged = numbers[has_label if self._labelled else observation.is_first]
+        self._last_event = max(self._last_event, int(judged.max(initial=0)))
         keeps = self._keeps(batch.origins)
         if self._suspects_lag and self._scope.is_stored:
             self._packer.labels.pack(labels.seen)  # numbers tags in order, whichever rows are kept

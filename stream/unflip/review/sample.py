@@ -29,18 +29,22 @@ class EventSample(DeclaredState):
     def offer(
         self, places: Ints, keys_of: Callable[[Ints], Hashes], pack: Callable[[Ints], Packed]
     ) -> None:
-        """Let events compete, by their places among the labelled ones. Only winners are packed."""
+        """Let events compete, by their places among the labelled ones. Only entrants are packed."""
         self._offered += len(places)
         heap, thrown = self._heap, coins(self._seed, places)
         highest = -heap[0][0] if len(heap) >= self.size else np.iinfo(np.uint64).max
         if not len(rows := np.flatnonzero(thrown < np.uint64(highest))):
             return
-        keys, dropped = keys_of(rows), []
-        for coin, key in zip(thrown[rows].tolist(), keys.tolist(), strict=True):
+        # In order, as two events may share an id. A step is a key, and a row or -1 to drop it.
+        steps: list[tuple[int, int]] = []
+        entrants = zip(rows.tolist(), thrown[rows].tolist(), keys_of(rows).tolist(), strict=True)
+        for row, coin, key in entrants:
             if len(heap) < self.size:
                 heapq.heappush(heap, [-coin, key])
-            else:
-                dropped.append(heapq.heappushpop(heap, [-coin, key])[1])
-        self.events.take(np.array(dropped, np.uint64))
-        if (stays := thrown[rows] <= np.uint64(-heap[0][0])).any():
-            self.events.put(keys[stays], pack(rows[stays]))
+                steps.append((key, row))
+            elif coin < -heap[0][0]:
+                steps += (heapq.heapreplace(heap, [-coin, key])[1], -1), (key, row)
+        keys, at = zip(*steps, strict=True)
+        is_put = np.array(at) >= 0
+        packed = pack(np.array(at)[is_put]).take(np.maximum(np.cumsum(is_put) - 1, 0))
+        self.events.exchange(np.array(keys, np.uint64), packed, is_put)
