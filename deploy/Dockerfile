@@ -13,9 +13,10 @@ FROM python:3.11-slim
 COPY --from=build /opt/unflip /opt/unflip
 RUN useradd --uid 10001 --user-group --no-create-home unflip \
     && install --directory --owner unflip --group unflip /var/lib/unflip
-# On the volume, the compiled loops outlive the container.
+# On the volume, the compiled loops and any sentence encoder outlive the container.
 ENV PATH=/opt/unflip/bin:$PATH \
     NUMBA_CACHE_DIR=/var/lib/unflip/compiled \
+    HF_HOME=/var/lib/unflip/encoders \
     PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /var/lib/unflip

@@ -24,6 +24,7 @@ settings.load_profile("seeded")
 SLOW = (
     "tests/cluster/",
     "tests/kafka/",
+    "tests/meaning/test_processes.py",
     "tests/serve/test_connections.py",
     "tests/serve/test_deploy.py",
     "tests/serve/test_http.py",

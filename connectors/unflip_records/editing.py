@@ -17,7 +17,8 @@ def owners(records: Records) -> Ints:
 
 def extended(records: Records, extra: Records, rows: Ints) -> Records:
     """`records`, where record `rows[i]` also has the cells, and the problem, of `extra`'s i-th."""
-    joined = concatenate([records, extra])
+    joined = concatenate([replace(records, matrices={}), extra])
+    joined.matrices = records.matrices
     owner = np.concatenate([owners(records), rows[owners(extra)]])
     starts = starts_of(np.bincount(owner, minlength=len(records)))
     cells = joined.cells.select(starts, np.argsort(owner, kind="stable"))

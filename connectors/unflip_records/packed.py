@@ -21,8 +21,8 @@ _AFTER_BRACKET = np.isin(np.arange(256), list(b"\"'{}[]-0123456789 \t\r\n"))
 _CLOSES = np.isin(np.arange(256), list(b")]}"))
 _NO_COLLECTION = Problem("malformed", "it stays a string")
 _EXACT_DIGITS = 15  # of a float. A longer whole number may be an id
-_VALUES = ".values[]"
-_VECTOR_PARTS = ".type", ".size", ".indices", ".indices[]", _VALUES
+SPARK_VALUES = ".values[]"
+_VECTOR_PARTS = ".type", ".size", ".indices", ".indices[]", SPARK_VALUES
 
 
 def unpacked(records: Records, is_kept: Callable[[str], bool], *, as_format_2: bool) -> Records:
@@ -31,9 +31,9 @@ def unpacked(records: Records, is_kept: Callable[[str], bool], *, as_format_2: b
     Models of format 2 open only JSON, and Python's forms whose first item is in quotes.
     """
     records = _opened(records, is_kept, _MAX_STRINGS_DEEP, as_format_2)
-    for name in sorted({name for name in records.fields if name.endswith(_VALUES)}):
+    for name in sorted({name for name in records.fields if name.endswith(SPARK_VALUES)}):
         if not is_kept(name):
-            records = _with_vectors(records, name.removesuffix(_VALUES))
+            records = _with_vectors(records, name.removesuffix(SPARK_VALUES))
     return records
 
 

@@ -1,10 +1,11 @@
 """A block of records, held as flat arrays of cells."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unflip_records.arrays import Bytes, Flags, Floats, Indices, Ints
 
@@ -69,6 +70,9 @@ class Records:
     declared: dict[str, Declared] = field(default_factory=dict)  # by the source, for some fields
     class_names: dict[str, list[str]] = field(default_factory=dict)  # that a field's 0, 1... mean
     weights: Floats | None = None  # per record, finite and not negative, if the format has them
+    # Lists of floats of one length that a table gave, by field, with a row for each record. Such a
+    # list has only its first item as a cell, until it is `unfolded`. Absent ones are zeros here.
+    matrices: dict[str, NDArray[np.floating]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells.starts) - 1
@@ -120,7 +124,9 @@ class Records:
         troubled = np.flatnonzero(~self.usable()[rows]).tolist()
         problems = {new: self.problems[rows[new]] for new in troubled}
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, cells=cells, problems=problems, all_finite=False, weights=weights)
+        taken = replace(self, cells=cells, problems=problems, all_finite=False, weights=weights)
+        taken.matrices = {name: matrix[rows] for name, matrix in self.matrices.items()}
+        return taken
 
     def replaced(self, rows: Ints, others: "Records") -> "Records":
         """These records, with `others` in the place of `rows`."""
@@ -129,8 +135,28 @@ class Records:
         return concatenate([self, others]).take(order)
 
 
+def unfolded(records: Records, names: Collection[str]) -> Records:
+    """`records`, with a cell for each number of the `matrices` of these names."""
+    if not names:
+        return records
+    counts = np.ones(len(records.cells.field), np.int64)
+    firsts = {name: records.cells_of([records.fields.index(name)]) for name in names}
+    for name, at in firsts.items():
+        counts[at] = records.matrices[name].shape[1]
+    places, copied = starts_of(counts), np.repeat(np.arange(len(counts)), counts)
+    cells = records.cells.select(places[records.cells.starts], copied)
+    for name, at in firsts.items():
+        numbers = records.matrices[name][records.rows_of(at)]
+        cells.number[places[at, None] + np.arange(numbers.shape[1])] = numbers
+    matrices = {name: it for name, it in records.matrices.items() if name not in firsts}
+    return replace(records, cells=cells, matrices=matrices, is_grid=False)
+
+
 def concatenate(parts: Sequence[Records]) -> Records:
     """The records of all `parts`, with each field name listed once."""
+    widths = [{(name, it.shape[1]) for name, it in part.matrices.items()} for part in parts]
+    shared = {name for name, _ in set.intersection(*widths)}
+    parts = [unfolded(part, part.matrices.keys() - shared) for part in parts]
     index: dict[str, int] = {}
     problems: dict[int, Problem] = {}
     pieces: list[Cells] = []
@@ -149,6 +175,7 @@ def concatenate(parts: Sequence[Records]) -> Records:
     records = Records(list(index), joined, problems, parts[0].tabular)
     records.declared = {name: kind for part in parts for name, kind in part.declared.items()}
     records.class_names = {name: it for part in parts for name, it in part.class_names.items()}
+    records.matrices = {it: np.concatenate([own.matrices[it] for own in parts]) for it in shared}
     if any(part.weights is not None for part in parts):
         weights = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
         records.weights = np.concatenate(weights)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from unflip_records.arrays import Floats, Indices, Ints
 from unflip_records.objects import EXACT_INTEGERS, from_objects
@@ -14,6 +15,7 @@ from unflip_records.records import LIST_SUFFIX, Cells, Records, starts_of, writa
 from unflip_records.values import read_values
 
 _TILE_ROWS = 2056  # columns that lay a power of two apart would evict each other from the cache
+_MATRIX_WIDTHS = range(16, 1 << 14)
 
 
 class _Column(NamedTuple):
@@ -26,6 +28,7 @@ class _Column(NamedTuple):
     text: bytes = b""
     quoted: bool = False
     is_category: bool = False
+    matrix: NDArray[np.floating] | None = None  # the whole lists, of which `numbers` are the firsts
 
 
 class _Irregular(Exception):
@@ -45,6 +48,7 @@ def from_table(table: pa.RecordBatch) -> Records:
     records = Records([column.name for column in flat + listed], cells, tabular=True)
     records.is_grid = not listed
     records.declared = {column.name: "category" for column in columns if column.is_category}
+    records.matrices = {it.name: it.matrix for it in listed if it.matrix is not None}
     records.class_names = _class_names((table.schema.metadata or {}).get(b"huggingface"))
     return read_values(records)
 
@@ -88,6 +92,9 @@ def _columns(name: str, array: pa.Array, rows: Ints | None) -> Iterator[_Column]
         lists = array.cast(pa.large_list(kind.value_type))
         lengths = _numbers(lists.value_lengths())
         owners = np.arange(len(array)) if rows is None else rows
+        if rows is None and (column := _matrix(name + LIST_SUFFIX, lists.flatten(), lengths)):
+            yield column
+            return
         yield from _columns(
             name + LIST_SUFFIX, lists.flatten(), owners.repeat(np.nan_to_num(lengths).astype(int))
         )
@@ -106,6 +113,23 @@ def _columns(name: str, array: pa.Array, rows: Ints | None) -> Iterator[_Column]
     else:
         quoted = not (types.is_boolean(kind) or types.is_decimal(kind))
         yield _texts(name, array, rows, quoted=quoted)
+
+
+def _matrix(name: str, items: pa.Array, lengths: Floats) -> _Column | None:
+    """Long lists of floats, if they all have one length, without a cell for each number."""
+    given = np.flatnonzero(~np.isnan(lengths))
+    width = len(items) // max(len(given), 1)
+    is_plain = items.type in (pa.float32(), pa.float64()) and not items.null_count
+    if not (is_plain and width in _MATRIX_WIDTHS and (lengths[given] == width).all()):
+        return None
+    dtype = np.float32 if items.type == pa.float32() else np.float64
+    matrix = numbers = _view(items, dtype, len(items)).reshape(-1, width)
+    if np.isnan(numbers[:, 0]).any():  # its one cell would seem to be missing
+        return None
+    if len(given) < len(lengths):
+        matrix = np.zeros((len(lengths), width), dtype)
+        matrix[given] = numbers
+    return _Column(name, given, numbers[:, 0].astype(float), matrix=matrix)
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

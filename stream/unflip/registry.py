@@ -72,6 +72,7 @@ INJECTIONS = {
 EXPERTS = {
     "neighbours": "learners.neighbours.expert:Neighbours",
     "vector_neighbours": "learners.neighbours.expert:VectorNeighbours",
+    "vectors": "learners.vectors:VectorExpert",
 }
 
 LEARNERS = tuple(dict.fromkeys(name for task in reversed(TASKS.values()) for name in task.learners))

@@ -118,3 +118,4 @@ class Schema:
     roles: Roles = Roles()
     positive: str | None = None
     abstain: str | None = None
+    embed: str | None = None  # the sentence encoder for the text fields: its name, or a folder

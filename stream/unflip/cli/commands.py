@@ -112,7 +112,7 @@ _JOB = Settings, Destinations, Running, Serving, Files, Kafka, Calling
 _JSON = _only(Calling, "json")
 _OVERWRITE = _only(Results, "overwrite")
 _SCORING = (
-    *_only(Settings, "threshold", "explain"),
+    *_only(Settings, "threshold", "explain", "embed"),
     *_only(Destinations, "predictions", "rejects"),
     *_OVERWRITE,
 )

@@ -42,9 +42,9 @@ def start_logging() -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, float | None], None]]:
+def progress_bar(*, is_wanted: bool = True) -> Iterator[Callable[[int, float | None], None]]:
     """A bar, only on a terminal. The function takes the events so far and the share done."""
-    if not sys.stderr.isatty():
+    if not (is_wanted and sys.stderr.isatty()):
         yield lambda events, share: None
         return
     from rich.console import Console

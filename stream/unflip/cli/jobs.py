@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,7 @@ from unflip.runtime.snapshot import Snapshot
 from unflip.runtime.sources import blocks_of, with_column_hints
 from unflip.runtime.startup import open_session
 from unflip_connectors.opening import SourceSpec
+from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 
 log = logging.getLogger("unflip")
@@ -80,11 +82,21 @@ def predict(call: Call) -> None:
     ledger = Ledger()
     if "rejects" in addresses:
         ledger.advice = f"see {addresses['rejects']}"
+    if job.encoder.meaning:
+        job.encoder.meaning.load()
+    is_printed = "-" in addresses.values() and sys.stdout.isatty()
     with (
         closing(with_column_hints(source, job.settings).open()) as events,
         open_outputs(addresses, guard, source.kafka) as outputs,
+        progress_bar(is_wanted=not is_printed) as progress,
     ):
-        scoring.predict_blocks(job, blocks_of(events, job.task.block_rows()), outputs, ledger)
+
+        def blocks() -> Iterator[Block]:
+            for block in blocks_of(events, job.block_rows()):
+                yield block
+                progress(ledger.events, events.status().progress)
+
+        scoring.predict_blocks(job, blocks(), outputs, ledger)
         outputs.finish()
     if rejected := ledger.outcomes["rejected"]:
         if rejected == ledger.events:

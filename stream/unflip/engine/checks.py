@@ -106,6 +106,9 @@ def reading_notices(
     if not features["slots"]:
         text = "No field is a feature, so the model can only learn how common each label is."
         yield Notice("no_features", text)
+    if settings.embed and "text" not in roles:
+        text = f"No field is read as text, so {mention('embed')} does nothing."
+        yield Notice("no_text", f"{text} Name one with {mention('text')}.")
     if "true_label" in roles and summary["metrics"]["true"] is None:
         text = f"No value of {settings.true_label!r} could be read as a label."
         yield Notice("true_label_unread", text)

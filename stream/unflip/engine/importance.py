@@ -7,7 +7,7 @@ import numpy as np
 
 from unflip.batches import LabelledBatch
 from unflip.features.encoder import Encoder
-from unflip.learners.base import Ranking
+from unflip.learners.base import Ranking, ReadingVectors
 from unflip.state import Alignment, State, grown
 from unflip.summary.forest import Importance
 from unflip_records.arrays import Floats
@@ -41,7 +41,19 @@ class FeatureImportance:
             return None
         slots = np.flatnonzero(shares)
         slots = slots[np.argsort(-shares[slots], kind="stable")[:count]].tolist()
-        return [Importance(feature=name(slot), importance=shares.item(slot)) for slot in slots]
+        found = [Importance(feature=name(slot), importance=shares.item(slot)) for slot in slots]
+        if not (share := self._vector_share()):
+            return found
+        # The experts on vectors read them all at once, so they are listed as one.
+        names = [it.name for it in self._encoder.vector_fields()]
+        found = [it for it in found if it["feature"] not in names and share < 1]
+        for it in found:
+            it["importance"] *= 1 - share
+        found.append(Importance(feature=" + ".join(names), importance=share))
+        return sorted(found, key=lambda it: -it["importance"])[:count]
+
+    def _vector_share(self) -> float:
+        return self._learner.vector_share() if isinstance(self._learner, ReadingVectors) else 0.0
 
     def by_field(self) -> dict[str, float]:
         """Each field's share, found anew as the counts grow. Empty if the learner cannot say."""
@@ -51,7 +63,12 @@ class FeatureImportance:
             if shares is not None and shares.any():
                 fields = self._encoder.sources["field"][: len(shares)]
                 totals = np.bincount(fields + 1, np.abs(shares[: len(fields)]))[1:].tolist()
-            self._by_field = age, dict(zip(names, totals, strict=False))
+            found = dict(zip(names, totals, strict=False))
+            if share := self._vector_share():
+                found = {name: (1 - share) * it for name, it in found.items()}
+                for name in (it for own in self._encoder.vector_fields() for it in own.fields):
+                    found[name] = found.get(name, 0.0) + share
+            self._by_field = age, found
         return self._by_field[1]
 
     def _spreads(self) -> Floats:

@@ -1,6 +1,7 @@
 """From a block of records to rows that are ready for the learner, or for the join."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Intake:
         if settings.blocked and not is_labels:
             self._blocked = read_blocked(records, fields["blocked"], settings.blocked)
         origins = Origins.of_block(block, numbers, fields["id"])
-        origins = origins._replace(context=context_of(records, fields))
+        origins = origins._replace(context=context_of(records, fields, encoder.vectors))
         self._labels, self._origins, self._weight, self._times = labels, origins, weight, times
         self._content = content = _content(records, encoder, labels, origins, is_labels)
         if settings.votes and not (is_labels or len(encoder.vocabulary) or settings.watched_option):
@@ -81,10 +82,12 @@ class Intake:
             for row in np.flatnonzero(content).tolist():
                 records.problems.setdefault(row, Problem("bad_label", needs))
 
-    def encode(self) -> Batch:
+    def encode(self, lock: AbstractContextManager[object]) -> Batch:
         """This changes only the encoder, so the learner can work beside it."""
         wanted = self._content != Content.NONE
-        return self._encoder.encode(self.block.records, learn=self._learns, wanted=wanted)
+        return self._encoder.encode(
+            self.block.records, learn=self._learns, wanted=wanted, lock=lock
+        )
 
     def arrivals(
         self, batch: Batch, inputs: Callable[[Records, Batch, Ints, Flags], Batch]

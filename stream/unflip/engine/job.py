@@ -1,5 +1,6 @@
 """One block's way from records to outputs, and all the state that it changes."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,7 @@ from unflip_records.errors import InputError
 from unflip_records.records import Records
 
 OPENING_ROWS = 500  # that decide the task
+_EMBEDDED_ROWS = 256  # a second or so, after which a run can show progress, save or stop
 _STRONGEST = 20  # features in the summary
 _OF_LEARNING = ("leak", "sorted", "no_features", "slots_full", "weights_shared")  # warnings
 
@@ -163,6 +165,10 @@ class Job:
             errors_are_random=self.settings.errors_are_random,
         )
 
+    def block_rows(self) -> int:
+        """The most records that a source should give at once."""
+        return min(self.task.block_rows(), _EMBEDDED_ROWS if self.settings.embed else sys.maxsize)
+
     def inputs(self, records: Records, features: Batch, events: Ints, are_events: Flags) -> Batch:
         """What the learner is given for some records: their features, unless it reads more.
 
@@ -247,8 +253,7 @@ class Job:
             return Intake(block, *parts, numbers, is_labels, is_labels or has_own_labels, returns)
 
     def _encode(self, intake: Intake) -> Batch:
-        with self.encoder_lock:
-            return intake.encode()
+        return intake.encode(self.encoder_lock)
 
     def _close(self, intake: Intake, batch: Batch) -> Arrivals:
         block = intake.block
@@ -347,7 +352,7 @@ class Job:
             "audits": {**audits, **found.evidence},
             "suspects": self.reviewer.suspects(),
             "suspect_count": self.reviewer.suspect_count,
-            "fields": cast(dict[str, FieldReading], self.encoder.fields.describe()),
+            "fields": cast(dict[str, FieldReading], self.encoder.describe()),
             "features": Features(
                 slots=len(vocabulary),
                 capacity=CAPACITY,

@@ -67,6 +67,7 @@ def options_behind(model: Any) -> dict[str, Any]:
         "learner": learner,
         "positive": schema.positive,
         "abstain": schema.abstain,
+        "embed": schema.embed,
     }
     given.update(_named_fields(model))
     arguments = {"guess": schema.roles.guess, "keys": list(getattr(model, "keys", {}).values())}

@@ -54,6 +54,8 @@ def predict_blocks(job: Job, blocks: Iterable[Block], outputs: Outputs, ledger: 
 def predict_events(job: Job, events: Sequence[dict[str, Any]], explain: int = 0) -> Answer:
     """From any thread. Raises ValueError for an unusable event, and TimeoutError."""
     block = Block(from_objects(events), "request", {}, str, {})
+    if job.encoder.meaning:  # fills the cache of texts, so that nobody waits for them
+        job.encoder.encode(job.encoder.unpack(block.records), learn=False, lock=job.encoder_lock)
     if not job.lock.acquire(timeout=_BUSY_SECONDS):
         raise TimeoutError("the model is busy.")
     try:

@@ -13,6 +13,7 @@ from unflip.checkpoint.folder import read_saved
 from unflip.engine.job import Conditions, Job
 from unflip.engine.models import is_own, options_behind
 from unflip.engine.reliance import MissingFieldWarning
+from unflip.features.meaning import Meaning
 from unflip.learners.base import Restarting
 from unflip.learners.builders import retune
 from unflip.options.declaring import checked_values, mention, options_of, shown
@@ -70,13 +71,14 @@ def saved_state(job: Job, summary: Summary) -> State:
     return {"time": time.time(), "job": job.state(), "summary": summary, **unsourced}
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: str | PathLike[str], *, embed: str | None = None) -> Any:
     """The River classifier in a saved model, or in a state folder.
 
     It reads fields and labels as its job did, so events can be passed whole, label and id included.
-    Loading runs no code from the file. A file that is no sound model raises ValueError.
+    Loading runs no code from the file. A file that is no sound model raises ValueError. `embed`
+    says where the model's sentence encoder now is, or lets it be downloaded.
     """
-    job = model_in(read_saved(Path(path)))
+    job = model_in(read_saved(Path(path)), **({"embed": embed} if embed else {}))
     if job.settings.watched_option:
         raise InputError(f"{path} only watched another model, and holds no classifier.")
     if utility := job.decision.as_utility():
@@ -95,6 +97,7 @@ def resumed_settings(saved: State, given: Mapping[str, Any], where: str) -> Sett
     stored = stored_settings(saved)
     settings = _undecided(stored, given).resumed_with(given, where)
     settings.for_task(settings.kind)  # refuses what this task does not take
+    _check_sentence_encoder(saved, given, where)
     return settings
 
 
@@ -131,6 +134,7 @@ def warm_settings(saved: State, given: Mapping[str, Any], where: str) -> Setting
             f"{where} was made with other settings: {differences}. Its weights hold only for the "
             "old ones."
         )
+    _check_sentence_encoder(saved, given, where)
     plain = {name: options[name].default for name in _OF_AN_EXPERIMENT}
     settings = replace(stored, **{**plain, **{n: v for n, v in given.items() if n not in fixed}})
     return settings.for_task(settings.kind)
@@ -150,6 +154,16 @@ def warm_job(saved: State, settings: Settings, conditions: Conditions, where: st
     learned = saved["job"]["ledger"]["outcomes"]["learned"]
     job.ledger.note_change("start", f"started from {where}, which had learned {learned:,} events")
     return job
+
+
+def _check_sentence_encoder(saved: State, given: Mapping[str, Any], where: str) -> None:
+    """One that is named again must be the stored job's own. Only then may it be downloaded."""
+    if given.get("embed"):
+        if not (stored := saved["job"]["encoder"]["meaning"]):
+            raise InputError(f"{where} was made without {mention('embed')}. Start a new job.")
+        meaning = Meaning(str(given["embed"]))
+        meaning.restore({**stored, "folder": None})
+        meaning.load(may_download=True)
 
 
 def _with_parts(job: Job, state: State, *more: str) -> Job:

@@ -1,6 +1,7 @@
 """From records to batches: the one way in, for the engine and for the library."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.batch import NUMBER_SLOT, UNLISTED, Batch, sources_of
+from unflip.features.batch import NUMBER_SLOT, UNLISTED, Batch, Vectors, sources_of
 from unflip.features.calendar import with_calendar
 from unflip.features.cell_loop import (
     NO_CELL,
@@ -30,8 +31,10 @@ from unflip.features.frames import (
     row_chunks,
 )
 from unflip.features.kinds import Kind, declared_kind
+from unflip.features.meaning import Meaning, texts_of, with_entries
 from unflip.features.shortcuts import DenseRow, KnownFeatures
 from unflip.features.times import DAYS
+from unflip.features.vectors import VectorField, VectorFields
 from unflip.features.vocabulary import (
     CAPACITY,
     Vocabulary,
@@ -50,6 +53,7 @@ from unflip_records.records import Problem, Records
 MAX_WIDTH = 1024
 
 
+_NO_LOCK = nullcontext()
 _MANY_ROWS = 2048  # from which it pays to look for a plain grid
 _SHARED_TEXT = 16 << 20  # a longer text may be mostly that of other blocks
 
@@ -60,8 +64,13 @@ class Encoder:
     # Is told the fields that have a value, in what the library only scores.
     on_scoring: Callable[[Collection[object]], None] | None = None
 
-    def __init__(self, roles: Roles | None = None) -> None:
+    def __init__(
+        self, roles: Roles | None = None, embed: str | None = None, *, reads_vectors: bool = False
+    ) -> None:
+        """`embed` names a sentence encoder. A model that `reads_vectors` gets `Batch.vectors`."""
         self.roles = roles or Roles()
+        self.vectors = VectorFields(self.roles, is_on=reads_vectors)
+        self.meaning = Meaning(embed) if embed else None
         self.fields = FieldTable(self.roles)
         self.vocabulary = Vocabulary()
         self.columns: list[str] | None = None  # the dense fields, once the first event has come
@@ -87,14 +96,55 @@ class Encoder:
         return self.name(slot).partition("=")[0] if place == UNLISTED else self.fields.names[place]
 
     def name(self, slot: int) -> str:
-        return self.vocabulary.name(slot)
+        field = self.field_name(slot) if self.sources["field"][slot] != UNLISTED else ""
+        return field if self.vectors.length_of(field) else self.vocabulary.name(slot)
 
-    def encode(self, records: Records, *, learn: bool, wanted: Flags | None = None) -> Batch:
-        """A row for each record. One with an infinite value gets a problem and an empty row.
+    def describe(self) -> dict[str, dict[str, str]]:
+        """How each field is read, as the summary says it."""
+        described = self.fields.describe()
+        for name, reading in described.items():
+            if self.vectors.length_of(name):
+                described[name] = {"read_as": "vector"}
+            elif self.meaning and reading["read_as"] == "text":
+                reading.setdefault("also", "meaning")
+        return described
 
-        Without `learn` nothing changes, and features that have no slot are left out.
+    def vector_fields(self) -> list[VectorField]:
+        """Those of `Batch.vectors`, in its order."""
+        found, stop = [], 0
+        if self.meaning and self.vectors.is_on:
+            texts, stop = self.fields.text_names(), self.meaning.width
+            found.append(VectorField(texts, f"meaning of {' + '.join(texts)}", stop))
+        for key, length in self.vectors.lengths().items():
+            name = next((it for it in self.fields.names if folded(it) == key), key)
+            found.append(VectorField([name], name, stop := stop + length))
+        return found
+
+    def encode(
+        self,
+        records: Records,
+        *,
+        learn: bool,
+        wanted: Flags | None = None,
+        lock: AbstractContextManager[object] = _NO_LOCK,
+    ) -> Batch:
+        """A row for each record. One with an infinite value or an unfit vector gets a problem.
+
+        Without `learn` nothing changes, and features that have no slot are left out. `lock` is held
+        but for the slow part, in which texts are embedded.
         """
-        usable = records.usable() if wanted is None else records.usable() & wanted
+        wanted = np.ones(len(records), np.bool_) if wanted is None else wanted
+        if self.meaning:
+            self.meaning.load()
+        with lock:
+            records, vectors = self.vectors.read(records, wanted, learn=learn)
+            batch, texts = self._encode_cells(records, wanted & records.usable(), learn=learn)
+        return self._completed(batch, vectors, texts)
+
+    def _encode_cells(
+        self, records: Records, usable: Flags, *, learn: bool
+    ) -> tuple[Batch, list[str]]:
+        """Also gives each row's text, if that is to be embedded."""
         highest = highest_byte(records)
         if highest >= FIRST_UNSTABLE and not self.verbatim:
             records = replace(records, cells=composed(records.cells))  # with the same `problems`
@@ -106,9 +156,21 @@ class Encoder:
         )
         if learn:
             self.fields.store(fields)
+        texts = texts_of(records, readings) if self.meaning else []
         if not len(readings.items):
-            return Batch.from_dense(readings.dense, self.keys, self.sources)
-        return with_slots(self.vocabulary, records, fields, readings, letters, words, learn=learn)
+            return Batch.from_dense(readings.dense, self.keys, self.sources), texts
+        batch = with_slots(self.vocabulary, records, fields, readings, letters, words, learn=learn)
+        return batch, texts
+
+    def _completed(self, batch: Batch, vectors: Vectors, texts: list[str]) -> Batch:
+        if self.meaning and any(texts):
+            meanings = self.meaning.of(texts)
+            if not self.vectors.is_on:
+                return with_entries(batch, meanings, self.width)
+            vectors = np.hstack([meanings, vectors]) if vectors.size else meanings
+        elif self.meaning and vectors.size:
+            vectors = np.pad(vectors, ((0, 0), (self.meaning.width, 0)))
+        return batch._replace(vectors=vectors) if vectors.size else batch
 
     def unpack(self, records: Records) -> Records:
         """`records` with printed collections as their fields, and the items that options choose."""
@@ -116,6 +178,7 @@ class Encoder:
         def is_kept(name: str) -> bool:
             return self.roles.of(name) not in (None, "numeric", "score")
 
+        records = self.vectors.unfolded(records)
         if not self.verbatim:
             records = unpacked(records, is_kept, as_format_2=self.as_format_2)
         return with_chosen_items(records, self.roles.indexed)
@@ -186,6 +249,10 @@ class Encoder:
         return columns if names == self.columns else None
 
     def _encode_whole(self, records: Records, *, learn: bool) -> Batch:
+        if self.meaning:
+            self.meaning.load()
+        lists = self.vectors.copy()  # since a bad row must change nothing
+        records, vectors = lists.read(records, records.usable(), learn=learn)
         cells = records.cells
         if self.on_scoring and not learn:
             self.on_scoring(records.fields)
@@ -203,10 +270,11 @@ class Encoder:
                 (f"row {row}: " if len(records) > 1 else "") + records.problems[row].detail
             )
         before = self.fields.verdicts() if learn and self.columns is not None else None
-        batch = self.encode(records, learn=learn)
+        self.vectors = lists
+        batch, texts = self._encode_cells(records, records.usable(), learn=learn)
         if learn and (before is None or not self.fields.verdicts().startswith(before)):
             self._prepare_shortcuts()
-        return batch
+        return self._completed(batch, vectors, texts)
 
     def _choose_columns(self, records: Records, fields: BlockFields, row: int) -> None:
         cells = fields.cells
@@ -224,6 +292,8 @@ class Encoder:
             sources_of(fields.places[chosen], NUMBER_SLOT),
         )
         self.vocabulary.add(fields.rows["key"][chosen], list(encoded), sources, 0)
+        if self.meaning and not self.vectors.is_on:
+            self.vocabulary.add(*self.meaning.features(), self.width)
 
     def _prepare_shortcuts(self, given_as: Mapping[str, Any] = {}) -> None:
         """`given_as` holds the caller's own key for each field, which need not be a string."""
@@ -241,11 +311,17 @@ class Encoder:
             "vocabulary": vocabulary,
             "verbatim": self.verbatim,
             "as_format_2": self.as_format_2,
+            "vectors": self.vectors.state(),
+            "meaning": self.meaning and self.meaning.state(),
         }
 
     def restore(self, state: State) -> None:
         self.columns, self.verbatim = state["columns"], state["verbatim"]
         self.as_format_2 = state["as_format_2"]
+        self.vectors = VectorFields(self.roles, is_on=False)
+        self.vectors.restore(state["vectors"])
+        if self.meaning and state["meaning"]:
+            self.meaning.restore(state["meaning"])
         self.fields = FieldTable(self.roles)
         self.fields.restore(state["fields"])
         self.vocabulary = Vocabulary.restored(state["vocabulary"])
@@ -253,6 +329,7 @@ class Encoder:
 
     def merge(self, parts: Sequence[Self]) -> list[Indices]:
         """Take in the workers' features, and say where each worker's slots now lie."""
+        self.vectors.merge([part.vectors for part in parts])
         self.fields.merge([part.fields for part in parts])
         vocabulary, shared = self.vocabulary, self.vocabulary.shared
         places = []
@@ -264,12 +341,12 @@ class Encoder:
         self._prepare_shortcuts()
         return places
 
-    def __getstate__(self) -> tuple[Roles, State]:
-        return self.roles, self.state()
+    def __getstate__(self) -> tuple[Roles, Meaning | None, State]:
+        return self.roles, self.meaning, self.state()
 
-    def __setstate__(self, pickled: tuple[Roles, State]) -> None:
-        self.roles = pickled[0]
-        self.restore(pickled[1])
+    def __setstate__(self, pickled: tuple[Roles, Meaning | None, State]) -> None:
+        self.roles, self.meaning, state = pickled
+        self.restore(state)
 
 
 def _in_order(name: str) -> tuple[str, str]:

@@ -133,6 +133,10 @@ class FieldTable:
         is_used |= (rows["kind"] == Kind.TIMESTAMP) & (rows["clock"] != 0)
         return [self.names[index] for index in np.flatnonzero(is_used).tolist()]
 
+    def text_names(self) -> list[str]:
+        is_text = np.isin(self.rows["kind"][: len(self.names)], (Kind.TEXT, Kind.PROSE))
+        return [self.names[index] for index in np.flatnonzero(is_text).tolist()]
+
     def verdicts(self) -> bytes:
         """Something that changes, or grows, whenever the way of reading the fields does."""
         rows = self.rows[: len(self.names)]

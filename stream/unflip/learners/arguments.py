@@ -93,11 +93,14 @@ def tree_mode(mode: object) -> str:
     return mode
 
 
-def encoder_for(schema: Schema | None, categorical: Sequence[str] | None) -> Encoder:
+def encoder_for(
+    schema: Schema | None, categorical: Sequence[str] | None, *, reads_vectors: bool = False
+) -> Encoder:
     """A new encoder for a model with these two parameters."""
-    roles, named = (schema or Schema()).roles, categorical or ()
+    schema, named = schema or Schema(), categorical or ()
     names = map(str, [named] if isinstance(named, str) else named)
-    return Encoder(replace(roles, categorical=(*roles.categorical, *names)))
+    roles = replace(schema.roles, categorical=(*schema.roles.categorical, *names))
+    return Encoder(roles, schema.embed, reads_vectors=reads_vectors)
 
 
 class CopiedOnLoad:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, Self, runtime_checkable
 import numpy as np
 
 from unflip.batches import Predictions
-from unflip.features.batch import Batch, concatenate
+from unflip.features.batch import Batch, Vectors, concatenate
 from unflip.noise.base import NoiseModel
 from unflip.rates import RateEstimate
 from unflip.state import Stateful
@@ -45,6 +45,12 @@ class Contributions(NamedTuple):
 
     def take(self, rows: Ints) -> "Contributions":
         return Contributions(self.parts.take(rows), self.base[rows])
+
+    def with_vectors(self, parts: Vectors) -> "Contributions":
+        """With these parts of the vectors' columns, which have been in the base so far."""
+        return Contributions(
+            self.parts._replace(vectors=parts), self.base - parts.sum(axis=1, dtype=float)
+        )
 
 
 def row_sums(batch: Batch) -> Floats:
@@ -86,6 +92,14 @@ class Ranking(Protocol):
 
     def importance(self, spreads: Floats) -> Floats | None:
         """Each slot's share in the scores, given its standard deviation."""
+
+
+@runtime_checkable
+class ReadingVectors(Protocol):
+    """A learner with experts on vectors, which `importance` leaves out."""
+
+    def vector_share(self) -> float:
+        """The share of the recent scores that has come from vectors."""
 
 
 @runtime_checkable

@@ -220,7 +220,7 @@ class AutoClassifier(BinaryClassifier):
         self.kernel = kernel
         self.seed = seed
         self.categorical, self.schema, self.classes = categorical, schema, classes
-        self.encoder = encoder_for(schema, categorical)
+        self.encoder = encoder_for(schema, categorical, reads_vectors=True)
         inputs = Preprocessor(standardize=True, kernel_name=kernel, seed=seed, limited=False)
         rates, threshold = given_rates(noise), threshold_of(utility)
         self.learner = StackedLearner(inputs, rates, threshold, trees, int(seed))

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unflip.features.batch import Batch, PendingRows
+from unflip.features.batch import Batch, PendingRows, Vectors
 from unflip.learners.probation import Probation, gains_of
 from unflip.registry import EXPERTS, part
 from unflip.state import Alignment, DeclaredState, Kept, Nested, State, Stateful
@@ -15,6 +15,7 @@ from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
 from unflip_records.splitmix import finished
 
+_SHARE_STEP = 0.1  # for each mini-batch
 _CURVED = "neighbours"  # the expert that goes with the trees, as the linear learner has neither
 
 
@@ -78,6 +79,14 @@ class Expert(Stateful, Protocol):
         """Let go of what would be stale after a sleep."""
 
 
+@runtime_checkable
+class ByColumn(Protocol):
+    """An expert that is linear in the vectors."""
+
+    def column_parts(self, inputs: Batch, factors: Floats, classes: Floats) -> Floats:
+        """[row, column]: each one's part in the sum of `factors[row]` × scores × `classes[row]`."""
+
+
 class _Member(DeclaredState):
     """An expert, with its record and the rows that wait for its next mini-batch."""
 
@@ -85,6 +94,7 @@ class _Member(DeclaredState):
     pending: Nested[PendingRows]
     probation: Nested[Probation]
     is_off: Kept[bool] = False
+    share: Kept[float] = 0.0  # of the variance of recent scores, if it reads vectors
 
     def __init__(self, expert: Expert, first: int) -> None:
         self.expert, self.pending, self.probation = expert, PendingRows(), Probation()
@@ -124,10 +134,18 @@ class _Member(DeclaredState):
             self.probation.judge(
                 inputs.rows, gains, may_sleep=may_sleep and self.expert.warm_up > 0
             )
+        if self.expert.reads_vectors:
+            self._follow_share(part, np.log(np.maximum(rows.predicted, 1e-12)))
         if self.probation.rest:
             self.expert.forget()
         else:
             self.expert.learn(rows)
+
+    def _follow_share(self, part: Floats, scores: Floats) -> None:
+        scores = scores - scores.mean(axis=0)
+        scores -= scores.mean(axis=1, keepdims=True)
+        if variance := float(np.vdot(scores, scores)):
+            self.share += _SHARE_STEP * (float(np.vdot(part, scores)) / variance - self.share)
 
 
 class ExpertSet:
@@ -190,6 +208,30 @@ class ExpertSet:
             scores[:, member.scores] = member.expert.score(inputs, marks, classes)
         return ExpertScores(scores, np.zeros(scores.shape[:2]))
 
+    def _on_vectors(self) -> list[_Member]:
+        return [it for it in self._members.values() if it.expert.reads_vectors and it.is_awake]
+
+    def vector_parts(self, inputs: Batch, said: ExpertScores, classes: Floats) -> Vectors:
+        """[row, column]: what the vectors have added to a sum of the scores of `classes[row]`.
+
+        The linear expert gives each column's part. The rest is shared out by the size of those.
+        """
+        parts, total = np.zeros(inputs.vectors.shape), np.zeros(inputs.rows)
+        for member in self._on_vectors():
+            factors, scores = said.weights[:, member.scores], said.scores[:, member.scores]
+            total += np.einsum("rs,rsc,rc->r", factors, scores, classes)
+            if isinstance(member.expert, ByColumn):
+                parts += member.expert.column_parts(inputs, factors, classes)
+        sizes = (np.abs(parts) + 1e-12) * (inputs.vectors != 0)
+        rest = (total - parts.sum(axis=1)) / np.maximum(sizes.sum(axis=1), 1e-300)
+        return np.asarray(parts + rest[:, None] * sizes, np.float32)
+
+    def vector_share(self) -> float:
+        return min(max(sum(it.share for it in self._on_vectors()), 0.0), 1.0)
+
+    def named(self, name: str) -> Expert | None:
+        return self._members[name].expert if name in self._members else None
+
     def pass_over(self, inputs: Batch, taught: Flags) -> None:
         """In place of `learn`, while `are_resting`."""
         for member, offered in self._offers(inputs, taught):
@@ -247,6 +289,7 @@ class ExpertSet:
                 each.flush(may_sleep=False)
             member.expert.merge([it.expert for it in theirs], alignments)
             member.probation.restore(theirs[0].probation.state())
+            member.share = theirs[0].share
             if member.probation.rest:
                 member.expert.forget()
 

@@ -1,6 +1,7 @@
 """Why an event got its score, in the user's field names."""
 
 from functools import cache
+from itertools import pairwise
 from typing import TypedDict
 
 import numpy as np
@@ -43,10 +44,22 @@ def explanations(found: Contributions, encoder: Encoder, count: int) -> list[Exp
     rows = np.append(numbers.repeat(width), numbers.repeat(np.diff(parts.starts)))
     slots = np.append(np.tile(np.arange(width), parts.rows), parts.slots)
     values = np.append(parts.dense, parts.values)
+    vectors = encoder.vector_fields() if parts.vector_width else []
+    for at, (start, stop) in enumerate(pairwise([0, *(it.stop for it in vectors)])):
+        rows, slots = np.append(rows, numbers), np.append(slots, np.full(parts.rows, ~at))
+        values = np.append(values, parts.vectors[:, start:stop].sum(axis=1, dtype=float))
+
+    def field_of(slot: int) -> str:
+        return encoder.field_name(slot) if slot >= 0 else " + ".join(vectors[~slot].fields)
+
+    @cache
+    def feature_of(slot: int) -> str:
+        return encoder.name(slot) if slot >= 0 else vectors[~slot].name
+
     rows, slots, values = (it[values != 0] for it in (rows, slots, values))
     used, places = np.unique(slots, return_inverse=True)
     names, fields = np.unique(
-        np.array([encoder.field_name(slot) for slot in used.tolist()], object), return_inverse=True
+        np.array([field_of(slot) for slot in used.tolist()], object), return_inverse=True
     )
     # A run is one field of one row, with its strongest feature first.
     cells = rows * len(names) + fields[places]
@@ -63,7 +76,7 @@ def explanations(found: Contributions, encoder: Encoder, count: int) -> list[Exp
         Explanation(score=score, base=base, reasons=[], rest=rest)
         for score, base, rest in zip(scores.tolist(), bases.tolist(), rests.tolist(), strict=True)
     ]
-    named, feature_of = strongest[is_named], cache(encoder.name)
+    named = strongest[is_named]
     columns = owners[is_named], names[fields[places[named]]], sums[is_named], slots[named]
     for row, field, part, slot in zip(*(it.tolist() for it in columns), strict=True):
         reason = Reason(field=field, contribution=part, feature=feature_of(slot))

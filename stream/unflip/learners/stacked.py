@@ -12,7 +12,7 @@ from unflip.features.batch import Batch
 from unflip.learners.arguments import tree_mode
 from unflip.learners.base import BinaryLabels, Contributions, Scored, row_sums
 from unflip.learners.binary_experts import HeldRows, log_odds, teach_experts
-from unflip.learners.experts import ExpertSet, end_of_first, marks_of
+from unflip.learners.experts import ExpertScores, ExpertSet, end_of_first, marks_of
 from unflip.learners.linear.inputs import Preprocessor
 from unflip.learners.linear.kalman import KalmanRule
 from unflip.learners.linear.rule import (
@@ -130,6 +130,12 @@ class StackedLearner(RuleLearner[KalmanRule]):
                 forest.window.call(matrix, rows.out[OUTPUTS:], learn)()
         else:
             self._call(inputs, rows)
+        if self._trace and batch.vector_width:
+            if are_resting:
+                said = ExpertScores(np.empty((batch.rows, 0, 2)), np.empty((batch.rows, 0)))
+            as_odds = np.tile([-1.0, 1.0], (batch.rows, 1))
+            by_vectors = stack.experts.vector_parts(inputs, said, as_odds)
+            self._trace[-1] = self._trace[-1].with_vectors(by_vectors)
         if are_resting:
             stack.experts.pass_over(inputs, _taught_rows(labels))
         else:
@@ -199,6 +205,9 @@ class StackedLearner(RuleLearner[KalmanRule]):
         rates = self.noise.working()
         is_wanted = self._mode == "on" or forest.is_worthwhile(rates, self.rule.stack.earned)
         return forest.fit(rates) if is_wanted else ForestFit.none()
+
+    def vector_share(self) -> float:
+        return self.rule.stack.experts.vector_share()
 
     def importance(self, spreads: Floats) -> Floats | None:
         """The trees' gains and the linear weights, as the answer relies on each."""

@@ -47,6 +47,13 @@ class FieldOptions:
         (), "NAMES", "Fields to leave out.", is_basic=True, on_resume="may_change"
     )
     text: tuple[str, ...] = option((), "NAMES", "Fields to split into words.")
+    embed: str | None = option(
+        None,
+        "MODEL",
+        "Also read text for its meaning, with this sentence encoder: a Hugging Face name, such as "
+        "Xenova/all-MiniLM-L6-v2, or a folder.",
+        on_resume="may_change",
+    )
     categorical: tuple[str, ...] = option((), "NAMES", "Fields whose values are categories.")
     numeric: tuple[str, ...] = option((), "NAMES", "Fields that are numbers, however they look.")
     task: str | None = option(

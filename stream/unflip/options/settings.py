@@ -24,7 +24,7 @@ from unflip_records.errors import InputError
 if TYPE_CHECKING:
     from unflip.schema import Schema
 
-_OF_FITTING = ("kernel", "explain", "batch_size", "half_life")
+_OF_FITTING = ("kernel", "explain", "embed", "batch_size", "half_life")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +144,7 @@ class Settings(
         yielding = ("true_label", "audit_label", "correction_label", "id")
         taken = {name for role in names.keys() - yielding for name in names[role]}
         names.update({role: () for role in yielding if names[role][0] in taken})
-        return Schema(Roles(**names, guess=True), self.positive, self.abstain)
+        return Schema(Roles(**names, guess=True), self.positive, self.abstain, self.embed)
 
     def _implied_task(self) -> str | None:
         options = _options()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from unflip.options.declaring import mention
 from unflip.report.coverage import delay_words
 from unflip.report.figures import (
     Figures,
@@ -96,6 +97,19 @@ def about_the_model(summary: Figures) -> Facts:
         yield "Inferred labels", _inferred(inferred)
     if strongest := part(summary, "features").get("strongest"):
         yield "Strongest", ", ".join(row["feature"][:60] for row in strongest[:_LISTED])
+    if _is_mostly_words(summary):
+        hint = (
+            f"{mention('embed')} Xenova/all-MiniLM-L6-v2 reads its meaning too, which often helps."
+        )
+        yield "Hint", f"The features are mostly text, read as words. {hint}"
+
+
+def _is_mostly_words(summary: Figures) -> bool:
+    fields = list(part(summary, "fields").values())
+    kinds = [it["read_as"] for it in fields]
+    texts = sum(it["read_as"] == "text" and "also" not in it for it in fields)
+    features = sum(map(kinds.count, ("text", "number", "category", "timestamp")))
+    return 0 < features <= 2 * texts and "vector" not in kinds and summary["learner"] != "outside"
 
 
 def conclusion(summary: Figures) -> Facts:

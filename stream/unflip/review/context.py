@@ -8,6 +8,7 @@ import numpy as np
 
 from unflip.batches import Column, TrainingBatch
 from unflip.columns import Words
+from unflip.features.vectors import VectorFields
 from unflip.origins import Origins
 from unflip.schema import FieldsByRole
 from unflip.store.packed import Packed
@@ -15,7 +16,7 @@ from unflip.store.parts import joined, part
 from unflip.store.places import Places
 from unflip.summary import Row
 from unflip_records.arrays import Flags, Ints
-from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of
+from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_of, unfolded
 
 Event = dict[str, Any]
 
@@ -25,21 +26,30 @@ _CELL = np.dtype([("name", "<i4"), ("text", "<i4"), ("number", "<f8"), ("quoted"
 _TABLE, _NAMES, _TEXTS = range(3)
 # A number that JSON and spreadsheets both keep as it is written.
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+(e[-+]?[0-9]{1,2})?)?")
+VECTOR_NOTE = re.compile(r"\[[0-9]+ numbers\]")  # what stands for a vector
+_BEFORE_LENGTH = b"\xff"  # after a vector's name. It is in no UTF-8 text
 _LISTED_FIELDS, _LISTED_LETTERS = 60, 600
 _QUOTED_BYTES = 160
 
 
-def context_of(records: Records, fields: FieldsByRole) -> Callable[[Ints], Packed]:
+def context_of(
+    block: Records, fields: FieldsByRole, vectors: VectorFields
+) -> Callable[[Ints], Packed]:
     """Packs the cells of some rows, when it is asked to."""
 
+    def spelled_name(name: str) -> bytes:
+        length = vectors.length_of(name)
+        return name.encode(errors="replace") + (_BEFORE_LENGTH + b"%d" % length) * bool(length)
+
     def context(rows: Ints) -> Packed:
+        records, rows = vectors.shortened(block, rows)
         cells, is_shown = records.cells, np.ones(len(records.fields), np.bool_)
         is_shown[[field for role, own in fields.items() if role in _HIDDEN for field in own]] = 0
         starts, at = gather_ranges(cells.starts, rows)
         kept = is_shown[cells.field[at]]
         starts, at = starts_of(kept.astype(np.int64))[starts], at[kept]
         used, which = np.unique(cells.field[at], return_inverse=True)
-        spelled = [records.fields[field].encode(errors="replace") for field in used.tolist()]
+        spelled = [spelled_name(records.fields[field]) for field in used.tolist()]
         names, begins = Packed.of(spelled).take(which), cells.begin[at].astype(np.int64)
         texts = Packed.of_spans(cells.text, begins, cells.end[at] - begins)
         table = np.empty(len(at), _CELL)
@@ -137,11 +147,14 @@ def _event(table: bytes, names: bytes, texts: bytes) -> Event:
     event: Event = {}
     name_at = text_at = 0
     for name_length, text_length, number, quoted in np.frombuffer(table, _CELL).tolist():
-        name = names[name_at : name_at + name_length].decode(errors="replace")
+        spelled, _, length = names[name_at : name_at + name_length].partition(_BEFORE_LENGTH)
+        name = spelled.decode(errors="replace")
         text = texts[text_at : text_at + text_length].decode(errors="replace")
         name_at, text_at = name_at + name_length, text_at + text_length
         value = _value(text, number, quoted)
-        if LIST_SUFFIX in name:
+        if length:
+            event[name.removesuffix(LIST_SUFFIX)] = f"[{length.decode()} numbers]"
+        elif LIST_SUFFIX in name:
             items = event.setdefault(name, [])
             items += [value] * (value is not None)
         else:
@@ -185,6 +198,7 @@ def opened(rows: list[Row], *, is_short: bool = False) -> list[Row]:
 
 def rows_as_read(records: Records, *, keeps_spelling: bool) -> list[Event]:
     """Each record with all its fields. With `keeps_spelling`, 3.50 stays that text."""
+    records = unfolded(records, records.matrices)
     cells, text = records.cells, records.cells.text.data
     columns = cells.field, cells.begin, cells.end, cells.number, cells.quoted
     rows = np.repeat(np.arange(len(records)), np.diff(cells.starts)).tolist()

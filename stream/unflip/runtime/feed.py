@@ -142,7 +142,7 @@ class Feed:
         return self._next(max_rows)
 
     def _next(self, max_rows: int) -> MergeOrder:
-        backlogs, max_rows = self._backlogs, min(max_rows, self._job.task.block_rows())
+        backlogs, max_rows = self._backlogs, min(max_rows, self._job.block_rows())
         for backlog in backlogs:
             backlog.collect()
         self._request()
@@ -152,7 +152,7 @@ class Feed:
         return merge(backlogs, self.counts, max_rows, self._job.join.label_capacity)
 
     def _request(self) -> None:
-        rows = self._job.task.block_rows()
+        rows = self._job.block_rows()
         for backlog, count in zip(self._backlogs, self.counts, strict=True):
             if backlog.has_partitions:
                 backlog.request(rows, max(2 * rows // len(backlog.all_lanes()), _LEAST_PER_LANE))

@@ -65,6 +65,8 @@ def open_session(plan: Plan, inputs: Sequence[str], stopping: threading.Event) -
                 "--inferred needs classes: give --task multiclass, or use --cleaned in a replay."
             )
         check_inputs(plan, job.settings)
+        if job.encoder.meaning:
+            job.encoder.meaning.load()
         job.outputs = outputs = stack.enter_context(
             open_outputs(plan.outputs, guard, plan.source.kafka, saved.get("outputs"), stopping)
         )

@@ -20,6 +20,7 @@ from starlette.routing import Route
 
 from unflip.evaluation.audits import LEAST_AUDITS
 from unflip.report import figures
+from unflip.review.context import VECTOR_NOTE
 from unflip.review.worklist import Case, ListName, Reply, UnknownEvent, Worklist
 from unflip.runtime.snapshot import Snapshot
 from unflip.serve import assets, views
@@ -233,6 +234,8 @@ def _readable(record: Row | None) -> Row:
 def _is_vector(value: Any) -> bool:
     """A long list of numbers, also when it is printed in one cell."""
     if isinstance(value, str):
+        if VECTOR_NOTE.fullmatch(value):
+            return True
         value = value.strip("[]() ").replace(",", " ").split()
     try:
         return isinstance(value, list) and len(list(map(float, value))) >= _VECTOR_ITEMS

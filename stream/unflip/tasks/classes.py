@@ -43,7 +43,7 @@ class ClassTask(Task[VoteLists]):
 
     def __init__(self, settings: Settings, model: MultiClassClassifier | ClassWatcher) -> None:
         super().__init__(model.encoder)
-        self.learner, self._classes = model.learner, model.class_names
+        self._model, self.learner, self._classes = model, model.learner, model.class_names
         self.target = ClassTarget(settings, self._classes, self.learner.noise)
         self._inferred, self._least_doubt = (
             InferredLabels(self._classes),
@@ -64,6 +64,8 @@ class ClassTask(Task[VoteLists]):
     def learn(self, events: LabelledBatch[VoteLists]) -> tuple[Predictions, Assessor[VoteLists]]:
         named = self.watcher.newly_named(events.batch) if self.watcher else None
         labels, true = self.target.encode(events, named)
+        if isinstance(self._model, MultiClassClassifier):
+            self._model.embed_class_names()
         scored = self.learner.process(events.batch, labels)
         return scored.predictions, partial(self._assess, events, labels, true, scored)
 

@@ -1,6 +1,7 @@
 """The classifier for several classes and several labellers."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from unflip.learners.arguments import (
 from unflip.learners.classes.labels import ClassLabels
 from unflip.learners.classes.learner import ClassLearner
 from unflip.learners.reasons import Explanation, strongest_reasons
+from unflip.learners.vectors import VectorExpert
 from unflip.noise.matrices.given import as_array
 from unflip.noise.matrices.labellers import labeller_metrics, matrix_by_name
 from unflip.noise.matrices.memory import NO_CLASS
@@ -82,7 +84,7 @@ class MultiClassClassifier(CopiedOnLoad, base.MiniBatchClassifier):
     ) -> None:
         self.noise, self.trees, self.seed = noise, trees, seed
         self.categorical, self.schema = categorical, schema
-        self.encoder = encoder_for(schema, categorical)
+        self.encoder = encoder_for(schema, categorical, reads_vectors=True)
         self.class_names, matrices = ClassNames(), MatrixModel(is_exact=noise is None)
         if noise not in ("auto", None):
             matrices.give(*as_array(noise, self.class_names))
@@ -113,7 +115,15 @@ class MultiClassClassifier(CopiedOnLoad, base.MiniBatchClassifier):
         labels = self._labels([y], [audit], np.full(1, weight), names)
         batch = self.encoder.encode_one(x, learn=weight > 0)
         self.class_names.take_over(names)
+        self.embed_class_names()
         self.learner.process(batch, labels)
+
+    def embed_class_names(self) -> None:
+        """If texts are embedded, give the expert on vectors the meaning of the classes' names."""
+        meaning, names = self.encoder.meaning, self.class_names.names
+        expert = self.learner.experts.named("vectors") if meaning else None
+        if meaning and isinstance(expert, VectorExpert) and len(expert.names) < len(names):
+            expert.names = meaning.of([re.sub(r"[_-]", " ", name) for name in names])
 
     def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Any, float]:
         """The chance of each true class."""
@@ -140,6 +150,7 @@ class MultiClassClassifier(CopiedOnLoad, base.MiniBatchClassifier):
         labels = self._labels(_per_row("y", y, rows), audits, weights_of(w, rows), names)
         batch = self.encoder.encode_frame(X, learn=True)
         self.class_names.take_over(names)
+        self.embed_class_names()
         self.learner.process(batch, labels)
 
     def predict_proba_many(self, X: Any) -> Any:

@@ -9,11 +9,13 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.features.scaler import Scaler
 from unflip.learners.arguments import tree_mode
+from unflip.learners.base import Contributions
 from unflip.learners.classes.bayes import CLASS_PRIOR, LENGTH_POWER, SMOOTHING, WordCounts
 from unflip.learners.classes.labels import ClassLabels, ScoredClasses
 from unflip.learners.classes.softmax import SoftmaxWeights, places_of
 from unflip.learners.classes.stack import (
     LINEAR,
+    PARTS,
     TREES,
     WORDS,
     ClassModels,
@@ -214,6 +216,7 @@ class ClassLearner(DeclaredState):
         rows = self._inputs(batch, np.zeros(batch.rows, np.bool_), ClassLabels.blank(batch.rows))
         dense, values = np.zeros(batch.dense.shape), np.zeros(len(batch.values))
         bases, width, weights = np.zeros(batch.rows), batch.dense.shape[1], self.stack.weights
+        against_mean = np.zeros((batch.rows, self.classes))
         for row in range(batch.rows if self.classes > 1 else 0):
             one = rows.between(row, row + 1)
             scaled, matrix, work = one.scaled, one.matrix, self._workspace()
@@ -231,7 +234,16 @@ class ClassLearner(DeclaredState):
                 )
             dense[row], values[batch.starts[row] : batch.starts[row + 1]] = np.split(parts, [width])
             bases[row] = scores[best] - scores.mean() - parts.sum()
-        return batch._replace(dense=dense, values=values), bases
+            against_mean[row] = (np.arange(self.classes) == best) - 1 / self.classes
+        found = Contributions(batch._replace(dense=dense, values=values), bases)
+        if not batch.vector_width:
+            return found
+        said = self._ask_experts(rows)[1]
+        said.weights[:] = weights[PARTS : PARTS + said.weights.shape[1]]
+        return found.with_vectors(self.experts.vector_parts(rows.scaled, said, against_mean))
+
+    def vector_share(self) -> float:
+        return self.experts.vector_share()
 
     def importance(self, spreads: Floats) -> Floats | None:
         """The linear weights, a word's by how often it comes, mixed with the gains of the trees."""

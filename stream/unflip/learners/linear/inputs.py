@@ -72,7 +72,7 @@ class Preprocessor(Declared):
             self._start(batch.take(np.flatnonzero(learn)[:1]))
         batch = self.scaler.scale(batch, learn) if self.scaler else unscaled(batch)
         if self.kernel:
-            return self.kernel.map(batch, learn)
+            return self.kernel.map(batch, learn)._replace(vectors=batch.vectors)
         return _shortened(batch, self.longest_row()) if self._limited else batch
 
     def dense_call(self, dense: Floats, learn: Flags, out: Floats) -> partial[None]:

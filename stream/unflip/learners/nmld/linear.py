@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.features.batch import Batch
+from unflip.features.batch import NO_VECTORS, Batch
 from unflip.learners.nmld.objective import Penalty, Terms, fista
 from unflip.state import Alignment, DeclaredState, Kept, State, grown
 from unflip.tables import add_aligned, padded
@@ -82,7 +82,7 @@ class LinearModel(DeclaredState):
         values, known = np.zeros(len(batch.values)), batch.slots < len(self.weights)
         weights = self.weights[batch.slots[known], top.repeat(np.diff(batch.starts))[known]]
         values[known] = batch.values[known] * weights
-        parts = batch._replace(dense=batch.dense * first.T[top], values=values)
+        parts = batch._replace(dense=batch.dense * first.T[top], values=values, vectors=NO_VECTORS)
         return parts, padded(self.intercept, labels)[top] - 1
 
 

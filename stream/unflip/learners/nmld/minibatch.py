@@ -10,9 +10,8 @@ import numpy as np
 from river import base
 
 from unflip.features.batch import Batch
-from unflip.features.encoder import Encoder
 from unflip.features.frames import SparseMatrix, as_frame, frame_like
-from unflip.learners.arguments import CopiedOnLoad, require_count
+from unflip.learners.arguments import CopiedOnLoad, encoder_for, require_count
 from unflip.learners.nmld.learner import StreamingLearner, TagScores
 from unflip.learners.nmld.objective import Groups, Terms
 from unflip.schema import Schema
@@ -97,7 +96,7 @@ class MiniBatchNMLD(CopiedOnLoad, base.MultiLabelClassifier):
         self.atoms = atoms
         self.bandwidth = bandwidth
         self.schema = schema
-        self.encoder = Encoder(schema.roles if schema else None)
+        self.encoder = encoder_for(schema, None, reads_vectors=self._READS_VECTORS)
         self.tags = TagVocabulary(fold_case=bool(schema and schema.roles.label))
         self.learner = self._LEARNER(Terms.of(self), batch_size, half_life, narrow_limit)
         self.keys: dict[str, Hashable] = {}  # by name, each label as the caller gave it

@@ -101,7 +101,7 @@ class Rounds:
 
     def _warm_up(self) -> list[float]:
         events = self.counts[0]
-        limits = WARM_UP - events % WARM_UP, self._job.task.block_rows(), self._events_left(events)
+        limits = WARM_UP - events % WARM_UP, self._job.block_rows(), self._events_left(events)
         block = self._source.read(min(filter(None, limits)))
         self._is_exhausted = block is None
         if block is None or not len(block.records):

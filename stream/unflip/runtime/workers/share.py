@@ -69,7 +69,7 @@ def learn_share(share: WorkerShare) -> ShareResult:
     job.outputs = outputs = CollectedOutputs(context.outputs)
     with _collected_warnings() as warnings, _borrowed_source(context) as source:
         source.seek(share.range.start, share.range.stop)
-        while (block := source.read(job.task.block_rows())) is not None:
+        while (block := source.read(job.block_rows())) is not None:
             _stop_if_abandoned()
             if block.size:
                 block.source = _as_given(block.source, context.names)
@@ -107,6 +107,8 @@ def _size_of(path: Path) -> int:
 def _job_for(share: WorkerShare) -> Job:
     """The driver's job with an empty ledger, numbering events from where the range begins."""
     job = job_from(share.state, share.context.conditions)
+    if job.encoder.meaning:
+        job.encoder.meaning.load(may_download=True)
     injected = job.task.target.injected
     if share.context.is_later_pass:
         job.start_again()
