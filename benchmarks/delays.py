@@ -61,7 +61,7 @@ def run(*command) -> None:
 
 
 def quality(folder: Path, programs: dict, seeds: int, more: list[str]) -> None:
-    rows, scores, model = [], folder / "scores.csv", folder / "model"
+    rows, scores, model = [], folder / "scores.jsonl", folder / "model"
     for delays in DELAYS:
         for name, program in programs.items():
             found = []
@@ -69,7 +69,7 @@ def quality(folder: Path, programs: dict, seeds: int, more: list[str]) -> None:
                 log = payments(seed, delays, 130)
                 replay = write_logs(folder, log, 100)
                 run(*program, *replay, *more, "--predictions", scores, "--save", model)
-                scored = log.join(pl.read_csv(scores), on="id")
+                scored = log.join(pl.read_ndjson(scores), on="id")
                 spans = (scored.filter(pl.col("day").is_between(*it)) for it in SPANS)
                 month = log.filter(pl.col("day") >= 100)
                 expected = unflip.load(model).predict_proba_many(events_of(month)).to_numpy()[:, 1]
