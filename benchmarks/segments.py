@@ -3,11 +3,12 @@
 import contextlib
 import io
 import resource
-import statistics
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -20,10 +21,11 @@ from sklearn.preprocessing import scale
 from benchmarks.classes import data
 from benchmarks.speed.data import clicks
 from tests.evaluation.streams import KINDS, holds
-from tests.evaluation.test_search import looks, payments, planted
+from tests.evaluation.test_search import fields, looks, payments, planted
 from tests.evaluation.test_segments import coverage
 from unflip import Engine
 from unflip.cli import main
+from unflip.engine.frames import as_events, blocks_of
 from unflip.evaluation.search import SegmentSearch
 from unflip.evaluation.shifts import ShiftMonitor
 
@@ -49,6 +51,40 @@ def planted_segments() -> None:
         print(f"{kind}: named first in {first}, and with none planted named in {false}", flush=True)
 
 
+def _learnable(task: str, seed: int, factor: int) -> pl.DataFrame:
+    """Eight of 50 fields tell the label. 5% of the labels are wrong, and more in one segment."""
+    random = np.random.default_rng([seed, 3])
+    table = fields(20_000, random)
+    numbers = table[[f"n{at}" for at in range(1, 9)]].to_numpy()
+    merits = numbers[:, :4] + numbers[:, 4:] + 0.3 * random.normal(size=(20_000, 4))
+    inside = (table["n0"] > 1.28 if seed % 2 else table["c0"] == "v3").to_numpy()
+    is_wrong = random.random(20_000) < np.where(inside, factor * 0.05, 0.05)
+    labels = {
+        "binary": (merits[:, 0] > 0) ^ is_wrong,
+        "multiclass": (merits.argmax(axis=1) + is_wrong * random.integers(1, 4, 20_000)) % 4,
+        "multilabel": (merits > 0.5) ^ (is_wrong[:, None] & (random.random((20_000, 4)) < 0.5)),
+    }[task]
+    named = [dict(zip("abcd", it, strict=True)) for it in labels.tolist() if labels.ndim > 1]
+    return pl.from_pandas(table).with_columns(label=pl.Series(named or labels))
+
+
+def learned() -> None:
+    """As `planted`, but for the default learner as it learns, and without audits."""
+    for task in sys.argv[2:] or ("binary", "multiclass", "multilabel"):
+        first, false = 0, []
+        for seed, factor in product(SEEDS, (4, 1)):
+            engine, found = Engine(task=task), []
+            for events in _learnable(task, seed, factor).iter_slices(1000):
+                for block in blocks_of(as_events(events), engine._job.ledger.events + 1, 1000):
+                    engine._job.process(block)
+                search = engine._job.evaluator._search
+                assert search
+                found.append([it["field"] for it in search.weak_segments(with_audits=False)])
+            first += factor > 1 and found[-1][:1] == ["n0" if seed % 2 else "c0"]
+            false += [{it for look in found for it in look}] if factor == 1 and any(found) else []
+        print(f"{task}: named first in {first}, and with none planted named {false}", flush=True)
+
+
 def intervals() -> None:
     for kind in KINDS:
         quality, errors = np.mean(list(coverage(kind, range(40))), axis=0)
@@ -64,7 +100,7 @@ def _scored_by_scikit_learn(rows: list[data.Row]) -> list[data.Row]:
     else:
         X = scale([list(it.values()) for it in features])
         sizes = X[:, 0]
-    model = LogisticRegression(C=10, max_iter=100, tol=1e-3)
+    model = LogisticRegression(C=10, max_iter=500, tol=1e-3)
     chances = cross_val_predict(model, X, labels, cv=KFold(3), method="predict_proba").tolist()
     names, is_small = sorted(set(map(str, labels))), sizes < np.median(sizes)
     return [
@@ -141,33 +177,53 @@ def steady() -> None:
     engine = Engine()
     for seed in range(10):
         engine.process(payments(100_000, seed))
-    print("shifts in a steady million:", engine.summary()["shifts"])
+    print("shifts in a steady million payments:", engine.summary()["shifts"])
+    engine = Engine()
+    for events in clicks(1_000_000):
+        for block in blocks_of(as_events(events), engine._job.ledger.events + 1, 8192):
+            engine._job.process(block)
+    print("shifts in a steady million clicks:", engine.summary()["shifts"])
 
 
-def _replay_seconds(log: Path) -> tuple[float, float]:
-    began = time.perf_counter(), time.process_time()
-    command = patch.object(sys, "argv", ["unflip", "replay", str(log), "--json"])
-    with command, contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(SystemExit):
-        main()
-    return time.perf_counter() - began[0], time.process_time() - began[1]
+def _replay_seconds(log: Path) -> list[float]:
+    """CPU time: of the search, of the watch on shifts, of their thread, and of the process."""
+    spent = {SegmentSearch: 0.0, ShiftMonitor: 0.0}
+
+    def timed(part: Any, name: str) -> Any:
+        method = getattr(part, name)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            began = time.thread_time()
+            result = method(*arguments, **options)
+            spent[part] += time.thread_time() - began
+            return result
+
+        return patch.object(part, name, call)
+
+    with contextlib.ExitStack() as stack:
+        for name in "add", "weak_segments", "rises":
+            stack.enter_context(timed(SegmentSearch, name))
+        stack.enter_context(timed(ShiftMonitor, "add"))
+        stack.enter_context(patch.object(sys, "argv", ["unflip", "replay", str(log), "--json"]))
+        began = time.thread_time(), time.process_time()
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(SystemExit):
+            main()
+    return [*spent.values(), time.thread_time() - began[0], time.process_time() - began[1]]
 
 
 def cost() -> None:
+    """The learner's thread sets the pace where the reader and the encoder have other cores."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "clicks.csv")
         pl.concat(clicks(1_000_000)).write_csv(log)
         _replay_seconds(log)
-        ratios = []
-        for _ in range(5):
-            with_search = _replay_seconds(log)
-            with patch.object(SegmentSearch, "add"), patch.object(ShiftMonitor, "add"):
-                without = _replay_seconds(log)
-            ratios.append(np.divide(without, with_search))
-            print(np.round([with_search, without], 2).tolist(), flush=True)
-    wall, cpu = (1 - statistics.median(it) for it in zip(*ratios, strict=True))
-    print(f"throughput lost: {wall:.1%} by the clock, {cpu:.1%} by CPU time")
+        search, watch, thread, process = np.sum([_replay_seconds(log) for _ in range(3)], axis=0)
+    for name, own in ("search", search), ("watch on shifts", watch):
+        print(
+            f"{name}: {own / process:.1%} of CPU time, {own / thread:.1%} of the learner's thread"
+        )
 
 
 if __name__ == "__main__":
-    studies = intervals, real, shifts, steady, cost, memory
+    studies = learned, intervals, real, shifts, steady, cost, memory
     {"planted": planted_segments, **{it.__name__: it for it in studies}}[sys.argv[1]]()

@@ -115,7 +115,7 @@ def test_an_alarm_names_the_labeller_who_got_worse_and_no_other(cli):
     rows = voted(rows[:1500]) + voted(rows[1500:], TEAM | {"ann": careful(0.3)}, seed=1)
     summary = cli.replay(write("log.jsonl", rows), "--votes", "votes", *NO_TREES)
     [alarm] = [it for it in summary["drift"]["alarms"] if it["signal"] == "labeller"]
-    assert alarm["name"] == "ann"
+    assert alarm["name"] == alarm["cause"]["value"] == "ann"
     assert 1500 < alarm["learned"] < 1700
     assert [name for name, it in summary["labellers"].items() if it["worse"]] == ["ann"]
 

@@ -91,6 +91,21 @@ def test_nothing_is_named_where_nothing_is_planted_even_in_a_number_that_the_mod
     assert not any(looks(events, table, audits=0.1, every=1000))
 
 
+def test_most_of_a_numbers_range_is_not_named_because_its_ends_are_better():
+    random = np.random.default_rng(0)
+    table = fields(20_000, random, 4)
+    chance = np.where(table["n0"].abs() > 1.5, 0.0, 0.15)
+    assert not any(looks(mislabelled(stream("binary", 20_000), chance, random), table))
+
+
+def test_values_past_the_last_slot_make_no_field_look_missing():
+    random, rows = np.random.default_rng(0), 60_000
+    names = np.char.add("v", random.integers(10**9, size=(6, rows)).astype(str))
+    table = pd.DataFrame(names.T, columns=list("abcdef")).assign(p=0.7, label=1)
+    summary = summary_of(table, score="p", categorical=list("abcdef"))
+    assert summary["features"]["shared"] and summary["shifts"] == []
+
+
 def test_a_sample_of_a_long_stream_finds_the_same_in_any_blocks():
     random = np.random.default_rng(0)
     table = fields(60_000, random, 4)

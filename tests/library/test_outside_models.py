@@ -12,6 +12,7 @@ from sklearn import metrics as sk
 from tests.evaluation.streams import NAMES, by_scikit_learn, stream
 from tests.logs import changed, delayed, event, lines_of, orders, tagged, without, write
 from unflip import Engine, Monitor
+from unflip.engine.scoring import predict_events
 from unflip.report.findings import verdict_on_log
 
 TASKS = {"binary": "binary", "classes": "multiclass", "votes": "multiclass", "tags": "multilabel"}
@@ -193,6 +194,37 @@ def test_the_table_by_confidence_is_that_of_the_events(evidence, tmp_path):
             None if "alone" in evidence else pytest.approx(agreement, abs=1e-3)
         )
         assert row["interval"][0] <= accuracy <= row["interval"][1] < row["interval"][0] + 0.25
+
+
+@pytest.mark.parametrize("kind", ["binary", "classes", "tags"])
+def test_a_queue_goes_back_as_answers_and_gives_estimates_by_day(cli, kind):
+    rows = changed(logged(kind)[1], day=lambda row: f"2025-03-0{1 + row['id'] // 800}")
+    rows = [{**without(row, "said"), "prediction": row["said"]} for row in rows]
+    log, options = write("a.jsonl", rows), ("--score", "p", "--prediction", "prediction")
+    options += "--time", "day", "--audit-rate", 0.1
+    cli.replay(log, *options, "--audit-queue", "queue.jsonl", "--save", "model")
+    queue = changed(
+        lines_of("queue.jsonl"), audit_label=lambda it: rows[it["id"] - 1]["true_label"]
+    )
+    found = cli.replay(log, write("answers.jsonl", queue), *options, "--test", log)
+    assert (found["audits"]["used"], found["rejected"]) == (len(queue), 0)
+    assert found["metrics"]["test"] == pytest.approx(found["metrics"]["true"])
+    metric = "micro_f1" if kind == "tags" else "accuracy"
+    for day in found["periods"]["rows"]:
+        assert day["intervals"][metric][0] < day["true"][metric] < day["intervals"][metric][1]
+    [said] = predict_events(Engine.open("model")._job, [rows[3]]).predictions
+    assert said["prediction"] == rows[3]["prediction"]
+
+
+def test_votes_that_come_one_by_one_judge_an_outside_model_and_its_labellers():
+    rows, records = logged("votes", 600)[1], []
+    for row in rows:
+        records.append(without(row, "votes"))
+        records += [{"id": row["id"], "who": who, "label": it} for who, it in row["votes"].items()]
+    found = summary_of(records, score="p", labeller="who")
+    assert found == summary_of(records, 170, score="p", labeller="who")
+    assert found["metrics"]["true"] == summary_of(rows, score="p", votes="votes")["metrics"]["true"]
+    assert [it["votes"] for it in found["labellers"].values()] == [600] * 3
 
 
 def test_a_decision_with_its_confidence_stands_for_a_map():

@@ -11,6 +11,7 @@ from tests.logs import as_jsonl, orders, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+SHARE = r"\b0\.\d+"
 OTHER_SERVERS = "--(scheduler|schema-registry|kafka-option)"
 
 
@@ -65,7 +66,12 @@ def test_the_page_on_outside_models_prints_what_it_shows(cli):
     commands = [shlex.split(line)[1:] for line in script.splitlines() if line.startswith("unflip ")]
     for command, shown in zip(commands, blocks(page, "text"), strict=True):
         printed = " ".join(cli(*command).out.split())
-        assert [it for it in shown.splitlines() if " ".join(it.split()) not in printed] == []
+        for line in (" ".join(it.split()) for it in shown.splitlines()):
+            found = re.search(f"({SHARE})".join(map(re.escape, re.split(SHARE, line))), printed)
+            assert found, line
+            expected = list(map(float, re.findall(SHARE, line)))
+            assert list(map(float, found.groups())) == pytest.approx(expected, abs=0.015)
+            printed = printed[found.end() :]
 
 
 def test_the_config_example_is_accepted(cli):

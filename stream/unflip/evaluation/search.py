@@ -56,15 +56,16 @@ class _Test(NamedTuple):
     rate: Floats
     elsewhere: Floats
     expected: Floats  # as elsewhere, at the same confidence of the model
+    typical: Floats  # as in all events, at that confidence
 
     @classmethod
     def of(cls, inside: Floats, whole: Floats) -> "_Test":
         own, rest = inside.T, np.maximum(whole - inside, 0).T
         size, others = (it[_WEIGHT] ** 2 / np.maximum(it[_SQUARES], 1) for it in (own, rest))
         rate, elsewhere = (it[_ERRORS] / np.maximum(it[_WEIGHT], 1) for it in (own, rest))
-        expected = own[_EXPECTED] / np.maximum(own[_WEIGHT], 1)
-        expected *= (rest[_ERRORS] + 1) / (rest[_EXPECTED] + 1)
-        return cls(size, others, rate, elsewhere, expected)
+        typical = own[_EXPECTED] / np.maximum(own[_WEIGHT], 1)
+        expected = typical * (rest[_ERRORS] + 1) / (rest[_EXPECTED] + 1)
+        return cls(size, others, rate, elsewhere, expected, typical)
 
     def at(self, index: int) -> "_Test":
         return _Test._make(it[index : index + 1].copy() for it in self)
@@ -72,12 +73,14 @@ class _Test(NamedTuple):
     def evidence(self, is_band: Flags) -> Floats:
         """Bands of a telling number always differ, as one holds the model's boundary.
 
-        So a band must be worse than the model's confidence there explains.
+        So a band must be worse than the model's confidence there explains. It must also be worse
+        than is typical, or most of a number's range would be named because its ends are easy.
         """
         usual = np.maximum(self.expected, self.elsewhere)
         adjusted = _evidence(self.size, self.rate, self.others, usual)
         plain = _evidence(self.size, self.rate, self.others, self.elsewhere)
         is_worse = self.rate >= np.maximum(_LEAST_RATIO * usual, usual + _LEAST_GAP)
+        is_worse &= self.rate >= _LEAST_RATIO * self.typical
         least = np.maximum(_PLAIN_RATIO * self.elsewhere, self.elsewhere + _PLAIN_GAP)
         return np.maximum(adjusted * is_worse, plain * ((self.rate >= least) & ~is_band))
 

@@ -11,7 +11,8 @@ from unflip.batches import Observation, predicted_class
 from unflip.evaluation.sampling import BANDS, Bands, band_of, confidence, sampled
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT
 from unflip.features.encoder import Encoder
-from unflip.state import Alignment, Declared, Kept, Summed
+from unflip.features.vocabulary import CAPACITY
+from unflip.state import Alignment, Declared, Kept, Largest, Summed
 from unflip.summary.segments import InputShift, ShiftKind
 from unflip.tables import padded
 from unflip_records.arrays import Floats, Hashes, Indices, Ints
@@ -38,6 +39,8 @@ _CLEAR = 30.0  # a log likelihood ratio, which chance does not reach in 10¹² t
 _LEAST_PRESENT, _MOST_LEFT = 0.2, 0.75  # of the events, and of that share
 _LEAST_DIVERGENCE, _TIMES_USUAL = 0.1, 3.0
 _LEAST_FACTOR, _SAME_SPREAD = 1.5, 1.4
+_MANY_VALUES = 1024  # of one category
+_NEARLY_FULL = CAPACITY - _MANY_VALUES
 
 
 class _Tables(NamedTuple):
@@ -59,6 +62,7 @@ class ShiftMonitor(Declared):
 
     _scored: Summed[int] = 0
     _labelled: Summed[int] = 0
+    _is_full: Largest[bool] = False  # the events have reached the last feature slots
     _tables: Kept[_Tables]
     _bands: Kept[Bands]
     _shifts: Kept[list[InputShift]]
@@ -94,6 +98,10 @@ class ShiftMonitor(Declared):
             own = rows[done:stop], outputs[done:stop]
             count(*own, self._tables.counts, *self._bands, np.full(len(self._tables.counts), -1))
             done = stop
+            if len(sources) > _NEARLY_FULL and not self._is_full:
+                last = features.rows if end is None else first[end - before - 1] + 1
+                slots = features.slots[: features.starts[last]]
+                self._is_full = bool(((slots >= _NEARLY_FULL) & (slots < CAPACITY)).any())
             if end is not None:
                 labels = np.count_nonzero(is_labelled[: first[end - before - 1] + 1])
                 self._close_window(end, self._labelled + int(labels))
@@ -106,6 +114,10 @@ class ShiftMonitor(Declared):
 
     def _close_window(self, event: int, learned: int) -> None:
         was, levels = self._tables.status[:, 0].copy(), np.empty((len(self._tables.status), 2))
+        if self._is_full:  # a new value now takes another field's slot, and would look missing
+            sources = self._encoder.sources[:_NEARLY_FULL]
+            values = np.bincount(sources["field"][sources["kind"] == CATEGORY_SLOT] + 1)
+            self._tables.counts[1 + np.flatnonzero(values[1 : len(was)] > _MANY_VALUES)] = 0.0
         _compare(*self._tables, self._bands.taken, 0 if self._is_fixed else ADAPTED, levels)
         for row in np.flatnonzero(self._tables.status[:, 0] != was).tolist():
             field = None if row == _SCORES else self._encoder.fields.names[row - 1]

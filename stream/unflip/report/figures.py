@@ -67,7 +67,11 @@ def headline(summary: Figures, metric: str, basis: str, *, recent: bool) -> Head
     """One figure. Against the seen labels it is only agreement, and is called that."""
     scope = part(summary, "window") if recent else summary
     name = metrics_of(summary)[metric].title
-    title = f"Estimated {name.lower()}" if basis == "estimated" else f"{name} against the labels"
+    title = (
+        f"Estimated {name[0].lower()}{name[1:]}"
+        if basis == "estimated"
+        else f"{name} against the labels"
+    )
     # Only a binary job's trivial guess is corrected for noise, and only beside an estimate.
     is_corrected = summary["task"] == "binary" and bool(part(scope, "metrics", "estimated"))
     return Headline(

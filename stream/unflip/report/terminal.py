@@ -76,6 +76,12 @@ def show_summary(summary: Figures, stream: IO[str]) -> None:
 def _metrics(summary: Figures) -> Table:
     metrics, intervals, window = summary["metrics"], summary["intervals"], summary["window"]
     names = list(metrics_of(summary)) if any(metrics.values()) else []
+    if summary["learner"] == "outside":  # one that only decides has no metric of scores
+        names = [
+            name
+            for name in names
+            if any(it and it.get(name) is not None for it in metrics.values())
+        ]
     columns = {}
     for basis in bases_shown(summary):
         title = "if errors are random" if basis == "if_random" else basis

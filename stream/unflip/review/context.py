@@ -21,7 +21,16 @@ from unflip_records.records import LIST_SUFFIX, Records, gather_ranges, starts_o
 Event = dict[str, Any]
 
 # A true label would give the answer away, and the others have columns of their own.
-_HIDDEN = ("label", "true_label", "audit_label", "correction_label", "reviewer", "id")
+_HIDDEN = (
+    "label",
+    "true_label",
+    "audit_label",
+    "correction_label",
+    "reviewer",
+    "id",
+    "score",
+    "prediction",
+)
 _CELL = np.dtype([("name", "<i4"), ("text", "<i4"), ("number", "<f8"), ("quoted", "?")])
 _TABLE, _NAMES, _TEXTS = range(3)
 # A number that JSON and spreadsheets both keep as it is written.
