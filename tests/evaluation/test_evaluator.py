@@ -20,6 +20,7 @@ from tests.evaluation.streams import (
 from unflip.batches import Observation
 from unflip.evaluation import evaluator as registry
 from unflip.evaluation import metrics, scopes
+from unflip.evaluation.metrics import Estimate, Metric, Statistics, named, recall
 
 
 @every_kind
@@ -174,3 +175,15 @@ def test_a_new_metric_and_a_new_scope_need_only_be_registered(kind, monkeypatch)
         assert low < figures["metrics"]["true"]["missed"] < high
     alone = fed(evaluator(kind), events.take(np.s_[::2])).report(solve=True).stream
     assert odd["metrics"]["true"][LEADING[kind]] == alone["metrics"]["true"][LEADING[kind]]
+
+
+def test_a_metric_that_can_be_negative_is_held_to_its_own_range():
+    def youden(counts):
+        return recall(counts).sum(axis=-1) - 1
+
+    metric = [Metric("youden", "Youden's J", ("binary",), youden, lowest=-1.0)]
+    point = Statistics(np.full(2, 10.0), np.full(2, 10.0), np.full(2, 2.0), {})
+    draws = point._replace(hits=np.linspace(1, 3, 101)[:, None] * np.ones(2))
+    estimate = Estimate.of(metric, point, draws, 0.0)
+    assert named(metric, estimate.values) == {"youden": pytest.approx(-0.6)}
+    assert estimate.intervals(metric) == {"youden": pytest.approx([-0.8, -0.4])}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import unflip
 from tests.logs import lines_of, write
 from tests.review.kinds import OPTIONS, Client, reviewing, tickets
 from tests.review.logs import holds
@@ -131,3 +132,12 @@ def test_a_page_needs_an_address_and_a_folder(cli):
     assert "a replay's" in cli.refusal("run", "log.jsonl", "--state", "handed", "--listen", "off")
     other = write("other.jsonl", ROWS[50:99])
     assert "another source" in cli.refusal("replay", other, *CLASSES, "--review-state", "handed")
+
+
+def test_an_answer_under_the_wrong_name_for_its_id_is_rejected_and_is_no_event():
+    engine = unflip.Engine(id="order")
+    engine.process([{"order": n, "x": n % 7, "label": n % 2} for n in range(1, 50)])
+    engine.process([{"id": 3, "audit_label": 1}, {"order": 4, "audit_label": 0}])
+    summary = engine.summary()
+    assert (summary["learned"], summary["rejected"], summary["audits"]["used"]) == (49, 1, 1)
+    assert "by 'order'" in summary["recent_rejects"][0]["detail"]

@@ -72,6 +72,8 @@ class Intake:
             # Until a record has shown features, there is no event for bare votes to be late for.
             has_features = np.cumsum(encoder.content(records) == Content.FEATURES) > 0
             content[labels.seen.present & ~has_features] = Content.FEATURES
+        if is_verified and settings.id != "id" and "id" in records.fields:
+            _reject_misnamed_answers(records, labels, origins, settings.id)
         if times is not None and is_verified:  # a reviewer's answer has no place in the log's time
             times[np.isnan(times) & (content == Content.NONE) & ~labels.seen.present] = UNDATED
         if is_labels:
@@ -101,6 +103,14 @@ class Intake:
         step = LabelledBatch(batch, self._labels, self._origins, self._weight, self._times)
         step = step._replace(blocked=self._blocked)
         return Arrivals(step.take(rows), self._content[rows])
+
+
+def _reject_misnamed_answers(records: Records, labels: Labels, origins: Origins, name: str) -> None:
+    """An answer that calls its event's id `id` would otherwise be learned as a new event."""
+    rows = np.flatnonzero(labels.verified.present & ~labels.seen.present)
+    problem = Problem("bad_label", f"an answer names its event by {name!r}, and not by 'id'")
+    for row in (rows[~origins.ids(rows).present] if origins.ids else rows).tolist():
+        records.problems.setdefault(row, problem)
 
 
 def _content(

@@ -148,7 +148,7 @@ class CellAudits(NamedTuple):
 
     @property
     def scale(self) -> Floats:
-        """By design and cell: what turns weights into the counts of an equally good sample.
+        """By design and cell: the effective sample size for each unit of weight.
 
         That is the variance of the shares in a random sample, over their variance here. Choosing
         pays where a rare outcome has small weights. Each outcome is given one audit of the usual

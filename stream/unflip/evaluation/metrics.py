@@ -29,13 +29,14 @@ class Metric(NamedTuple):
     """A figure of quality, and how it is shown."""
 
     name: str
-    title: str
+    title: str  # on the page and in sentences. Tables show the name
     tasks: tuple[str, ...]
     formula: Callable[[Statistics], Floats] | None = None  # None: it is in `Statistics.scores`
     is_pooled: bool = False  # it needs only the totals over all classes or tags
     is_share: bool = True
     lower_is_better: bool = False
     highest: float = 1.0
+    lowest: float = 0.0
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:
@@ -135,8 +136,12 @@ def measure(metrics: Sequence[Metric], counts: Statistics) -> Floats:
 
 def named(metrics: Sequence[Metric], values: Floats) -> Metrics:
     """As the summary has them: each within its range, and null where it is undefined."""
-    held = np.clip(values, 0, [metric.highest for metric in metrics]).tolist()
+    held = np.clip(values, *_ranges(metrics)).tolist()
     return {it.name: known(value) for it, value in zip(metrics, held, strict=True)}
+
+
+def _ranges(metrics: Sequence[Metric]) -> Floats:
+    return np.array([(metric.lowest, metric.highest) for metric in metrics]).T
 
 
 def known(value: float) -> float | None:
@@ -161,15 +166,15 @@ class Estimate(NamedTuple):
         back with it, or the interval would shrink to a point just where the estimate is worst.
         """
         raw, drawn = measure(metrics, point), measure(metrics, draws)
-        highest = np.array([metric.highest for metric in metrics])
-        held, place = np.clip(raw, 0, highest), -1 - int(tail * drawn.shape[-1])
+        lowest, highest = _ranges(metrics)
+        held, place = np.clip(raw, lowest, highest), -1 - int(tail * drawn.shape[-1])
 
         def upper_end(values: Floats) -> Floats:
             ends = np.partition(np.where(np.isnan(values), np.inf, values), place)[..., place]
             return ends.reshape(len(metrics), -1).max(axis=1)  # type: ignore[no-any-return]
 
         lows, highs = -upper_end(-drawn), upper_end(drawn)
-        lows = np.clip(np.minimum(lows, lows + held - raw), 0, held)
+        lows = np.clip(np.minimum(lows, lows + held - raw), lowest, held)
         return cls(held, lows, np.clip(np.maximum(highs, highs + held - raw), held, highest))
 
     def where(self, is_kept: Flags, other: "Estimate | None" = None) -> "Estimate":

@@ -152,7 +152,7 @@ class Reviewer(Declared):
     def answer(self, late: UnmatchedAudits, rows: Ints, *, are_newest: bool) -> None:
         """Take in some verified labels that came apart from their events.
 
-        `are_newest`: the last of them came after all rows so far.
+        `are_newest` says that no event row follows the last of them.
         """
         if not (len(rows) and late.origins.ids):
             return

@@ -13,7 +13,7 @@ _SHARE = 64  # in between, a period is about one in this many of the rows so far
 
 
 class TeachingSchedule(Declared):
-    """Waiting labels are due at the end of a period, and at the first answers that come in one.
+    """Teaches waiting labels every 8 to 1,024 rows, and at the first answers of each such period.
 
     So block boundaries change nothing, a file of answers is taught at once, and a stream with
     answers all through it still moves in large batches.
