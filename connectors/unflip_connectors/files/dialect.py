@@ -62,7 +62,8 @@ def find_dialect(
     marks = (
         options.decimal * len(columns) if options.decimal else _marks(name, best, columns, options)
     )
-    body = [it for it in _rows(sample, best.dialect, None) if it.last_line > best.header.last_line]
+    rows = _rows(sample, best.dialect, None) if _has_short_row(sample, best) else []
+    body = [it for it in rows if it.last_line > best.header.last_line]
     omitted = max(best.dialect.omitted, _omitted(body, best.width))
     dialect = best.dialect._replace(columns=columns, marks=marks, omitted=omitted)
     return dialect, best.header.last_line
@@ -87,6 +88,15 @@ def _rows(sample: str, dialect: Dialect, most: int | None = _SAMPLE_ROWS) -> lis
             for cells, last_line in () if rows else islice(filled, most):
                 rows.append(_Row([cell.strip() for cell in cells], last_line))
     return rows
+
+
+def _has_short_row(sample: str, guess: _Guess) -> bool:
+    """A quick look at the whole sample, which in a narrow table has tens of thousands of rows."""
+    width, header = guess.width, guess.header.last_line
+    with suppress(csv.Error):
+        rows = guess.dialect.rows(sample)
+        return any(0 < len(cells) < width and line > header for cells, line in rows)
+    return False
 
 
 def _guess(sample: str, dialect: Dialect, options: FileOptions) -> _Guess | None:

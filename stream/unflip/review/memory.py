@@ -238,7 +238,7 @@ class EventMemory(DeclaredState):
 
 
 def _nowhere(rows: Ints) -> Places:
-    return Places.of([None] * len(rows))
+    return Places.of([None]).take(np.zeros(len(rows), np.int64))
 
 
 def _no_contents(rows: Ints) -> Packed:
