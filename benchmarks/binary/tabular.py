@@ -8,15 +8,15 @@ import numpy as np
 
 from benchmarks.binary import peers, streams
 from benchmarks.binary.data import flipped, load
-from benchmarks.binary.running import accuracy, print_table, with_mean
-from unflip import Engine
+from benchmarks.binary.running import accuracy, prequential, print_table, with_mean
+from unflip import AutoClassifier, Engine
 
 SUITE = (
     *("adult", "bank", "coil2000", "credit", "eeg", "magic"),
     *("mammography", "pendigits", "phoneme", "shoppers", "telco", "weather"),
 )
 RATES = (streams.CLEAN, *streams.RATES)
-SEEDS = 3
+SEEDS, SHORT = 3, 1000
 # Each with its seeds: River's forest takes a hundred times as long as the others.
 PEERS = {
     "LightGBM": (peers.lightgbm, SEEDS),
@@ -69,6 +69,23 @@ def by_set(folder: Path) -> None:
     print(
         f"Error of the estimate: {100 * auto[1].mean():.2f}; trees off {100 * off[1].mean():.2f}."
     )
+
+
+def short_logs(folder: Path) -> None:
+    def scores(name: str, rates: tuple[float, float], seed: int) -> list[float]:
+        X, y, _ = load(folder, name).take(np.arange(SHORT))
+        seen = flipped(y, rates, seed)
+        own = prequential(AutoClassifier(seed=seed), X, seen).score > 0
+        return [accuracy(own, y), accuracy(peers.predictions(peers.lightgbm, X, seen), y)]
+
+    runs = [[[scores(name, it, seed) for seed in range(SEEDS)] for it in RATES] for name in SUITE]
+    means = np.mean(runs, axis=(0, 2)).T
+    rows = (
+        [name, *row, row[1:].mean()]
+        for name, row in zip(("unflip", "LightGBM"), means, strict=True)
+    )
+    header = ["Learner", "Clean", *map(str, RATES[1:]), "Mean with noise"]
+    print_table(f"The first {SHORT:,} rows", header, rows)
 
 
 def coverage(folder: Path) -> None:

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.multilabel import learners
+from benchmarks.multilabel import learners, streams
 from benchmarks.multilabel.data import AS_GIVEN, NOISES, as_dicts, split
 from benchmarks.multilabel.footprint import stream_delicious
-from unflip import MiniBatchNMLD
+from unflip import MiniBatchNMLD, MultiLabelClassifier
 from unflip.tasks.label_sets import SuspectTags, find_suspects
 
 CORE_SETS = ("medical", "enron", "scene", "yeast")
@@ -84,6 +84,22 @@ def core(options) -> None:
 
 def others(options) -> None:
     compare(options, "Other sets", OTHER_SETS, seeds=1)
+
+
+def default(options) -> None:
+    noises = AS_GIVEN, *NOISES, streams.UNEVEN
+    print_header("Average precision over the stream: NMLD, the default", "Set", *noises)
+    for name in (*CORE_SETS, "emotions"):
+        cells = [
+            [
+                np.mean(
+                    [streams.precision(kind(), options.data, name, noise, it) for it in range(3)]
+                )
+                for kind in (MiniBatchNMLD, MultiLabelClassifier)
+            ]
+            for noise in noises
+        ]
+        print_row(name, *map(figures, cells))
 
 
 def real(options) -> None:
@@ -169,7 +185,8 @@ def memory(options) -> None:
 
 def main() -> None:
     parts = {
-        part.__name__: part for part in (core, real, others, ablation, suspects, speed, memory)
+        part.__name__: part
+        for part in (default, core, real, others, ablation, suspects, speed, memory)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds multilabel/")

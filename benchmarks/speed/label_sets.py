@@ -1,4 +1,4 @@
-"""NMLD through `learn_one`, beside River's logistic regression for each label."""
+"""The learners of label sets through `learn_one`, beside River's logistic regression for each label."""
 
 import time
 from functools import partial
@@ -10,7 +10,7 @@ from scipy import sparse
 from benchmarks.multilabel.data import Split, as_dicts
 from benchmarks.multilabel.learners import river_model
 from benchmarks.speed.timing import Measure, in_turn, print_races
-from unflip import MiniBatchNMLD
+from unflip import MiniBatchNMLD, MultiLabelClassifier
 
 TESTED, FLIPPED, AIM = 500, 0.1, 10
 
@@ -45,13 +45,17 @@ def one_by_one(make, data: Split) -> Measure:
 def run(_: Path, scale: float, repeats: int) -> None:
     events, races = int(1e4 * scale), []
     for work, shape in {
-        "NMLD, 100 numbers and 14 labels": (100, 14, 1),
-        "NMLD, 50 of 500 words and 22 labels": (500, 22, 0.1),
+        "100 numbers and 14 labels": (100, 14, 1),
+        "50 of 500 words and 22 labels": (500, 22, 0.1),
     }.items():
         data = made(events, *shape)
-        models = {"unflip": MiniBatchNMLD, "River": partial(river_model, data)}
+        own = {"The default": MultiLabelClassifier, "NMLD": MiniBatchNMLD}
+        models = {**own, "River": partial(river_model, data)}
         contenders = {name: partial(one_by_one, make, data) for name, make in models.items()}
-        contenders["unflip"]()  # compiles
+        contenders["The default"]()  # compiles
         found = in_turn(contenders, repeats)
-        races.append((work, "River", found["unflip"], events, found["River"], events, AIM))
+        races += [
+            (f"{name}, {work}", "River", found[name], events, found["River"], events, AIM)
+            for name in own
+        ]
     print_races(races)

@@ -67,7 +67,7 @@ def test_a_point_is_not_its_own_neighbour():
 def lessons(inputs, labels, weight=1.0, is_repeat=False):
     truth, rows = np.eye(2)[labels], len(labels)
     columns = np.full((rows, 2), 0.5), truth, np.full(rows, weight), np.full(rows, is_repeat)
-    return ExpertRows(inputs, marks_of(inputs), *columns)
+    return ExpertRows(inputs, marks_of(inputs), *columns, np.full(rows, is_repeat))
 
 
 def on_a_line(*places):
@@ -86,6 +86,14 @@ def test_a_verified_label_replaces_the_seen_one_and_a_lesson_can_be_taken_back()
     expert.learn(lessons(on_a_line(5), [1], weight=-1.0))
     nearest = expert._ring.nearest(near.dense.astype("f4"), marks_of(near), 4)[0]
     assert leaning(expert, near) > 0 and nearest.tolist() == [4, 2, 3, NOBODY]
+
+
+def test_a_correction_spreads_to_neighbours_that_share_the_error():
+    expert, probe = Neighbours(0), on_a_line(1.5)
+    expert.learn(lessons(on_a_line(*np.linspace(1, 2, 40), *range(50, 90)), [0] * 40 + [1] * 40))
+    before = leaning(expert, probe)
+    expert.learn(lessons(on_a_line(1.3, 1.6), [1, 1], is_repeat=True))
+    assert before < 0 < leaning(expert, probe)
 
 
 def test_vectors_are_compared_by_cosine():

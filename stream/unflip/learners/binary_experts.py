@@ -33,7 +33,8 @@ def teach_experts(
     truth = np.where(labels.audited != 0, labels.audited > 0, by_label)
     predicted, truth = (np.column_stack([1 - it, it]) for it in (out[PROBABILITY], truth))
     is_repeat = np.full(inputs.rows, labels.is_late)
-    rows = ExpertRows(inputs, marks, predicted, truth, out[WEIGHT], is_repeat)
+    is_corrected = labels.seen * labels.audited < 0
+    rows = ExpertRows(inputs, marks, predicted, truth, out[WEIGHT], is_repeat, is_corrected)
     stack.leave_out(stack.experts.learn(rows, said, taught))
 
 

@@ -28,6 +28,7 @@ class ExpertRows(NamedTuple):
     truth: Floats  # the same after it, by the noise model. Certain where the label was verified
     weight: Floats  # negative where an earlier lesson is taken back
     is_repeat: Flags  # the row was learned before, and has had an audit or more votes since
+    is_corrected: Flags  # its label was verified, and the one that it came with was wrong
 
 
 class ExpertScores(NamedTuple):

@@ -9,8 +9,8 @@ from unflip_records.arrays import Floats
 SHARPNESS = np.array([0.8, 1.0, 1.25, 1.6, 2.2])
 _PERIOD = 1024  # rows between judgements
 _RENT = 2e-3  # the log likelihood that an expert must earn per row
-_FIRST_CREDIT, _TRIAL_CREDIT, _MOST_CREDIT = 6.0, 0.0, 20.0
-_BACK_OFF, _LONGEST_REST = 5, 1 << 20  # a rest is so many times the rows so far
+_FIRST_CREDIT, _TRIAL_CREDIT, _MOST_CREDIT = 4.0, 0.0, 20.0
+_BACK_OFF, _LONGEST_REST = 7, 1 << 21  # a rest is so many times the rows so far
 
 
 class Probation(DeclaredState):

@@ -343,8 +343,7 @@ class Reviewer(Declared):
         drawn = np.zeros(len(numbers)) if drawn is None else drawn
         events = KeptEvents(batch, observation.predictions, np.where(drawn > 0, drawn, np.nan))
         is_checked, is_new = labels.audited.present | labels.corrected.present, observation.is_new
-        known = observation.batch if self._scope.keeping == "none" else batch  # see `note`
-        suspects = self._with_similar(known, has_label & is_new, suspects, outputs)
+        suspects = self._with_similar(observation, suspects, numbers[is_checked], outputs)
         with self.listing.lock:
             if len(ended := np.flatnonzero(drawn > 0)):
                 self._requeue(events.take(ended))
@@ -368,16 +367,20 @@ class Reviewer(Declared):
             self._places.trim(keeps_latest=self._suspects_lag)
 
     def _with_similar(
-        self, events: LabelledBatch, labelled: Flags, suspects: Suspects | None, outputs: Outputs
+        self, observation: Observation, suspects: Suspects | None, checked: Ints, outputs: Outputs
     ) -> Suspects | None:
         """Look up the neighbours of those suspects that will be listed or written."""
         if self._similar is None:
             return suspects
+        events = observation.batch
+        labelled = events.labels.seen.present & observation.is_new
         numbers, shown, asked, which = events.origins.events, _NO_EVENTS, _NO_EVENTS, _NO_EVENTS
         if suspects:
-            least = -1.0 if outputs.wants("suspects") else self._suspects.least_doubt
-            if len(shown := np.flatnonzero(suspects.doubt > least)):
-                order = np.argsort(numbers, kind="stable")
+            shown = np.arange(len(suspects.doubt))
+            if not outputs.wants("suspects"):
+                shown = self._suspects.entering(suspects, checked)
+            if len(shown):
+                order = np.lexsort((~labelled, numbers))  # an event with a late label comes twice
                 places = np.searchsorted(numbers, suspects.origins.events[shown], sorter=order)
                 asked, which = np.unique(order[places], return_inverse=True)
 

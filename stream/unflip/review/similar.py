@@ -18,8 +18,8 @@ from unflip.summary import Row
 from unflip_records.arrays import Flags, Ints
 
 _KEPT, _SHOWN = 4096, 3
-_FEWEST_ROWS, _LAG = 8, 12  # events join in runs of 1 / _LAG of those so far
-_RUN, _GAP = 512, 0.25  # later a run joins whenever the stream has grown by this share
+_FEWEST_ROWS, _LAG = 8, 8  # events join in runs of 1 / _LAG of those so far
+_RUN, _GAP = 256, 0.25  # later a run joins whenever the stream has grown by this share
 _KEYS = "id", "event", "label", "text"
 
 

@@ -40,21 +40,19 @@ class WorstSuspects:
         self.rows: list[Row] = []  # with their records packed
         self.events: dict[int, bytes] = {}  # as they were learned, by number, for a correction
 
-    @property
-    def least_doubt(self) -> float:
-        """That which a suspect must exceed to be listed."""
-        return float(self.rows[-1]["doubt"]) if len(self.rows) == _KEPT else -1.0
+    def entering(self, suspects: Suspects, checked: Ints) -> Ints:
+        """Which of these may enter the list, in order."""
+        doubt, events = suspects.doubt, suspects.origins.events
+        rows = np.flatnonzero(doubt > (self.rows[-1]["doubt"] if len(self.rows) == _KEPT else -1))
+        rows = rows[~np.isin(events[rows], checked)] if len(checked) else rows
+        return np.sort(rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]])
 
     def add(
         self, suspects: Suspects, checked: Ints, pack: Callable[[Origins], dict[int, bytes]] | None
     ) -> None:
         """`pack` gives some of the suspects' events, if they are to be kept."""
-        doubt, events = suspects.doubt, suspects.origins.events
-        self.found += len(doubt)
-        rows = np.flatnonzero(doubt > self.least_doubt)
-        rows = rows[~np.isin(events[rows], checked)] if len(checked) else rows
-        if len(rows):
-            worst = np.sort(rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]])
+        self.found += len(suspects.doubt)
+        if len(worst := self.entering(suspects, checked)):
             self.events |= pack(suspects.origins.take(worst)) if pack else {}
             self._rank(self.rows + listed(suspects.origins, suspects.columns, worst))
 

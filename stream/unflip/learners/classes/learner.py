@@ -334,4 +334,5 @@ def _expert_rows(
     truth, verified = chances * likelihoods, votes.verified[:, None]
     truth /= truth.sum(axis=1, keepdims=True)
     truth = np.where(verified == NO_CLASS, truth, verified == np.arange(truth.shape[1]))
-    return ExpertRows(inputs, marks, chances, truth, votes.weight, votes.taught > 0)
+    is_corrected = (votes.verified != NO_CLASS) & (votes.verified != likelihoods.argmax(axis=1))
+    return ExpertRows(inputs, marks, chances, truth, votes.weight, votes.taught > 0, is_corrected)

@@ -21,8 +21,9 @@ _BY_RANK = np.exp(-np.arange(_NEAREST) / np.array([[1.5], [5.0], [20.0]]))
 _PRIOR_EVENTS = 1.0  # with each label at its share of the window, beside the neighbours
 _CERTAIN = 255  # a label's chance is kept in one byte
 _HEAVIEST = 4.0
+_OVERRULING = 0.85  # the most that a correction moves the label of its nearest neighbour
 _FACE_POWER, _POSTERIOR_SHARE = 4, 0.25
-_FEWEST_ROWS, _MOST_ROWS, _LAG = 4, 256, 32  # a mini-batch is 1 / _LAG of the rows so far
+_FEWEST_ROWS, _MOST_ROWS, _LAG = 4, 256, 24  # a mini-batch is 1 / _LAG of the rows so far
 
 
 @compiled
@@ -113,6 +114,19 @@ class Neighbours(DeclaredState):
 
     def learn(self, rows: ExpertRows) -> None:
         self.remember(rows.inputs, rows.marks, _evidence(rows), rows.weight, rows.is_repeat)
+        if len(at := np.flatnonzero(rows.is_corrected & (rows.weight > 0))) and self.is_awake:
+            points = self._points(rows.inputs.take(at))
+            found = self._ring.nearest(points, rows.marks[at], _NEAREST)
+            for near, true in zip(found, rows.truth[at].argmax(axis=1).tolist(), strict=True):
+                self._overrule(near[near != NOBODY], true)
+
+    def _overrule(self, near: Ints, true: int) -> None:
+        """Where a wrong label's neighbours share its error, as under a rule, correct theirs too."""
+        says, before = _BY_RANK[-1, : len(near)], self._labels[near].astype(int)
+        error = 1 - float(says @ before[:, true]) / max(_CERTAIN * says.sum(), 1.0)
+        wanted = _CERTAIN * (np.arange(before.shape[1]) == true)
+        steps = np.round(_OVERRULING * error**2 * says[:, None] * (wanted - before)).astype(int)
+        self._labels[near], self._totals = before + steps, self._totals + steps.sum(axis=0)
 
     def remember(
         self, inputs: Batch, marks: Hashes, labels: Floats, weight: Floats, is_repeat: Flags
