@@ -1,4 +1,4 @@
-"""The learners of label sets through `learn_one`, beside River's logistic regression for each label."""
+"""Label sets through `learn_one`, beside River's logistic regression for each label."""
 
 import time
 from functools import partial

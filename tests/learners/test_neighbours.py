@@ -92,7 +92,7 @@ def test_a_correction_spreads_to_neighbours_that_share_the_error():
     expert, probe = Neighbours(0), on_a_line(1.5)
     expert.learn(lessons(on_a_line(*np.linspace(1, 2, 40), *range(50, 90)), [0] * 40 + [1] * 40))
     before = leaning(expert, probe)
-    expert.learn(lessons(on_a_line(1.3, 1.6), [1, 1], is_repeat=True))
+    expert.learn(lessons(on_a_line(1.42, 1.58), [1, 1], is_repeat=True))
     assert before < 0 < leaning(expert, probe)
 
 

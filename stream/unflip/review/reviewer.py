@@ -60,6 +60,8 @@ class ReviewSettings(Protocol):
     @property
     def learner(self) -> str: ...
     @property
+    def inject(self) -> str | None: ...
+    @property
     def audit_label(self) -> str: ...
     @property
     def true_label(self) -> str: ...
@@ -385,7 +387,9 @@ class Reviewer(Declared):
                 asked, which = np.unique(order[places], return_inverse=True)
 
         def words(rows: Ints) -> list[Word]:
-            return list(self._target.words(events.labels.seen.take(rows), numbers[rows]).tolist())
+            # A late label is spelled only after its event. An injected one may not be yet.
+            as_of = numbers[rows] if self._names.inject else np.full(len(rows), 1 << 62)
+            return list(self._target.words(events.labels.seen.take(rows), as_of).tolist())
 
         found = self._similar.update(events, labelled, asked, words)
         if not (suspects and len(shown)):
