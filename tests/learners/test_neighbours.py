@@ -91,9 +91,13 @@ def test_a_verified_label_replaces_the_seen_one_and_a_lesson_can_be_taken_back()
 def test_a_correction_spreads_to_neighbours_that_share_the_error():
     expert, probe = Neighbours(0), on_a_line(1.5)
     expert.learn(lessons(on_a_line(*np.linspace(1, 2, 40), *range(50, 90)), [0] * 40 + [1] * 40))
-    before = leaning(expert, probe)
-    expert.learn(lessons(on_a_line(1.42, 1.58), [1, 1], is_repeat=True))
-    assert before < 0 < leaning(expert, probe)
+    untouched, audits = (
+        copy.deepcopy(expert),
+        lessons(on_a_line(1.42, 1.58), [1, 1], is_repeat=True),
+    )
+    expert.learn(audits)
+    untouched.learn(audits._replace(is_corrected=np.zeros(2, bool)))
+    assert leaning(expert, probe) > leaning(untouched, probe) + 1
 
 
 def test_vectors_are_compared_by_cosine():
