@@ -12,6 +12,7 @@ import numpy as np
 
 from unflip.evaluation.metrics import Statistics, ratio
 from unflip.evaluation.sums import Sums
+from unflip.noise.binomial import exact_interval
 from unflip_records.arrays import Flags, Floats, Ints
 
 LEAST_AUDITS = 20  # from this many on, the estimates rest on audits
@@ -83,18 +84,11 @@ class Share(NamedTuple):
 
     @classmethod
     def of(cls, part: Floats, whole: Floats, squares: Floats) -> "Share":
-        """From weighted sums, by design on the first axis.
-
-        The interval is Clopper and Pearson's. Shorter ones take a single error for a habit.
-        """
-        from scipy.special import betaincinv  # slow to import, and only audits need it
-
+        """From weighted sums, by design on the first axis."""
         sizes = effective_size(whole, squares)
         size = sizes.sum(axis=0)
         value = ratio((sizes * np.nan_to_num(ratio(part, whole))).sum(axis=0), size)
-        wrong, right = value * size, (1 - value) * size
-        low = np.where(wrong > 0, betaincinv(wrong, right + 1, TAIL), 0.0)
-        high = np.where(right > 0, betaincinv(wrong + 1, right, 1 - TAIL), 1.0)
+        low, high = exact_interval(value, size)
         is_known = (size >= _FEWEST_FOR_A_SHARE) | (low >= _CLEAR_SHARE)
         return cls._make(np.where(is_known, it, np.nan) for it in (value, low, high))
 

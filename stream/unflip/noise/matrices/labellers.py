@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from unflip.noise.binomial import exact_interval
 from unflip.noise.matrices.likelihood import RULE_SAMENESS
 from unflip.noise.matrices.memory import FIRST_SLOT
 from unflip.noise.matrices.model import MatrixModel
@@ -40,7 +41,7 @@ def labeller_metrics(
     rest = order[len(order) if most is None else most :]
     listed = np.append(order[:most], rest[(worse | (flags != ""))[rest]][:most])
     accuracy = _share(table["audit_right"], table["audit_weight"])
-    intervals = np.transpose(_wilson(accuracy, _audits_worth(table)))
+    ends = exact_interval(accuracy, _audits_worth(table)) if is_audited.any() else ()
     recent = _share(table["recent_audit_right"], table["recent_audit_weight"])
 
     def record(at: int) -> Labeller:
@@ -51,7 +52,7 @@ def labeller_metrics(
             recent_agreement=float(own["recent_matches"]) if own["pairs"] else None,
             audits=int(own["audits"] * by_audits),
             accuracy=float(accuracy[at]) if audited else None,
-            interval=intervals[at].tolist() if audited else None,
+            interval=[float(end[at]) for end in ends] if audited else None,
             basis="audits" if audited else None,
             recent_accuracy=float(recent[at]) if audited else None,
             confusion=_commonest_confusion(noise, FIRST_SLOT + at, classes) if audited else None,
