@@ -21,6 +21,10 @@ DRAWS = 2000
 # little too narrowly: at 0.025 the intervals held the truth in 91 to 97% of runs.
 TAIL, DEVIATIONS = 0.01, 2.33
 DESIGNS, STRATA = 2, 4
+# Priors over two outcomes: half an audit of the first, and half a one of the second. Each gives one
+# end of an interval. An even prior would outweigh the few audits of many small cells, and rule out
+# a share near 1.
+LEANINGS = np.eye(2) / 2 + 1e-6
 POWERS = 3  # audits are summed with their weights to the powers 0, 1 and 2
 
 _WEIGHT_STEP, _DIFFERENCE_STEP = 2.0**-4, 2.0**-10  # so that sums are exact in any order

@@ -5,6 +5,7 @@ import numpy as np
 from unflip.evaluation.audits import (
     DESIGNS,
     DEVIATIONS,
+    LEANINGS,
     LEAST_AUDITS,
     POWERS,
     STRATA,
@@ -109,8 +110,8 @@ def _by_audits(audits: AuditSample, level: int, events: Floats) -> _Estimate | N
         return None
     totals = cells.totals(sizes, np.c_[1 - RIGHT_BY_STRATUM, RIGHT_BY_STRATUM])
     value = float(totals[:, 1].sum() / totals.sum())
-    draws = cells.draws(sizes, np.full(2, 0.5), _DRAWS)[..., 1].sum(axis=1) / totals.sum()
-    low, high = np.quantile(draws, [TAIL, 1 - TAIL]).tolist()
+    hits = [cells.draws(sizes, prior, _DRAWS)[..., 1].sum(axis=1) for prior in LEANINGS]
+    low, high = (np.quantile(hits, [TAIL, 1 - TAIL], axis=1).diagonal() / totals.sum()).tolist()
     return value, min(low, value), max(high, value)
 
 

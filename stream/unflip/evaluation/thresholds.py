@@ -15,10 +15,8 @@ THRESHOLDS = np.r_[0.001, 0.002, 0.005, 0.01, 0.02, 0.03, np.arange(1, 20) / 20]
 _METRICS = [metric for metric in metrics_for("binary") if metric.name in ("precision", "recall")]
 _LEAST_FLAGGED = 30  # events, for an estimated precision to be worth giving
 _DRAWS = 500
-# Priors by side of the threshold and true label: half an audit that bears the threshold out, and
-# half a one that does not. Each gives one end of an interval. A single even prior would outweigh
-# the few audits on the many small sides, and rule out a precision near 1.
-_LEANINGS = np.tile([np.eye(2), 1 - np.eye(2)], (QUARTERS, 1)) / 2 + 1e-6
+# By side of the threshold: priors that bear it out, and priors that do not.
+_LEANINGS = np.tile([audits.LEANINGS, audits.LEANINGS[::-1]], (QUARTERS, 1))
 
 
 class ThresholdTable:
