@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.binary import noise, paper, speed, steadiness, streams, tabular
 
 PARTS = {
-    "tabular": [tabular.by_set, tabular.short_logs, tabular.coverage, tabular.beside_peers],
+    "tabular": [tabular.by_set, tabular.short_logs, tabular.beside_peers],
     "steadiness": [steadiness.runs_of_one_label, steadiness.reversals, steadiness.coin_flips],
     "speed": [speed.forest_speed],
     "streams": [streams.suite, streams.beyond_the_suite],

@@ -2,14 +2,13 @@
 
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.binary import peers, streams
 from benchmarks.binary.data import flipped, load
 from benchmarks.binary.running import accuracy, prequential, print_table, with_mean
-from unflip import AutoClassifier, Engine
+from unflip import AutoClassifier
 
 SUITE = (
     *("adult", "bank", "coil2000", "credit", "eeg", "magic"),
@@ -25,50 +24,30 @@ PEERS = {
 }
 
 
-class Run(NamedTuple):
-    accuracy: float
-    error: float  # of the estimated accuracy
-    identified: bool
-    holds_rates: bool  # whether the intervals hold both true rates
-    holds_accuracy: bool
-
-
 @cache
-def _run(folder: Path, name: str, rates: tuple[float, float], seed: int, trees: str) -> Run:
+def _run(folder: Path, name: str, rates: tuple[float, float], seed: int, trees: str) -> float:
     X, y, _ = load(folder, name).streamed(seed)
-    engine = Engine(trees=trees, seed=seed)
-    engine.process(X.assign(label=flipped(y, rates, seed), true_label=y))
-    summary = engine.summary()
-    true, estimated = (summary["metrics"][basis]["accuracy"] for basis in ("true", "estimated"))
-    noise, (low, high) = summary["noise"], summary["intervals"]["accuracy"]
-    lows, highs = np.transpose([noise["rho_pos_interval"], noise["rho_neg_interval"]])
-    holds = bool(((lows <= rates) & (rates <= highs)).all())
-    return Run(100 * true, abs(estimated - true), noise["identified"], holds, low <= true <= high)
+    model = AutoClassifier(trees=trees, seed=seed)
+    return accuracy(prequential(model, X, flipped(y, rates, seed)).score > 0, y)
 
 
-def _runs(folder: Path, trees: str, names: tuple[str, ...] = SUITE) -> np.ndarray:
-    """By field of `Run`, set, rates and seed."""
+def _accuracies(folder: Path, trees: str) -> np.ndarray:
+    """By set and rates."""
     runs = [
         [[_run(folder, name, rates, seed, trees) for seed in range(SEEDS)] for rates in RATES]
-        for name in names
+        for name in SUITE
     ]
-    return np.moveaxis(np.array(runs), -1, 0)
+    return np.mean(runs, axis=-1)
 
 
 def by_set(folder: Path) -> None:
-    auto, off = (_runs(folder, trees).mean(axis=-1) for trees in ("auto", "off"))
-    rows = [
-        [name, *auto[0, at], auto[0, at].mean(), off[0, at].mean(), 100 * auto[1, at].mean()]
-        for at, name in enumerate(SUITE)
-    ]
-    header = ["Set", "Clean", *map(str, RATES[1:]), "Mean", "Trees off", "Error of the estimate"]
+    auto, off = (_accuracies(folder, trees) for trees in ("auto", "off"))
+    rows = [[name, *auto[at], auto[at].mean(), off[at].mean()] for at, name in enumerate(SUITE)]
+    header = ["Set", "Clean", *map(str, RATES[1:]), "Mean", "Trees off"]
     print_table("Tabular suite", header, with_mean(rows))
-    name, rates = np.unravel_index((auto[0] - off[0]).argmin(), off[0].shape)
-    lead = (auto[0] - off[0]).min()
-    print(f"\nSmallest lead over trees off: {lead:+.1f}, on {SUITE[name]} at {RATES[rates]}.")
-    print(
-        f"Error of the estimate: {100 * auto[1].mean():.2f}; trees off {100 * off[1].mean():.2f}."
-    )
+    lead = auto - off
+    name, rates = np.unravel_index(lead.argmin(), lead.shape)
+    print(f"\nSmallest lead over trees off: {lead.min():+.1f}, on {SUITE[name]} at {RATES[rates]}.")
 
 
 def short_logs(folder: Path) -> None:
@@ -88,16 +67,6 @@ def short_logs(folder: Path) -> None:
     print_table(f"The first {SHORT:,} rows", header, rows)
 
 
-def coverage(folder: Path) -> None:
-    rows = []
-    for suite, names in ("Tabular", SUITE), ("Stream", streams.SUITE):
-        _, _, identified, *holds = _runs(folder, "auto", names)[:, :, 1:]
-        counts = identified.size, identified.sum(), *((identified * it).sum() for it in holds)
-        rows.append([suite, *map(int, counts)])
-    header = ["Suite", "Noisy runs", "Identified", "Of those, hold both rates", "Hold the accuracy"]
-    print_table("Intervals without audits", header, rows)
-
-
 def beside_peers(folder: Path) -> None:
     def of_peer(peer: peers.Peer, seeds: int, rates: tuple[float, float]) -> float:
         runs = (
@@ -107,9 +76,7 @@ def beside_peers(folder: Path) -> None:
         )
         return float(np.mean(list(runs)))
 
-    means = {
-        f"unflip, trees {it}": _runs(folder, it)[0].mean(axis=(0, 2)) for it in ("auto", "off")
-    }
+    means = {f"unflip, trees {it}": _accuracies(folder, it).mean(axis=0) for it in ("auto", "off")}
     for name, peer in PEERS.items():
         means[name] = np.array([of_peer(*peer, rates) for rates in RATES])
     rows = ([name, *row, row.mean()] for name, row in means.items())

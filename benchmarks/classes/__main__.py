@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.classes import studies
 from benchmarks.classes.running import Setup
 
-STUDIES = "real", "inferred", "estimates", "injected", "crowd", "trees", "speed", "memory"
+STUDIES = "real", "inferred", "injected", "crowd", "trees", "speed", "memory"
 
 
 def main() -> None:

@@ -61,30 +61,6 @@ def inferred(setup: Setup) -> None:
         print_table(title, header, with_mean([table[name] for name in names]))
 
 
-def estimates(setup: Setup) -> None:
-    table = [
-        [name, *_honesty(_real(setup.data, name)), *_honesty(_real(setup.data, name, *_AUDITS))]
-        for name in data.WITH_FEATURES
-    ]
-    header = "Set", "Error", "Width", "Covered", "5% audited: error", "Width", "Covered"
-    print_table("Estimated accuracy", header, table)
-
-
-def _honesty(summaries: list[Any]) -> list[Any]:
-    if not all(it["intervals"] for it in summaries):
-        return ["null"] * 3
-    true, estimated = (
-        [it["metrics"][kind]["accuracy"] for it in summaries] for kind in ("true", "estimated")
-    )
-    low, high = np.transpose([it["intervals"]["accuracy"] for it in summaries])
-    covered = f"{((low <= true) & (true <= high)).sum()} of {len(true)}"
-    return [
-        100 * float(np.abs(np.subtract(estimated, true)).mean()),
-        100 * float((high - low).mean()),
-        covered,
-    ]
-
-
 def injected(setup: Setup) -> None:
     table = []
     for spec in "sym:0", "sym:0.4", "pair:0.3":
@@ -96,16 +72,8 @@ def injected(setup: Setup) -> None:
         plain = [replay(rows, seed, "--learner", "plain") for rows, _, seed in cases]
         given = [replay(rows, seed, matrix=matrix) for rows, matrix, seed in cases]
         blind = [replay(rows, seed) for rows, _, seed in cases]
-        table.append([spec, *map(true_accuracy, (plain, given, blind)), *_honesty(blind)])
-    header = (
-        "Noise",
-        "No correction",
-        "Matrix given",
-        "Matrix estimated",
-        "Error",
-        "Width",
-        "Covered",
-    )
+        table.append([spec, *map(true_accuracy, (plain, given, blind))])
+    header = "Noise", "No correction", "Matrix given", "Matrix estimated"
     print_table("Injected noise", header, table)
 
 
@@ -122,12 +90,12 @@ def crowd(setup: Setup) -> None:
 
 
 def _spearman(rows: list[Row], summary: Any) -> float:
-    """Between the labellers' estimated accuracies and their true ones."""
+    """Between the labellers' agreement with the others and their true accuracies."""
     true = [
         np.mean([row["votes"][name] == row["true_label"] for row in rows if name in row["votes"]])
         for name in summary["labellers"]
     ]
-    return float(spearmanr(true, [it["accuracy"] for it in summary["labellers"].values()])[0])
+    return float(spearmanr(true, [it["agreement"] for it in summary["labellers"].values()])[0])
 
 
 def trees(setup: Setup) -> None:

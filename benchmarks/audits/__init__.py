@@ -1,1 +1,0 @@
-"""Estimates and learning with audits, on real label noise."""
