@@ -66,7 +66,8 @@ def _flipped_labels() -> tuple[str, Runs]:
     }
     title = (
         "1. Flipped labels. Of 1,250 web pages, 40% of the phishing ones and 10% of the others\n"
-        f"   are mislabelled. Means of {_SEEDS} seeds."
+        "   are mislabelled. Unknown rates are corrected for, but so few pages do not always\n"
+        f"   identify them, and then there is no figure. Means of {_SEEDS} seeds."
     )
     return title, _replayed(_rows(Phishing()), runs, _SEEDS)
 
