@@ -143,6 +143,12 @@ def test_the_linear_learner_has_no_neighbours(classes):
     assert not experts_of(model).is_awake
 
 
+def test_a_log_of_classes_may_begin_without_labels():
+    engine = unflip.Engine(task="multiclass")
+    engine.process([{"x": 1.0}, {"x": 2.0, "label": "a"}, {"x": 3.0, "label": "b"}])
+    assert engine.summary()["learned"] == 2
+
+
 def test_a_second_pass_does_not_show_an_event_its_own_label():
     X = planes(2, 400)[0]
     coins = np.random.default_rng(1).random(400) < 0.5

@@ -334,5 +334,6 @@ def _expert_rows(
     truth, verified = chances * likelihoods, votes.verified[:, None]
     truth /= truth.sum(axis=1, keepdims=True)
     truth = np.where(verified == NO_CLASS, truth, verified == np.arange(truth.shape[1]))
-    is_corrected = (votes.verified != NO_CLASS) & (votes.verified != likelihoods.argmax(axis=1))
+    is_given = likelihoods == likelihoods.max(axis=1, keepdims=True, initial=0.0)
+    is_corrected = (votes.verified != NO_CLASS) & ~(is_given & (truth > 0)).any(axis=1)
     return ExpertRows(inputs, marks, chances, truth, votes.weight, votes.taught > 0, is_corrected)
