@@ -7,7 +7,7 @@ import tempfile
 from importlib import import_module, metadata
 from pathlib import Path
 
-PARTS = ("files", "library", "label_sets", "starting", "growth")
+PARTS = ("files", "library", "label_sets", "vectors", "starting", "growth")
 PEERS = ("vowpalwabbit", "river", "scikit-learn")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)

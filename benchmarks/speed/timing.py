@@ -99,7 +99,8 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
 def print_races(races: Iterable[Race]) -> None:
     def side(measure: Measure, events: int) -> list[str]:
         memory = f"{measure.mebibytes:.0f}" if measure.mebibytes else "–"
-        return [f"{events / measure.seconds:,.0f}", memory, f"{measure.accuracy:.3f}"]
+        accuracy = "–" if measure.accuracy is None else f"{measure.accuracy:.3f}"
+        return [f"{events / measure.seconds:,.0f}", memory, accuracy]
 
     rows = []
     for work, peer, ours, our_events, theirs, their_events, aim in races:

@@ -29,7 +29,7 @@ def test_a_server_predicts_by_meaning_and_refuses_a_vector_of_another_length(cli
         answers = fetch_json(f"{url}/predict", events)
         assert [it["prediction"] for it in answers] == [it["label"] for it in events]
         status, text = fetch(f"{url}/predict", b'{"v": [0.5, 0.5]}')
-        assert (status, "v has 2 numbers" in text) == (400, True)
+        assert (status, "v has 2 numbers" in text) == (422, True)
 
 
 def test_workers_learn_as_well_as_one_process(cli, tmp_path_factory):

@@ -297,7 +297,11 @@ class ExpertSet:
 
 def has_vector(rows: Batch) -> Flags:
     """Per row: whether it has a vector that is not all zeros."""
-    return np.asarray(rows.vectors.any(axis=1) if rows.vector_width else np.zeros(rows.rows, bool))
+    if not rows.vector_width:
+        return np.zeros(rows.rows, np.bool_)
+    found: Flags = rows.vectors[:, 0] != 0  # which settles most rows
+    found[~found] = rows.vectors[~found].any(axis=1)
+    return found
 
 
 @inlined

@@ -14,14 +14,17 @@ import numpy as np
 from unflip.features.batch import NO_VECTORS, Batch, Vectors
 from unflip.learners.experts import ExpertRows, has_vector
 from unflip.state import Alignment, DeclaredState, Kept
-from unflip.tables import resized, spread
+from unflip.tables import Array, resized, spread
 from unflip_records.arrays import Floats, Hashes
 from unflip_records.jit import vectorised
 
 REGRESSION, DISCRIMINANT = range(2)
 _WIDEST_BLOCK = 512  # columns. Those of different blocks count as independent, to bound the memory
 _SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_SHARE = 4, 1024, 32
-_SCATTERED_ROWS = 128  # of each mini-batch: the covariance is by far the dearest sum
+# The covariance is by far the dearest sum. It gets so many rows of a mini-batch, and later skips
+# some of those, since it is read only when the rows have doubled.
+_SCATTERED_ROWS, _SCATTERED_IN_FULL, _SKIPPED_SHARE = 256, 8192, 8
+_LARGEST = 1e30  # of a centred value, so that sums of them fit in 32 bits
 _REACH = 3.0  # times a column's widest deviation so far, beyond which an outlier is cut
 
 _PRIOR_VARIANCE = 1.5  # of the regression's score
@@ -34,21 +37,21 @@ _LOST = 20.0  # the log likelihood by which a regression that is worse than none
 
 
 @vectorised
-def _centre(vectors: Vectors, mean: Floats, widest: Floats, out: Floats) -> None:
+def _centre(vectors: Vectors, mean: Floats, widest: Floats, out: Vectors) -> None:
     for row in range(len(vectors)):
         for column in range(len(mean)):
-            reach = _REACH * widest[column]
+            reach = min(_REACH * widest[column], _LARGEST)
             out[row, column] = min(max(vectors[row, column] - mean[column], -reach), reach)
 
 
 @vectorised
-def _products(rows: Floats, weights: Floats, out: Floats) -> None:
+def _products(rows: Vectors, weights: Vectors, out: Floats) -> None:
     """`rows @ weights.T`, four weights at a time. In BLAS a row's rounding depends on its place."""
     last = len(weights) - 1
     for row in range(len(rows)):
         for first in range(0, len(weights), 4):
             second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-            a = b = c = d = 0.0
+            a = b = c = d = np.float32(0.0)
             for column in range(rows.shape[1]):
                 a += rows[row, column] * weights[first, column]
                 b += rows[row, column] * weights[second, column]
@@ -64,6 +67,7 @@ class VectorExpert(DeclaredState):
 
     _rows: Kept[int] = 0  # since the start, or since the concept last changed
     _axes_due: Kept[int] = 0
+    _scatter_due: Kept[int] = 0
     _lost: Kept[float] = 0.0
     _mean: Kept[Floats]
     _widest: Kept[Floats]  # deviation of each column
@@ -98,7 +102,7 @@ class VectorExpert(DeclaredState):
         scores, met = np.zeros((inputs.rows, 2, classes)), min(classes, len(self._counts))
         if inputs.vector_width:
             vectors = inputs.vectors_at(len(self._mean))
-            weights = self._weights.reshape(-1, len(self._mean))
+            weights = self._weights.reshape(-1, len(self._mean)).astype(np.float32)
             found = np.empty((inputs.rows, len(weights)))
             _products(self._centred(vectors), weights, found)
             found = found.reshape(inputs.rows, 2, -1) + self._intercepts
@@ -111,12 +115,12 @@ class VectorExpert(DeclaredState):
         parts = weights * self._centred(vectors) * (vectors != 0)
         return resized(parts, inputs.rows, inputs.vector_width)
 
-    def _centred(self, vectors: Vectors) -> Floats:
-        rows = np.empty(vectors.shape)
+    def _centred(self, vectors: Vectors) -> Vectors:
+        rows = np.empty(vectors.shape, np.float32)
         _centre(vectors, self._mean, self._widest, rows)
         return rows
 
-    def _meet(self, vectors: Vectors, known: int) -> Floats:
+    def _meet(self, vectors: Vectors, known: int) -> Vectors:
         """The rows centred, after those columns that have not varied yet have got a first scale."""
         if known < len(self._mean):
             self._mean[known:] = np.median(vectors[:, known:].astype(float), axis=0)
@@ -134,20 +138,28 @@ class VectorExpert(DeclaredState):
         truth, predicted = (
             resized(it, len(it), len(self._counts)) for it in (rows.truth, rows.predicted)
         )
-        chances = _softmax(centred @ self._weights[REGRESSION].T + self._intercepts[REGRESSION])
+        scores = self._weights[REGRESSION].astype(np.float32) @ centred.T
+        chances = _softmax(scores + self._intercepts[REGRESSION, :, None]).T
         likelihoods = truth / np.maximum(predicted, 1e-300)
         self._watch(chances, likelihoods, np.clip(rows.weight, 0.0, 1.0) * ~rows.is_repeat)
         # The labels alone teach. With the stack's own belief, its errors would pass for noise.
         truth = likelihoods / likelihoods.sum(axis=1, keepdims=True)
-        self._rows += inputs.rows
-        self._learn_moments(centred, truth, rows.weight)
-        if self._rows >= self._axes_due:
-            self._find_axes()
         errors, kept = truth - chances, 1 - inputs.rows / _MEMORY
         doubts = np.maximum(chances * (1 - chances), errors**2)
         self._curvatures = kept * self._curvatures + _CURVATURE * np.abs(rows.weight) @ doubts
-        errors *= rows.weight[:, None]
-        self._solve(errors.T @ centred, errors.sum(axis=0))
+        heaviest = max(float(np.abs(rows.weight).max()), 1.0)
+        factors = np.hstack([errors, truth]) * (rows.weight / heaviest)[:, None]
+        factors[np.abs(factors) < 1e-12] = 0.0  # subnormal products are very slow
+        products = (factors.astype(np.float32).T @ centred).astype(float)
+        slopes, sums = np.split(heaviest * products, 2)
+        self._rows += inputs.rows
+        self._move_class_means(sums, rows.weight @ truth, kept)
+        if self._rows >= self._scatter_due:
+            self._add_scatter(_some(centred), _some(truth), _some(rows.weight))
+        self._move_mean()
+        if self._rows >= self._axes_due:
+            self._find_axes()
+        self._solve(slopes, rows.weight @ errors)
 
     def _grow(self, width: int, classes: int) -> None:
         blocks, size, _ = self._scatter.shape
@@ -172,31 +184,31 @@ class VectorExpert(DeclaredState):
         by_chances = (0.99 * chances * likelihoods).sum(axis=1) + 0.01 * likelihoods @ shares
         self._lost = max(self._lost + float(weight @ np.log(likelihoods @ shares / by_chances)), 0)
         if self._lost > _LOST:
-            self._rows, self._lost = 0, 0.0
+            self._rows, self._scatter_due, self._lost = 0, 0, 0.0
             self._axes_due = min(self._axes_due, 4 * _LARGEST_BATCH)
             self._weights[:], self._intercepts[:], self._curvatures[:] = 0.0, 0.0, 0.0
             for counts in self._counts, self._shares:
                 counts *= len(counts) / max(counts.sum(), len(counts))
             chances[:] = 1 / chances.shape[1]
 
-    def _learn_moments(self, centred: Floats, truth: Floats, weight: Floats) -> None:
-        """The class means are kept less the mean of all, which moves as they do."""
-        weighted, kept = truth * weight[:, None], 1 - len(weight) / _MEMORY
-        added, before = weighted.sum(axis=0), np.minimum(self._counts, _CLASS_MEMORY)
-        self._counts = np.maximum(before + added, 0.0)
+    def _move_class_means(self, sums: Floats, added: Floats, kept: float) -> None:
+        self._counts = np.maximum(np.minimum(self._counts, _CLASS_MEMORY) + added, 0.0)
         self._shares = np.maximum(kept * self._shares + added, 0.0)
-        moved = weighted.T @ centred - added[:, None] * self._class_means
+        moved = sums - added[:, None] * self._class_means
         self._class_means += moved / np.maximum(self._counts + 0.5, np.abs(added))[:, None]
 
-        sizes = np.sqrt(np.clip(_some(weight), 0.0, 1.0))
-        within = (_some(centred) - _some(truth) @ self._class_means) * sizes[:, None]
-        self._scatter *= kept
-        for scatter, block in zip(
-            self._scatter, np.hsplit(within, len(self._scatter)), strict=True
-        ):
+    def _add_scatter(self, centred: Vectors, truth: Floats, weight: Floats) -> None:
+        if self._rows > _SCATTERED_IN_FULL:
+            self._scatter_due = self._rows + min(self._rows, int(_MEMORY)) // _SKIPPED_SHARE
+        sizes = np.sqrt(np.clip(weight, 0.0, 1.0))
+        within = (centred - truth @ self._class_means) * sizes[:, None]
+        blocks = np.hsplit(within, len(self._scatter))
+        for scatter, block in zip(self._scatter, blocks, strict=True):
             scatter += block.T @ block
-        self._scattered = kept * self._scattered + float(sizes @ sizes)
+        self._scattered += float(sizes @ sizes)
 
+    def _move_mean(self) -> None:
+        """The class means are kept less the mean of all, which follows them."""
         shift = self._shares @ self._class_means / max(self._shares.sum(), 1.0)
         self._mean += shift
         self._class_means -= shift * (self._counts > 0)[:, None]
@@ -204,7 +216,9 @@ class VectorExpert(DeclaredState):
 
     def _find_axes(self) -> None:
         """Columns are standardised within their block, as far as the events so far can tell."""
-        self._axes_due = self._rows + min(self._rows, int(_MEMORY))
+        self._axes_due = self._rows + min(max(self._rows, 4 * _SMALLEST_BATCH), int(_MEMORY))
+        if self._rows > _MEMORY:  # old rows fade
+            self._scatter, self._scattered = self._scatter / 2, self._scattered / 2
         covariance = self._scatter / max(self._scattered, 1.0)
         variances = covariance.diagonal(axis1=1, axis2=2)
         varies = variances > (1e-6 * self._mean.reshape(variances.shape)) ** 2 + 1e-60
@@ -277,11 +291,12 @@ class VectorExpert(DeclaredState):
         self.restore(merged)
 
 
-def _some(rows: Floats) -> Floats:
+def _some(rows: Array) -> Array:
     return rows[:: math.ceil(len(rows) / _SCATTERED_ROWS)]
 
 
 def _softmax(scores: Floats) -> Floats:
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    chances: Floats = odds / odds.sum(axis=1, keepdims=True)
+    """Of each column."""
+    odds = np.exp(scores - scores.max(axis=0))
+    chances: Floats = odds / odds.sum(axis=0)
     return chances
