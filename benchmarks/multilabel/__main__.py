@@ -87,7 +87,7 @@ def others(options) -> None:
 
 
 def default(options) -> None:
-    noises = AS_GIVEN, *NOISES, streams.UNEVEN
+    noises = *NOISES, streams.UNEVEN
     print_header("Average precision over the stream: NMLD, the default", "Set", *noises)
     for name in (*CORE_SETS, "emotions"):
         cells = [
