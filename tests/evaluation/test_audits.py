@@ -147,6 +147,19 @@ def test_rates_that_have_moved_are_those_of_the_windows_audits():
     assert noise["rho_pos"] == pytest.approx(0.3, abs=0.08)
 
 
+@pytest.mark.parametrize("kind", ["binary", "classes"])
+def test_rates_after_a_change_are_not_blended_with_those_before(kind):
+    """The window's 50 audits are too few to show the change."""
+    events, key = (
+        stream(kind, 40_000, by_rule=False),
+        {"binary": "rho_pos", "classes": "rate"}[kind],
+    )
+    is_mended = (events.events > 25_000) & (events.events % 3 > 0)
+    events = events._replace(seen=np.where(is_mended, events.true, events.seen))
+    found = [audited(events, 0.05, seed).own["noise"][f"{key}_interval"] for seed in range(20)]
+    assert sum(low < 0.1 < high < 0.2 for low, high in found) >= 18
+
+
 def test_rates_narrow_the_interval_only_while_audits_agree_with_them():
     def width(report):
         return np.diff(report.stream["intervals"]["accuracy"])[0]

@@ -89,9 +89,7 @@ class Share(NamedTuple):
     @classmethod
     def of(cls, part: Floats, whole: Floats, squares: Floats) -> "Share":
         """From weighted sums, by design on the first axis."""
-        sizes = effective_size(whole, squares)
-        size = sizes.sum(axis=0)
-        value = ratio((sizes * np.nan_to_num(ratio(part, whole))).sum(axis=0), size)
+        value, size = pooled_share(part, whole, squares)
         low, high = exact_interval(value, size)
         is_known = (size >= _FEWEST_FOR_A_SHARE) | (low >= _CLEAR_SHARE)
         return cls._make(np.where(is_known, it, np.nan) for it in (value, low, high))
@@ -107,6 +105,13 @@ class Share(NamedTuple):
         """One share and its interval, as the summary has them."""
         value, low, high = (float(it[at]) for it in self)
         return (None, None) if math.isnan(value) else (value, [low, high])
+
+
+def pooled_share(part: Floats, whole: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """A share over the designs, which are on the first axis, and the audits that it is worth."""
+    sizes = effective_size(whole, squares)
+    size = sizes.sum(axis=0)
+    return ratio((sizes * np.nan_to_num(ratio(part, whole))).sum(axis=0), size), size
 
 
 def effective_size(weights: Floats, squares: Floats) -> Floats:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from unflip.batches import Observation, Predictions
+from unflip.evaluation import epochs
 from unflip.evaluation.audits import (
     DESIGNS,
     STRATA,
@@ -79,8 +80,12 @@ class BinaryGrader(Grader[SignList]):
 
     def grade_audits(self, grades: Grades, seen: SignList, chance: Floats) -> AuditColumns:
         predicted, is_wrong = grades["predicted"], grades["seen"] != grades["true"]
+        stratum = 2 * (grades["seen"] > 0) + predicted
+        members = np.c_[grades["true"] < 0, grades["true"] > 0] & seen.present[:, None]
+        errors = np.stack([members & is_wrong[:, None], members], axis=1)
+        epochs.add_errors(self.memory, grades["event"], stratum, chance, 1.0 * errors)
         return AuditColumns(
-            stratum=2 * (grades["seen"] > 0) + predicted,
+            stratum=stratum,
             is_right=predicted == (grades["true"] > 0),
             errors=np.c_[is_wrong, np.ones(len(chance))],
             differences=np.empty((len(chance), 0)),
@@ -232,7 +237,8 @@ class BinaryGrader(Grader[SignList]):
             noise["if_random"] = {"rho_pos": rates.rho_pos, "rho_neg": rates.rho_neg}
         if stream.audits and has_labels and not (rates and rates.source == "given"):
             recent = window.audits.label_errors(2)[0] if window.audits else None
-            flips = stream.audits.label_errors(2)[0].unless_moved(recent)
+            overall = stream.audits.label_errors(2)[0]
+            flips = epochs.since_change(self.memory, stream.audits, overall).unless_moved(recent)
             noise["rho_pos"], noise["rho_pos_interval"] = flips.figure(POSITIVE)
             noise["rho_neg"], noise["rho_neg_interval"] = flips.figure(NEGATIVE)
             noise["source"] = "audited"

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from unflip.batches import Observation, Predictions, predicted_class
-from unflip.evaluation import confidences
+from unflip.evaluation import confidences, epochs
 from unflip.evaluation.audits import (
     DESIGNS,
     DRAWS,
@@ -141,12 +141,14 @@ class ClassGrader(Grader[VoteLists]):
         if classes <= MOST_PAIRED:
             table = self.memory.table("audited_votes", DESIGNS, classes, classes)
             np.add.at(table, (designs[row], true[row], votes), weights[row])
+        errors = np.c_[np.bincount(row, votes != true[row], len(true)), seen.counts]
+        epochs.add_errors(self.memory, grades["event"], _strata(grades), chance, errors[..., None])
         losses = np.array([grades["true_loss"], grades["seen_loss"]])
         loss, scored = np.nan_to_num(losses), 1.0 - np.isnan(losses)
         return AuditColumns(
             stratum=_strata(grades),
             is_right=grades["predicted"] == true,
-            errors=np.c_[np.bincount(row, votes != true[row], len(true)), seen.counts],
+            errors=errors,
             differences=np.c_[loss[0] - loss[1], scored[0] - scored[1]],
         )
 
@@ -391,7 +393,8 @@ class ClassGrader(Grader[VoteLists]):
                 noise["rate"], noise["matrix"] = rate, by_name
         if stream.audits and not noise["source"]:
             recent = window.audits.wrong_share() if window.audits else None
-            wrong = stream.audits.wrong_share().unless_moved(recent)
+            overall = stream.audits.wrong_share()
+            wrong = epochs.since_change(self.memory, stream.audits, overall).unless_moved(recent)
             noise["source"], (noise["rate"], noise["rate_interval"]) = "audited", wrong.figure()
             noise["matrix"], noise["identified"] = self._audited_matrix(stream.audits), True
         return noise
