@@ -73,14 +73,14 @@ class _Test(NamedTuple):
     def evidence(self, is_band: Flags) -> Floats:
         """Bands of a telling number always differ, as one holds the model's boundary.
 
-        So a band must be worse than the model's confidence there explains. It must also be worse
-        than is typical, or most of a number's range would be named because its ends are easy.
+        So a band must be worse than the model's confidence there explains. One with most events
+        must also be worse than is typical, or it would be named because its number's ends are easy.
         """
         usual = np.maximum(self.expected, self.elsewhere)
         adjusted = _evidence(self.size, self.rate, self.others, usual)
         plain = _evidence(self.size, self.rate, self.others, self.elsewhere)
         is_worse = self.rate >= np.maximum(_LEAST_RATIO * usual, usual + _LEAST_GAP)
-        is_worse &= self.rate >= _LEAST_RATIO * self.typical
+        is_worse &= (self.size <= self.others) | (self.rate >= _LEAST_RATIO * self.typical)
         least = np.maximum(_PLAIN_RATIO * self.elsewhere, self.elsewhere + _PLAIN_GAP)
         return np.maximum(adjusted * is_worse, plain * ((self.rate >= least) & ~is_band))
 
