@@ -104,7 +104,16 @@ REPLAYS = {
     "weighted": ("a.csv", numbers(), *_FLIPPED, "--learner", "weighted", "--loss", "hinge"),
     "kernel": ("a.csv", numbers(), *_FLIPPED, "--kernel", "rbf", "--passes", 2),
     "late": ("a.jsonl", delayed(_AUDITED, 25), *_FLIPPED, "--utility", "am"),
-    "nmld": ("a.jsonl", tagged(600), "--inject", "missing:0.3", "--test", "a.jsonl"),
+    "nmld": (
+        "a.jsonl",
+        tagged(600),
+        "--learner",
+        "nmld",
+        "--inject",
+        "missing:0.3",
+        "--test",
+        "a.jsonl",
+    ),
 }
 
 

@@ -20,11 +20,11 @@ def test_rule_labels_become_a_cleaned_data_set_and_a_served_model(cli, tmp_path)
     draw, review, clean, train, serve, ask = (shlex.split(it)[1:] for it in script.splitlines())
 
     first = cli.json(*draw)
-    assert (first["basis"], first["audits"]["waiting"]) == (None, 200)
+    assert (first["basis"], first["audits"]["waiting"]) == (None, 400)
     assert first["metrics"]["observed"]["accuracy"] > 0.98
     with reviewing(tmp_path, *review) as server:
         rows = [{"id": number, "true_label": topic} for number, topic in truth.items()]
-        Client(server.link).answer_truly(rows, 200)
+        Client(server.link).answer_truly(rows, 400)
         reviewed = server.stop()
     low, high = reviewed["intervals"]["accuracy"]
     assert low < 0.84 < high < 0.93

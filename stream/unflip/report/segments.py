@@ -79,7 +79,7 @@ def cause_words(cause: Figures) -> str:
         "tag": f"the tag {value}",
         "labeller": f"the labeller {value}",
         "missing": f"{field} going missing",
-        "rescaled": f"a new unit of {field}",
+        "rescaled": f"a change in the scale of {field}",
         "shifted": f"a shift in {field}",
     }[cause["kind"]]
 
