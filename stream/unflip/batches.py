@@ -61,7 +61,7 @@ class Labels(NamedTuple, Generic[L]):
 class LabelledBatch(NamedTuple, Generic[L]):
     """Events as numbers, with their labels."""
 
-    batch: Batch
+    features: Batch
     labels: Labels[L]
     origins: Origins
     weight: Floats
@@ -73,15 +73,15 @@ class LabelledBatch(NamedTuple, Generic[L]):
 
     def take(self, rows: Ints) -> "LabelledBatch[L]":
         """The given rows, which are in order."""
-        if len(rows) == self.batch.rows:
+        if len(rows) == self.features.rows:
             return self
-        return self._of_rows(self.batch.take(rows), rows)
+        return self._of_rows(self.features.take(rows), rows)
 
     def between(self, start: int, stop: int) -> "LabelledBatch[L]":
         """A run of rows, whose features are not copied."""
-        if stop - start == self.batch.rows:
+        if stop - start == self.features.rows:
             return self
-        return self._of_rows(self.batch.between(start, stop), np.arange(start, stop))
+        return self._of_rows(self.features.between(start, stop), np.arange(start, stop))
 
     def _of_rows(self, batch: Batch, rows: Ints) -> "LabelledBatch[L]":
         columns = batch, self.labels.take(rows), self.origins.take(rows)
@@ -122,8 +122,8 @@ def _find_marks(marks: Flags, found: Ints) -> None:
         found[row] = marked
 
 
-class UnmatchedAudits(NamedTuple):
-    """Audits and corrections whose event does not wait in the join."""
+class LateAnswers(NamedTuple):
+    """Audits and corrections whose event no longer waits in the join, or has not come yet."""
 
     labels: Labels
     origins: Origins
@@ -144,13 +144,13 @@ class WaitingRows(NamedTuple):
 class TrainingBatch(NamedTuple):
     """Rows that are due at the learner. An event whose label is late comes twice."""
 
-    step: LabelledBatch
+    events: LabelledBatch
     is_first: Flags  # the event is scored for the first time
     # Takes the predictions made now, and gives each row the one made when its event first came.
     settle: Callable[[Predictions], Predictions]
     is_known: Flags | None = None  # the event was learned before, and has more votes or a new label
     is_revision: bool = False  # all are revised labels, which teach, and judge nothing
-    strays: UnmatchedAudits | None = None
+    answers: LateAnswers | None = None
     waiting: WaitingRows | None = None
 
 

@@ -78,6 +78,6 @@ EXPERTS = {
 LEARNERS = tuple(dict.fromkeys(name for task in reversed(TASKS.values()) for name in task.learners))
 
 
-def part(path: str) -> Any:
+def resolve(path: str) -> Any:
     """The object at a path such as `learners.builders:binary`, whose module is imported now."""
     return resolve_name(f"unflip.{path}")

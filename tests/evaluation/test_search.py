@@ -47,7 +47,7 @@ def looks(events, table, audits=0.0, every=20_000):
     random = np.random.default_rng(0)
     for rows in np.array_split(np.arange(len(table)), max(len(table) // every, 1)):
         own, flags = events.take(rows), np.ones(len(rows), bool)
-        batch = own.batch._replace(batch=features.take(rows))
+        batch = own.batch._replace(features=features.take(rows))
         judge.update(Observation(batch, flags, flags, own.predictions))
         if len(drawn := np.flatnonzero(random.random(len(rows)) < audits)):
             own = own.take(drawn)

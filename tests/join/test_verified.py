@@ -18,7 +18,7 @@ def taught(records, monkeypatch, size=1000, **options):
 
     def note(join, *arguments, lesson=job.join._buffer._batch.__func__):
         made = lesson(join, *arguments)
-        labels, origins = made.step.labels, made.step.origins.tolist(with_places=False)
+        labels, origins = made.events.labels, made.events.origins.tolist(with_places=False)
         found = zip(origins, labels.seen.signs.tolist(), labels.audited.signs.tolist(), strict=True)
         rows.extend((origin[1], seen, audit) for origin, seen, audit in found if seen or audit)
         return made

@@ -47,7 +47,7 @@ def test_scattered_votes_are_each_taught_once(cli, is_apart, monkeypatch):
     taught, teach = [], Trainer.teach
 
     def watched(teacher, lesson, outputs):
-        seen, ids = lesson.step.labels.seen, lesson.step.origins.tolist(with_places=False)
+        seen, ids = lesson.events.labels.seen, lesson.events.origins.tolist(with_places=False)
         for (_, id_, _), votes, old in zip(ids, seen.tolist(), seen.taught, strict=True):
             taught.extend((id_, *vote) for vote in (votes or [])[old:])
         teach(teacher, lesson, outputs)

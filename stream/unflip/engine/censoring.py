@@ -79,12 +79,12 @@ class Censoring(Declared):
 
     def hidden(self, due: TrainingBatch) -> Flags:
         """The rows whose events are known to be blocked before they are scored again."""
-        blocked = np.zeros_like(due.is_first) if due.step.blocked is None else due.step.blocked
+        blocked = np.zeros_like(due.is_first) if due.events.blocked is None else due.events.blocked
         return blocked | Treatment.of(due.waiting.noted).is_blocked if due.waiting else blocked
 
     def to_learn(self, due: TrainingBatch) -> LabelledBatch[SignList]:
         """The rows with no label where a block hid it, and no weight where it was taught."""
-        events, waiting = due.step, due.waiting
+        events, waiting = due.events, due.waiting
         seen = SignList(events.labels.seen.signs * ~self.hidden(due))
         weight = events.weight
         if waiting:
@@ -103,9 +103,9 @@ class Censoring(Declared):
         events = self.to_learn(due)
         if (due.waiting.shown == 1).all():
             return events
-        none = np.zeros(events.batch.rows, np.int8)
+        none = np.zeros(events.features.rows, np.int8)
         unlabelled = BinaryLabels(none, none, np.ones(len(none)))
-        scored = cast(BinaryLearner, learner).process(events.batch, unlabelled)
+        scored = cast(BinaryLearner, learner).process(events.features, unlabelled)
         reported = scored.rho_neg + (1 - scored.rho_pos - scored.rho_neg) * scored.probability
         reported = np.minimum(np.nan_to_num(reported), _SUREST)
         is_taught = due.waiting.coins * (1 - reported * due.waiting.shown) < 1 - reported
@@ -136,7 +136,7 @@ class Censoring(Declared):
     def treat(self, due: TrainingBatch, now: Predictions) -> Treatment:
         """How the events that are scored for the first time are treated, before any audit draw."""
         is_blind = self._blind_rows(now.scores[:, 0], due.is_first)
-        action = self.act(now.predicted[:, 0] & due.is_first, due.step.origins)
+        action = self.act(now.predicted[:, 0] & due.is_first, due.events.origins)
         return Treatment(*action, is_blind, np.zeros(len(is_blind)))
 
     def uncertainty(self, due: TrainingBatch, now: Predictions) -> Floats:
@@ -183,7 +183,7 @@ class Censoring(Declared):
         A blocked event counts as silent. Explored events or audits then make up for that.
         """
         events, predictions = observation.batch, observation.predictions
-        is_final = due.step.labels.seen.present
+        is_final = due.events.labels.seen.present
         is_blind = treatment.is_blind & ~due.is_first
         is_left_out = is_blind | due.waiting.is_carried if due.waiting else is_blind
         is_blocked = treatment.is_blocked | self.hidden(due)
@@ -209,7 +209,7 @@ class Censoring(Declared):
         true = SignList(events.labels.true.signs * ~is_left_out)
         labels = events.labels._replace(seen=SignList(seen), true=true)
         stands_for = 1 / np.where(is_explored, treatment.chance, 1.0) if self._explore else None
-        events = events._replace(labels=labels, weight=due.step.weight)
+        events = events._replace(labels=labels, weight=due.events.weight)
         audit_chance = treatment.audit_chance * is_judged
         return observation._replace(batch=events, stands_for=stands_for, audit_chance=audit_chance)
 

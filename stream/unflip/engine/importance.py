@@ -29,7 +29,7 @@ class FeatureImportance:
         is_sampled = (numbers <= _COUNTED_IN_FULL) | (numbers & _PERIOD - 1 < _RUN)
         if not len(rows := np.flatnonzero(is_sampled & events.labels.labelled)):
             return
-        batch = events.batch.take(rows)
+        batch = events.features.take(rows)
         self._events += len(rows)
         self._counts = grown(self._counts, len(batch.keys))
         self._counts[: batch.dense.shape[1], 1] += len(rows)

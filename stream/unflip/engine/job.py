@@ -34,7 +34,7 @@ from unflip.learners.outside.fields import has_named_scores
 from unflip.options.declaring import mention
 from unflip.options.settings import Settings
 from unflip.origins import Origins
-from unflip.registry import TASKS, part
+from unflip.registry import TASKS, resolve
 from unflip.review.context import with_context
 from unflip.review.memory import Keeping
 from unflip.review.returns import cut_sheet
@@ -278,14 +278,14 @@ class Job:
 
     def _route(self, sources: list[Arrivals]) -> None:
         if self.conditions.is_shared_out:
-            self._teach(self.join.at_once(sources[0].step, self._room))
+            self._teach(self.join.at_once(sources[0].events, self._room))
             return
         before = self.join.labels_taken
         lessons = self.join.route(sources, self._room)
-        self._teach(with_context(lesson, sources[0].step.origins) for lesson in lessons)
+        self._teach(with_context(lesson, sources[0].events.origins) for lesson in lessons)
         self.ledger.outcomes["label_only"] += self.join.labels_taken - before
         for source in sources if self.censoring else ():
-            self.reviewer.note_answered(source.step)
+            self.reviewer.note_answered(source.events)
 
     def unpack(self, block: Block) -> None:
         block.records = self.encoder.unpack(block.records)
@@ -316,7 +316,7 @@ class Job:
     def _teach(self, lessons: Iterable[TrainingBatch]) -> None:
         for lesson in lessons:
             self.trainer.teach(lesson, self.outputs)
-            labelled = lesson.step.labels.labelled
+            labelled = lesson.events.labels.labelled
             if self.censoring:
                 labelled &= ~self.censoring.hidden(lesson)
             is_new = labelled if lesson.is_known is None else labelled & ~lesson.is_known
@@ -466,7 +466,7 @@ def task_for(block: Block, settings: Settings) -> str | None:
     """The task that claims the labels of this block, if any does."""
     fields = settings.schema.roles.fields_of(block.records.fields)
     for task, entry in TASKS.items():
-        if entry.claims and part(entry.claims)(block, fields, settings):
+        if entry.claims and resolve(entry.claims)(block, fields, settings):
             return task
     return "multiclass" if _has_named_scores(block, settings) and not settings.positive else None
 

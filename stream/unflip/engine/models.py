@@ -7,7 +7,7 @@ from typing import Any
 import unflip
 from unflip.options.declaring import options_of
 from unflip.options.settings import Settings
-from unflip.registry import TASKS, part
+from unflip.registry import TASKS, resolve
 from unflip.schema import ROLES, Schema
 from unflip.tasks.base import Task
 from unflip_records.errors import InputError
@@ -27,10 +27,10 @@ def assemble(settings: Settings, model: Any = None) -> tuple[Any, Task]:
     entry = TASKS[settings.kind]
     try:
         if settings.learner == "outside":
-            model = part(entry.learners["outside"])(settings, model)
+            model = resolve(entry.learners["outside"])(settings, model)
         elif model is None:
-            model = _with_arguments(part(entry.learners[settings.learner])(settings), settings)
-        task: Task = part(entry.build)(settings, model)
+            model = _with_arguments(resolve(entry.learners[settings.learner])(settings), settings)
+        task: Task = resolve(entry.build)(settings, model)
     except ValueError as error:
         raise InputError(str(error)) from error
     task.target.has_scores = task.watcher is None or task.watcher.has_scores

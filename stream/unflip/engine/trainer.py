@@ -83,7 +83,7 @@ class Trainer:
 
     def teach(self, due: TrainingBatch, outputs: Outputs) -> None:
         """Teach a batch, and take in the audits that came before and among its rows."""
-        late, rows = None if self.is_repeat else due.strays, due.step.batch.rows
+        late, rows = None if self.is_repeat else due.answers, due.events.features.rows
         if late:
             self._reviewer.answer(late, np.flatnonzero(late.positions == 0), are_newest=True)
             self.teach_verified(outputs)
@@ -107,14 +107,14 @@ class Trainer:
     def _teach_early(self, due: TrainingBatch, outputs: Outputs) -> None:
         """Teach events that go on waiting for a report. They are judged when their wait ends."""
         assert self._censoring
-        self._reviewer.note_answered(due.step)
+        self._reviewer.note_answered(due.events)
         if self._is_frozen:
             return
         with self._lock:
             events = self._censoring.early_lessons(due, self._task.learner)
         start = 0
-        while start < events.batch.rows:
-            stop = min(start + self._task.block_rows(), events.batch.rows)
+        while start < events.features.rows:
+            stop = min(start + self._task.block_rows(), events.features.rows)
             if self._refitting:
                 self._refitting.prepare_refit()
                 stop = min(stop, start + (self._refitting.rows_before_refit() or stop))
@@ -130,7 +130,7 @@ class Trainer:
         if not (self._explain and len(written)):
             return *self._task.learn(events), {}
         if not self._tracing:
-            why = self._reasons(events.batch.take(written), self._explain)
+            why = self._reasons(events.features.take(written), self._explain)
             return *self._task.learn(events), why
         with ExitStack() as stack:
             with _naming_explain():
@@ -141,7 +141,7 @@ class Trainer:
 
     def _teach_rows(self, due: TrainingBatch, outputs: Outputs) -> None:
         censoring, is_first = self._censoring, due.is_first
-        events = censoring.to_learn(due) if censoring else due.step
+        events = censoring.to_learn(due) if censoring else due.events
         if self._is_frozen:
             events = events._replace(weight=np.zeros(len(is_first)))
         written = np.flatnonzero(is_first & outputs.wants("predictions"))
@@ -152,9 +152,9 @@ class Trainer:
         if censoring:
             treatment = censoring.treat(due, now)
             if due.waiting and not self.is_repeat:
-                is_young = is_first & ~treatment.is_blind & ~due.step.labels.labelled
+                is_young = is_first & ~treatment.is_blind & ~due.events.labels.labelled
                 treatment.audit_chance[:] = self._reviewer.draw_young(
-                    due.step, now, is_young, partial(censoring.uncertainty, due, now), outputs
+                    due.events, now, is_young, partial(censoring.uncertainty, due, now), outputs
                 )
             first, treatment = censoring.settle(due, now, treatment)
         else:

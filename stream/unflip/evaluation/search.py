@@ -126,7 +126,9 @@ class SegmentSearch(Declared):
         errors, events = self._grader.mismatch(grades, "predicted", "seen"), grades["event"]
         cells = np.array([*map(class_cell, self._grader.decision_names), -1])
         classes = cells[self._grader.decisions(grades)]
-        starts, members = self._candidates.of_events(batch.batch, rows[chosen], classes, learn=True)
+        starts, members = self._candidates.of_events(
+            batch.features, rows[chosen], classes, learn=True
+        )
         weights = np.where(events > COUNTED_IN_FULL, float(ONE_IN), 1.0)
         self._count(_DISAGREEMENT, starts, members, weights, errors, predictions.take(rows[chosen]))
         ends = np.arange(before // PERIOD + 1, self._labelled // PERIOD + 1) * PERIOD
@@ -145,7 +147,9 @@ class SegmentSearch(Declared):
     ) -> None:
         """Count an audit for each row, or with a `sign` of -1 take it back."""
         rows, weights = np.arange(len(grades["chance"])), sign * weights_of(grades["chance"])[1]
-        found = self._candidates.of_events(batch.batch, rows, np.full(len(rows), -1), learn=False)
+        found = self._candidates.of_events(
+            batch.features, rows, np.full(len(rows), -1), learn=False
+        )
         for measure, column in (_MODEL, "predicted"), (_LABELS, "seen"):
             errors = self._grader.mismatch(grades, column, "true")
             self._count(measure, *found, weights, errors, predictions)

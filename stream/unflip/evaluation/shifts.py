@@ -78,7 +78,7 @@ class ShiftMonitor(Declared):
         is_labelled = batch.labels.seen.present & observation.is_new
         first, before = np.flatnonzero(observation.is_first), self._scored
         chosen = sampled(batch.origins.events[first])
-        rows, features = first[chosen], batch.batch
+        rows, features = first[chosen], batch.features
         self._make_room(min(len(self._encoder.fields.names), MOST_FIELDS) + 1)
         predictions = observation.predictions.take(rows)
         # A model that learns grows surer, so only its decisions are compared. A binary decision

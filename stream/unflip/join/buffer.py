@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from unflip.batches import LabelledBatch, Predictions, TrainingBatch, UnmatchedAudits, WaitingRows
+from unflip.batches import LabelledBatch, LateAnswers, Predictions, TrainingBatch, WaitingRows
 from unflip.features.cell_loop import Content
 from unflip.join.clock import TICK
 from unflip.join.layout import LABEL_PARTS, SEEN, TRUE
@@ -50,7 +50,7 @@ class BatchLimit(Protocol):
     """Says how large the next batch may be, so that it ends where the learner has work to do."""
 
     def __call__(self, answers: Ints = ...) -> int:
-        """The most rows that the next batch may hold, if strays come after so many rows each."""
+        """The most rows that the next batch may hold, if answers come after so many rows each."""
 
 
 _PASSING = ("next", "moves", "is_idle", "is_ending", "searched")  # of the tally: not stored
@@ -61,7 +61,7 @@ _LESSONS = 2048  # at a time, whatever the blocks are: each lot is scored before
 class Arrivals(NamedTuple):
     """The usable records of one source's block."""
 
-    step: LabelledBatch
+    events: LabelledBatch
     content: Signs
 
 
@@ -169,12 +169,12 @@ class JoinBuffer:
         return noted, self.journal.entries["arrived"][events] <= self.visits.carried
 
     def _batches_of(self, moves: Table, max_rows: BatchLimit) -> Iterator[TrainingBatch]:
-        strays, positions = moves[:0], np.empty(0, np.int64)
+        answers, positions = moves[:0], np.empty(0, np.int64)
         if (is_unmatched := moves["kind"] == UNMATCHED).any():
-            strays, moves = moves[is_unmatched], moves[~is_unmatched]
+            answers, moves = moves[is_unmatched], moves[~is_unmatched]
             positions = np.cumsum(~is_unmatched)[is_unmatched]
         first = 0
-        while first < len(moves) or len(strays):
+        while first < len(moves) or len(answers):
             part = moves[first : first + max_rows(positions - first)]
             if not self.rules.gathers_votes and len(part):  # revisions make batches of their own
                 is_known = part["kind"] == KNOWN
@@ -191,12 +191,12 @@ class JoinBuffer:
                 part = part[: np.argmax(np.append(False, is_wrong[1:])) or len(part)]
             batch = self._batch(part)
             if due := int(np.searchsorted(positions, first + len(part), side="right")):
-                found = _unmatched_audits(
-                    strays[:due], positions[:due] - first, self.journal, self.packer
+                found = _late_answers(
+                    answers[:due], positions[:due] - first, self.journal, self.packer
                 )
-                batch, strays, positions = (
-                    batch._replace(strays=found),
-                    strays[due:],
+                batch, answers, positions = (
+                    batch._replace(answers=found),
+                    answers[due:],
                     positions[due:],
                 )
             first += len(part)
@@ -305,16 +305,14 @@ def _labelled_batch(
     labels = packer.labels_of([PartReader(data, begins) for begins in sources])
     if with_all_votes:
         labels = labels._replace(seen=_votes(moves, journal, packer))
-    return packer.step(PartReader(data, events), labels)
+    return packer.labelled_batch(PartReader(data, events), labels)
 
 
-def _unmatched_audits(
-    moves: Table, positions: Ints, journal: Journal, packer: Packer
-) -> UnmatchedAudits:
+def _late_answers(moves: Table, positions: Ints, journal: Journal, packer: Packer) -> LateAnswers:
     rows = PartReader(journal.data, journal.entries["start"][moves["event"]])
     sources = [rows] * len(LABEL_PARTS)
     sources[SEEN] = PartReader(rows.data, np.full(len(moves), NONE))
-    return UnmatchedAudits(packer.labels_of(sources), packer.origins(rows), positions)
+    return LateAnswers(packer.labels_of(sources), packer.origins(rows), positions)
 
 
 def _votes(moves: Table, journal: Journal, packer: Packer) -> Any:

@@ -104,18 +104,18 @@ class Join:
         sources = [source for source in sources if len(source.content)]
         if sources and self._doubts_sequel:
             self._doubts_sequel = False
-            if not self._is_sequel(min((it.step for it in sources), key=_first_number)):
+            if not self._is_sequel(min((it.events for it in sources), key=_first_number)):
                 self.forget_ids()
         if len(sources) == 1 and self._lets_pass(*sources[0]):
-            yield from self.at_once(sources[0].step, max_rows)
+            yield from self.at_once(sources[0].events, max_rows)
         elif sources:
-            places = _places([source.step.origins.events for source in sources])
-            self._buffer.add(sources, places, self._ticks([it.step for it in sources], places))
+            places = _places([source.events.origins.events for source in sources])
+            self._buffer.add(sources, places, self._ticks([it.events for it in sources], places))
         yield from self._buffer.batches(max_rows)
 
     def at_once(self, step: LabelledBatch, max_rows: BatchLimit) -> Iterator[TrainingBatch]:
         """Hand every row straight to the learner."""
-        rows, first = np.arange(step.batch.rows), 0
+        rows, first = np.arange(step.features.rows), 0
         seen = step.labels.seen
         self._tally["has_seen_labels"] |= seen.present.any()
         if self._rules.silence_is_negative:

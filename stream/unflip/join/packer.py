@@ -176,11 +176,11 @@ class Packer(DeclaredState):
         self._forms = [()]
 
     def pack(self, step: LabelledBatch, featured: Flags | None = None) -> Packed:
-        return interleaved([self.parts(step, featured)], [np.arange(step.batch.rows)])
+        return interleaved([self.parts(step, featured)], [np.arange(step.features.rows)])
 
     def parts(self, step: LabelledBatch, featured: Flags | None = None) -> dict[int, PackedPart]:
         """Return the parts by their place. Rows that are not `featured` get no features."""
-        rows = np.arange(step.batch.rows)
+        rows = np.arange(step.features.rows)
         parts = {**self._label_parts(step.labels), **self._origin_parts(step.origins, rows)}
         # No weight is negative, so its sign is free to mark a blocked event.
         weight = step.weight * (1 if step.blocked is None else 1 - 2 * step.blocked)
@@ -191,7 +191,7 @@ class Packer(DeclaredState):
             )
         featured = np.ones(len(rows), np.bool_) if featured is None else featured
         if featured.any():
-            parts.update(self._feature_parts(step.batch, featured))
+            parts.update(self._feature_parts(step.features, featured))
         return parts
 
     def _label_parts(self, labels: Labels) -> dict[int, PackedPart]:
@@ -241,13 +241,13 @@ class Packer(DeclaredState):
 
     def unpack(self, packed: Packed) -> LabelledBatch:
         rows = PartReader.of(packed)
-        return self.step(rows, self.labels_of([rows] * len(layout.LABEL_PARTS)))
+        return self.labelled_batch(rows, self.labels_of([rows] * len(layout.LABEL_PARTS)))
 
     def labels_of(self, sources: Sequence[PartReader]) -> Labels:
         """Unpack each label column from rows of its own."""
         return Labels(*(self.labels.unpack(rows.part(index)) for index, rows in enumerate(sources)))
 
-    def step(self, rows: PartReader, labels: Labels) -> LabelledBatch:
+    def labelled_batch(self, rows: PartReader, labels: Labels) -> LabelledBatch:
         """Unpack events, and give them these labels."""
         time = (
             rows.numbers(layout.TIME, np.full(1, np.nan))[:, 0] if rows.has(layout.TIME) else None

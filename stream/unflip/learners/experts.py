@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from unflip.features.batch import Batch, PendingRows, Vectors
 from unflip.learners.probation import Probation, gains_of
-from unflip.registry import EXPERTS, part
+from unflip.registry import EXPERTS, resolve
 from unflip.state import Alignment, DeclaredState, Kept, Nested, State, Stateful
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
@@ -163,7 +163,7 @@ class ExpertSet:
         self._members: dict[str, _Member] = {}
         self.prior_weights: tuple[float, ...] = ()
         for name in names:
-            expert = part(EXPERTS[name])(self._seed)
+            expert = resolve(EXPERTS[name])(self._seed)
             self._members[name] = _Member(expert, len(self.prior_weights))
             self.prior_weights += expert.prior_weights
 

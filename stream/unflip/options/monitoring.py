@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unflip.options.declaring import either, option
-from unflip.registry import INJECTIONS, InjectionEntry, part
+from unflip.registry import INJECTIONS, InjectionEntry, resolve
 
 
 def injection_forms(task: str | None = None) -> str:
@@ -20,7 +20,7 @@ def injection_entry(spec: str) -> InjectionEntry:
 
 
 def parse_injection(spec: str, seed: int = 0) -> Any:
-    return part(injection_entry(spec).parse)(spec, seed)
+    return resolve(injection_entry(spec).parse)(spec, seed)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,7 +72,7 @@ def context_of(
 
 def with_context(taught: TrainingBatch, arrived: Origins) -> TrainingBatch:
     """Give back their place and contents to the rows that the join did not keep waiting."""
-    origins, block_context = taught.step.origins, arrived.context
+    origins, block_context = taught.events.origins, arrived.context
     if origins.context or not (block_context and len(arrived.events)):
         return taught
 
@@ -93,7 +93,7 @@ def with_context(taught: TrainingBatch, arrived: Origins) -> TrainingBatch:
 
     # Under a new name: the closures hold `origins`, and a cycle would keep every block alive.
     restored = origins._replace(places=places, context=context)
-    return taught._replace(step=taught.step._replace(origins=restored))
+    return taught._replace(events=taught.events._replace(origins=restored))
 
 
 def contexts_of(origins: Origins) -> list[bytes]:

@@ -61,7 +61,7 @@ class RecentEvents:
         self._least_bytes = self._bytes_now = self._skipped = 0
 
     def put(self, keys: Hashes, events: KeptEvents, other_bytes: int) -> None:
-        batch = events.batch.batch
+        batch = events.batch.features
         least = batch.dense.nbytes + len(batch.slots) + (ENTRY_BYTES + _ROW_BYTES // 2) * len(keys)
         least += batch.vectors.itemsize * int(np.count_nonzero(batch.vectors))
         arrays = batch.dense, batch.slots, batch.values, batch.measured, batch.vectors

@@ -11,10 +11,10 @@ from unflip.batches import (
     Column,
     LabelColumn,
     LabelledBatch,
+    LateAnswers,
     Observation,
     Outputs,
     Predictions,
-    UnmatchedAudits,
 )
 from unflip.columns import Values
 from unflip.evaluation.audits import LEAST_AUDITS
@@ -151,7 +151,7 @@ class Reviewer(Declared):
             return min(most, self._schedule.max_rows(answers))
         return most
 
-    def answer(self, late: UnmatchedAudits, rows: Ints, *, are_newest: bool) -> None:
+    def answer(self, late: LateAnswers, rows: Ints, *, are_newest: bool) -> None:
         """Take in some verified labels that came apart from their events.
 
         `are_newest` says that no event row follows the last of them.

@@ -78,7 +78,7 @@ class SimilarEvents(DeclaredState):
         `words` gives the labels of some rows. A row finds only events that came before it.
         """
         found: list[list[Row]] = []
-        batch, start = events.batch, 0
+        batch, start = events.features, 0
         while start < batch.rows:
             run = max(self._labelled // _LAG, _FEWEST_ROWS) if self._labelled < _KEPT else _RUN
             stop = end_of_first(self._gap or run - self._pending.rows, labelled, start)

@@ -74,7 +74,7 @@ class BinaryTask(Task[SignList]):
 
     def learn(self, events: LabelledBatch[SignList]) -> tuple[Predictions, Assessor[SignList]]:
         labels, true = self.target.encode(events)
-        scored = self.learner.process(events.batch, labels)
+        scored = self.learner.process(events.features, labels)
         return scored.predictions, partial(self._assess, events, labels, true, scored)
 
     def _assess(
@@ -96,7 +96,7 @@ class BinaryTask(Task[SignList]):
             return None
         given = events.labels.seen.signs
         if self._leaks.is_looking:
-            self._leaks.add(events.batch, np.c_[given < 0, given > 0], given != 0)
+            self._leaks.add(events.features, np.c_[given < 0, given > 0], given != 0)
         is_positive = (given if given.all() else given[given != 0]) > 0
         self._order.add(is_positive.view(np.int8), ("negative", "positive"))
         held = scored.alpha, scored.rho_pos, scored.rho_neg
@@ -113,7 +113,9 @@ class BinaryTask(Task[SignList]):
 
     def likeliest(self, events: LabelledBatch[SignList]) -> tuple[list[Word], Floats]:
         seen = events.labels.seen.signs
-        scored = self.learner.process(events.batch, BinaryLabels(seen, 0 * seen, 0 * events.weight))
+        scored = self.learner.process(
+            events.features, BinaryLabels(seen, 0 * seen, 0 * events.weight)
+        )
         doubt = np.clip(np.nan_to_num(scored.doubt), 0, 1)
         chance = np.select([seen > 0, seen < 0], [1 - doubt, doubt], scored.probability)
         words = self.target.spellings.words(chance > 0.5, np.full(len(seen), 1 << 62))

@@ -62,11 +62,11 @@ class ClassTask(Task[VoteLists]):
         return self.learner.process(features, ClassLabels.blank(features.rows)).predictions
 
     def learn(self, events: LabelledBatch[VoteLists]) -> tuple[Predictions, Assessor[VoteLists]]:
-        named = self.watcher.newly_named(events.batch) if self.watcher else None
+        named = self.watcher.newly_named(events.features) if self.watcher else None
         labels, true = self.target.encode(events, named)
         if isinstance(self._model, MultiClassClassifier):
             self._model.embed_class_names()
-        scored = self.learner.process(events.batch, labels)
+        scored = self.learner.process(events.features, labels)
         return scored.predictions, partial(self._assess, events, labels, true, scored)
 
     def learn_verified(self, events: LabelledBatch[VoteLists], *, is_frozen: bool) -> None:
@@ -82,7 +82,7 @@ class ClassTask(Task[VoteLists]):
         choice = self._classes.find(votes.classes)[votes.choice]
         votes, choice = votes.keep(choice >= 0), choice[choice >= 0]
         labels = ClassLabels.of(votes, choice, np.full(rows, NO_CLASS), *np.zeros((2, rows)))
-        scored = self.learner.process(events.batch, labels)
+        scored = self.learner.process(events.features, labels)
         found = self._inferred.judge(scored, votes.commonest(choice))
         names: list[Word] = [*self._classes.names, None]
         return [names[at] for at in found.best.tolist()], found.confidence
@@ -111,7 +111,7 @@ class ClassTask(Task[VoteLists]):
         counted = is_new & (seen != NO_CLASS)
         given = self._numbers(events.labels.seen)  # before any injected noise
         if self._leaks.is_looking:
-            self._leaks.add(events.batch, given[:, None] == np.arange(WATCHED_LABELS), counted)
+            self._leaks.add(events.features, given[:, None] == np.arange(WATCHED_LABELS), counted)
         self._order.add(given[counted & (given != NO_CLASS)], list(map(repr, self._classes.names)))
         alarming = np.flatnonzero(scored.alarms)
         before = np.cumsum(counted)[np.searchsorted(labels.seen.starts, alarming, side="right") - 1]

@@ -118,9 +118,9 @@ class LabelSetTask(Task[TagLists]):
         return self.learner.process(features, self.target.blank(features.rows)).predictions
 
     def learn(self, events: LabelledBatch[TagLists]) -> tuple[Predictions, Assessor[TagLists]]:
-        named = self.watcher.newly_named(events.batch) if self.watcher else None
+        named = self.watcher.newly_named(events.features) if self.watcher else None
         labels = self.target.encode(events, named)
-        scored = self.learner.process(events.batch, labels)
+        scored = self.learner.process(events.features, labels)
         return scored.predictions, partial(self._assess, events, labels, scored)
 
     def _assess(
@@ -148,7 +148,7 @@ class LabelSetTask(Task[TagLists]):
             self._noise.add(scored.raw[rows], rows_of(labels.tags, rows))
         self._drift.add(first.predicted[rows], rows_of(labels.tags, rows))
         if self._leaks.is_looking:
-            self._leaks.add(events.batch, values[:, :WATCHED_LABELS] > 0, labels.labelled)
+            self._leaks.add(events.features, values[:, :WATCHED_LABELS] > 0, labels.labelled)
         if self._is_injected:
             row, column = np.nonzero((values != -1) & labels.labelled[:, None])
             starts = np.searchsorted(row, np.arange(len(values) + 1))
@@ -163,8 +163,8 @@ class LabelSetTask(Task[TagLists]):
         """The confidence of a set is that of its least sure tag."""
         seen, numbers = events.labels.seen, events.origins.events
         values = self._tags.encode(seen).values
-        chance = self.score(events.batch).scores
-        judged = self._judge(events.batch, values, numbers).cleaned
+        chance = self.score(events.features).scores
+        judged = self._judge(events.features, values, numbers).cleaned
         mean = np.where(np.isnan(judged), values[:, : judged.shape[1]], judged)
         chance[seen.present, : mean.shape[1]] = np.clip((1 + mean[seen.present]) / 2, 0, 1)
         row, column = np.nonzero(chance > 0.5)
