@@ -107,7 +107,7 @@ def in_columns(prefix):
         (
             "cell.csv",
             changed(ALL_NAMED, label=lambda r: " | ".join(r["label"])),
-            ["--learner", "nmld"],
+            ["--task", "multilabel"],
         ),
         (
             "spaces.csv",
