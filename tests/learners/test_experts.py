@@ -43,7 +43,7 @@ def registered(monkeypatch):
     for name in reversed(list(registry.EXPERTS)):  # so that they come back in their order
         monkeypatch.delitem(registry.EXPERTS, name)
     monkeypatch.setitem(registry.EXPERTS, "radius", "radius")
-    monkeypatch.setattr(experts, "part", {"radius": Radius}.get)
+    monkeypatch.setattr(experts, "resolve", {"radius": Radius}.get)
 
 
 def rings(kind, rows):

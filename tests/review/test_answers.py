@@ -38,7 +38,9 @@ def test_only_a_holder_of_the_secret_on_this_origin_changes_anything(cli, tmp_pa
             "left_out",
             "is_kept",
             "answers",
+            "similar",
         }
+        assert not case["similar"]  # their labels would sway an audit
         assert ([name for name, _ in case["texts"]], case["fields"]) == (["text"], [])
         for headers, status in [
             ({}, 401),

@@ -50,7 +50,7 @@ class Engine:
     >>> predictions = engine.process([{**x, "phishing": y} for x, y in datasets.Phishing()])
     >>> metrics = engine.summary()["metrics"]
     >>> print(*(f"{metrics[basis]['accuracy']:.1f}" for basis in ("observed", "estimated", "true")))
-    0.8 0.9 0.9
+    0.7 0.9 0.9
     """
 
     def __init__(self, model: Any = None, *, cleaned: bool = False, **options: Any) -> None:

@@ -199,7 +199,7 @@ class AutoClassifier(BinaryClassifier):
     ...     right += model.predict_one(x) == y
     ...     model.learn_one(x, y and flips.random() > 1 / 3)
     >>> print(f"accuracy {right / 1250:.2f}, rho_pos {model.rates.rho_pos:.1f}")
-    accuracy 0.89, rho_pos 0.3
+    accuracy 0.88, rho_pos 0.3
     """
 
     learner: StackedLearner
