@@ -70,7 +70,7 @@ def test_answers_survive_a_kill_and_a_rollback_and_a_replay_agrees(cli, tmp_path
     cli(*run(*job))
     with reviewing(tmp_path, "review", "state") as server:
         client = Client(server.link)
-        first, second, third, *_ = client.answer_truly(ROWS, 40)
+        first, second, third, *_ = client.answer_truly(ROWS, 60)
         truth = {row["id"]: row["true_label"] for row in ROWS}
         wrong = "login" if truth[first["id"]] != "login" else "billing"
         for label in wrong, truth[first["id"]], truth[first["id"]]:
@@ -84,7 +84,7 @@ def test_answers_survive_a_kill_and_a_rollback_and_a_replay_agrees(cli, tmp_path
         log.write('{"id": "t1", "audit_la')
     resumed = cli.json(*run())
     audits = resumed["audits"]
-    assert (audits["used"], audits["corrections"], resumed["basis"]) == (38, 2, "audits")
+    assert (audits["used"], audits["corrections"], resumed["basis"]) == (58, 2, "audits")
     assert audits["queued"] == audits["answered"] + audits["waiting"]
     assert holds(resumed)
     assert figures(cli.json(*run())) == figures(resumed)
@@ -98,7 +98,7 @@ def test_answers_survive_a_kill_and_a_rollback_and_a_replay_agrees(cli, tmp_path
 
     cli("rollback", "state", "--to", 300)
     again = cli.json(*run())["audits"]
-    assert (again["used"], again["corrections"], again["unmatched"]) == (38, 2, 0)
+    assert (again["used"], again["corrections"], again["unmatched"]) == (58, 2, 0)
 
 
 def test_a_live_job_takes_answers_from_two_reviewers(cli, tmp_path):

@@ -299,15 +299,19 @@ def run_experts(memory: KalmanTables, rows: BinaryRows) -> None:
         by_leaves = by_experts
         if has_forest:
             by_leaves = update_leaves(*leaf_tables, rows.leaves[row], stacked, label)
-        if rows.is_late:  # the model has met this row, so its answer is no test of anything
+        # The model has met a late row, so its answer is no test of anything. But a correction must
+        # reach the stack, or that would go on mixing its parts into the errors of the labels.
+        by_stack, is_corrected = 1.0, not by_chance and audited == -seen
+        if has_stack and (is_corrected or not rows.is_late):
+            by_linear, others = total(trust * by_experts), rows.expert_scores[row]
+            by_stack = update_stack(stack, stacked, others, label, by_leaves, by_linear, validity)
+        if rows.is_late:
             continue
 
         lost = has_drifted(
             panel, 0, by_base_rate / total(load(panel.habit, 0) * by_experts), validity
         )
         if has_stack:
-            by_linear, others = total(trust * by_experts), rows.expert_scores[row]
-            by_stack = update_stack(stack, stacked, others, label, by_leaves, by_linear, validity)
             lost |= has_drifted(panel, 1, by_base_rate / by_stack, validity)
         trust = update_trust(panel, by_experts, validity)
         panel.age += 1.0

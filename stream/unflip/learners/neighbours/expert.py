@@ -133,11 +133,14 @@ class Neighbours(DeclaredState):
     ) -> None:
         """A label that is verified later, or taken back, replaces what its event had."""
         self._learned += len(weight)
+        is_kept = weight > 0
         if (is_stale := is_repeat | (weight < 0)).any():
             self._ring.remove(marks[is_stale])
+            for row in np.flatnonzero(is_stale).tolist():
+                is_kept[:row] &= marks[:row] != marks[row]
         self._space.count(inputs)
         points = self._points(inputs)
-        kept = np.flatnonzero((weight > 0) & (points.any(axis=1) | (not self.reads_vectors)))
+        kept = np.flatnonzero(is_kept & (points.any(axis=1) | (not self.reads_vectors)))
         chances = np.round(labels[kept] * _CERTAIN).astype(np.uint8)
         self._add(points[kept], marks[kept], chances, np.minimum(weight[kept], _HEAVIEST))
 
