@@ -162,7 +162,7 @@ class Observation(NamedTuple, Generic[L]):
     is_new: Flags  # its label is judged now. Later votes on the same event are not
     predictions: Predictions  # from when each event first came, which its label judges
     posterior_draw: Ints | None = None  # for classes: one drawn by its chance of being true
-    stands_for: Floats | None = None  # with --explore: the flagged events that each stands for
+    stands_for: Floats | None = None  # with --explore: how many each stands for, 0 if blocked
     # Where events are drawn for audit as they are scored: the chance of one that was drawn,
     # PASSED_OVER for one that was not, and 0 for one that has been in no draw.
     audit_chance: Floats | None = None

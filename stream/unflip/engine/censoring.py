@@ -208,7 +208,8 @@ class Censoring(Declared):
                 self._widen([float(times.min()), float(times.max())])
         true = SignList(events.labels.true.signs * ~is_left_out)
         labels = events.labels._replace(seen=SignList(seen), true=true)
-        stands_for = 1 / np.where(is_explored, treatment.chance, 1.0) if self._explore else None
+        chance = np.where(is_explored, treatment.chance, 1.0)
+        stands_for = ~is_blocked / chance if self._explore else None
         events = events._replace(labels=labels, weight=due.events.weight)
         audit_chance = treatment.audit_chance * is_judged
         return observation._replace(batch=events, stands_for=stands_for, audit_chance=audit_chance)
@@ -235,6 +236,8 @@ class Censoring(Declared):
     def amend(self, summary: Summary, notices: list[Notice]) -> tuple[Summary, list[Notice]]:
         """Give a summary its `coverage`, and withhold what blocking leaves without a basis."""
         summary["coverage"] = coverage = self._coverage(summary["late_labels"]["waiting_events"])
+        if coverage["blocked"]:  # the search would take a blocked event's silence for its label
+            summary["weak_segments"] = []
         if coverage["withheld"]:  # only where silence is negative can a blocked event be audited
             summary = without_baseless(summary, trusts_audits=self._is_silent)
             notices = [it for it in notices if it.code not in _ABOUT_RATES]

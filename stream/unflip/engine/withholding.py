@@ -2,9 +2,8 @@
 
 from typing import Any
 
+from unflip.evaluation.evaluator import OF_AGREEMENT
 from unflip.summary import Summary
-
-_FACTS = ("accuracy", "log_loss")  # of agreement with the labels, whatever those mean
 
 
 def without_baseless(summary: Summary, *, trusts_audits: bool) -> Summary:
@@ -15,7 +14,9 @@ def without_baseless(summary: Summary, *, trusts_audits: bool) -> Summary:
         is_audited = trusts_audits and figures["basis"] == "audits"
         metrics = dict(figures if is_period else figures["metrics"])
         if observed := metrics["observed"]:
-            metrics["observed"] = {it: observed[it] if it in _FACTS else None for it in observed}
+            metrics["observed"] = {
+                it: observed[it] if it in OF_AGREEMENT else None for it in observed
+            }
         unknown = ["if_random", *["estimated"] * (not is_audited)]
         metrics |= {name: None for name in unknown if name in metrics}
         kept = metrics if is_period else {**figures, "metrics": metrics}

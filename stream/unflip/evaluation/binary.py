@@ -20,7 +20,7 @@ from unflip.evaluation.grader import Correction, Grader, Grades, Reading
 from unflip.evaluation.histogram import Histogram, log_chances
 from unflip.evaluation.metrics import POSITIVE, Estimate, Statistics, measure, ratio
 from unflip.evaluation.strata import NEGATIVE, QUARTERS, ScoreStrata, add_scored_audits
-from unflip.evaluation.sums import UNIT, Sums
+from unflip.evaluation.sums import UNIT, Sums, rounded
 from unflip.evaluation.thresholds import ThresholdTable
 from unflip.noise.base import NoiseModel
 from unflip.options.declaring import mention
@@ -36,6 +36,7 @@ _FEWEST_FOR_SKILL, _SKILL_DEVIATIONS = 200, 3.0
 _CONTRADICTS, _AGREES, _ABOVE_CEILING, _PLAINLY = 3.5, 2.0, 3.5, 5.0
 _FEWEST_TO_AGREE = 100  # audits
 _MOST_RANK_SHIFT = 0.15  # of the audits' scores, within their quarters
+_FEWEST_EXPLORED = 20  # events that were let through
 _STEADY = 0.05  # rates that have moved more say nothing about one day or segment
 
 
@@ -73,6 +74,9 @@ class BinaryGrader(Grader[SignList]):
         if "stands_for" in grades:
             rows = np.flatnonzero((grades["stands_for"] > 1) & (grades["seen"] > 0))
             seen.add_stand_ins(sums, logs[:, rows], grades["stands_for"][rows])
+            weights = grades["stands_for"][grades["seen"] != 0]
+            columns = weights == 0, weights > 1, rounded(weights * (weights - 1))
+            sums.add("exploration", np.sum(columns, axis=1))  # blocked, explored, unevenness
         if grades["true"].any():
             Histogram.of(sums, "true").add(grades["predicted"], logs, grades["true"])
         if "excess" in grades and not sums.is_brief:
@@ -117,7 +121,7 @@ class BinaryGrader(Grader[SignList]):
         return ScoreStrata(audits).estimate(self.metrics)
 
     def by_noise(self, sums: Sums, *, is_recent: bool) -> Correction | None:
-        if (rates := self._rates(sums, is_recent=is_recent)) is None:
+        if (rates := self._rates(sums, is_recent=is_recent)) is None or self.is_obscured(sums):
             return None
         histogram, flips = Histogram.with_stand_ins(sums), Rates(rates.rho_pos, rates.rho_neg)
         estimate = CorrectedHistogram(histogram, flips).estimate(self.metrics, rates)
@@ -136,6 +140,10 @@ class BinaryGrader(Grader[SignList]):
             return None
         return now if is_recent else overall
 
+    def is_obscured(self, sums: Sums) -> bool:
+        blocked, explored, _ = sums.table("exploration", 3)
+        return bool(blocked and explored < _FEWEST_EXPLORED)
+
     def is_representative(self, audits: AuditSample) -> bool:
         """The audits' scores must be like those of their quarters."""
         strata = ScoreStrata(audits)
@@ -150,9 +158,7 @@ class BinaryGrader(Grader[SignList]):
         """
         if (rates := self._rates(audits.sums, is_recent=False)) is None:
             return None
-        if audits.sums.table(
-            "explored", 1
-        ).any():  # blocked positives are silent, whatever the rates
+        if audits.sums.table("exploration", 3)[0]:  # blocked positives are silent at any rates
             return None
         strata = ScoreStrata(audits)
         positives = strata.drawn_positives().reshape(-1, 2, 2)  # by draw, seen label, prediction
@@ -184,6 +190,8 @@ class BinaryGrader(Grader[SignList]):
         # Half a hit is taken off, since counts of a rare class move in whole steps.
         is_beaten = excess - 0.5 > _SKILL_DEVIATIONS * math.sqrt(variance)
         beaten = is_beaten if counts.sum() >= _FEWEST_FOR_SKILL else None
+        if reading.sums.table("exploration", 3)[0]:  # the test takes blocked events for misses
+            beaten = beaten or None
         if reading.audits and reading.by_audits:
             share = ScoreStrata(reading.audits).positive_share()
             _, low, high = (ends[self._place("am")] for ends in reading.by_audits)
@@ -216,6 +224,8 @@ class BinaryGrader(Grader[SignList]):
         table, rates = ThresholdTable(histogram), self._rates(window.sums, is_recent=True)
         if window.audits:
             return table.rows(table.by_audits(ScoreStrata(window.audits)))
+        if self.is_obscured(window.sums):
+            return None
         return table.rows(table.by_rates(rates) if rates and window.trusted_correction else None)
 
     def _noise_figures(self, stream: Reading, window: Reading) -> Noise:

@@ -48,6 +48,7 @@ GROUPINGS: dict[str, Callable[[Grader[Any]], Groups]] = {}
 _PART_OF_RATES = 0.25  # in a figure by audits. A small departure from them passes any test
 _SETTLED = 0.1  # half the width of an interval that settles how good a model is
 _FAR = 0.05
+OF_AGREEMENT = ("accuracy", "log_loss")  # with the labels, whatever blocking has hidden
 # All that is known of events which an older format counted only by their decisions.
 _OF_DECISIONS = ("accuracy", "precision", "recall", "f1", "micro_f1")
 
@@ -269,6 +270,8 @@ class Evaluator(Generic[L]):
         values = named(metrics, measure(metrics, counts))
         if sums.table("unscored", 1).any():
             return {name: it if name in _OF_DECISIONS else None for name, it in values.items()}
+        if reference == "seen" and self._grader.is_obscured(sums):
+            return {name: it if name in OF_AGREEMENT else None for name, it in values.items()}
         return values
 
     def _figures(self, reading: Reading, assumption: Assumption) -> ScopeFigures:
@@ -333,6 +336,12 @@ class Evaluator(Generic[L]):
             if scope.groups().keys() == {MISSING}:
                 text = f"No event has a value in {name!r}, which {mention('segment')} names."
                 yield Notice("segment_missing", text)
+        if self._grader.is_obscured(stream.sums) and not stream.audits:
+            yield Notice(
+                "few_explored",
+                "Too few of the flagged events that were let through have ended their wait, so "
+                "precision and recall are not known yet.",
+            )
         audits, is_used = audited.table("audits", DESIGNS), scale.any(axis=1)
         if set_aside := int(audits @ ~is_used):
             yield Notice(

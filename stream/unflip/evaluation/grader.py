@@ -128,6 +128,10 @@ class Grader(ABC, Generic[L]):
         """The same by the noise model: as it is now, or as it was over the whole stream."""
         return None
 
+    def is_obscured(self, sums: Sums) -> bool:
+        """Whether events were blocked, and too few were let through to speak for them."""
+        return False
+
     def is_representative(self, audits: AuditSample) -> bool:
         """Whether the audits look like the stream in ways that reweighing strata cannot mend."""
         return True

@@ -18,6 +18,8 @@ from unflip_records.jit import compiled, inlined
 EPSILON = float(np.finfo(np.float64).eps)
 _LOSS_IF_NEGATIVE, _LOG_ODDS, _SQUARED_LOG_ODDS = range(3)
 
+_UNSEEN = 2.0  # explored positives, whose variance an estimate has at the least
+
 
 class Bins(NamedTuple):
     """Bins that are even in the root of the log odds.
@@ -74,13 +76,17 @@ class Histogram(NamedTuple):
         1 / w turns w - 1 of those in its bin into positives.
         """
         seen = cls.of(sums, "seen")
-        if not sums.table("explored", 1).any():
+        _, explored, unevenness = sums.table("exploration", 3)
+        if not explored:
             return seen
         more, sign = sums.table("stand_ins", 2, seen.bins.size), np.array([-1.0, 1.0])
         counts = seen.counts.copy()
         counts[:, 1] += np.outer(sign, more[0])
         losses = seen.losses + np.outer(sign, sums.table("stand_in_losses", 3))
-        return cls(counts, losses, seen.bins, more[1])
+        # Finding no positive among a few does not prove that there is none.
+        lacking, flagged = _UNSEEN * unevenness / explored - more[1].sum(), seen.counts[0, 1]
+        uneven = more[1] + max(lacking, 0.0) * flagged / max(flagged.sum(), 1.0)
+        return cls(counts, losses, seen.bins, uneven)
 
     def add_stand_ins(self, sums: Sums, logs: Floats, stands_for: Floats) -> None:
         """Count flagged positives that were let through by chance. See `with_stand_ins`."""
@@ -89,7 +95,6 @@ class Histogram(NamedTuple):
         np.add.at(table.T, self.bins.of_log_odds(log_odds), np.c_[more, rounded(more * stands_for)])
         losses = np.array([-logs[1], log_odds, log_odds**2])
         sums.add("stand_in_losses", rounded(more * losses).sum(axis=1))
-        sums.add("explored", np.array([len(more)]))
 
     def add(self, predicted: Flags, logs: Floats, labels: Signs) -> None:
         """Count each event that has a label. `logs` are from `log_chances`."""
