@@ -100,9 +100,9 @@ class Intake:
             batch = inputs(records, batch, numbers, self._content == Content.FEATURES)
         self._target.note(records, self._fields, int(numbers[0]) if len(numbers) else 0)
         rows = np.flatnonzero(records.usable())
-        step = LabelledBatch(batch, self._labels, self._origins, self._weight, self._times)
-        step = step._replace(blocked=self._blocked)
-        return Arrivals(step.take(rows), self._content[rows])
+        columns = self._labels, self._origins, self._weight, self._times
+        events = LabelledBatch(batch, *columns, blocked=self._blocked)
+        return Arrivals(events.take(rows), self._content[rows])
 
 
 def _reject_misnamed_answers(records: Records, labels: Labels, origins: Origins, name: str) -> None:

@@ -59,6 +59,10 @@ class Batch(NamedTuple):
     def vector_width(self) -> int:
         return int(self.vectors.shape[1])
 
+    def entry_rows(self) -> Ints:
+        """The row of each sparse entry."""
+        return np.repeat(np.arange(self.rows), np.diff(self.starts))
+
     def used_vector_width(self) -> int:
         """The columns up to the last that is not all zero, which does not depend on blocks."""
         if not self.vector_width or self.vectors[:, -1].any():

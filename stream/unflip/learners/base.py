@@ -55,8 +55,8 @@ class Contributions(NamedTuple):
 
 def row_sums(batch: Batch) -> Floats:
     """The sum of each row's dense and sparse values."""
-    row_of = np.repeat(np.arange(batch.rows), np.diff(batch.starts))
-    sums: Floats = batch.dense.sum(axis=1) + np.bincount(row_of, batch.values, batch.rows)
+    sparse = np.bincount(batch.entry_rows(), batch.values, batch.rows)
+    sums: Floats = batch.dense.sum(axis=1) + sparse
     return sums
 
 

@@ -41,7 +41,7 @@ def explanations(found: Contributions, encoder: Encoder, count: int) -> list[Exp
     """Each row's parts, summed by field, with the `count` largest named."""
     parts, bases = found.parts, np.broadcast_to(found.base, found.parts.rows)
     width, numbers = parts.dense.shape[1], np.arange(parts.rows)
-    rows = np.append(numbers.repeat(width), numbers.repeat(np.diff(parts.starts)))
+    rows = np.append(numbers.repeat(width), parts.entry_rows())
     slots = np.append(np.tile(np.arange(width), parts.rows), parts.slots)
     values = np.append(parts.dense, parts.values)
     vectors = encoder.vector_fields() if parts.vector_width else []

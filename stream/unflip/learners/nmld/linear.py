@@ -196,7 +196,7 @@ def _add_rows(
 def _as_matrix(batch: Batch, slots: int) -> Floats:
     matrix = np.zeros((batch.rows, slots))
     matrix[:, : batch.dense.shape[1]] = batch.dense
-    matrix[np.repeat(np.arange(batch.rows), np.diff(batch.starts)), batch.slots] = batch.values
+    matrix[batch.entry_rows(), batch.slots] = batch.values
     return matrix
 
 

@@ -146,7 +146,7 @@ class ModelFields(DeclaredState):
         np.maximum.at(covered, rows, name + 1)
         is_decision = both.name >= len(scores.names)
         slots = (CAPACITY + 2 * name + is_decision).astype(np.int32)
-        order = np.argsort(np.append(_rows_of(batch), rows), kind="stable")
+        order = np.argsort(np.append(batch.entry_rows(), rows), kind="stable")
         return batch._replace(
             dense=np.column_stack([batch.dense, np.maximum.accumulate(covered)]),
             starts=batch.starts + both.starts,
@@ -186,10 +186,6 @@ class ModelFields(DeclaredState):
 
     def merge(self, parts: Sequence[Self], alignments: Sequence[Alignment]) -> None:
         self._names.merge([part._names for part in parts])
-
-
-def _rows_of(batch: Batch) -> Ints:
-    return np.repeat(np.arange(batch.rows), np.diff(batch.starts))
 
 
 def _with_lists(records: Records, fields: list[int]) -> Ints:

@@ -124,7 +124,7 @@ class TreeColumns(DeclaredState):
         """Each row's amounts by column, given to its dense slots and to its entries."""
         amounts = self._by_field(amounts)
         dense = amounts[:, self.of_slot[: batch.dense.shape[1]]]
-        row_of = np.repeat(np.arange(batch.rows), np.diff(batch.starts))
+        row_of = batch.entry_rows()
         cells, sharers = (row_of, self.of_slot[batch.slots]), np.zeros(amounts.shape)
         np.add.at(sharers, cells, 1.0)
         return dense, amounts[cells] / sharers[cells]
