@@ -1,6 +1,5 @@
 """Text with and without `--embed`: `python -m benchmarks.meaning DATA_DIR [STUDY ...]`."""
 
-import argparse
 import gzip
 import json
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.classes.data import SEEDS, WITH_FEATURES, Row
-from benchmarks.classes.running import Setup, replay, true_accuracy
+from benchmarks.classes.running import Setup, replay, run_studies, true_accuracy
 from benchmarks.speed.timing import print_table
 from unflip.features.meaning import Meaning
 
@@ -105,18 +104,5 @@ def tags(setup: Setup) -> None:
     print_table(["nlupp_banking", "Words", "`--embed`"], lines)
 
 
-def main() -> None:
-    studies = {it.__name__: it for it in (banking, labellers, tags)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder described in docs/text.md")
-    parser.add_argument("studies", nargs="*", metavar="STUDY", help=", ".join(studies))
-    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.studies) - set(studies):
-        parser.error(f"unknown study: {', '.join(sorted(unknown))}")
-    for name in arguments.studies or studies:
-        studies[name](Setup(arguments.data, arguments.cache))
-
-
 if __name__ == "__main__":
-    main()
+    run_studies({it.__name__: it for it in (banking, labellers, tags)}, __doc__, "docs/text.md")

@@ -1,5 +1,6 @@
 """unflip's command line in this process, and peers whose results are kept."""
 
+import argparse
 import io
 import json
 import sys
@@ -57,3 +58,16 @@ class Setup(NamedTuple):
             kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_text(json.dumps(scores))
         return float(np.mean(scores))
+
+
+def run_studies(studies: dict[str, Callable[[Setup], None]], about: str, page: str) -> None:
+    """Run the studies that the command line names, or else all. `page` describes their data."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("data", type=Path, help=f"the folder described in {page}")
+    parser.add_argument("studies", nargs="*", metavar="STUDY", help=", ".join(studies))
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.studies) - set(studies):
+        parser.error(f"unknown study: {', '.join(sorted(unknown))}")
+    for name in arguments.studies or studies:
+        studies[name](Setup(arguments.data, arguments.cache))
