@@ -7,6 +7,7 @@ import re
 import select
 import zlib
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import Any
 
 import chardet
@@ -24,6 +25,7 @@ _ENCODINGS = "ascii utf-8 utf-8-sig cp1252 utf-16 utf-16-le utf-16-be utf-32 utf
 _TELLING = re.compile(rb"(\0[^\0]){8}|([^\0]\0){8}|([\0-\x7f]*+[\x80-\xff]){,32}[\0-\x7f]*+")
 
 
+@lru_cache(maxsize=2)  # a job looks into its events and its labels before it reads them
 def encoding_of(head: bytes) -> str:
     """One of Unicode's encodings, or Windows-1252."""
     size = next(_TELLING.finditer(head)).end() + 4 & -4  # in whole characters of UTF-32

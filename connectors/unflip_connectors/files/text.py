@@ -223,7 +223,7 @@ class TextFile(Generic[Stream]):
             data: bytes | None = b""
         else:
             data = self._source.read(_READ_BYTES)
-        self._buffer += data or b""
+        self._buffer = b"".join([self._buffer, data or b""])  # unlike +, this lets go of the GIL
         self._has_more = len(data or b"") >= _READ_BYTES > len(self._buffer) // 3
         self._at_end = data == b"" and (not self.follow or self._stop is not None)
         is_new = self.format is None and self._find_format(is_quiet=not data)

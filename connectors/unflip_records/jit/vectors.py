@@ -41,12 +41,12 @@ def multiple_adder(count: int) -> Callable[..., Any]:
     return built_in(definition)
 
 
-def _comparison(compare: Callable[..., Any], sign: str) -> Callable[..., Any]:
+def _comparison(compare: Callable[..., Any], sign: str, count: int = WORD) -> Callable[..., Any]:
     def definition(_: Any, array: Any, start: Any, limit: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            _, run = run_at(context, builder, array, values, WORD)
-            answers = compare(builder, sign, run, spread(builder, values[2], WORD))
-            return builder.bitcast(answers, ir.IntType(WORD))
+            _, run = run_at(context, builder, array, values, count)
+            answers = compare(builder, sign, run, spread(builder, values[2], count))
+            return builder.zext(builder.bitcast(answers, ir.IntType(count)), ir.IntType(WORD))
 
         return types.int64(array, types.intp, array.dtype), emit
 
@@ -57,6 +57,7 @@ def _comparison(compare: Callable[..., Any], sign: str) -> Callable[..., Any]:
 # side, the answer is below.
 bits_above = _comparison(ir.IRBuilder.fcmp_ordered, ">")
 bits_below = _comparison(ir.IRBuilder.fcmp_unordered, "<")
+sixteen_at_most = _comparison(ir.IRBuilder.fcmp_ordered, "<=", 16)  # the same for 16 floats
 
 
 @built_in

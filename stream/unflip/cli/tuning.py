@@ -12,7 +12,7 @@ def tune_process() -> None:
     """Set BLAS's threads, the garbage collector and the allocator for long runs over blocks."""
     # The engine has its own threads, and idle BLAS threads would spin on the cores they need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # Numba makes a great many objects
+    gc.set_threshold(400_000)  # more objects than Numba makes at the start
     # Every block needs the same few megabytes. Handing them back each time costs page faults.
     with suppress(AttributeError, OSError):  # not glibc
         mallopt = ctypes.CDLL(None).mallopt

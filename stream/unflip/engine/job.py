@@ -67,6 +67,7 @@ class Conditions:
     has_page: bool = False  # the review page is served
     retained: Retained = "nothing"  # until the end, for cleaned labels
     amends_at_end: bool = False  # inferred labels are written only then
+    lists_suspects: bool = True  # somebody may ask for more of them than the summary shows
 
     @property
     def keeping(self) -> Keeping:
@@ -121,7 +122,9 @@ class Job:
         self.encoder: Encoder = self.model.encoder
         self.decision, self.evaluator = Decision(settings, settings.utility), self.new_evaluator()
         packer, how = Packer(settings.kind, self.encoder, with_places=True), self.conditions
-        scope = ReviewScope(how.keeping, how.is_stored, how.has_page, how.amends_at_end)
+        scope = ReviewScope(
+            how.keeping, how.is_stored, how.has_page, how.amends_at_end, how.lists_suspects
+        )
         self.reviewer = Reviewer(
             settings, settings, self.task.target, packer, scope, self.evaluator.audit
         )

@@ -6,13 +6,13 @@ from zlib import crc32
 
 import numpy as np
 
-from unflip.evaluation.sampling import BANDS, FIRST_VALUES, Bands, band_of
+from unflip.evaluation.sampling import BANDS, FIRST_VALUES, Bands, band_of, fetch_ahead
 from unflip.evaluation.segments import MISSING, band_name
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, Batch
 from unflip.features.encoder import Encoder
 from unflip.features.vocabulary import CAPACITY
 from unflip_records.arrays import Floats, Indices, Ints
-from unflip_records.jit import compiled
+from unflip_records.jit import compiled, inlined
 
 MOST_NUMBERS = 128
 MOST_CATEGORIES, MOST_IN_FIELD = 4096, 100
@@ -64,6 +64,13 @@ class Candidates:
                 self._in_field[field] += 1
                 self._first_cell[slot] = _CATEGORIES + len(self._categories)
                 self._categories.append(slot)
+
+    @property
+    def cells_in_use(self) -> int:
+        """No event has a cell from here on."""
+        if self._categories:
+            return _CATEGORIES + len(self._categories)
+        return _NUMBERS + _PER_NUMBER * len(self._numbers)
 
     def of_events(self, batch: Batch, rows: Ints, classes: Ints, *, learn: bool) -> Memberships:
         """`classes` has a cell or -1 for each of `rows`. With `learn`, bands may be found."""
@@ -147,6 +154,20 @@ def span_sums(table: Floats, starts: Ints, stops: Ints) -> Floats:
     return sums
 
 
+@inlined
+def _cell_of(cell: int, value: float, taken: Ints, edges: Floats, learn: bool) -> int:
+    """The cell of a value, from the first cell of its slot."""
+    if not _NUMBERS <= cell < _CATEGORIES:
+        return cell
+    if value != value:
+        return cell + BANDS
+    number = np.uint32(cell - _NUMBERS) // np.uint32(_PER_NUMBER)
+    if not (learn or taken[number] == FIRST_VALUES):
+        return _NONE
+    band = band_of(taken, edges, int(np.int64(number)), value)
+    return _NONE if band == _NONE else cell + band
+
+
 @compiled
 def _find_cells(
     dense: Floats,
@@ -168,19 +189,12 @@ def _find_cells(
         row = rows[index]
         cells[count], cells[count + 1] = ALL, classes[index]
         count += 1 + (classes[index] != _NONE)
-        for at in range(starts[row] - width, starts[row + 1]):  # the dense columns come first
-            column = at - starts[row] + width
-            slot = column if column < width else slots[at] + 0
-            cell = first_cell[slot] + 0 if slot < CAPACITY else _NONE  # or an outside model's score
-            if _NUMBERS <= cell < _CATEGORIES:
-                value = dense[row, column] if column < width else values[at]
-                number, band = (cell - _NUMBERS) // _PER_NUMBER, _NONE
-                if value != value:
-                    band = BANDS
-                elif learn or taken[number] == FIRST_VALUES:
-                    band = band_of(taken, edges, number, value)
-                cell = _NONE if band == _NONE else cell + band
-            if cell != _NONE:
-                cells[count] = cell
-                count += 1
+        fetch_ahead(dense, rows, index)
+        for column in range(np.uint32(width)):
+            cell = _cell_of(first_cell[column] + 0, dense[row, column], taken, edges, learn)
+            cells[np.uint64(count)], count = cell, count + (cell != _NONE)
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            if slots[at] < CAPACITY:  # or else it is an outside model's score
+                cell = _cell_of(first_cell[slots[at]] + 0, values[at], taken, edges, learn)
+                cells[np.uint64(count)], count = cell, count + (cell != _NONE)
         ends[index + 1] = count

@@ -8,12 +8,15 @@ import numpy as np
 from unflip.batches import Predictions
 from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import inlined
+from unflip_records.jit.bits import count_bits, prefetch
+from unflip_records.jit.vectors import sixteen_at_most
 
 COUNTED_IN_FULL = 1 << 15  # events. For speed, only a sample of the later ones is looked at
 ONE_IN = 8
 BANDS = 16
 FIRST_VALUES = 192  # of a number, whose quantiles become the edges of its bands
 
+_AHEAD, _LINE_FLOATS = 4, 8  # sampled rows, and floats in a cache line
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -21,6 +24,14 @@ def sampled(events: Ints) -> Ints:
     """The rows to look at. The choice follows no period that a log is likely to have."""
     turns = events.astype(np.uint64) * _GOLDEN
     return np.flatnonzero((events <= COUNTED_IN_FULL) | (turns < np.uint64(2**64 // ONE_IN)))
+
+
+@inlined
+def fetch_ahead(dense: Floats, rows: Ints, index: int) -> None:
+    """Start fetching a later row of the sample, as the processor cannot foresee which it is."""
+    first = rows[min(index + _AHEAD, len(rows) - 1)] * dense.shape[1]
+    for at in range(first, first + dense.shape[1], _LINE_FLOATS):
+        prefetch(dense, at)
 
 
 def confidence(predictions: Predictions) -> Floats:
@@ -52,11 +63,9 @@ class Bands(NamedTuple):
 @inlined
 def band_of(taken: Ints, values: Floats, number: int, value: float) -> int:
     """The band of a value, or -1 while values are still gathered. The tables are of `Bands`."""
-    if taken[number] == FIRST_VALUES:
-        band = 0
-        for edge in range(BANDS - 1):
-            band += value >= values[number, edge]
-        return band
+    if taken[np.uint64(number)] == FIRST_VALUES:
+        passed = sixteen_at_most(values, number * FIRST_VALUES, value)
+        return int(count_bits(passed & (1 << BANDS - 1) - 1))
     at = taken[number]
     while at and values[number, at - 1] > value:
         values[number, at] = values[number, at - 1]

@@ -132,12 +132,10 @@ class SegmentSearch(Declared):
         weights = np.where(events > COUNTED_IN_FULL, float(ONE_IN), 1.0)
         self._count(_DISAGREEMENT, starts, members, weights, errors, predictions.take(rows[chosen]))
         ends = np.arange(before // PERIOD + 1, self._labelled // PERIOD + 1) * PERIOD
-        done, tables = 0, (self._trend[_FRESH], self._sketches[0])
+        done, errors, tables = 0, rounded(errors), (self._trend[_FRESH], self._sketches[0])
         for end in [*ends.tolist(), None]:
             stop = len(chosen) if end is None else int(np.searchsorted(chosen, end - before))
-            _follow(
-                starts[done : stop + 1], members, events[done:], rounded(errors[done:stop]), *tables
-            )
+            _follow(starts[done : stop + 1], members, events[done:], errors[done:stop], *tables)
             done = stop
             if end is not None:
                 self._close_period(end)
@@ -201,13 +199,14 @@ class SegmentSearch(Declared):
         return sorted(found, key=_gap, reverse=True)
 
     def _close_period(self, learned: int) -> None:
-        trend = self._trend
+        self._candidates.catch_up()
+        trend = self._trend[:, : self._candidates.cells_in_use]
         trend[_EARLIER] *= _KEPT_EARLIER
         trend[_EARLIER] += (1 - _KEPT_RECENT) * trend[_RECENT]
         trend[_RECENT] *= _KEPT_RECENT
         trend[_RECENT] += trend[_FRESH]
         trend[_FRESH] = 0.0
-        self._rises = _with_rise(self._rises, self._rise(trend[_RECENT], learned))
+        self._rises = _with_rise(self._rises, self._rise(self._trend[_RECENT], learned))
 
     def rises(self) -> list[Rise]:
         """The stretches in which one segment or class explained a rise in the disagreement."""
@@ -360,11 +359,12 @@ def _add(
             usual[stratum, 0] = min(usual[stratum, 0] + weight, _MEMORY * weight)
             usual[stratum, 1] += (errors[event] - usual[stratum, 1]) * weight / usual[stratum, 0]
         expected = np.rint(expected / UNIT) * UNIT
-        for at in range(starts[event], starts[event + 1]):
-            cell = members[at]
+        squared, erring = weight * abs(weight), weight * errors[event]
+        for member in members[starts[event] : starts[event + 1]]:
+            cell = np.uint32(member)
             sums[cell, _WEIGHT] += weight
-            sums[cell, _SQUARES] += weight * abs(weight)
-            sums[cell, _ERRORS] += weight * errors[event]
+            sums[cell, _SQUARES] += squared
+            sums[cell, _ERRORS] += erring
             sums[cell, _EXPECTED] += weight * expected
 
 
@@ -375,7 +375,9 @@ def _follow(
     for event in range(len(errors)):
         mixed = finished(np.uint64(events[event]))
         bucket, sign = mixed % np.uint64(_BUCKETS), 1 if mixed >> np.uint64(63) else -1
-        for at in range(starts[event], starts[event + 1]):
-            fresh[members[at], 0] += 1.0
-            fresh[members[at], 1] += errors[event]
-            sketches[members[at], bucket] += sign
+        error = errors[event]
+        for member in members[starts[event] : starts[event + 1]]:
+            cell = np.uint32(member)
+            fresh[cell, 0] += 1.0
+            fresh[cell, 1] += error
+            sketches[cell, bucket] += sign

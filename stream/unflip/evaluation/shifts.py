@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unflip.batches import Observation, predicted_class
-from unflip.evaluation.sampling import BANDS, Bands, band_of, confidence, sampled
+from unflip.evaluation.sampling import BANDS, Bands, band_of, confidence, fetch_ahead, sampled
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT
 from unflip.features.encoder import Encoder
 from unflip.features.vocabulary import CAPACITY
@@ -17,6 +17,7 @@ from unflip.summary.segments import InputShift, ShiftKind
 from unflip.tables import padded
 from unflip_records.arrays import Floats, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import prefetch
 
 WINDOW = 2000  # scored events
 MOST_FIELDS = 512
@@ -41,6 +42,7 @@ _LEAST_DIVERGENCE, _TIMES_USUAL = 0.1, 3.0
 _LEAST_FACTOR, _SAME_SPREAD = 1.5, 1.4
 _MANY_VALUES = 1024  # of one category
 _NEARLY_FULL = CAPACITY - _MANY_VALUES
+_MANTISSA_LOGS = np.log1p(np.arange(1024) / 1024)
 
 
 class _Tables(NamedTuple):
@@ -193,15 +195,22 @@ class ShiftMonitor(Declared):
 
 
 @inlined
-def _count_number(counts: Floats, taken: Ints, edges: Floats, row: int, value: float) -> None:
-    band = band_of(taken, edges, row, value)
+def _rough_log(value: float) -> float:
+    """log |value| to within 0.001, from the float's exponent and its next ten bits."""
+    bits = np.float64(value).view(np.int64) >> 42
+    return float(((bits >> 10 & 2047) - 1023) * math.log(2) + _MANTISSA_LOGS[bits & 1023])
+
+
+@inlined
+def _count_number(counts: Floats, band: int, value: float) -> None:
+    """`counts` are those of one field's window."""
     if band >= 0:
-        counts[row, _CURRENT, band] += 1
+        counts[band] += 1
     if value != 0:
-        size = math.log(abs(value))
-        counts[row, _CURRENT, _NONZERO] += 1
-        counts[row, _CURRENT, _LOGS] += size
-        counts[row, _CURRENT, _SQUARED_LOGS] += size * size
+        size = _rough_log(value)
+        counts[_NONZERO] += 1
+        counts[_LOGS] += size
+        counts[_SQUARED_LOGS] += size * size
 
 
 @compiled
@@ -221,32 +230,38 @@ def _count(
     last_event: Ints,
 ) -> None:
     """Only a field's first value in each event counts, so that the counts are independent."""
-    hashed = _BINS - BANDS
+    hashed, scores = _BINS - BANDS, counts[_SCORES, _CURRENT]
     for index in range(len(events)):
         event, score, decision = events[index], outputs[index, 0], outputs[index, 1]
-        counts[_SCORES, _CURRENT, _EVENTS] += 1
-        counts[_SCORES, _CURRENT, _PRESENT] += score == score or decision == decision
+        scores[_EVENTS] += 1
+        scores[_PRESENT] += score == score or decision == decision
         if score == score:
-            _count_number(counts, taken, edges, _SCORES + 0 * index, score)
+            _count_number(scores, band_of(taken, edges, _SCORES + 0 * index, score), score)
         if decision == decision:
-            counts[_SCORES, _CURRENT, BANDS + int(decision) % hashed] += 1
-        for at in range(starts[event] - width, starts[event + 1]):  # the dense columns come first
-            column = at - starts[event] + width
-            slot = column if column < width else slots[at] + 0
+            scores[BANDS + int(decision) % hashed] += 1
+        fetch_ahead(dense, events, index)
+        following = events[min(index + 1, len(events) - 1)]
+        for slot in slots[starts[following] : starts[following + 1]]:
+            prefetch(keys, slot)
+            prefetch(sources, 2 * slot)
+        first = starts[event]
+        for column in range(width + starts[event + 1] - first):  # the dense columns come first
+            at = np.uint64(first + column - width)
+            slot = np.uint64(column if column < width else slots[at] + 0)
             if slot >= len(sources):  # an outside model's score
                 continue
-            value, row = (
-                dense[event, column] if column < width else values[at],
-                sources[slot, 0] + 1,
-            )
-            if value != value or not 0 < row < len(counts) or last_event[row] == index:
+            row = np.uint64(sources[slot, 0] + 1)
+            if not 0 < row < len(counts) or last_event[row] == index:
                 continue
-            last_event[row] = index
-            counts[row, _CURRENT, _PRESENT] += 1
+            value = dense[event, column] if column < width else values[at]
+            if value != value:
+                continue
+            last_event[row], own = index, counts[row, _CURRENT]
+            own[_PRESENT] += 1
             if sources[slot, 1] == NUMBER_SLOT:
-                _count_number(counts, taken, edges, row, value)
+                _count_number(own, band_of(taken, edges, int(np.int64(row)), value), value)
             elif sources[slot, 1] == CATEGORY_SLOT:
-                counts[row, _CURRENT, BANDS + np.int64(keys[slot] >> np.uint64(32)) % hashed] += 1
+                own[BANDS + np.int64(keys[slot] >> np.uint64(32)) % hashed] += 1
     for row in range(1, len(counts)):
         counts[row, _CURRENT, _EVENTS] = counts[_SCORES, _CURRENT, _EVENTS]
 

@@ -55,7 +55,7 @@ class BatchLimit(Protocol):
 
 _PASSING = ("next", "moves", "is_idle", "is_ending", "searched")  # of the tally: not stored
 _MOVES, _WIDE_MOVES = 1 << 16, 1 << 11  # at a time
-_LESSONS = 2048  # at a time, whatever the blocks are: each lot is scored before any is learned
+_LESSONS = 16_384  # at a time, whatever the blocks are: each lot is scored before any is learned
 
 
 class Arrivals(NamedTuple):

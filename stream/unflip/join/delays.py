@@ -7,6 +7,7 @@ import numpy as np
 from unflip.state import DeclaredState, Kept
 from unflip.summary.waiting import DelayFigures
 from unflip_records.arrays import Floats, Ints
+from unflip_records.jit import inlined
 
 # The upper ends of the bins of ages, in seconds or events: 0, and then eight to a doubling.
 EDGES = np.append(0.0, 2 ** (np.arange(8 * 32 + 1) / 8))
@@ -21,6 +22,17 @@ def _bins(ages: Floats) -> Ints:
     return np.minimum(np.searchsorted(EDGES, ages), len(EDGES) - 1)
 
 
+@inlined
+def share_at(shares: Floats, age: float, edge: int) -> tuple[float, int]:
+    """`Delays.share_by` for one age, and its bin. The search for that starts at `edge`."""
+    while edge > 1 and age < EDGES[edge - 1]:
+        edge -= 1
+    while edge < len(EDGES) - 1 and age > EDGES[edge]:
+        edge += 1
+    within = min((age - EDGES[edge - 1]) / (EDGES[edge] - EDGES[edge - 1]), 1.0)
+    return shares[edge - 1] + within * (shares[edge] - shares[edge - 1]), edge
+
+
 class Delays(DeclaredState):
     """The distribution of the delays, with allowance for the reports that are still to come.
 
@@ -30,7 +42,7 @@ class Delays(DeclaredState):
     """
 
     _finished: Kept[Floats]  # by bin: the reports on events whose wait has ended
-    _shares: Kept[Floats]  # at each of `EDGES`: the share of reports that has come
+    _shares: Kept[Floats]
     reports: Kept[int] = 0  # behind the shares
     wait: Kept[float | None] = None  # in `unit`; None until there are enough reports
 
@@ -58,6 +70,11 @@ class Delays(DeclaredState):
         self._shares = np.append(np.cumprod(earlier[:0:-1])[::-1], 1.0)
         if self.reports >= _FEWEST_FOR_WAIT:
             self.wait = max(_MARGIN * self._quantile(_COVERED), _LEAST_WAIT[self.unit])
+
+    @property
+    def shares(self) -> Floats:
+        """At each of `EDGES`: the share of reports that has come."""
+        return self._shares
 
     def share_by(self, ages: Floats) -> Floats:
         """The share of reports that has come at each age. 0 until one has."""

@@ -7,20 +7,21 @@ proportions of a log whose reports have all come. docs/late-labels.md has the me
 
 from collections.abc import Iterator
 from math import inf
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from unflip.join.delays import Delays
+from unflip.join.delays import Delays, share_at
 from unflip.join.queues import HAS_SEEN, TAUGHT, VERIFIED, WAITING, JoinRules, digest, source_of
 from unflip.options.settings import Settings
 from unflip.state import DeclaredState, Kept, Nested
 from unflip.store.journal import Journal, JournalArrays
-from unflip.store.packed import Packed
 from unflip.store.parts import NONE
 from unflip.tables import Table
 from unflip_records.arrays import Flags, Floats, Ints
-from unflip_records.jit import compiled
+from unflip_records.jit import compiled, inlined
+from unflip_records.jit.bits import prefetch
+from unflip_records.splitmix import finished
 
 # Further marks of a record in the journal.
 _VISITED = TAUGHT  # the event has reached the age that was drawn for it, in silence
@@ -30,6 +31,8 @@ _SHORTEST, _LONGEST = 16, 1 << 14  # events between two rounds of visits
 _SHARE_OF_PAST, _LONG_ENOUGH = 32, 1024  # rounds are at least this far apart, for speed
 _SHARE_OF_WAITING = 32  # since each round looks at all that wait
 _AGE_COIN, _LESSON_COIN = range(2)
+_AHEAD = 64  # entries, which are fetched from memory while the earlier ones are looked at
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's
 
 _STANDING = np.dtype(
     [
@@ -42,6 +45,7 @@ _STANDING = np.dtype(
     ],
     align=True,
 )
+_UNTAUGHT = np.dtype([("event", "i8"), ("arrived", "u8"), ("start", "f8")])
 
 
 class VisitPlan(NamedTuple):
@@ -68,9 +72,18 @@ class Lessons(NamedTuple):
 
 def coins(seed: int, purpose: int, numbers: Ints) -> Floats:
     """From 0 to 1, by chance. Each depends on its number alone, so a resume draws the same."""
-    table = np.empty((len(numbers), 3), np.int64)
-    table[:, 0], table[:, 1], table[:, 2] = seed % 2**63, purpose, numbers
-    return Packed.of_array(table).hashes() / 2.0**64
+    thrown: Floats = _coin(_coin_key(seed, purpose), numbers.astype(np.uint64))
+    return thrown
+
+
+def _coin_key(seed: int, purpose: int) -> np.uint64:
+    key: Any = np.array([seed % 2**64], np.uint64)
+    return np.uint64(finished(finished(key + _STRIDE) + np.uint64(purpose))[0])  # type: ignore[index]
+
+
+@inlined
+def _coin(key: np.uint64, number: Any) -> Any:
+    return finished(key + number * _STRIDE) / 2.0**64
 
 
 class Visits(DeclaredState):
@@ -108,28 +121,30 @@ class Visits(DeclaredState):
 
     def round(self, journal: Journal, clock: float, arrivals: int) -> Iterator[Lessons]:
         """Estimate the delays anew, and give what is due: seen labels, then verified ones."""
-        entries = journal.entries
-        waiting = np.flatnonzero(entries["queue"] == WAITING)
-        found = self._survey(journal, waiting, clock if self.plan.by_time else arrivals, False)
-        is_reported = ~np.isnan(found["delay"])
-        self.delays.refit(found["age"][is_reported], found["delay"][is_reported])
-        wanted = max(
-            min(arrivals // _SHARE_OF_PAST, _LONG_ENOUGH), len(waiting) // _SHARE_OF_WAITING
-        )
+        entries, now = journal.entries, float(clock if self.plan.by_time else arrivals)
+        answered, untaught = np.empty(len(entries), np.int64), np.empty(len(entries), _UNTAUGHT)
+        waiting, with_labels, without_lesson = _sift(entries, self.plan.by_time, answered, untaught)
+        found = self._survey(journal, answered[:with_labels], now)
+        reported = found[~np.isnan(found["delay"])]
+        self.delays.refit(reported["age"], reported["delay"])
+        wanted = max(min(arrivals // _SHARE_OF_PAST, _LONG_ENOUGH), waiting // _SHARE_OF_WAITING)
         self.period = 1 << min(max(wanted, _SHORTEST), _LONGEST).bit_length() - 1
         if not self.plan.teaches:
             return
-        is_known = found["marks"] & (_VISITED | _TOLD) != 0
-        shown = self.delays.share_by(found["age"])
-        is_old = coins(self.plan.seed, _AGE_COIN, found["arrived"]) < shown
-        is_due = np.where(is_reported, found["marks"] & _TOLD == 0, is_old & ~is_known)
-        due, is_positive, is_known = found[is_due], is_reported[is_due], is_known[is_due]
-        entries["marks"][due["event"]] |= np.where(is_positive, _TOLD, _VISITED).astype(np.uint8)
+        told = reported["event"][reported["marks"] & _TOLD == 0]
+        entries["marks"][told] |= _TOLD
+        key = _coin_key(self.plan.seed, _AGE_COIN)
+        count = _keep_ripe(untaught[:without_lesson], now, key, self.delays.shares)
+        ripe = untaught["event"][:count]
+        ripe = ripe[entries["marks"][ripe] & _TOLD == 0]
+        due = self._survey(journal, np.sort(np.append(told, ripe)), now)
+        entries["marks"][ripe] |= _VISITED
+        is_positive, is_known = ~np.isnan(due["delay"]), due["marks"] & _VISITED != 0
         checked = found[found["verified"] != NONE]
         entries["marks"][checked["verified"]] |= _TOLD
         del entries  # a view would keep the journal from growing in place
 
-        shown = np.where(is_positive | self.plan.retracts, 1.0, shown[is_due])
+        shown = np.where(is_positive | self.plan.retracts, 1.0, self.delays.share_by(due["age"]))
         luck = coins(self.plan.seed, _LESSON_COIN, due["arrived"])
         lessons = Lessons(
             due["event"], 2 * is_positive - 1, is_known, np.ones(len(due)), shown, luck
@@ -144,7 +159,7 @@ class Visits(DeclaredState):
 
     def to_retract(self, journal: Journal, events: Ints) -> Flags:
         """Of events whose wait has ended: those taught as negatives, and since reported."""
-        found = self._survey(journal, events, 0.0, True)
+        found = self._survey(journal, events)
         is_visited: Flags = found["marks"] & (_VISITED | _TOLD) == _VISITED
         is_reported: Flags = ~np.isnan(found["delay"])
         return is_visited & is_reported
@@ -155,7 +170,7 @@ class Visits(DeclaredState):
 
     def finish(self, journal: Journal, events: Ints) -> tuple[Flags, Flags]:
         """Count events whose wait has ended. Say which were taught, and which with this label."""
-        found = self._survey(journal, events, 0.0, True)
+        found = self._survey(journal, events)
         is_reported = ~np.isnan(found["delay"])
         self.delays.add_finished(found["delay"][is_reported])
         is_known = found["marks"] & (_VISITED | _TOLD) != 0
@@ -169,10 +184,10 @@ class Visits(DeclaredState):
         )
         return int(np.count_nonzero(is_known & (entries["queue"] == WAITING)))
 
-    def _survey(self, journal: Journal, events: Ints, now: float, is_whole: bool) -> Table:
+    def _survey(self, journal: Journal, events: Ints, now: float = 0.0) -> Table:
         found, plan = np.empty(len(events), _STANDING), self.plan
-        flags = plan.by_time, plan.is_binary, is_whole
-        return found[: _survey(journal.arrays(), events, float(now), flags, found)]
+        _describe(journal.arrays(), events, now, plan.by_time, plan.is_binary, found)
+        return found
 
 
 def _alike(events: Ints, *, sign: int, factor: float) -> Lessons:
@@ -181,26 +196,55 @@ def _alike(events: Ints, *, sign: int, factor: float) -> Lessons:
 
 
 @compiled
-def _survey(
-    journal: JournalArrays, events: Ints, now: float, flags: tuple[bool, bool, bool], found: Table
-) -> int:
-    """Describe events, and return how many. Unless `is_whole`, skip those with nothing to tell."""
-    (by_time, is_binary, is_whole), entries, count = flags, journal.entries, 0
-    for place in events:
+def _sift(entries: Table, by_time: bool, answered: Ints, untaught: Table) -> tuple[int, int, int]:
+    """List the waiting events that have any label, and those that have had no lesson.
+
+    Return how many wait, and the length of each list.
+    """
+    waiting = with_labels = without_lesson = 0
+    for place in range(len(entries)):
         event = entries[place]
-        is_bare = event.head == place and not event.marks & HAS_SEEN
-        if is_bare and event.marks & _VISITED and not is_whole:
-            continue
-        own, start = found[count], event.clock if by_time else event.arrived
+        waits, own = event.queue == WAITING, untaught[np.uint64(without_lesson)]
+        prefetch(entries, place + _AHEAD)
+        answered[np.uint64(with_labels)] = own.event = place
+        own.arrived, own.start = event.arrived, event.clock if by_time else event.arrived
+        waiting += waits
+        with_labels += waits & ((event.head != place) | (event.marks & HAS_SEEN != 0))
+        without_lesson += waits & (event.marks & (_VISITED | _TOLD) == 0)
+    return waiting, with_labels, without_lesson
+
+
+@inlined
+def _age(start: float, now: float) -> float:
+    """Written so that the infinite times around the clock's start give 0."""
+    return now - start if 0 < now - start < np.inf else 0.0
+
+
+@compiled
+def _keep_ripe(events: Table, now: float, key: np.uint64, shares: Floats) -> int:
+    """Move to the front the events that have reached the age drawn for them, and count them."""
+    count, edge = 0, len(shares) - 1
+    for event in events:
+        share, edge = share_at(shares, _age(event.start, now), edge)
+        events[np.uint64(count)].event = event.event
+        count += _coin(key, event.arrived) < share
+    return count
+
+
+@compiled
+def _describe(
+    journal: JournalArrays, events: Ints, now: float, by_time: bool, is_binary: bool, found: Table
+) -> None:
+    entries = journal.entries
+    for row, place in enumerate(events):
+        event = entries[place]
+        prefetch(entries, events[min(row + _AHEAD // 8, len(events) - 1)])
+        own, start = found[row], event.clock if by_time else event.arrived
         own.event, own.arrived, own.marks = place, event.arrived, event.marks
-        # Written so that the infinite times around the clock's start give 0.
-        own.age, own.delay = now - start if 0 < now - start < np.inf else 0.0, np.nan
+        own.age, own.delay = _age(start, now), np.nan
         label = source_of(entries, place, HAS_SEEN)
         if label != NONE and (not is_binary or digest(journal, label) == 1):
-            delay = (entries[label].clock if by_time else entries[label].arrived - 1) - start
-            own.delay = delay if 0 < delay < np.inf else 0.0
+            own.delay = _age(start, entries[label].clock if by_time else entries[label].arrived - 1)
         checked = source_of(entries, place, VERIFIED)
         is_new = checked != NONE and checked != place and not entries[checked].marks & _TOLD
         own.verified = checked if is_new else NONE
-        count += 1
-    return count

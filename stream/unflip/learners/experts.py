@@ -339,6 +339,8 @@ def marks_of(rows: Batch) -> Hashes:
 
 def end_of_first(count: int, learned: Flags, start: int) -> int:
     """The row after the `count`th learned one from `start`, or the end if there are fewer."""
+    if np.count_nonzero(learned[start : start + count]) == count:
+        return start + count
     if count > np.count_nonzero(learned[start:]):
         return len(learned)
     return start + int(np.flatnonzero(learned[start:])[count - 1]) + 1

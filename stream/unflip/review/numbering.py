@@ -1,5 +1,7 @@
 """Ids for events that have none."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from unflip.origins import Origins
@@ -10,14 +12,14 @@ from unflip_records.arrays import Ints
 _REMEMBERED = 1 << 13
 
 
-def named(origins: Origins, places: Ints) -> Origins:
+def named(origins: Origins, places: Callable[[Ints], Ints]) -> Origins:
     """An event with no id goes by its place among the labelled ones, which no answer shifts."""
 
     def ids(rows: Ints) -> Ids:
         own = origins.ids(rows) if origins.ids else None
         if own and own.present.all():
             return own
-        pairs = zip(own.tolist() if own else [None] * len(rows), places[rows].tolist(), strict=True)
+        pairs = zip(own.tolist() if own else [None] * len(rows), places(rows).tolist(), strict=True)
         return Ids.of([(place or None) if id_ is None else id_ for id_, place in pairs])
 
     return origins._replace(ids=ids)
@@ -42,10 +44,15 @@ class RecentPlaces(DeclaredState):
         start = max(len(self._events) - _REMEMBERED * keeps_latest, 0)
         self._events, self._places = self._events[start:], self._places[start:]
 
-    def of(self, events: Ints) -> Ints:
-        """Each event's place, or 0 if it is not known."""
-        if not len(self._events):
-            return np.zeros_like(events)
-        order = np.argsort(self._events, kind="stable")
-        at = order[np.minimum(np.searchsorted(self._events, events, sorter=order), len(order) - 1)]
-        return np.where(self._events[at] == events, self._places[at], 0)
+    def of(self, events: Ints) -> Callable[[Ints], Ints]:
+        """Looks up the places of some of these events, and gives 0 where one is not known."""
+        known, places = self._events, self._places
+
+        def look_up(rows: Ints) -> Ints:
+            if not len(known):
+                return np.zeros_like(rows)
+            order = np.argsort(known, kind="stable")
+            at = order[np.searchsorted(known, events[rows], sorter=order).clip(max=len(order) - 1)]
+            return np.where(known[at] == events[rows], places[at], 0)
+
+        return look_up

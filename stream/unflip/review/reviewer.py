@@ -90,6 +90,7 @@ class ReviewScope(NamedTuple):
     is_stored: bool = False  # in a state folder, which `unflip review` may open
     has_page: bool = False  # the review page is served, and needs a queue
     amends_at_end: bool = False  # inferred labels wait, so a verified one needs no further row
+    lists_suspects: bool = True  # somebody may ask for more of them than the summary shows
 
 
 class Reviewer(Declared):
@@ -129,7 +130,10 @@ class Reviewer(Declared):
             else EventSample(_RESERVE * scope.is_stored, names.seed, int(limit * SAMPLE_SHARE))
         )
         self._memory = EventMemory(packer, limit, self._sample.events)
-        self._schedule, self._suspects = TeachingSchedule(self._memory), WorstSuspects()
+        self._schedule = TeachingSchedule(self._memory)
+        # A suspect that is answered leaves the list, and the next one must then be at hand.
+        may_leave = scope.keeping == "all" or options.simulate_audits
+        self._suspects = WorstSuspects(is_brief=not (scope.lists_suspects or may_leave))
         self._chooser, self._span, self._places = queue.Chooser(names.seed), [], RecentPlaces()
         self._young_chooser = queue.Chooser(names.seed)
         self._counts = dict.fromkeys(("used", "queued", "answered", "corrections"), 0)
@@ -338,9 +342,10 @@ class Reviewer(Declared):
         judged = numbers[has_label if self._labelled else observation.is_first]
         self._last_event = max(self._last_event, int(judged.max(initial=0)))
         keeps = self._keeps(batch.origins)
+        self._suspects.is_brief &= not keeps
         if self._suspects_lag and self._scope.is_stored:
             self._packer.labels.pack(labels.seen)  # numbers tags in order, whichever rows are kept
-        batch = batch._replace(origins=named(batch.origins, places * has_label))
+        batch = batch._replace(origins=named(batch.origins, lambda at: places[at] * has_label[at]))
         drawn = observation.audit_chance
         drawn = np.zeros(len(numbers)) if drawn is None else drawn
         events = KeptEvents(batch, observation.predictions, np.where(drawn > 0, drawn, np.nan))

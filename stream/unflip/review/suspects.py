@@ -35,17 +35,23 @@ class Suspects(NamedTuple):
 class WorstSuspects:
     """The most doubtful labels of the whole run that nobody has checked. Of equals, the first."""
 
-    def __init__(self) -> None:
-        self.found = 0
+    def __init__(self, *, is_brief: bool) -> None:
+        """A list that `is_brief` holds only what the summary shows, which is much quicker."""
+        self.is_brief, self.found = is_brief, 0
         self.rows: list[Row] = []  # with their records packed
         self.events: dict[int, bytes] = {}  # as they were learned, by number, for a correction
+
+    @property
+    def _kept(self) -> int:
+        return _LISTED if self.is_brief else _KEPT
 
     def entering(self, suspects: Suspects, checked: Ints) -> Ints:
         """Which of these may enter the list, in order."""
         doubt, events = suspects.doubt, suspects.origins.events
-        rows = np.flatnonzero(doubt > (self.rows[-1]["doubt"] if len(self.rows) == _KEPT else -1))
+        least = self.rows[-1]["doubt"] if len(self.rows) == self._kept else -1
+        rows = np.flatnonzero(doubt > least)
         rows = rows[~np.isin(events[rows], checked)] if len(checked) else rows
-        return np.sort(rows[np.argsort(-doubt[rows], kind="stable")[:_KEPT]])
+        return np.sort(rows[np.argsort(-doubt[rows], kind="stable")[: self._kept]])
 
     def add(
         self, suspects: Suspects, checked: Ints, pack: Callable[[Origins], dict[int, bytes]] | None
@@ -57,7 +63,7 @@ class WorstSuspects:
             self._rank(self.rows + listed(suspects.origins, suspects.columns, worst))
 
     def _rank(self, rows: list[Row]) -> None:
-        self.rows = sorted(rows, key=itemgetter("doubt"), reverse=True)[:_KEPT]
+        self.rows = sorted(rows, key=itemgetter("doubt"), reverse=True)[: self._kept]
         if self.events:
             numbers = (row["event"] for row in self.rows)
             self.events = {it: self.events[it] for it in numbers if it in self.events}

@@ -77,6 +77,7 @@ class Plan:
             has_page=options.review,
             retained="events" if "cleaned" in self.outputs else retained,
             amends_at_end=has_inferred,
+            lists_suspects=bool(is_stored or options.report or options.save),
         )
 
     def _check_shared_out(self) -> None:

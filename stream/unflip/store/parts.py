@@ -13,10 +13,11 @@ from unflip.store.packed import Packed, copy_spans, put_varint, varint_at
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.bits import copy_bytes
+from unflip_records.jit.bits import copy_bytes, prefetch
 from unflip_records.records import starts_of
 
 NONE = -1  # in place of a row, or of a place
+_AHEAD, _LINE = 16, 64  # rows, and bytes in a cache line
 _MASK_BYTES = 2  # so there can be sixteen parts
 
 
@@ -126,8 +127,12 @@ def span_of(data: Bytes, row: int, index: int) -> tuple[int, int]:
 
 @compiled
 def _any_mask(data: Bytes, rows: Ints) -> int:
+    """This is the first look at rows that may lie far apart, so it also fetches them."""
     mask = 0
-    for row in rows:
+    for index, row in enumerate(rows):
+        later = rows[min(index + _AHEAD, len(rows) - 1)]
+        for line in range(3):
+            prefetch(data, later + line * _LINE)
         mask |= 0 if row == NONE else mask_at(data, row)
     return mask
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from unflip.learners.trees.forest import Singles
 from unflip.state import DeclaredState, Kept, State, grown
-from unflip.tables import resized
 from unflip_records.arrays import Hashes, Ints, aligned_zeros
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import lowest_bit
@@ -129,7 +128,7 @@ class PointRing(DeclaredState):
         self.marks = grown(self.marks, max(len(self), WORD))[: self.capacity]
         empty = np.full(len(self.marks) - len(self._offsets), -np.inf, np.float32)
         self._offsets = np.append(self._offsets, empty)
-        self._tiles = _aligned(resized(self._tiles, len(self.marks) // WORD, width))
+        self._tiles = _aligned(self._tiles, len(self.marks) // WORD, width)
 
     def remove(self, marks: Hashes) -> None:
         """Hide the points with these marks from all queries."""
@@ -155,10 +154,11 @@ class PointRing(DeclaredState):
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._tiles = _aligned(self._tiles)
+        self._tiles = _aligned(self._tiles, *self._tiles.shape[:2])
 
 
-def _aligned(tiles: Singles) -> Singles:
-    copy = aligned_zeros(tiles.shape, np.float32)
-    copy[:] = tiles
+def _aligned(tiles: Singles, count: int, width: int) -> Singles:
+    """A copy with room for so many tiles and columns."""
+    copy = aligned_zeros((count, width, WORD), np.float32)
+    copy[: len(tiles), : tiles.shape[1]] = tiles
     return copy
