@@ -113,3 +113,21 @@ def test_a_very_rare_class_shows_its_skill_in_the_long_run():
     noise, chance = FlipModel(None), 1 / (1 + np.exp(6.2 - 3.5 * X.sum(axis=1) / np.sqrt(2)))
     noise.watch(chance, labels_of(len(y), flipped(y, (0.2, 0.2))))
     assert noise.now().rho_neg == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_rare_class_settles_again_after_a_change_that_raised_no_alarm():
+    """Only a restless expert follows such a change, and its probabilities would keep swinging."""
+    errors = []
+    for seed in range(3):
+        random, events = np.random.default_rng(seed), 160_000
+        y, X = random.random(events) < 0.02, random.normal(size=(events, 6))
+        is_new = np.arange(events) >= 50_000
+        X[y & ~is_new, :2] += 1.8
+        X[y & is_new, 2:4] += 1.8
+        model, probe = AutoClassifier(noise=(0, 0), trees="off"), slice(140_000, None)
+        model.learn_many(X[:100_000], y[:100_000])
+        for start in range(100_000, 140_000, 4000):
+            model.learn_many(X[start : start + 4000], y[start : start + 4000])
+            expected = np.asarray(model.predict_proba_many(X[probe]))[:, 1].sum()
+            errors.append(expected / y[probe].sum() - 1)
+    assert np.sqrt(np.mean(np.square(errors))) < 0.11

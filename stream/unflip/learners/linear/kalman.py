@@ -100,6 +100,7 @@ PANEL = record_type(
 PRIOR_VARIANCE = np.array([0.02, 0.3, 2.0, 1.0])
 INTERCEPT_VARIANCE = 0.5
 _DRIFT = np.array([1e-6, 5e-5, 1e-3, 1e-1])  # variance that an event adds, over all its features
+_REVIVE_EVERY, _LONGEST_WAIT = 8192, 1 << 18  # events, or about an eighth of the concept's age
 _HEAVIEST_AUDIT = 3.0
 _SHARE_MEMORY = 3000.0  # events behind AM's share of positives
 _SHARE_MEMBERS = 50.0  # or as many as hold this many of the rarer class
@@ -241,6 +242,24 @@ def _on_drift(memory: KalmanTables) -> None:
     discard_fresh(memory.trackers[0])
 
 
+@inlined
+def _revive_steadiest(memory: KalmanTables) -> None:
+    """If the steadiest expert has lost out to the next, let it go on from that one's beliefs.
+
+    It cannot catch up with a change that raised no alarm. The next one can, but never settles, and
+    with a rare class its probabilities swing by a third from week to week.
+    """
+    panel, age, period = memory.panels[0], int(memory.panels[0].age), _REVIVE_EVERY
+    while 16 * period <= age and period < _LONGEST_WAIT:
+        period *= 2
+    if age % period or panel.habit[1] < 0.9:
+        return
+    for belief in memory.beliefs:
+        belief.mean[0], belief.variance[0] = belief.mean[1], belief.variance[1]
+    panel.trust[0] = panel.trust[1] = (panel.trust[0] + panel.trust[1]) / 2.0
+    panel.habit[0] = panel.habit[1] = (panel.habit[0] + panel.habit[1]) / 2.0
+
+
 @compiled
 def run_experts(memory: KalmanTables, rows: BinaryRows) -> None:
     """Score each row, then learn from it."""
@@ -321,6 +340,8 @@ def run_experts(memory: KalmanTables, rows: BinaryRows) -> None:
                 _follow_share(panel, total(trust * positive))
         if lost:
             _on_drift(memory)
+        elif not int(panel.age) % _REVIVE_EVERY:
+            _revive_steadiest(memory)
 
 
 class KalmanRule(DeclaredState):
