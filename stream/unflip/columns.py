@@ -1,6 +1,6 @@
 """Columns of outputs that are no plain arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from unflip_records.arrays import Flags, Floats, Ints
@@ -41,6 +41,21 @@ class Chosen(NamedTuple):
             [name for name, flag in zip(self.names[:known], row, strict=False) if flag]
             for row, known in rows
         ]
+
+
+class ObjectLists(NamedTuple):
+    """For each row, a list of its first `counts` objects. Each of `places` has a column per key."""
+
+    places: Sequence[Mapping[str, Words | Floats]]
+    counts: Ints
+
+    def tolist(self) -> list[list[dict[str, Any]]]:
+        lists: list[list[dict[str, Any]]] = [[] for _ in self.counts]
+        for place, columns in enumerate(self.places):
+            objects = zip(*(it.tolist() for it in columns.values()), strict=True)
+            for own, count, values in zip(lists, self.counts.tolist(), objects, strict=True):
+                own += [dict(zip(columns, values, strict=True))] * (place < count)
+        return lists
 
 
 class Values(NamedTuple):

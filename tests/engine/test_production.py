@@ -220,6 +220,27 @@ def test_reasons_come_from_the_model_as_it_was_when_it_scored_each_event(cli):
     assert {reason["field"] for reason in line["reasons"]} == {"a", "b"}
 
 
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (changed(orders(260), label=lambda row: row["city"], city=lambda row: row["id"] % 3), {}),
+        (tagged(150), {}),
+        (tagged(150), {"learner": "nmld"}),
+    ],
+    ids=["classes", "tags", "nmld"],
+)
+def test_reasons_for_a_whole_block_equal_those_asked_for_before_each_event(rows, options):
+    task = "multilabel" if isinstance(rows[0]["label"], list) else "multiclass"
+    whole, single = (unflip.Engine(task=task, explain=2, **options) for _ in range(2))
+    found = whole.process(rows)
+    for line, row in zip(found, rows, strict=True):
+        (expected,) = single.predict([row]) if row is not rows[0] else [line]
+        single.process([row])
+        assert line["base"] == pytest.approx(expected["base"], abs=1e-9)
+        assert line["reasons"] == [pytest.approx(it) for it in expected["reasons"]]
+    assert sum(bool(line["reasons"]) for line in found) > 0.8 * len(rows)
+
+
 def test_a_weight_teaches_as_in_the_library(cli):
     rows = changed(numbers(300), w=lambda row: 4 if row["label"] else 0.5)
     write("a.csv", as_csv(rows) + "1,1,1,1,1,-2\n")

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from unflip.batches import Column, LabelledBatch, Outputs, Predictions, TrainingBatch
-from unflip.columns import Values
 from unflip.engine.censoring import Censoring
 from unflip.engine.decision import Decision
 from unflip.engine.importance import FeatureImportance
@@ -18,7 +17,7 @@ from unflip.evaluation.shifts import ShiftMonitor
 from unflip.features.batch import Batch
 from unflip.features.encoder import Encoder
 from unflip.learners.base import TRACED_ROWS, Contributions, Ranking, Refitting, Tracing
-from unflip.learners.reasons import Explanation, explanations, strongest_reasons
+from unflip.learners.reasons import contributions_of, reason_columns
 from unflip.options.declaring import mention
 from unflip.origins import Origins
 from unflip.review.reviewer import Reviewer
@@ -71,9 +70,7 @@ class Trainer:
 
         If others wait to predict, a refit that is due happens here, outside the lock.
         """
-        most = self._task.block_rows()
-        if self._explain and not self._is_frozen:  # reasons come from the weights that scored a row
-            most = TRACED_ROWS if self._tracing else 1
+        most = TRACED_ROWS if self._tracing else self._task.block_rows()
         rows = self._reviewer.max_rows(most, answers)
         if is_served and self._refitting:
             if not self._refitting.rows_before_refit():
@@ -137,7 +134,7 @@ class Trainer:
                 traced = stack.enter_context(self._tracing.trace())
             predictions, assess = self._task.learn(events)
         found = Contributions.joined(traced).take(written)
-        return predictions, assess, _columns(explanations(found, self._encoder, self._explain))
+        return predictions, assess, reason_columns(found, self._encoder, self._explain)
 
     def _teach_rows(self, due: TrainingBatch, outputs: Outputs) -> None:
         censoring, is_first = self._censoring, due.is_first
@@ -203,7 +200,8 @@ class Trainer:
 
     def _reasons(self, features: Batch, count: int) -> dict[str, Column]:
         with _naming_explain():
-            return _columns(strongest_reasons(self._task.learner, self._encoder, features, count))
+            found = contributions_of(self._task.learner, features)
+        return reason_columns(found, self._encoder, count)
 
 
 @contextmanager
@@ -212,8 +210,3 @@ def _naming_explain() -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(f"{mention('explain')}: {error}") from error
-
-
-def _columns(found: list[Explanation]) -> dict[str, Column]:
-    keys = "score", "base", "reasons", "rest"
-    return {key: Values([row[key] for row in found]) for key in keys}  # type: ignore[literal-required]

@@ -262,8 +262,8 @@ def _count(
                 _count_number(own, band_of(taken, edges, int(np.int64(row)), value), value)
             elif sources[slot, 1] == CATEGORY_SLOT:
                 own[BANDS + np.int64(keys[slot] >> np.uint64(32)) % hashed] += 1
-    for row in range(1, len(counts)):
-        counts[row, _CURRENT, _EVENTS] = counts[_SCORES, _CURRENT, _EVENTS]
+    for field in range(1, len(counts)):
+        counts[field, _CURRENT, _EVENTS] = scores[_EVENTS]
 
 
 @inlined

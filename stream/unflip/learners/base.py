@@ -64,11 +64,11 @@ def row_sums(batch: Batch) -> Floats:
 class Explaining(Protocol):
     """A learner that can say what each feature adds to a score."""
 
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """The `Contributions` of rows, which are not learned from."""
+    def contributions(self, batch: Batch) -> Contributions:
+        """Of rows that are not learned from."""
 
 
-TRACED_ROWS = 256  # at a time, since the parts of a forest's leaves take tens of kilobytes a row
+TRACED_ROWS = 512  # at a time, since the parts of a forest's leaves take tens of kilobytes a row
 
 
 @runtime_checkable

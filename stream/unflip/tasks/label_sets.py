@@ -101,8 +101,7 @@ class LabelSetTask(Task[TagLists]):
             self.learner, self._nmld, self._judge = model, None, model.judge
         else:
             self._nmld, self._judge = model.learner, model.learner.judge
-            explains = bool(settings.explain)
-            self.learner = SetLearner(model.learner, is_frozen=settings.frozen, explains=explains)
+            self.learner = SetLearner(model.learner, is_frozen=settings.frozen)
         self._noise, self._drift = TagNoise(model.tags, settings.window), TagDrift()
         self._pending, self._least_doubt = PendingEvents(), settings.suspect_threshold
         self._is_frozen, self._is_injected = settings.frozen, settings.inject is not None

@@ -46,6 +46,18 @@ def score_words(words: WordCounts, row: int, scores: Floats, products: Floats) -
 
 
 @inlined
+def word_advantage(words: WordCounts, entry: int, classes: int, best: int) -> float:
+    """By how much a word's log ratio for the class `best` exceeds its mean over the classes."""
+    counts, gap = words.counts[words.places[entry]], 0.0
+    if words.measured[entry] or counts[-1] == 0.0:
+        return gap
+    for which in range(classes):
+        ratio = (1.0 + counts[which] / SMOOTHING) / (words.counts[0, which] + CLASS_PRIOR)
+        gap += math.log(ratio) * ((which == best) - 1.0 / classes)
+    return gap
+
+
+@inlined
 def count_words(words: WordCounts, row: int, posterior: Floats, weight: float) -> None:
     length = 0.0
     for entry in range(words.starts[row], words.starts[row + 1]):

@@ -1,7 +1,8 @@
 """Softmax experts, naive Bayes and trees, stacked, and taught through the labellers' matrices."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,16 +10,13 @@ import numpy as np
 from unflip.features.batch import Batch
 from unflip.features.scaler import Scaler
 from unflip.learners.arguments import tree_mode
-from unflip.learners.base import Contributions
-from unflip.learners.classes.bayes import CLASS_PRIOR, LENGTH_POWER, SMOOTHING, WordCounts
+from unflip.learners.base import TRACED_ROWS, Contributions, row_sums
+from unflip.learners.classes.bayes import WordCounts
 from unflip.learners.classes.labels import ClassLabels, ScoredClasses
 from unflip.learners.classes.softmax import SoftmaxWeights, places_of
 from unflip.learners.classes.stack import (
-    LINEAR,
-    PARTS,
-    TREES,
-    WORDS,
     ClassModels,
+    ClassReasons,
     ClassStack,
     RowWorkspace,
     run_classes,
@@ -39,7 +37,9 @@ from unflip.registry import EXPERTS
 from unflip.state import Alignment, DeclaredState, Kept, Nested, State, with_gains
 from unflip.summary.forest import ForestReport
 from unflip.tables import resized, spread
-from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
+from unflip_records.arrays import Flags, Floats, Hashes
+
+_NO_REASONS = ClassReasons.allocate(0, 0, 0, 0)
 
 
 class ClassInputs(NamedTuple):
@@ -70,6 +70,7 @@ class ClassLearner(DeclaredState):
         self.experts, self._scaler, self._seed = ExpertSet(EXPERTS, seed), Scaler(), seed
         self.stack = ClassStack.blank(self.experts.prior_weights)
         self._prepared: tuple[int, ClassForestFit] | None = None
+        self._trace: list[Contributions] | None = None
         self.set_trees(trees)
 
     @property
@@ -107,10 +108,12 @@ class ClassLearner(DeclaredState):
             self._grow(len(batch.keys), classes)
             part, own = rows.between(start, stop), votes.between(start, stop)
             marks, said = self._ask_experts(part)
-            found = self._run(part, said, own, vote_work, self._workspace())
+            found = self._run(part, said, own, vote_work)
             chances[start:stop, :classes], likelihoods[start:stop, :classes] = found
             if first is not None:  # the row's own label must not show in its prediction
                 chances[start] = resized(first[0], known[-1])
+                if self._trace:
+                    self._trace[-1] = self._trace[-1].take(np.arange(1, stop - start))
             self._grow_trees(part, own, found[1], learns[start:stop], fit)
             if len(marks):
                 taught = _expert_rows(part.scaled, marks, own, *found)
@@ -133,32 +136,30 @@ class ClassLearner(DeclaredState):
         marks = np.empty(0, np.uint64) if are_resting else marks_of(rows.raw)
         return marks, self.experts.score(rows.scaled, marks, self.classes)
 
-    def _score(self, rows: ClassInputs, work: RowWorkspace | None = None) -> Floats:
+    def _score(self, rows: ClassInputs) -> Floats:
         votes = ClassLabels.blank(rows.scaled.rows).votes
         self._grow(len(rows.scaled.keys), self.classes)
         vote_work = VoteWorkspace.allocate(votes, self.classes)
         said = self._ask_experts(rows)[1]
-        return self._run(rows, said, votes, vote_work, work or self._workspace())[0]
-
-    def _workspace(self) -> RowWorkspace:
-        return RowWorkspace.allocate(len(self.stack.weights), self.classes)
+        return self._run(rows, said, votes, vote_work)[0]
 
     def _run(
-        self,
-        rows: ClassInputs,
-        said: ExpertScores,
-        votes: Votes,
-        vote_work: VoteWorkspace,
-        work: RowWorkspace,
+        self, rows: ClassInputs, said: ExpertScores, votes: Votes, vote_work: VoteWorkspace
     ) -> tuple[Floats, Floats]:
         chances, likelihoods = np.ones((2, rows.scaled.rows, self.classes))
         linear = leaves = self.linear.panel(rows.scaled)
-        if self.trees and self.trees.forest.trees:
+        trees = self.trees.forest.trees if self.trees else 0
+        if self.trees and trees:
             leaves = self.trees.weights.panel(self.trees.leaves(rows.matrix))
         words = WordCounts(self.words, linear.starts, linear.places, rows.scaled.measured)
-        models = ClassModels((linear, leaves), leaves is not linear, words, said, self.stack)
+        shape = *rows.scaled.dense.shape, len(rows.scaled.values), trees * LEAVES
+        reasons = _NO_REASONS if self._trace is None else ClassReasons.allocate(*shape)
+        models = ClassModels((linear, leaves), trees > 0, words, said, self.stack, reasons)
         if self.classes:
+            work = RowWorkspace.allocate(len(self.stack.weights), self.classes)
             run_classes(models, self.noise.memory, votes, vote_work, work, chances, likelihoods)
+        if self._trace is not None:
+            self._trace.append(self._contributions(rows, said, reasons))
         return chances, likelihoods
 
     def _grow(self, slots: int, classes: int) -> None:
@@ -208,38 +209,41 @@ class ClassLearner(DeclaredState):
         """[slot, class]: the linear part's, on scaled features."""
         return self.linear.mixed(self.linear.trust)[1:]
 
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """What each feature adds to the predicted class's score, beside the mean, and the rest.
+    @contextmanager
+    def trace(self) -> Iterator[list[Contributions]]:
+        """Collect what each feature adds to the predicted class's score, beside the mean.
 
-        The rest holds the intercepts, splits on absent fields, and the further experts.
+        The base holds the intercepts, splits on absent fields, and the neighbours among fields.
         """
+        self._trace = []
+        try:
+            yield self._trace
+        finally:
+            self._trace = None
+
+    def contributions(self, batch: Batch) -> Contributions:
         rows = self._inputs(batch, np.zeros(batch.rows, np.bool_), ClassLabels.blank(batch.rows))
-        dense, values = np.zeros(batch.dense.shape), np.zeros(len(batch.values))
-        bases, width, weights = np.zeros(batch.rows), batch.dense.shape[1], self.stack.weights
-        against_mean = np.zeros((batch.rows, self.classes))
-        for row in range(batch.rows if self.classes > 1 else 0):
-            one = rows.between(row, row + 1)
-            scaled, matrix, work = one.scaled, one.matrix, self._workspace()
-            self._score(one, work)
-            slots = np.append(np.arange(width), scaled.slots).astype(np.int64)
-            scores, places = weights @ work.scores, places_of(slots, self.classes)
-            best = int(scores.argmax())
-            linear = self.linear.mixed(work.shares[LINEAR], places)[:, best]
-            parts = weights[LINEAR] * linear * np.append(scaled.dense, scaled.values)
-            is_word = np.append(np.zeros(width, np.bool_), ~scaled.measured)
-            parts += weights[WORDS] * self._by_words(places, is_word)[:, best]
-            if self.trees and self.trees.forest.trees:
-                parts += weights[TREES] * _by_trees(
-                    self.trees, matrix, work.shares[TREES], slots, best
-                )
-            dense[row], values[batch.starts[row] : batch.starts[row + 1]] = np.split(parts, [width])
-            bases[row] = scores[best] - scores.mean() - parts.sum()
-            against_mean[row] = (np.arange(self.classes) == best) - 1 / self.classes
-        found = Contributions(batch._replace(dense=dense, values=values), bases)
-        if not batch.vector_width:
+        with self.trace() as pieces:
+            for start in range(0, batch.rows or 1, TRACED_ROWS):
+                self._score(rows.between(start, min(start + TRACED_ROWS, batch.rows)))
+        return Contributions.joined(pieces)
+
+    def _contributions(
+        self, rows: ClassInputs, said: ExpertScores, reasons: ClassReasons
+    ) -> Contributions:
+        dense, values = reasons.dense, reasons.entries
+        if self.trees and (forest := self.trees.forest).trees:
+            by_leaf = LEAF_VALUE * reasons.leaves.reshape(rows.raw.rows, forest.trees, LEAVES)
+            amounts = forest.contributions(
+                forest.leaves(rows.matrix), by_leaf, rows.matrix.shape[1]
+            )
+            by_dense, by_entry = self.trees.columns.by_slot(rows.raw, amounts)
+            dense, values = dense + by_dense, values + by_entry
+        parts = rows.raw._replace(dense=dense, values=values)
+        found = Contributions(parts, reasons.margins - row_sums(parts))
+        if not rows.raw.vector_width:
             return found
-        said = self._ask_experts(rows)[1]
-        said.weights[:] = weights[PARTS : PARTS + said.weights.shape[1]]
+        against_mean = (np.arange(self.classes) == reasons.best[:, None]) - 1 / max(self.classes, 1)
         return found.with_vectors(self.experts.vector_parts(rows.scaled, said, against_mean))
 
     def vector_share(self) -> float:
@@ -265,14 +269,6 @@ class ClassLearner(DeclaredState):
             found[at] += share * own / max(own.sum(), 1e-300)
         shares: Floats = found
         return shares
-
-    def _by_words(self, places: Indices, is_word: Flags) -> Floats:
-        counts = self.words[:, : self.classes]
-        is_known = is_word & (self.words[places, -1] > 0)
-        ratios = np.log1p(counts[places] / SMOOTHING) - np.log(counts[0] + CLASS_PRIOR)
-        ratios -= ratios.mean(axis=1, keepdims=True)
-        parts: Floats = ratios * is_known[:, None] * (is_known.sum() + 1.0) ** -LENGTH_POWER
-        return parts
 
     def forest_report(self) -> ForestReport | None:
         """The forest, as the summary shows it."""
@@ -312,20 +308,6 @@ class ClassLearner(DeclaredState):
         self.experts.merge([part.experts for part in parts], alignments)
         self._scaler.merge([part._scaler for part in parts], alignments)
         self._prepared = None
-
-
-def _by_trees(trees: ClassTrees, row: Singles, shares: Floats, slots: Ints, best: int) -> Floats:
-    forest, columns = trees.forest, trees.columns
-    values = trees.weights.mixed(shares, slice(1, 1 + forest.trees * LEAVES))[:, best] * LEAF_VALUE
-    by_column = forest.contributions(
-        forest.leaves(row), values.reshape(1, -1, LEAVES), row.shape[1]
-    )
-    parts, unclaimed = np.zeros(len(slots)), by_column[0]
-    for at, column in enumerate(columns.of_slot[slots].tolist()):
-        if column >= 0:
-            own = slice(column, column + 1 + columns.is_category[column])
-            parts[at], unclaimed[own] = unclaimed[own].sum(), 0.0
-    return parts
 
 
 def _expert_rows(

@@ -121,6 +121,16 @@ def score_row(panel: Panel, row: int, scores: Floats, shares: Floats) -> None:
 
 
 @inlined
+def advantage(panel: Panel, place: int, shares: Floats, best: int) -> float:
+    """By how much a feature's weight for the class `best` exceeds its mean over the classes."""
+    beliefs, mean = panel.beliefs[place], filled(0.0)
+    for which in range(len(panel.sums)):
+        mean = mean + load(beliefs[which].mean, 0)
+    gap = load(beliefs[best].mean, 0) - mean * (1.0 / len(panel.sums))
+    return float(total(load(shares, 0) * gap))
+
+
+@inlined
 def _meet(panel: Panel, place: np.uint32, value: float) -> float:
     """Give a new feature its prior, and say what that adds to the row's squared length."""
     beliefs = panel.beliefs[place]

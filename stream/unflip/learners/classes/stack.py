@@ -8,14 +8,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unflip.learners.classes.bayes import WordCounts, count_words, score_words
-from unflip.learners.classes.softmax import SUREST, Panel, SoftmaxTarget, learn_row, score_row
+from unflip.learners.classes.bayes import WordCounts, count_words, score_words, word_advantage
+from unflip.learners.classes.softmax import (
+    SUREST,
+    Panel,
+    SoftmaxTarget,
+    advantage,
+    learn_row,
+    score_row,
+)
 from unflip.learners.experts import ExpertScores
 from unflip.learners.probation import leave_out
 from unflip.noise.matrices.likelihood import FACE_POWER, face_value_share
 from unflip.noise.matrices.memory import NO_CLASS, Votes, VoteTables
 from unflip.noise.matrices.votes import VoteWorkspace, count_votes, normalise, weigh_votes
-from unflip_records.arrays import Floats
+from unflip_records.arrays import Floats, Ints
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.lanes import LANES
 
@@ -67,6 +74,21 @@ class ClassStack(NamedTuple):
             self.covariance[:WORDS, :WORDS] = _WITH_TREES
 
 
+class ClassReasons(NamedTuple):
+    """What makes up each row's margin: its likeliest class's score, less the mean of all."""
+
+    best: Ints  # that class. With no rows here, no reasons are wanted
+    margins: Floats
+    dense: Floats  # each dense value's part
+    entries: Floats  # and each sparse one's
+    leaves: Floats  # [row, leaf]: what each leaf of each tree would add, for a value of 1
+
+    @classmethod
+    def allocate(cls, rows: int, width: int, entries: int, leaves: int) -> Self:
+        parts = np.zeros((rows, width)), np.zeros(entries), np.zeros((rows, leaves))
+        return cls(np.zeros(rows, np.int64), np.zeros(rows), *parts)
+
+
 class ClassModels(NamedTuple):
     """All that scores a run of rows."""
 
@@ -75,6 +97,7 @@ class ClassModels(NamedTuple):
     words: WordCounts
     experts: ExpertScores
     stack: ClassStack
+    reasons: ClassReasons
 
 
 @inlined
@@ -143,6 +166,31 @@ def _update_stack(stack: ClassStack, parts: int, work: RowWorkspace, weight: flo
     _newton_step(stack, parts, work.slopes, work.step)
 
 
+@inlined
+def _note_reasons(
+    models: ClassModels, row: int, work: RowWorkspace, chances: Floats, word_factor: float
+) -> None:
+    reasons, weights, classes, best = models.reasons, models.stack.weights, len(chances), 0
+    for which in range(classes):
+        best = which if chances[which] > chances[best] else best
+    reasons.best[row] = best
+    for part in range(PARTS + models.experts.scores.shape[1]):
+        for which in range(classes):
+            share = (which == best) - 1.0 / classes
+            reasons.margins[row] += weights[part] * work.scores[part, which] * share
+    linear, shares = models.panels[LINEAR], work.shares[LINEAR]
+    for slot in range(linear.dense.shape[1]):
+        weight = weights[LINEAR] * advantage(linear, slot + 1, shares, best)
+        reasons.dense[row, slot] = weight * linear.dense[row, slot]
+    for entry in range(linear.starts[row], linear.starts[row + 1]):
+        weight = weights[LINEAR] * advantage(linear, linear.places[entry] + 0, shares, best)
+        as_word = weights[WORDS] * word_factor * word_advantage(models.words, entry, classes, best)
+        reasons.entries[entry] = weight * linear.values[entry] + as_word
+    for leaf in range(reasons.leaves.shape[1]):
+        weight = advantage(models.panels[TREES], leaf + 1, work.shares[TREES], best)
+        reasons.leaves[row, leaf] = weights[TREES] * weight
+
+
 @compiled
 def run_classes(
     models: ClassModels,
@@ -158,7 +206,7 @@ def run_classes(
     for row in range(len(chances)):
         for part in range(LINEAR, TREES + models.has_trees):
             score_row(models.panels[part], row, work.scores[part], work.shares[part])
-        score_words(models.words, row, work.scores[WORDS], work.prior)
+        word_factor = score_words(models.words, row, work.scores[WORDS], work.prior)
         for part in range(PARTS, parts):
             for which in range(chances.shape[1]):
                 work.scores[part, which] = models.experts.scores[row, part - PARTS, which]
@@ -167,6 +215,8 @@ def run_classes(
             _combine(models.stack, PARTS, work.scores, chances[row])
         else:
             _combine(models.stack, parts, work.scores, chances[row])
+        if len(models.reasons.best):
+            _note_reasons(models, row, work, chances[row], word_factor)
         weigh_votes(memory, votes, row, vote_work, likelihoods[row])
 
         weight, verified = votes.weight[row], votes.verified[row]

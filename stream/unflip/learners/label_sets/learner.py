@@ -236,13 +236,6 @@ class StackedSetLearner(StreamingLearner):
         blank = Tags([], np.empty((batch.rows, labels)), np.zeros(batch.rows, np.int64))
         return self.process(batch, blank, none, blank.known)[0]
 
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """Each feature's part in NMLD's score for the stack's likeliest tag, and the rest."""
-        model, none = self.scoring[0], np.zeros(batch.rows, np.bool_)
-        scores = self.score(batch, max(model.labels, self._tags, 1)).scores
-        top = scores[:, : max(model.labels, 1)].argmax(axis=1)
-        return model.top_parts(self.scaler.scale(batch, none), top)
-
     def judge(self, batch: Batch, seen: Floats, events: Ints) -> Cleaned:
         none, judged = np.zeros(batch.rows, np.bool_), []
         nmld = super().score(batch, max(seen.shape[1], self._tags)).raw

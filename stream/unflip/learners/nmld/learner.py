@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from unflip.batches import Predictions
 from unflip.features.batch import Batch, PendingRows
 from unflip.features.scaler import Scaler
-from unflip.learners.base import Cleaned
+from unflip.learners.base import Cleaned, Contributions
 from unflip.learners.nmld.calibration import BINS, Calibration, tally
 from unflip.learners.nmld.linear import NarrowModel, Retention
 from unflip.learners.nmld.models import LabelModels, NewLabelDetector
@@ -35,6 +36,7 @@ _ROUNDS = 3
 USUAL_GARBLING = 4.0  # a variance, for rows that are judged outside any mini-batch
 
 
+_TIE_BREAK = 1e-9  # of the raw score, since a chance levels off at either end
 _HEAVY = 1 << 15  # weights. With fewer, a mini-batch is learned in milliseconds
 
 
@@ -106,7 +108,8 @@ class StreamingLearner(DeclaredState):
         self._calibration = Calibration()
         self._tallies = np.zeros((0, BINS, 3))
         self._atoms = np.zeros((0, 0))
-
+        # While reasons are wanted: for each run that was scored, its rows and its explainer.
+        self.explainers: list[tuple[int, Callable[[Floats], Contributions]]] | None = None
         self._publish()
 
     def process(
@@ -195,14 +198,11 @@ class StreamingLearner(DeclaredState):
     def scored(self, scaled: Batch) -> TagScores:
         """For the labels that have been learned."""
         model, calibration = self.scoring
+        if self.explainers is not None:
+            self.explainers.append((scaled.rows, model.explainer(scaled)))
         raw = model.scores(scaled, model.labels)
         probabilities = calibration.probability(raw)
         return TagScores(probabilities, probabilities > calibration.threshold, raw)
-
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        """Each feature's part in the raw score of each row's likeliest label, and the rest."""
-        model, scaled = self.scoring[0], self.scaler.scale(batch, np.zeros(batch.rows, np.bool_))
-        return model.top_parts(scaled, model.scores(scaled, max(model.labels, 1)).argmax(axis=1))
 
     def judge(self, batch: Batch, seen: Floats, events: Ints) -> Cleaned:
         """Rows that will not be learned, each judged by itself. Nothing changes."""
@@ -375,9 +375,9 @@ class ScoredSets(NamedTuple):
 class SetLearner:
     """The streaming learner as a job drives it, with late audits and deferred refits."""
 
-    def __init__(self, learner: StreamingLearner, *, is_frozen: bool, explains: bool) -> None:
+    def __init__(self, learner: StreamingLearner, *, is_frozen: bool) -> None:
         self._learner, self._is_frozen = learner, is_frozen
-        self._may_defer = not explains  # reasons are taken before the refit is asked for
+        self._trace: list[Contributions] = []
         self._untaught = 0  # rows since the last label
 
     def process(self, batch: Batch, labels: SetLabels) -> ScoredSets:
@@ -392,6 +392,7 @@ class SetLearner:
             defer=self._defers,
             audits=TagAudits(labels.tags.values, labels.audit_weight),
         )
+        self._explain(scored)
         if self._is_frozen and len(rows := np.flatnonzero(labels.labelled)):
             seen, events = labels.tags.values[rows], labels.events[rows]
             finished = [learner.judge(batch.take(rows), seen, events)]
@@ -401,7 +402,7 @@ class SetLearner:
 
     @property
     def _defers(self) -> bool:
-        return self._may_defer and self._learner.weights().size >= _HEAVY
+        return self._learner.weights().size >= _HEAVY
 
     def rows_before_refit(self) -> int | None:
         """Batches that end with a mini-batch let it be learned outside the lock.
@@ -414,8 +415,26 @@ class SetLearner:
     def prepare_refit(self) -> None:
         self._learner.catch_up()
 
-    def contributions(self, batch: Batch) -> tuple[Batch, Floats]:
-        return self._learner.contributions(batch)
+    @contextmanager
+    def trace(self) -> Iterator[list[Contributions]]:
+        """Collect each feature's part in NMLD's raw score for each row's likeliest tag."""
+        self._learner.explainers, self._trace = [], []
+        try:
+            yield self._trace
+        finally:
+            self._learner.explainers = None
+
+    def _explain(self, scored: TagScores) -> None:
+        start = 0
+        while self._learner.explainers:
+            rows, explain = self._learner.explainers.pop(0)
+            own = slice(start, start := start + rows)
+            self._trace.append(explain(scored.scores[own] + _TIE_BREAK * scored.raw[own]))
+
+    def contributions(self, batch: Batch) -> Contributions:
+        with self.trace() as pieces:
+            self._explain(self._learner.score(batch, max(self._learner.weights().shape[1], 1)))
+        return Contributions.joined(pieces)
 
     def weights(self) -> Floats:
         return self._learner.weights()

@@ -1,12 +1,13 @@
 """The streaming linear model in two forms: FISTA on sums, and proximal steps on wide input."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from unflip.features.batch import NO_VECTORS, Batch
+from unflip.learners.base import Contributions
 from unflip.learners.nmld.objective import Penalty, Terms, fista
 from unflip.state import Alignment, DeclaredState, Kept, State, grown
 from unflip.tables import add_aligned, padded
@@ -75,15 +76,25 @@ class LinearModel(DeclaredState):
         _add_scores(self.weights, batch.dense, batch.starts, batch.slots, batch.values, scores)
         return scores
 
-    def top_parts(self, batch: Batch, top: Ints) -> tuple[Batch, Floats]:
-        """What each feature adds to each row's score for its `top` label, and the rest."""
-        labels = max(self.labels, 1)
-        first = padded(self.weights[: batch.dense.shape[1]], batch.dense.shape[1], labels)
-        values, known = np.zeros(len(batch.values)), batch.slots < len(self.weights)
-        weights = self.weights[batch.slots[known], top.repeat(np.diff(batch.starts))[known]]
-        values[known] = batch.values[known] * weights
-        parts = batch._replace(dense=batch.dense * first.T[top], values=values, vectors=NO_VECTORS)
-        return parts, padded(self.intercept, labels)[top] - 1
+    def explainer(self, batch: Batch) -> Callable[[Floats], Contributions]:
+        """Gives each feature's part in the score of each row's top label, by the present weights.
+
+        It takes the scores that say which label that is, and may be called after more is learned.
+        """
+        labels, known = max(self.labels, 1), batch.slots < len(self.weights)
+        first = padded(self.weights[: batch.dense.shape[1]], batch.dense.shape[1], labels).copy()
+        slots, which = np.unique(batch.slots[known], return_inverse=True)
+        weights, bases = self.weights[slots], padded(self.intercept, labels) - 1
+
+        def explain(scores: Floats) -> Contributions:
+            top, values = padded(scores, 0, 1)[:, :labels].argmax(axis=1), np.zeros(len(known))
+            values[known] = batch.values[known] * weights[which, top[batch.entry_rows()][known]]
+            dense = batch.dense * first.T[top]
+            return Contributions(
+                batch._replace(dense=dense, values=values, vectors=NO_VECTORS), bases[top]
+            )
+
+        return explain
 
 
 def label_powers(targets: Floats) -> Floats:
