@@ -8,6 +8,7 @@ import pytest
 
 from tests.kafka.broker import MockCluster
 from tests.logs import as_jsonl, orders, write
+from tests.promises import options_page
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -72,6 +73,10 @@ def test_the_page_on_outside_models_prints_what_it_shows(cli):
             expected = list(map(float, re.findall(SHARE, line)))
             assert list(map(float, found.groups())) == pytest.approx(expected, abs=0.015)
             printed = printed[found.end() :]
+
+
+def test_the_page_of_options_is_what_their_declarations_give():
+    assert options_page.PAGE.read_text() == options_page.page()
 
 
 def test_the_config_example_is_accepted(cli):

@@ -44,16 +44,18 @@ class Simulation:
 
     TOPIC = "The stream"
 
-    events: int = option(100_000, "N", "How many; 0 for no end.", least=0)
-    features: int = option(10, "N", "Numeric features.", least=2, most=10_000)
+    events: int = option(100_000, "N", "The number of events, or 0 for no end.", least=0)
+    features: int = option(10, "N", "The number of numeric features.", least=2, most=10_000)
     noise: str | None = option(None, "RP,RN", "The flip rates.", shown="0.3,0.1")
-    positive_share: float = option(0.5, "P", "Of the true labels.")
+    positive_share: float = option(0.5, "P", "The share of true positives.")
     labels: int | None = option(None, "N", "Write label sets over N labels.", least=1, most=2048)
     classes: int | None = option(None, "N", "Write one of N classes.", least=2, most=1024)
     labellers: int | None = option(
         None, "N", "Write the votes of a crowd of N.", least=1, most=1_000_000
     )
-    votes_per_event: int | None = option(None, "N", "Of the crowd.", least=1, most=100, shown="3")
+    votes_per_event: int | None = option(
+        None, "N", "The votes that each event gets.", least=1, most=100, shown="3"
+    )
     inject: str | None = option(
         None,
         "SPEC",

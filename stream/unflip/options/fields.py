@@ -44,7 +44,11 @@ class FieldOptions:
     )
     id: str = option("id", "NAME", "What names an event in outputs and late labels.")
     ignore: tuple[str, ...] = option(
-        (), "NAMES", "Fields to leave out.", is_basic=True, on_resume="may_change"
+        (),
+        "NAMES",
+        "Fields to leave out. A name may hold *.",
+        is_basic=True,
+        on_resume="may_change",
     )
     text: tuple[str, ...] = option((), "NAMES", "Fields to split into words.")
     embed: str | None = option(
@@ -66,29 +70,33 @@ class FieldOptions:
     positive: str | None = option(
         None,
         "VALUE",
-        "The positive class. Every other value is negative.",
+        "The positive class. Every other value that is not missing is negative.",
         tasks=("binary",),
         is_basic=True,
     )
     abstain: str | None = option(None, "VALUE", 'A label or vote that means "none", such as -1.')
     label_separator: str | None = option(
-        None, "TEXT", "What parts the names in a cell of labels.", tasks=("multilabel",)
+        None, "TEXT", "The text between the names in a cell of tags.", tasks=("multilabel",)
     )
     time_format: str | None = option(
         None,
         "FORM",
-        "Of --time: day-first, month-first, days (a spreadsheet's), unix, or a strptime pattern.",
+        "How --time is written: day-first, month-first, days (a spreadsheet's), unix, or a "
+        "strptime pattern.",
         check=_check_time_format,
         shown="found",
     )
     time_zone: str | None = option(
         None,
         "ZONE",
-        "Of --time, where it has none or a doubtful one, as in America/Chicago.",
+        "The zone of --time, where it has none or a doubtful one, as in America/Chicago.",
         check=zone_named,
         shown="UTC",
     )
     keep_envelopes: bool = option(False, None, "Read Debezium's and Connect's envelopes whole.")
     weight: str | None = option(
-        None, "FIELD", "How much each event teaches.", tasks=("binary", "multiclass")
+        None,
+        "FIELD",
+        "How much each event teaches, from 0 to 1e15, and 1 if it is missing.",
+        tasks=("binary", "multiclass"),
     )

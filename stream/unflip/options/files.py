@@ -41,29 +41,33 @@ class Files:
 
     format: str | None = option(None, "NAME", f"{either(FORMATS)}.", choices=FORMATS, shown="found")
     encoding: str | None = option(
-        None, "NAME", "Such as shift_jis.", check=_check_encoding, shown="found"
+        None, "NAME", "The text encoding, such as shift_jis.", check=_check_encoding, shown="found"
     )
     delimiter: str | None = option(
-        None, "CHAR", "Between the cells of a row.", check=_check_delimiter, shown="found"
+        None, "CHAR", "The mark between the cells of a row.", check=_check_delimiter, shown="found"
     )
     quote: str | None = option(
         None,
         "CHAR",
-        "Around a cell that holds a delimiter, or none.",
+        "The mark around a cell that holds a delimiter, or none.",
         check=_check_mark,
         shown="found",
     )
     escape: str | None = option(
-        None, "CHAR", "Before a quote inside a cell, or none.", check=_check_mark, shown="found"
+        None,
+        "CHAR",
+        "The mark before a quote in a cell, or none.",
+        check=_check_mark,
+        shown="found",
     )
     decimal: str | None = option(
-        None, "CHAR", "The decimal mark: . or ,", choices=(".", ","), shown="found"
+        None, "CHAR", "The decimal mark: a point or a comma.", choices=(".", ","), shown="found"
     )
     no_header: bool = option(
         False, None, "The table has no header. Its columns are 1, 2, 3..., and the label is last."
     )
     columns: tuple[str, ...] = option(
-        (), "NAMES", "Of all the columns of a table that has no header.", check=_check_columns
+        (), "NAMES", "All the columns of a table that has no header.", check=_check_columns
     )
     member: str | None = option(
         None, "NAME", "The sheet to read, or the files of a folder or archive, as in '*.csv'."

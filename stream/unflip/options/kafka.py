@@ -15,7 +15,7 @@ class Kafka:
     kafka_option: tuple[str, ...] = option(
         (),
         "KEY=VALUE",
-        "For the client; repeatable. Secrets can come from UNFLIP_KAFKA_<KEY>.",
+        "A client option; repeatable. Secrets can come from UNFLIP_KAFKA_<KEY>.",
         splits=False,
     )
     kafka_client: str = option(

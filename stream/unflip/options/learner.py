@@ -52,7 +52,7 @@ class LearningOptions:
         on_resume="may_change",
         is_basic=True,
     )
-    seed: int = option(0, "N", "For all that is drawn by chance.", least=0, most=2**32 - 1)
+    seed: int = option(0, "N", "The seed for all that is drawn by chance.", least=0, most=2**32 - 1)
     utility: str = option(
         "accuracy",
         "NAME",
@@ -70,12 +70,16 @@ class LearningOptions:
         learners=("auto", "plain"),
     )
     kernel: str = option(
-        "linear", "NAME", "linear or rbf.", choices=("linear", "rbf"), tasks=_BINARY
+        "linear",
+        "NAME",
+        "linear, or rbf for random Fourier features.",
+        choices=("linear", "rbf"),
+        tasks=_BINARY,
     )
     loss: str | None = option(
         None,
         "NAME",
-        "logistic, hinge, huber or squared.",
+        "The loss of unbiased and weighted: logistic, hinge, huber or squared.",
         shown="logistic",
         tasks=_BINARY,
         learners=_DESCENDING,
@@ -83,7 +87,7 @@ class LearningOptions:
     step: str | None = option(
         None,
         "RULE",
-        "adaptive, paper, anytime or a number.",
+        "Their step size: adaptive, paper, anytime or a number.",
         shown="adaptive",
         tasks=_BINARY,
         learners=_DESCENDING,
@@ -91,7 +95,7 @@ class LearningOptions:
     radius: float | None = option(
         None,
         "W",
-        "The longest that the weights may get.",
+        "The greatest length of their weight vector.",
         shown="10",
         tasks=_BINARY,
         learners=_DESCENDING,
@@ -99,7 +103,7 @@ class LearningOptions:
     horizon: int | None = option(
         None,
         "EVENTS",
-        "What the paper's step is set for. A file is counted.",
+        "The events that --step paper is set for. A file is counted.",
         least=1,
         tasks=_BINARY,
         learners=_DESCENDING,
@@ -107,7 +111,7 @@ class LearningOptions:
     batch_size: int | None = option(
         None,
         "EVENTS",
-        "The largest mini-batch for label sets.",
+        "The largest mini-batch.",
         least=1,
         shown="1024",
         tasks=("multilabel",),
@@ -115,7 +119,7 @@ class LearningOptions:
     half_life: float | None = option(
         None,
         "EVENTS",
-        "How fast label sets are forgotten. By default they are not.",
+        "The age at which an event counts for half. By default nothing is forgotten.",
         tasks=("multilabel",),
     )
 

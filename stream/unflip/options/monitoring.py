@@ -30,7 +30,7 @@ class MonitoringOptions:
     window: int = option(
         2000,
         "EVENTS",
-        "What the recent figures cover.",
+        "The labelled events that the recent figures cover.",
         least=10,
         most=1_000_000,
         on_resume="may_change",

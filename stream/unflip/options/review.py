@@ -63,7 +63,7 @@ class ReviewOptions:
     audit_memory: float = option(
         64.0,
         "MIB",
-        "Room for the events that an audit or a correction may still come for.",
+        "The memory for the events that an audit or a correction may still come for.",
         least=0,
         on_resume="may_change",
     )

@@ -75,7 +75,7 @@ class Workers:
         "Share the work among N local processes; with --scheduler, the shares in a round.",
         least=1,
     )
-    scheduler: str | None = option(None, "ADDRESS", "Share it on this Dask cluster.")
+    scheduler: str | None = option(None, "ADDRESS", "Share the work on this Dask cluster.")
     round_events: int | None = option(
         None,
         "N",
@@ -96,13 +96,20 @@ class Inputs:
     )
     from_: Path | None = option(None, "MODEL", "Start from a saved model, with fresh metrics.")
     max_events: int | None = option(
-        None, "N", "Stop after N events; for a run, in the state's whole life.", least=1
+        None, "N", "Stop after N records; for a run, in the state's whole life.", least=1
     )
     passes: int = option(
-        1, "N", "Learn N times. Metrics come from the first.", least=1, commands=_REPLAY
+        1,
+        "N",
+        "Learn the log N times. Metrics and outputs come from the first pass.",
+        least=1,
+        commands=_REPLAY,
     )
     shuffle: bool = option(
-        False, None, "Hold the log in memory, in a random order.", commands=_REPLAY
+        False,
+        None,
+        "Learn in a seeded random order. The log is held in memory, up to 2 GiB of text.",
+        commands=_REPLAY,
     )
     test: str | None = option(
         None, "FILE", "Held-out events to score the final model on.", commands=_REPLAY

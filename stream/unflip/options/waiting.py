@@ -75,7 +75,11 @@ class WaitingOptions:
         200_000, "N", "The most events, and labels, that wait.", least=1, on_resume="may_change"
     )
     label_memory: str = option(
-        "2GiB", "SIZE", "The most memory that they take.", check=parse_bytes, on_resume="may_change"
+        "2GiB",
+        "SIZE",
+        "The most memory that the waiting records take.",
+        check=parse_bytes,
+        on_resume="may_change",
     )
     keep_first_label: bool = option(
         False, None, "Let no later record revise a label.", on_resume="may_change"
@@ -83,13 +87,13 @@ class WaitingOptions:
     unlabelled_as_negative: bool = option(
         False,
         None,
-        "For logs in which only positives are reported.",
+        "Only positives are reported, so an event that gets no label is a negative.",
         tasks=("binary", "multilabel"),
     )
     blocked: str | None = option(
         None,
         "FIELD",
-        "True where an action hid the event's outcome, so that it is no negative.",
+        "It is true or block where an action hid the event's outcome.",
         tasks=("binary",),
     )
     explore: float | None = option(
