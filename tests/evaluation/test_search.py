@@ -216,3 +216,25 @@ def test_a_loaded_model_says_when_it_misses_a_field_that_it_leans_on(cli, caplog
     finally:
         log.removeHandler(caplog.handler)
     assert set(caplog.messages) == {"An event lacks vector[], which the model leans on."}
+
+
+@pytest.mark.parametrize("daily", [1000, 50_000])
+def test_the_passing_of_time_is_no_shift(daily):
+    random, place = np.random.default_rng(0), np.arange(40_000)
+    table = pd.DataFrame({"at": 1.8e9 + place * 86_400 / daily, "x": random.normal(size=40_000)})
+    # A cycle that every window holds whole, also where the watch begins to sample.
+    engine = Engine(time="at")
+    engine.process(
+        table.assign(light=np.where(place % 2000 < 800, "day", "night"), label=place % 2)
+    )
+    assert engine.summary()["shifts"] == []
+
+
+def test_the_band_that_holds_a_rare_class_is_no_weak_segment():
+    random = np.random.default_rng(0)
+    for _ in range(4):
+        fraud = random.random(30_000) < 0.03
+        table = pd.DataFrame({"far": random.normal(2.5 * fraud), "sum": random.normal(1.5 * fraud)})
+        engine = Engine(noise=(0.3, 0))
+        engine.process(table.assign(label=fraud & (random.random(30_000) < 0.7)))
+        assert engine.summary()["weak_segments"] == []

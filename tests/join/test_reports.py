@@ -279,13 +279,13 @@ def test_an_audit_of_a_waiting_event_counts_once_by_sheet_or_by_page(cli):
         assert found["noise"]["rho_pos"] == pytest.approx(0.3, abs=0.12)
 
 
-def test_a_day_with_few_explored_events_claims_no_recall():
+def test_a_day_with_few_explored_events_claims_no_figure():
     log = payments(0, "log-normal", 50)
     scored, engine = replayed(log, flag_share=0.02, explore=0.1, max_wait="25d")
     summary = engine.summary()
     assert holds_truth(scored, summary) and summary["weak_segments"] == []
     days = [day for day in summary["periods"]["rows"] if day["labelled"] > 900]
     assert len(days) > 15
-    assert all(day["estimated"] is day["observed"]["recall"] is None for day in days[3:])
+    assert all(day["estimated"] is day["observed"] is None for day in days[3:])
     assert summary["window"]["basis"] is summary["thresholds"] is None
     assert "Estimated recall" in str(engine)

@@ -51,6 +51,32 @@ def _timed():
     return [{**record, "at": 1_767_225_600 + 1800 * place} for place, record in records]
 
 
+def _reported():
+    """Only positives are reported, ten records late."""
+    return [record for record in _timed() if record.get("label", 1)]
+
+
+def _with_vectors(rows):
+    chance = random.Random(0)
+    return changed(rows, v=lambda row: [round(chance.gauss(row["label"], 1), 3) for _ in range(16)])
+
+
+def _judged(rows):
+    def chances(row):
+        return {row["city"]: 0.7, "Elsewhere": 0.3} if row["id"] % 4 else {"Paris": 1.0}
+
+    return changed(rows, label=lambda row: row["city"], p=chances)
+
+
+def _reviewed():
+    answers = (
+        {"id": row["id"], "audit_label": (row["label"] + (row["id"] % 7 == at)) % 2, "by": name}
+        for row in orders(60)
+        for at, name in enumerate(("ann", "bo"))
+    )
+    return [*orders(60), *answers]
+
+
 def _long_votes():
     def votes(row):
         return {"ann": row["city"], "bo": row["city"] if row["member"] else "Paris"}.items()
@@ -91,6 +117,18 @@ STORED_JOBS = {
         "missing:0.3",
     ),
     "score": ("a.csv", changed(orders(200), p=lambda row: row["id"] % 10 / 10), "--score", "p"),
+    # Since format 3:
+    "reports": (
+        "a.jsonl",
+        _reported(),
+        *("--time", "at", "--unlabelled-as-negative", "--max-wait", "1d"),
+        *("--explore", 0.3, "--audit-rate", 0.2),
+    ),
+    "vectors": ("a.jsonl", _with_vectors(orders(200))),
+    "segments": ("a.csv", orders(200), "--segment", "city,price"),
+    "reviewers": ("a.jsonl", _reviewed(), "--reviewer", "by"),
+    "class-scores": ("a.jsonl", _judged(orders(200)), "--score", "p"),
+    "tags-nmld": ("a.jsonl", tagged(200), "--learner", "nmld"),
 }
 
 # The others rest on the default learner or its flip rates, which have changed since format 1.

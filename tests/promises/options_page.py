@@ -69,7 +69,8 @@ def page() -> str:
     )
     parts += [
         "## On a resume\n",
-        f"A resume may change these stored settings: {changed}.\n",
+        f"A resume may change these stored settings: {changed}. "
+        "`--embed` may only give a new place for the same encoder.\n",
         f"These are not stored, so give them each time: {forgotten}.\n",
         "## Other commands\n",
     ]

@@ -36,6 +36,7 @@ def test_the_walkthrough_goes_from_a_backtest_through_a_rollback(cli):
     assert (live["basis"], audited["basis"]) == ("given rates", "audits")
     assert audited["audits"]["pending"] > 0 == audited["audits"]["waiting"]
     assert audited["warnings"] == []
+    assert backtest["shifts"] == backtest["weak_segments"] == []
     low, high = audited["intervals"]["recall"]
     assert low < flags[:11_000][names["fraud"][40_000:51_000]].mean() < high
     assert broken["delays"]["median"] < 600 < DAY < mended["delays"]["median"]

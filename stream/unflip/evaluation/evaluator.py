@@ -271,6 +271,8 @@ class Evaluator(Generic[L]):
         if sums.table("unscored", 1).any():
             return {name: it if name in _OF_DECISIONS else None for name, it in values.items()}
         if reference == "seen" and self._grader.is_obscured(sums):
+            if sums.is_brief:  # in a day or a segment, one explored event can move any figure
+                return None
             return {name: it if name in OF_AGREEMENT else None for name, it in values.items()}
         return values
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.batches import Predictions
-from unflip_records.arrays import Floats, Ints
+from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import inlined
 from unflip_records.jit.bits import count_bits, prefetch
 from unflip_records.jit.vectors import sixteen_at_most
@@ -20,10 +20,10 @@ _AHEAD, _LINE_FLOATS = 4, 8  # sampled rows, and floats in a cache line
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def sampled(events: Ints) -> Ints:
-    """The rows to look at. The choice follows no period that a log is likely to have."""
+def sampled(events: Ints, in_full: Flags) -> Ints:
+    """The rows `in_full`, and a choice of the others that follows no likely period of a log."""
     turns = events.astype(np.uint64) * _GOLDEN
-    return np.flatnonzero((events <= COUNTED_IN_FULL) | (turns < np.uint64(2**64 // ONE_IN)))
+    return np.flatnonzero(in_full | (turns < np.uint64(2**64 // ONE_IN)))
 
 
 @inlined

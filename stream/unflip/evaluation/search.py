@@ -57,6 +57,7 @@ class _Test(NamedTuple):
     elsewhere: Floats
     expected: Floats  # as elsewhere, at the same confidence of the model
     typical: Floats  # as in all events, at that confidence
+    is_minor: Flags  # it has fewer events than the rest, and is expected to have fewer errors
 
     @classmethod
     def of(cls, inside: Floats, whole: Floats) -> "_Test":
@@ -65,7 +66,8 @@ class _Test(NamedTuple):
         rate, elsewhere = (it[_ERRORS] / np.maximum(it[_WEIGHT], 1) for it in (own, rest))
         typical = own[_EXPECTED] / np.maximum(own[_WEIGHT], 1)
         expected = typical * (rest[_ERRORS] + 1) / (rest[_EXPECTED] + 1)
-        return cls(size, others, rate, elsewhere, expected, typical)
+        is_minor = (size <= others) & (own[_EXPECTED] <= rest[_EXPECTED])
+        return cls(size, others, rate, elsewhere, expected, typical, is_minor)
 
     def at(self, index: int) -> "_Test":
         return _Test._make(it[index : index + 1].copy() for it in self)
@@ -74,13 +76,13 @@ class _Test(NamedTuple):
         """Bands of a telling number always differ, as one holds the model's boundary.
 
         So a band must be worse than the model's confidence there explains. One with most events
-        must also be worse than is typical, or it would be named because its number's ends are easy.
+        or most errors must also be worse than is typical, or it would be named as the rest is easy.
         """
         usual = np.maximum(self.expected, self.elsewhere)
         adjusted = _evidence(self.size, self.rate, self.others, usual)
         plain = _evidence(self.size, self.rate, self.others, self.elsewhere)
         is_worse = self.rate >= np.maximum(_LEAST_RATIO * usual, usual + _LEAST_GAP)
-        is_worse &= (self.size <= self.others) | (self.rate >= _LEAST_RATIO * self.typical)
+        is_worse &= self.is_minor | (self.rate >= _LEAST_RATIO * self.typical)
         least = np.maximum(_PLAIN_RATIO * self.elsewhere, self.elsewhere + _PLAIN_GAP)
         return np.maximum(adjusted * is_worse, plain * ((self.rate >= least) & ~is_band))
 
@@ -120,7 +122,8 @@ class SegmentSearch(Declared):
         self, batch: LabelledBatch, rows: Ints, grades: Grades, predictions: Predictions
     ) -> None:
         """Count these rows of the batch, which have a seen label. `grades` are of those alone."""
-        before, chosen = self._labelled, sampled(grades["event"])
+        before = self._labelled
+        chosen = sampled(grades["event"], grades["event"] <= COUNTED_IN_FULL)
         self._labelled += len(rows)
         grades = take(grades, chosen)
         errors, events = self._grader.mismatch(grades, "predicted", "seen"), grades["event"]

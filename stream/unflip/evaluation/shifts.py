@@ -8,14 +8,22 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unflip.batches import Observation, predicted_class
-from unflip.evaluation.sampling import BANDS, Bands, band_of, confidence, fetch_ahead, sampled
+from unflip.evaluation.sampling import (
+    BANDS,
+    COUNTED_IN_FULL,
+    Bands,
+    band_of,
+    confidence,
+    fetch_ahead,
+    sampled,
+)
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT
 from unflip.features.encoder import Encoder
 from unflip.features.vocabulary import CAPACITY
 from unflip.state import Alignment, Declared, Kept, Largest, Summed
 from unflip.summary.segments import InputShift, ShiftKind
 from unflip.tables import padded
-from unflip_records.arrays import Floats, Hashes, Indices, Ints
+from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import prefetch
 
@@ -79,7 +87,9 @@ class ShiftMonitor(Declared):
         batch, sources = observation.batch, self._encoder.sources
         is_labelled = batch.labels.seen.present & observation.is_new
         first, before = np.flatnonzero(observation.is_first), self._scored
-        chosen = sampled(batch.origins.events[first])
+        # A window is sampled as a whole, or one part of a daily cycle would outweigh the others.
+        in_full = before + np.arange(len(first)) < COUNTED_IN_FULL // WINDOW * WINDOW
+        chosen = sampled(batch.origins.events[first], in_full)
         rows, features = first[chosen], batch.features
         self._make_room(min(len(self._encoder.fields.names), MOST_FIELDS) + 1)
         predictions = observation.predictions.take(rows)
@@ -92,7 +102,7 @@ class ShiftMonitor(Declared):
             is_settled = self._is_fixed | (before + chosen >= _WARM_UP)
             outputs[:, 1] = np.where(is_settled, predicted_class(predictions) + 1, np.nan)
         width = min(self._encoder.width, features.dense.shape[1])
-        columns = features.dense, features.starts, features.slots, features.values, width
+        columns = *features[:5], width
         count = partial(_count, *columns, sources.view(np.int32).reshape(-1, 2), self._encoder.keys)
         self._scored, done = before + len(first), 0
         for end in [*range(before - before % WINDOW + WINDOW, self._scored + 1, WINDOW), None]:
@@ -219,6 +229,7 @@ def _count(
     starts: Ints,
     slots: Indices,
     values: Floats,
+    measured: Flags,
     width: int,
     sources: Indices,
     keys: Hashes,
@@ -258,7 +269,8 @@ def _count(
                 continue
             last_event[row], own = index, counts[row, _CURRENT]
             own[_PRESENT] += 1
-            if sources[slot, 1] == NUMBER_SLOT:
+            # A number that is not measured is a part of a timestamp, which always moves.
+            if sources[slot, 1] == NUMBER_SLOT and (column < width or measured[at]):
                 _count_number(own, band_of(taken, edges, int(np.int64(row)), value), value)
             elif sources[slot, 1] == CATEGORY_SLOT:
                 own[BANDS + np.int64(keys[slot] >> np.uint64(32)) % hashed] += 1

@@ -65,7 +65,7 @@ class FieldOptions:
         "KIND",
         f"The kind of label: {', '.join(reversed(TASKS))}.",
         choices=tuple(TASKS),
-        shown="found",
+        shown="detected",
     )
     positive: str | None = option(
         None,
@@ -84,7 +84,7 @@ class FieldOptions:
         "How --time is written: day-first, month-first, days (a spreadsheet's), unix, or a "
         "strptime pattern.",
         check=_check_time_format,
-        shown="found",
+        shown="detected",
     )
     time_zone: str | None = option(
         None,

@@ -39,29 +39,39 @@ class Files:
 
     TOPIC = "Reading files"
 
-    format: str | None = option(None, "NAME", f"{either(FORMATS)}.", choices=FORMATS, shown="found")
+    format: str | None = option(
+        None, "NAME", f"{either(FORMATS)}.", choices=FORMATS, shown="detected"
+    )
     encoding: str | None = option(
-        None, "NAME", "The text encoding, such as shift_jis.", check=_check_encoding, shown="found"
+        None,
+        "NAME",
+        "The text encoding, such as shift_jis.",
+        check=_check_encoding,
+        shown="detected",
     )
     delimiter: str | None = option(
-        None, "CHAR", "The mark between the cells of a row.", check=_check_delimiter, shown="found"
+        None,
+        "CHAR",
+        "The mark between the cells of a row.",
+        check=_check_delimiter,
+        shown="detected",
     )
     quote: str | None = option(
         None,
         "CHAR",
         "The mark around a cell that holds a delimiter, or none.",
         check=_check_mark,
-        shown="found",
+        shown="detected",
     )
     escape: str | None = option(
         None,
         "CHAR",
         "The mark before a quote in a cell, or none.",
         check=_check_mark,
-        shown="found",
+        shown="detected",
     )
     decimal: str | None = option(
-        None, "CHAR", "The decimal mark: a point or a comma.", choices=(".", ","), shown="found"
+        None, "CHAR", "The decimal mark: a point or a comma.", choices=(".", ","), shown="detected"
     )
     no_header: bool = option(
         False, None, "The table has no header. Its columns are 1, 2, 3..., and the label is last."

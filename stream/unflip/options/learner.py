@@ -40,7 +40,10 @@ class LearningOptions:
     TOPIC = "Learner"
 
     learner: str = option(
-        "auto", "NAME", f"{either(LEARNERS)}. The plain one corrects nothing.", choices=LEARNERS
+        "auto",
+        "NAME",
+        f"{either(LEARNERS)}. The plain one corrects nothing. Label sets take auto or nmld.",
+        choices=LEARNERS,
     )
     noise: str | None = option(
         None,
@@ -103,7 +106,8 @@ class LearningOptions:
     horizon: int | None = option(
         None,
         "EVENTS",
-        "The events that --step paper is set for. A file is counted.",
+        "The events that --step paper is set for. Files are counted, and other sources need "
+        "this or --max-events.",
         least=1,
         tasks=_BINARY,
         learners=_DESCENDING,

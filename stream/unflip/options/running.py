@@ -56,7 +56,11 @@ class Checkpoints:
         None, "EVENTS", "Checkpoint by count as well.", least=1, commands=_RUN
     )
     checkpoint_seconds: float = option(
-        30.0, "S", "The longest time between checkpoints.", least=0, commands=_RUN
+        30.0,
+        "S",
+        "The time between checkpoints, or longer if they are slow to write.",
+        least=0,
+        commands=_RUN,
     )
     keep: int | None = option(
         None, "N", "Keep N older checkpoints to roll back to.", least=0, most=1000, commands=_RUN

@@ -107,7 +107,7 @@ class WaitingOptions:
     delay: str | None = option(
         None,
         "AGE",
-        "Hold each label back: for a number of events, or with --time for 3d.",
+        "Hold each label back: for a number of events, or under --time for a time such as 3d.",
         check=parse_wait,
         commands=("replay",),
     )

@@ -277,7 +277,7 @@ def unaudited(summary: Figures) -> Remark:
     needed = counted(audits["to_settle"], "audit") if audits.get("to_settle") else None
     return (
         "No audit checks the estimates." if is_verified(summary) else "Quality is unverified.",
-        f"About {needed} would tell it within ten points: see {mention('audit_queue')}."
+        f"About {needed} would tell the quality within ten points: see {mention('audit_queue')}."
         if needed
         else f"Draw some audits with {mention('audit_queue')}.",
     )
