@@ -238,3 +238,12 @@ def test_the_band_that_holds_a_rare_class_is_no_weak_segment():
         engine = Engine(noise=(0.3, 0))
         engine.process(table.assign(label=fraud & (random.random(30_000) < 0.7)))
         assert engine.summary()["weak_segments"] == []
+
+
+def test_the_day_of_the_models_first_steps_is_no_weak_segment():
+    random = np.random.default_rng(0)
+    word = random.integers(90, size=2000)
+    table = pd.DataFrame({"text": [f"word{it} please" for it in word], "label": word % 6})
+    engine = Engine(task="multiclass")
+    engine.process(table.assign(created=pd.date_range("2026-03-01", periods=2000, freq="9min")))
+    assert engine.summary()["weak_segments"] == []

@@ -1,6 +1,7 @@
 """The cleaned data set, and verified labels in it."""
 
 import json
+import random
 
 import pandas as pd
 import pytest
@@ -97,3 +98,38 @@ def test_the_engine_gives_the_commands_labels_as_a_frame(cli):
     assert json.dumps(engine.summary()) == before
     with pytest.raises(ValueError, match="cleaned=True"):
         Engine().cleaned()
+
+
+def confused(count, seed, *, by_word=True):
+    """Six queues of six words each. One word of each is taken for the next queue's, or any is."""
+    chance, rows = random.Random(seed), []
+    for number in range(count):
+        queue, word = chance.randrange(6), chance.randrange(6)
+        is_wrong = word == 0 if by_word else chance.random() < 1 / 6
+        text = " ".join([f"q{queue}w{word}", *(f"filler{it}" for it in chance.sample(range(20), 6))])
+        seen, true = f"Queue{(queue + is_wrong) % 6}", f"Queue{queue}"
+        rows.append({"id": number, "text": text, "label": seen, "true_label": true})
+    return rows
+
+
+@pytest.mark.parametrize("by_word", [True, False])
+def test_patterns_in_the_audits_mend_the_errors_that_the_model_has_learned(cli, by_word):
+    rows = confused(4000, 0, by_word=by_word)
+    answers = [{"id": it["id"], "audit_label": it["true_label"].upper()} for it in rows[::10]]
+    log = write("log.jsonl", blind(rows) + answers)
+    said = cli("replay", log, "--cleaned", "clean.jsonl").err
+    cleaned = [it["cleaned_label"] for it in lines_of("clean.jsonl")]
+    assert sum(it != row["true_label"] for it, row in zip(cleaned, rows, strict=True)) < 60
+    assert ("audits. The cleaned labels follow that" in said) == by_word
+
+
+def test_a_refusal_is_named_and_is_no_class_of_the_true_figures(cli):
+    rows = confused(4000, 1, by_word=False)
+    for row in rows[::39]:
+        row["label"] = "I'm sorry, I can't determine that"
+    rows[5]["label"] = "Topic: Queue1"
+    summary = cli.replay(write("log.jsonl", rows), "--simulate-audits", 0.15)
+    assert {"label_is_refusal", "label_has_prefix"} <= set(summary["warning_codes"])
+    for metric in "balanced_accuracy", "macro_f1":
+        low, high = summary["intervals"][metric]
+        assert low <= summary["metrics"]["true"][metric] <= high

@@ -17,8 +17,8 @@ def test_it_ends_with_the_verdict_the_quality_and_what_to_do():
     assert printed(binary_summary()).endswith(
         "Verdict Healthy. Quality Estimated accuracy 90.0% (88.0% to 92.0%), against 60.0% for a "
         "trivial guess. Estimates rest on 12 audits. About 480 more would halve the interval. "
-        "To do The audit queue holds 1 event. Fill in audit_label for each, and feed the answers "
-        "back. "
+        "To do The audit queue holds 1 event. Fill in audit_label for each, and give the answers "
+        "with --labels. "
     )
 
 

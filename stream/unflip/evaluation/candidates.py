@@ -11,7 +11,7 @@ from unflip.evaluation.segments import MISSING, band_name
 from unflip.features.batch import CATEGORY_SLOT, NUMBER_SLOT, Batch
 from unflip.features.encoder import Encoder
 from unflip.features.vocabulary import CAPACITY
-from unflip_records.arrays import Floats, Indices, Ints
+from unflip_records.arrays import Flags, Floats, Indices, Ints
 from unflip_records.jit import compiled, inlined
 
 MOST_NUMBERS = 128
@@ -93,6 +93,14 @@ class Candidates:
             _CATEGORIES + np.arange(len(self._categories)),
         ]
         return np.r_[singles, (firsts + lows).ravel()], np.r_[singles + 1, (firsts + highs).ravel()]
+
+    def are_times(self, starts: Ints) -> Flags:
+        """Whether each candidate is a timestamp's hour, weekday or the like."""
+        table = self.encoder.fields
+        kinds = {name: it["read_as"] for name, it in table.describe().items()}
+        times = [at for at, name in enumerate(table.names) if kinds.get(name) == "timestamp"]
+        is_time = np.isin(self.encoder.sources["field"][self._categories], times)
+        return np.isin(starts, _CATEGORIES + np.flatnonzero(is_time))
 
     def describe(self, start: int, stop: int) -> tuple[str, str]:
         """The field and the value of a candidate that is no class."""

@@ -48,6 +48,7 @@ from unflip_records.records import starts_of
 
 _PREDICTED, _ACTUAL, _HITS, _LOSS, _SCORED = range(5)  # the loss is over the `_SCORED` events
 _FEWEST_PER_CLASS = 5  # audits, for figures by class
+_REFUTING = 2  # audits of a class's labels, all wrong, from which it is taken not to exist
 _MISSED_ERRORS = 2  # audits' worth
 _MOST_UNDONE = 64  # classes, for the matrix to be inverted
 _WEAKEST_SIGNAL = 0.05  # the least singular value of a matrix that can be undone
@@ -195,7 +196,15 @@ class ClassGrader(Grader[VoteLists]):
             return None
         values, lows, highs = Estimate.of(self.metrics, *by_class, TAIL)
         missed = _MISSED_ERRORS * max(1 / audits.count - 1 / events, 0.0)
-        return Estimate(values, np.maximum(np.minimum(lows, 2 * values - highs) - missed, 0), highs)
+        lows = np.maximum(np.minimum(lows, 2 * values - highs) - missed, 0)
+        # A class that no audit has confirmed, such as a model's refusal, may have no true event.
+        found = audits.by_label(len(self.names))[0].sum(axis=(0, 2))  # by class, seen and true
+        if (is_unconfirmed := (found[..., 1].sum(axis=1) == 0) & (found[:, 1, 0] > 0)).any():
+            fewer = Estimate.of(self.metrics, *_without(by_class, is_unconfirmed), TAIL)
+            is_refuted = is_unconfirmed & (found[:, 1, 0] >= _REFUTING)
+            values = measure(self.metrics, _without(by_class, is_refuted)[0])
+            lows, highs = np.minimum(lows, values), np.fmax.reduce([highs, fewer.highs, values])
+        return Estimate(values, lows, highs)
 
     def _by_class(self, audits: AuditSample) -> tuple[Statistics, Statistics] | None:
         """Each class's true events and hits, and draws of them. None if the audits are too few.
@@ -462,6 +471,11 @@ class ClassGrader(Grader[VoteLists]):
         if evicted := int(self._noise.pool["evicted"]):
             text = f"The table of labellers is full: {evicted:,} times, an idle one made room."
             yield Notice("labellers_evicted", text)
+
+
+def _without(counts: tuple[Statistics, ...], classes: Flags) -> list[Statistics]:
+    """As if these classes had no true event."""
+    return [it._replace(actual=it.actual * ~classes, hits=it.hits * ~classes) for it in counts]
 
 
 def _of(numbers: Ints, at: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""What the search for weak segments and the watch on the inputs share: a sample, and bands."""
+"""What the searches through a stream's fields share: a sample, bands, and a test of two shares."""
 
 import math
 from typing import NamedTuple
@@ -91,3 +91,17 @@ def band_of(taken: Ints, values: Floats, number: int, value: float) -> int:
         for at in range(BANDS - 1, FIRST_VALUES):
             values[number, at] = 0.0
     return -1
+
+
+def evidence_of_excess(size: Floats, rate: Floats, others: Floats, elsewhere: Floats) -> Floats:
+    """The log likelihood ratio of two shares against one, where the first is the higher."""
+    rate, elsewhere = (np.clip(it, 1e-9, 1 - 1e-9) for it in (rate, elsewhere))
+    both = np.clip(
+        (size * rate + others * elsewhere) / np.maximum(size + others, 1), 1e-9, 1 - 1e-9
+    )
+    here, there = (
+        n * (share * np.log(share / both) + (1 - share) * np.log((1 - share) / (1 - both)))
+        for n, share in ((size, rate), (others, elsewhere))
+    )
+    ratio: Floats = (here + there) * (rate > elsewhere)
+    return ratio

@@ -18,7 +18,14 @@ from unflip.evaluation.candidates import (
     span_sums,
 )
 from unflip.evaluation.grader import Grader, Grades, take
-from unflip.evaluation.sampling import COUNTED_IN_FULL, ONE_IN, Bands, confidence, sampled
+from unflip.evaluation.sampling import (
+    COUNTED_IN_FULL,
+    ONE_IN,
+    Bands,
+    confidence,
+    evidence_of_excess,
+    sampled,
+)
 from unflip.evaluation.sums import UNIT, rounded
 from unflip.features.encoder import Encoder
 from unflip.state import Alignment, Declared, Kept, State, Summed
@@ -174,6 +181,7 @@ class SegmentSearch(Declared):
         measures = self._sums[: 3 if with_audits else 1]
         tests = [_Test.of(span_sums(it, starts, stops), it[ALL]) for it in measures]
         is_band, whole = are_bands(starts), self._sums[_DISAGREEMENT, ALL]
+        is_band |= self._candidates.are_times(starts)  # one of which holds the model's first steps
         looked_at = sum(np.count_nonzero(np.minimum(it.size, it.others) >= _FEWEST) for it in tests)
         bar = _bar(int(looked_at), tests[0].size)
         evidence = np.max([it.evidence(is_band) for it in tests], axis=0)
@@ -286,16 +294,9 @@ class SegmentSearch(Declared):
 
 
 def _evidence(size: Floats, rate: Floats, others: Floats, elsewhere: Floats) -> Floats:
-    """The log likelihood ratio of two shares against one, where the first is the higher."""
-    rate, elsewhere = (np.clip(it, 1e-9, 1 - 1e-9) for it in (rate, elsewhere))
-    both = np.clip(
-        (size * rate + others * elsewhere) / np.maximum(size + others, 1), 1e-9, 1 - 1e-9
-    )
-    here, there = (
-        n * (share * np.log(share / both) + (1 - share) * np.log((1 - share) / (1 - both)))
-        for n, share in ((size, rate), (others, elsewhere))
-    )
-    ratio: Floats = (here + there) * ((rate > elsewhere) & (np.minimum(size, others) >= _FEWEST))
+    """None unless both sides have enough events."""
+    ratio: Floats = evidence_of_excess(size, rate, others, elsewhere)
+    ratio *= np.minimum(size, others) >= _FEWEST
     return ratio
 
 

@@ -172,7 +172,7 @@ class Packer(DeclaredState):
 
     def __init__(self, task: str, encoder: Encoder, *, with_places: bool) -> None:
         self.task, self.labels = task, _PACKERS[task]()
-        self._encoder, self._with_places = encoder, with_places
+        self.encoder, self._with_places = encoder, with_places
         self._forms = [()]
 
     def pack(self, step: LabelledBatch, featured: Flags | None = None) -> Packed:
@@ -260,7 +260,7 @@ class Packer(DeclaredState):
         dense = rows.numbers(layout.DENSE, np.full(self._width, np.nan))
         starts, numbers, values = SparseRows.unpacked(rows.part(layout.SPARSE).packed)
         slots, measured = (numbers >> 1).astype(np.int32), (numbers & 1).astype(np.bool_)
-        encoder = self._encoder
+        encoder = self.encoder
         batch = Batch(dense, starts, slots, values, measured, encoder.keys, encoder.sources)
         if not rows.has(layout.VECTORS):
             return batch

@@ -187,7 +187,7 @@ def _shift_remark(summary: Figures, kind: str, advice: str) -> Remark:
         return None
     others = [it["field"] for it in shifts[1:]]
     also = f" The same goes for {listing(others, 3)}." if others else ""
-    return f"Since about event {shifts[0]['event']:,}, {shift_words(shifts[0])}.{also}", advice
+    return f"As noticed at event {shifts[0]['event']:,}, {shift_words(shifts[0])}.{also}", advice
 
 
 @model_checks.add("note")
@@ -274,10 +274,11 @@ def unaudited(summary: Figures) -> Remark:
         return None
     if is_verified(summary) and (uncertain(summary) or audits.get("waiting")):
         return None
+    how = "" if audits.get("waiting") else f": see {mention('audit_queue')}"
     needed = counted(audits["to_settle"], "audit") if audits.get("to_settle") else None
     return (
         "No audit checks the estimates." if is_verified(summary) else "Quality is unverified.",
-        f"About {needed} would tell the quality within ten points: see {mention('audit_queue')}."
+        f"About {needed} would tell the quality within ten points{how}."
         if needed
         else f"Draw some audits with {mention('audit_queue')}.",
     )
@@ -289,7 +290,7 @@ def audits_waiting(summary: Figures) -> Remark:
         return None
     return (
         f"The audit queue holds {counted(waiting, 'event')}.",
-        "Fill in audit_label for each, and feed the answers back.",
+        f"Fill in audit_label for each, and give the answers with {mention('labels')}.",
     )
 
 

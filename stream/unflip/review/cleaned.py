@@ -1,5 +1,6 @@
 """Cleaned labels: for each event its verified label, or else the one that the final model finds."""
 
+import logging
 import pickle
 from collections.abc import Callable, Iterator
 from tempfile import TemporaryFile
@@ -12,11 +13,13 @@ from unflip.batches import LabelledBatch
 from unflip.evaluation.audits import LEAST_AUDITS
 from unflip.join.packer import Packer
 from unflip.review.answers import AnswerBook, meaning_of
+from unflip.review.patterns import find_patterns, words_and_categories
 from unflip.review.verified import VerifiedLabels
 from unflip.summary.review import Word
 from unflip.targets.base import Target
 from unflip_records.arrays import Floats, Ints
 
+log = logging.getLogger("unflip")
 COLUMNS = "cleaned_label", "confidence", "origin"
 _MOST_TRUST = 0.99  # only a verified label is certain
 Judge = Callable[[LabelledBatch], tuple[list[Word], Floats]]  # likeliest labels, and their chances
@@ -64,8 +67,14 @@ class VerifiedWords:
         """Without the events on which reviewers are tied."""
         entries = sorted(self._words.items(), key=lambda it: it[0])
         are_tied = self._book.are_tied(np.array([mark for _, (mark, _) in entries], np.uint64))
+        names = {meaning_of(name): name for name in self._target.names() or ()}
+
+        def respelled(word: Word) -> Word:
+            """As the log spells it, and not as the reviewer did."""
+            return names.get(meaning_of(word), word) if isinstance(word, str) else word
+
         return {
-            event: word
+            event: respelled(word)
             for ((is_audit, event), (_, word)), is_tied in zip(entries, are_tied, strict=True)
             if word is not None and not is_tied and (is_audit or with_corrections)
         }
@@ -99,14 +108,16 @@ class Cleaner:
             return CleanedLabels(np.zeros(0, np.int64), _objects([]), np.zeros(0), _objects([]))
         columns = [np.concatenate(column)[::-1] for column in zip(*parts, strict=True)]
         last = np.unique(columns[0], return_index=True)[1]
-        events, labels, confidence, origin = (column[last] for column in columns)
+        events, labels, confidence, origin, given = (column[last] for column in columns)
         confidence *= self._trust(CleanedLabels(events, labels, confidence, origin))
+        self._mend(CleanedLabels(events, labels, confidence, origin), given)
         for event, word in self._verified.by_event().items():
             at = np.searchsorted(events, event)
             labels[at], confidence[at], origin[at] = word, 1.0, "verified"
         return CleanedLabels(events, labels, confidence.round(4), origin)
 
-    def _judged(self, events: LabelledBatch, judge: Judge) -> CleanedLabels:
+    def _judged(self, events: LabelledBatch, judge: Judge) -> tuple[np.ndarray, ...]:
+        """The columns of `CleanedLabels`, and then the labels that came."""
         numbers, seen = events.origins.events, events.labels.seen
         given = self._target.words(seen, np.full_like(numbers, 1 << 62)).tolist()
         words, confidence = judge(events)
@@ -114,7 +125,42 @@ class Cleaner:
             "given" if has_label and _are_same(word, own) else "inferred"
             for word, own, has_label in zip(words, given, seen.present, strict=True)
         ]
-        return CleanedLabels(numbers, _objects(words), confidence, _objects(origin))
+        came = np.where(seen.present, _objects(given), _objects(words))
+        return numbers, _objects(words), confidence, _objects(origin), came
+
+    def _mend(self, judged: CleanedLabels, given: NDArray[np.object_]) -> None:
+        """Overrule the labels that fit a pattern of errors in the audits."""
+        audits = dict(sorted(self._verified.by_event(with_corrections=False).items()))
+        if len(audits) < LEAST_AUDITS:
+            return
+        words = _objects([*given, *audits.values()])
+        meanings = _objects(list(map(meaning_of, words)))
+        _, examples, codes = np.unique(meanings, return_index=True, return_inverse=True)
+        labels, true = np.split(codes, [len(judged.events)])
+        audited = np.searchsorted(judged.events, list(audits))
+        found = [np.c_[at, slots][np.isin(at, audited)] for at, slots in self._features(judged)]
+        at, slots = np.unique(np.concatenate(found), axis=0).T
+        patterns = find_patterns(np.searchsorted(audited, at), slots, labels[audited], true)
+        fitting: list[list[Ints]] = [[] for _ in patterns]
+        for at, slots in self._features(judged) if patterns else ():
+            for own, it in zip(fitting, patterns, strict=True):
+                own.append(at[(slots == it.slot) & (labels[at] == it.label)])
+        for own, it in zip(fitting, patterns, strict=True):
+            at = np.unique(np.concatenate(own))
+            kept = at[judged.origin[at] == "given"]
+            if not it.holds_among(len(kept) / len(at)):
+                continue
+            feature, pair = self._packer.encoder.name(it.slot), words[examples[[it.label, it.true]]]
+            text = "With %s, %r is truly %r in %d of %d audits. The cleaned labels follow that."
+            log.info(text, feature, *pair, it.confirmed, it.audits)
+            judged.labels[kept], judged.origin[kept] = pair[1:], "inferred"
+            judged.confidence[kept] = min(it.confidence, _MOST_TRUST)
+
+    def _features(self, judged: CleanedLabels) -> Iterator[tuple[Ints, Ints]]:
+        """Block by block: the slot of each word or category, after its event's place."""
+        for events in map(self._packer.unpack, self._spool):
+            rows, slots = words_and_categories(events.features)
+            yield np.searchsorted(judged.events, events.origins.events)[rows], slots
 
     def _trust(self, judged: CleanedLabels) -> float:
         """A factor on the confidences, so that they claim no more than they got right in audits."""

@@ -34,6 +34,7 @@ _DECORATIONS = [
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _SEPARATORS = ("#", ";", "|", ",", "/", "+", "&", " and ", " ")
 _MOST_FOLDED = 100
+_REFUSAL = re.compile(r"(?i)(i['’]m |i am )?(sorry,|unable to )|i (can['’]t|cannot) |as an ai\b")
 
 
 @lru_cache(maxsize=4096)
@@ -158,6 +159,13 @@ class LabelNormaliser(DeclaredState):
             examples = [f"{word!r} as {undecorated(word)!r}" for word in self._folded]
             text = f"Some labels were read without their decoration: {listing(examples, 5)}."
             yield Notice("labels_folded", text)
+        if refusal := next(filter(_REFUSAL.match, names), None):
+            text = f"The label {refusal!r} looks like a refusal. If so, name it with"
+            yield Notice("label_is_refusal", f"{text} {mention('abstain')}.")
+        known = set(map(folded, names))
+        if prefixed := next((it for it in names if folded(it.partition(": ")[2]) in known), None):
+            text = f"The label {prefixed!r} looks like another with a prefix, but counts apart."
+            yield Notice("label_has_prefix", f"{text} Take the prefix off in the log.")
         if joined := _joined(tuple(names)):
             yield Notice(
                 "labels_joined",
