@@ -128,12 +128,12 @@ def blocking(seeds: int, interval_seeds: int) -> None:
 def speed(folder: Path, programs: dict, daily: int) -> None:
     replay = *write_logs(folder, payments(0, "log-normal", 100, daily), 100), "--label-buffer"
     seconds = {name: [] for name in programs}
-    for _ in range(3):
+    for _ in range(5):
         for name, program in programs.items():
             began = time.perf_counter()
             run(*program, *replay, 40 * daily)
             seconds[name].append(time.perf_counter() - began)
-    rows = [[name, f"{100 * daily / min(times):,.0f}"] for name, times in seconds.items()]
+    rows = [[name, f"{100 * daily / np.median(times):,.0f}"] for name, times in seconds.items()]
     print_table(["Build", "Events a second"], rows)
 
 

@@ -105,4 +105,4 @@ def tags(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    run_studies({it.__name__: it for it in (banking, labellers, tags)}, __doc__, "docs/text.md")
+    run_studies({it.__name__: it for it in (banking, labellers, tags)}, __doc__, "docs/data.md")

@@ -1,4 +1,4 @@
-"""Figures of docs/segments.md: `python -m benchmarks.segments STUDY [DATA_DIR]`."""
+"""Figures on segments and shifts: `python -m benchmarks.segments STUDY [DATA_DIR]`."""
 
 import contextlib
 import io

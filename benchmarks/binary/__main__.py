@@ -18,7 +18,7 @@ PARTS = {
 def main() -> None:
     studies = {study.__name__: [study] for part in PARTS.values() for study in part} | PARTS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder described in docs/accuracy.md")
+    parser.add_argument("data", type=Path, help="the folder described in docs/data.md")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(studies))
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(studies):

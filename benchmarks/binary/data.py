@@ -44,7 +44,7 @@ def load(folder: Path, name: str) -> Data:
     kinds = "binary", "streams", "tabular"
     found = [path for kind in kinds for path in folder.glob(f"{kind}/{name}.csv*")]
     if not found:
-        raise SystemExit(f"{folder}: no {name}.csv in {', '.join(kinds)}. See docs/accuracy.md.")
+        raise SystemExit(f"{folder}: no {name}.csv in {', '.join(kinds)}. See docs/data.md.")
     frame = pd.read_csv(found[0])
     y = frame.pop("label").to_numpy() > 0
     return Data(frame, y, ordered=found[0].parent.name != "binary")

@@ -7,4 +7,4 @@ STUDIES = "real", "inferred", "injected", "crowd", "trees", "speed", "memory"
 
 
 if __name__ == "__main__":
-    run_studies({name: getattr(studies, name) for name in STUDIES}, __doc__, "docs/classes.md")
+    run_studies({name: getattr(studies, name) for name in STUDIES}, __doc__, "docs/data.md")

@@ -10,7 +10,7 @@ from benchmarks.evidence import coverage, declared, labellers, probabilities, ro
 def main() -> None:
     names = "coverage", "labellers", "declared", "routes", "probabilities", "tags"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder described in docs/accuracy.md")
+    parser.add_argument("data", type=Path, help="the folder described in docs/data.md")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(names))
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--beside", type=Path, help="for `declared`: another version's Python")

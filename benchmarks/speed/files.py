@@ -15,7 +15,7 @@ from benchmarks.speed.timing import Measure, Race, in_turn, print_races, process
 
 VW = [sys.executable, "-m", "vowpalwabbit", "--quiet"]
 VW_TEXT, VW_CACHE, VW_OAA = "VW, text", "VW, cache", "VW, `--oaa`"
-RELEASE, LABELLED = "Release", "unflip, labelled log"
+RELEASE, LABELLED, UNEXPLAINED = "Release", "unflip, labelled log", "unflip, no reasons"
 # Each with the events that it is timed on: River would take hours over them all.
 RIVERS = {"River, linear": 100_000, "River, forest": 5000, "River, softmax": 20_000}
 
@@ -25,18 +25,19 @@ class Work(NamedTuple):
     make: Callable[[int], Iterator[pl.DataFrame]]
     events: float
     suffix: str
-    aims: dict[str, float]  # the ratio to each peer
+    peers: tuple[str, ...]
 
 
 WORKS = (
-    Work("CSV", data.dense, 3e6, ".csv", {VW_TEXT: 2.5, RELEASE: 1, "River, linear": 40}),
-    Work("Parquet", data.dense, 3e6, ".parquet", {VW_CACHE: 2.5, RELEASE: 1}),
-    Work("JSON Lines", data.dense, 1e6, ".jsonl", {"River, linear": 15}),
-    Work("Click log", data.clicks, 2e6, ".csv", {VW_TEXT: 1.3}),
-    Work("Text", data.texts, 1e6, ".csv", {VW_TEXT: 1.3}),
-    Work("Ids, late labels, predictions", data.dense, 1e6, ".csv", {LABELLED: 0.5}),
-    Work("Curved", data.curved, 1e6, ".csv", {VW_TEXT: 0.7, "River, forest": 100}),
-    Work("Ten classes", data.classes, 1e6, ".csv", {VW_OAA: 1, "River, softmax": 50}),
+    Work("CSV", data.dense, 3e6, ".csv", (VW_TEXT, RELEASE, "River, linear")),
+    Work("Parquet", data.dense, 3e6, ".parquet", (VW_CACHE, RELEASE)),
+    Work("JSON Lines", data.dense, 1e6, ".jsonl", ("River, linear",)),
+    Work("Click log", data.clicks, 2e6, ".csv", (VW_TEXT, RELEASE)),
+    Work("Text", data.texts, 1e6, ".csv", (VW_TEXT, RELEASE)),
+    Work("Ids, late labels, predictions", data.dense, 1e6, ".csv", (LABELLED,)),
+    Work("Reasons", data.dense, 1e5, ".csv", (UNEXPLAINED,)),
+    Work("Curved", data.curved, 1e6, ".csv", (VW_TEXT, "River, forest")),
+    Work("Ten classes", data.classes, 1e6, ".csv", (VW_OAA, "River, softmax")),
 )
 
 
@@ -71,23 +72,26 @@ def taken_apart(log: Path) -> list:
 
 def races(work: Work, folder: Path, scale: float, repeats: int) -> Iterator[Race]:
     events, log = int(work.events * scale), folder / f"log{work.suffix}"
-    counts = {peer: RIVERS.get(peer, events) for peer in work.aims}
+    counts = {peer: RIVERS.get(peer, events) for peer in work.peers}
     data.write(work.make(events), log, work.suffix)
     own = {
         "unflip": partial(unflip, "replay", *(taken_apart(log) if LABELLED in counts else [log]))
     }
     own[LABELLED] = partial(unflip, "replay", log)
+    if UNEXPLAINED in counts:
+        own[UNEXPLAINED] = partial(own[LABELLED], "--predictions", folder / "p")
+        own["unflip"] = partial(own[UNEXPLAINED], "--explain", 3)
     if environment := released():
         own[RELEASE] = partial(unflip, "replay", log, env=environment)
     contenders = {name: own[name] for name in ("unflip", *counts) if name in own}
     for run in contenders.values():
         run("--max-events", 50_000)  # compiles
-    for peer in counts.keys() - {RELEASE, LABELLED}:
+    for peer in counts.keys() - {RELEASE, LABELLED, UNEXPLAINED}:
         prepare = river if peer in RIVERS else vw
         contenders[peer] = prepare(work, counts[peer], folder / "peer", peer)
     found = in_turn(contenders, repeats)
-    for peer in filter(found.get, work.aims):
-        yield work.name, peer, found["unflip"], events, found[peer], counts[peer], work.aims[peer]
+    for peer in filter(found.get, work.peers):
+        yield work.name, peer, found["unflip"], events, found[peer], counts[peer]
 
 
 def run(folder: Path, scale: float, repeats: int, names: str = "") -> None:

@@ -12,7 +12,7 @@ from benchmarks.multilabel.learners import river_model
 from benchmarks.speed.timing import Measure, in_turn, print_races
 from unflip import MiniBatchNMLD, MultiLabelClassifier
 
-TESTED, FLIPPED, AIM = 500, 0.1, 10
+TESTED, FLIPPED = 500, 0.1
 
 
 def made(events: int, features: int, labels: int, density: float) -> Split:
@@ -55,7 +55,7 @@ def run(_: Path, scale: float, repeats: int) -> None:
         contenders["The default"]()  # compiles
         found = in_turn(contenders, repeats)
         races += [
-            (f"{name}, {work}", "River", found[name], events, found["River"], events, AIM)
+            (f"{name}, {work}", "River", found[name], events, found["River"], events)
             for name in own
         ]
     print_races(races)

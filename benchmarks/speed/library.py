@@ -59,28 +59,14 @@ def run(_: Path, scale: float, repeats: int) -> None:
     in_turn(contenders, 1)  # compiles
     found = in_turn(contenders, repeats)
     fit, pipeline = "`partial_fit`", "River, scaled"
+    races = [
+        ("`learn_many`, Algorithm 1", "many", fit, "sklearn", events),
+        ("The same, `standardize=False`", "many, bare", fit, "sklearn", events),
+        ("Dicts, `AutoClassifier`", "auto", pipeline, "river", few),
+        ("Dicts, Algorithm 1", "one", pipeline, "river", few),
+        ("The same, `standardize=False`", "one, bare", "River, bare", "river, bare", few),
+    ]
     print_races(
-        [
-            ("`learn_many`, Algorithm 1", fit, found["many"], events, found["sklearn"], events, 2),
-            (
-                "The same, `standardize=False`",
-                fit,
-                found["many, bare"],
-                events,
-                found["sklearn"],
-                events,
-                2,
-            ),
-            ("Dicts, `AutoClassifier`", pipeline, found["auto"], few, found["river"], few, 4),
-            ("Dicts, Algorithm 1", pipeline, found["one"], few, found["river"], few, 4),
-            (
-                "The same, `standardize=False`",
-                "River, bare",
-                found["one, bare"],
-                few,
-                found["river, bare"],
-                few,
-                1.3,
-            ),
-        ]
+        (work, peer, found[ours], count, found[theirs], count)
+        for work, ours, peer, theirs, count in races
     )

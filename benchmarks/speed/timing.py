@@ -28,8 +28,8 @@ class Measure(NamedTuple):
     accuracy: float | None = None
 
 
-# The work, the peer, each side's measure and events, and the ratio aimed at.
-Race = tuple[str, str, Measure, int, Measure, int, float]
+# The work, the peer, and each side's measure and events.
+Race = tuple[str, str, Measure, int, Measure, int]
 
 
 def read_into_cache(path: Path) -> None:
@@ -103,17 +103,9 @@ def print_races(races: Iterable[Race]) -> None:
         return [f"{events / measure.seconds:,.0f}", memory, accuracy]
 
     rows = []
-    for work, peer, ours, our_events, theirs, their_events, aim in races:
+    for work, peer, ours, our_events, theirs, their_events in races:
         ratio = (our_events / ours.seconds) / (their_events / theirs.seconds)
-        rows.append(
-            [
-                work,
-                *side(ours, our_events),
-                peer,
-                *side(theirs, their_events),
-                f"**{ratio:.2f}**",
-                f"{aim:g}",
-            ]
-        )
+        sides = *side(ours, our_events), peer, *side(theirs, their_events)
+        rows.append([work, *sides, f"**{ratio:.2f}**"])
     columns = ["events/s", "MiB", "accuracy"]
-    print_table(["Work", *columns, "Peer", *columns, "Ratio", "Aim"], rows)
+    print_table(["Work", *columns, "Peer", *columns, "Ratio"], rows)

@@ -79,13 +79,13 @@ def _races(folder: Path, scale: float, repeats: int) -> Iterator[Race]:
         contender("--max-events", 50_000)  # compiles
     found = in_turn(contenders, repeats)
     peer = "unflip, as many values in CSV"
-    yield "Vectors, two classes", peer, found["unflip"], events, found["CSV"], events, 1.5
+    yield "Vectors, two classes", peer, found["unflip"], events, found["CSV"], events
 
     data.write(embeddings(events, CLASSES), log, ".parquet")
     own("--max-events", 50_000)
     found = in_turn({"unflip": own, "peer": partial(partial_fit, log)}, repeats)
     peer = "scikit-learn's `partial_fit`"
-    yield f"Vectors, {CLASSES} classes", peer, found["unflip"], events, found["peer"], events, 1
+    yield f"Vectors, {CLASSES} classes", peer, found["unflip"], events, found["peer"], events
 
 
 def _embedding(folder: Path, scale: float, repeats: int) -> Race:
@@ -104,7 +104,7 @@ def _embedding(folder: Path, scale: float, repeats: int) -> Race:
     }
     contenders["unflip"]("--max-events", 500)
     found = in_turn(contenders, repeats)
-    return "`--embed`", "ONNX Runtime alone", found["unflip"], events, found["peer"], events, 0.9
+    return "`--embed`", "ONNX Runtime alone", found["unflip"], events, found["peer"], events
 
 
 def run(folder: Path, scale: float, repeats: int) -> None:
