@@ -106,7 +106,9 @@ def confused(count, seed, *, by_word=True):
     for number in range(count):
         queue, word = chance.randrange(6), chance.randrange(6)
         is_wrong = word == 0 if by_word else chance.random() < 1 / 6
-        text = " ".join([f"q{queue}w{word}", *(f"filler{it}" for it in chance.sample(range(20), 6))])
+        text = " ".join(
+            [f"q{queue}w{word}", *(f"filler{it}" for it in chance.sample(range(20), 6))]
+        )
         seen, true = f"Queue{(queue + is_wrong) % 6}", f"Queue{queue}"
         rows.append({"id": number, "text": text, "label": seen, "true_label": true})
     return rows

@@ -200,9 +200,10 @@ class ClassGrader(Grader[VoteLists]):
         # A class that no audit has confirmed, such as a model's refusal, may have no true event.
         found = audits.by_label(len(self.names))[0].sum(axis=(0, 2))  # by class, seen and true
         if (is_unconfirmed := (found[..., 1].sum(axis=1) == 0) & (found[:, 1, 0] > 0)).any():
-            fewer = Estimate.of(self.metrics, *_without(by_class, is_unconfirmed), TAIL)
+            point, draws = (_without(it, is_unconfirmed) for it in by_class)
+            fewer = Estimate.of(self.metrics, point, draws, TAIL)
             is_refuted = is_unconfirmed & (found[:, 1, 0] >= _REFUTING)
-            values = measure(self.metrics, _without(by_class, is_refuted)[0])
+            values = measure(self.metrics, _without(by_class[0], is_refuted))
             lows, highs = np.minimum(lows, values), np.fmax.reduce([highs, fewer.highs, values])
         return Estimate(values, lows, highs)
 
@@ -473,9 +474,9 @@ class ClassGrader(Grader[VoteLists]):
             yield Notice("labellers_evicted", text)
 
 
-def _without(counts: tuple[Statistics, ...], classes: Flags) -> list[Statistics]:
+def _without(counts: Statistics, classes: Flags) -> Statistics:
     """As if these classes had no true event."""
-    return [it._replace(actual=it.actual * ~classes, hits=it.hits * ~classes) for it in counts]
+    return counts._replace(actual=counts.actual * ~classes, hits=counts.hits * ~classes)
 
 
 def _of(numbers: Ints, at: Ints) -> Ints:

@@ -140,7 +140,8 @@ class Cleaner:
         audited = np.searchsorted(judged.events, list(audits))
         found = [np.c_[at, slots][np.isin(at, audited)] for at, slots in self._features(judged)]
         at, slots = np.unique(np.concatenate(found), axis=0).T
-        patterns = find_patterns(np.searchsorted(audited, at), slots, labels[audited], true)
+        rows = np.asarray(np.searchsorted(audited, at))
+        patterns = find_patterns(rows, slots, labels[audited], true)
         fitting: list[list[Ints]] = [[] for _ in patterns]
         for at, slots in self._features(judged) if patterns else ():
             for own, it in zip(fitting, patterns, strict=True):

@@ -53,7 +53,7 @@ def find_patterns(rows: Ints, slots: Ints, labels: Ints, true: Ints) -> list[Pat
     errors, error = np.unique(np.c_[labels, true], axis=0, return_inverse=True)
     error_of_claim = np.zeros(len(claims), np.int64)
     error_of_claim[claim] = error[rows[is_wrong]]
-    bar = np.log(max(np.count_nonzero(np.bincount(group) >= _FEWEST), 1) / _FALSE_PATTERNS)
+    bar = np.log(max(int(np.sum(np.bincount(group) >= _FEWEST)), 1) / _FALSE_PATTERNS)
     is_left, found = np.ones(len(labels)), list[Pattern]()
     while len(claims) and len(found) < MOST_PATTERNS:
         confirmed = np.bincount(claim, is_left[rows[is_wrong]], len(claims))
