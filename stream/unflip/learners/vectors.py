@@ -16,7 +16,8 @@ from unflip.learners.experts import ExpertRows, has_vector
 from unflip.state import Alignment, DeclaredState, Kept
 from unflip.tables import Array, resized, spread
 from unflip_records.arrays import Floats, Hashes
-from unflip_records.jit import vectorised
+from unflip_records.jit import compiled, vectorised
+from unflip_records.jit.products import RUN, run_products
 
 REGRESSION, DISCRIMINANT = range(2)
 _WIDEST_BLOCK = 512  # columns. Those of different blocks count as independent, to bound the memory
@@ -44,15 +45,16 @@ def _centre(vectors: Vectors, mean: Floats, widest: Floats, out: Vectors) -> Non
             out[row, column] = min(max(vectors[row, column] - mean[column], -reach), reach)
 
 
-@vectorised
+@compiled
 def _products(rows: Vectors, weights: Vectors, out: Floats) -> None:
     """`rows @ weights.T`, four weights at a time. In BLAS a row's rounding depends on its place."""
-    last = len(weights) - 1
+    last, width = len(weights) - 1, rows.shape[1]
     for row in range(len(rows)):
         for first in range(0, len(weights), 4):
             second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-            a = b = c = d = np.float32(0.0)
-            for column in range(rows.shape[1]):
+            starts = first * width, second * width, third * width, fourth * width
+            a, b, c, d = run_products(rows[row], weights, starts)
+            for column in range(width - width % RUN, width):
                 a += rows[row, column] * weights[first, column]
                 b += rows[row, column] * weights[second, column]
                 c += rows[row, column] * weights[third, column]
