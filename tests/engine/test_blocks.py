@@ -7,6 +7,7 @@ import pytest
 
 from tests.logs import changed, orders, tagged, write
 from tests.reading.contents import blocks, opened
+from unflip.engine.intake import MergedBlocks
 from unflip.engine.job import Job
 from unflip.engine.scoring import predict_events
 from unflip.features import encoder
@@ -63,7 +64,7 @@ def one_by_one(path, size):
 def test_encoding_ahead_changes_nothing(name):
     path, job = write(name, LOGS[name]()), Job(Settings())
     with opened(path) as source:
-        job.process_all(blocks(source, 500))
+        job.process_all(map(MergedBlocks.of, blocks(source, 500)))
     np.testing.assert_equal(learned(job), learned(one_by_one(path, 500)))
 
 
@@ -88,7 +89,7 @@ def test_a_fault_in_the_next_block_does_not_lose_the_one_before():
 
     job = Job(Settings())
     with opened(write("orders.csv", orders(2000))) as source, pytest.raises(InputError):
-        job.process_all(failing(source))
+        job.process_all(map(MergedBlocks.of, failing(source)))
     assert job.ledger.events == job.ledger.outcomes["learned"] == 1000
 
 
@@ -106,7 +107,7 @@ def test_predicting_meanwhile_changes_nothing():
         job.is_served, asking = True, threading.Thread(target=ask)
         asking.start()
         try:
-            job.process_all(blocks(source, 500))
+            job.process_all(map(MergedBlocks.of, blocks(source, 500)))
         finally:
             done.set()
             asking.join()

@@ -74,6 +74,13 @@ LOGS = {
         "--labels",
         write("l.csv", list(map(label, ROWS[::-2]))),
     ],
+    "two-sources-by-time": lambda: [
+        write("a.csv", [{**event(row), "at": 1_767_225_600 + 600 * row["id"]} for row in ROWS]),
+        "--labels",
+        write("l.csv", [{**label(row), "at": 1_767_240_000 + 600 * row["id"]} for row in ROWS]),
+        "--time",
+        "at",
+    ],
     "tags": lambda: [write("a.jsonl", tagged(900)), "--inject", "dirty:0.5"],
     "late-tags": lambda: [
         write(

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import unflip
-from benchmarks.delays import DAY, START, events_of, payments, reports_of
+from benchmarks.delays import DAY, START, events_of, payments, reports_of, write_logs
 from tests.logs import tagged
 from unflip.join.delays import Delays
 from unflip_records.errors import InputError
@@ -132,6 +132,12 @@ def test_neither_blocks_nor_restarts_change_anything(options, tmp_path):
     assert pl.concat(found).equals(expected)
     for key in "metrics", "intervals", "delays", "coverage", "outcomes":
         assert cut.summary()[key] == whole.summary()[key]
+
+
+def test_a_replay_that_ends_before_the_first_report_says_so(cli, tmp_path):
+    assert "no label came from --labels within 300 events" in cli.refusal(
+        *write_logs(tmp_path, LOG, 50), "--max-events", 300
+    )
 
 
 def test_the_end_of_a_log_is_no_evidence_and_a_new_job_carries_on(cli):

@@ -62,7 +62,9 @@ def check_positives(source: str, settings: Settings, summary: Summary, found: li
         )
 
 
-def nothing_learned(source: str, settings: Settings, summary: Summary) -> InputError:
+def nothing_learned(
+    source: str, settings: Settings, summary: Summary, *, has_label_source: bool
+) -> InputError:
     """The error for a job that has learned no event, with the likeliest cause."""
     if not summary["events"]:
         return InputError(f"{source}: no events.")
@@ -83,6 +85,11 @@ def nothing_learned(source: str, settings: Settings, summary: Summary) -> InputE
             f"{source}: no label has the {settings.id!r} of an event. Check {mention('id')}, and "
             "that both sides spell ids alike. A record with no feature but its id counts as a "
             "label."
+        )
+    if has_label_source:
+        return InputError(
+            f"{source}: no label came from {mention('labels')} within {summary['events']:,} "
+            "events, so nothing was learned. Replay more events, or check that source."
         )
     return InputError(
         f"{source}: no event has a label in {listing(list(map(repr, label_fields(settings))))}. "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,19 @@ from unflip_records.arrays import Flags, Ints, Signs
 from unflip_records.blocks import Block
 from unflip_records.errors import InputError
 from unflip_records.records import Problem, Records
+
+
+class MergedBlocks(NamedTuple):
+    """The next records of the events' source, and of the labels'."""
+
+    events: Block | None
+    labels: Block | None
+    is_label: Flags  # for each record in turn, which of the two blocks it is the next of
+
+    @classmethod
+    def of(cls, block: Block, *, is_labels: bool = False) -> "MergedBlocks":
+        events, labels = (None, block) if is_labels else (block, None)
+        return cls(events, labels, np.full(block.size, is_labels))
 
 
 class Intake:

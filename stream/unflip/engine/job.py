@@ -15,7 +15,7 @@ from unflip.engine import checks
 from unflip.engine.censoring import Censoring
 from unflip.engine.cleaning import Cleaning, Retained
 from unflip.engine.decision import Decision
-from unflip.engine.intake import Intake
+from unflip.engine.intake import Intake, MergedBlocks
 from unflip.engine.ledger import Ledger
 from unflip.engine.models import assemble
 from unflip.engine.trainer import Trainer
@@ -203,38 +203,46 @@ class Job:
 
     def process(self, block: Block, *, is_labels: bool = False) -> None:
         """Score, learn from or reject each record of `block`."""
-        events, labels = (None, block) if is_labels else (block, None)
-        self.process_merged(events, labels, np.full(block.size, is_labels))
+        self.process_merged(MergedBlocks.of(block, is_labels=is_labels))
 
-    def process_merged(self, events: Block | None, labels: Block | None, is_label: Flags) -> None:
-        """`is_label` says, for each record in turn, which of the two blocks it is the next of."""
-        first, sources = self.first_event + self.ledger.events, []
-        for block, is_labels in (events, False), (labels, True):
-            if block is not None:
-                intake = self._open(block, first + np.flatnonzero(is_label == is_labels), is_labels)
-                sources.append(self._close(intake, self._encode(intake)))
-        self._route(sources)
+    def process_merged(self, merged: MergedBlocks) -> None:
+        """`process` events and labels, in the order in which they came."""
+        self._route([self._take_in(*source) for source in self._numbered(merged)])
 
-    def process_all(self, blocks: Iterable[Block]) -> None:
-        """`process` each block, while another thread encodes the next if the target allows.
+    def process_all(self, run: Iterable[MergedBlocks]) -> None:
+        """`process_merged` each, while another thread encodes the next if the target allows.
 
         That is as if the two were one block, so it changes no result.
         """
-        arrived: list[Arrivals] = []
+        arrived: list[list[Arrivals]] = []
         with ThreadPoolExecutor(1, "unflip-encoder") as helper:
             try:
-                for block in blocks:
-                    if arrived and not self.task.target.reads_ahead:
-                        self._route([arrived.pop()])
-                    numbers = self.first_event + self.ledger.events + np.arange(block.size)
-                    intake = self._open(block, numbers, False)
+                for merged in run:
+                    if arrived and not (self.task.target.reads_ahead and merged.events):
+                        self._route(arrived.pop())
+                    first, *labels = self._numbered(merged)
+                    intake = self._open(*first)
                     batch = helper.submit(self._encode, intake)
                     if arrived:
-                        self._route([arrived.pop()])
-                    arrived.append(self._close(intake, batch.result()))
+                        self._route(arrived.pop())
+                    arrivals = self._close(intake, batch.result())
+                    arrived.append([arrivals, *(self._take_in(*it) for it in labels)])
             finally:  # a fault in one block does not undo the one before
                 if arrived:
-                    self._route(arrived)
+                    self._route(arrived.pop())
+
+    def _numbered(self, merged: MergedBlocks) -> list[tuple[Block, Ints, bool]]:
+        """Each block, its records' numbers in the stream, and whether it holds the labels."""
+        first = self.first_event + self.ledger.events
+        return [
+            (block, first + np.flatnonzero(merged.is_label == is_labels), is_labels)
+            for block, is_labels in ((merged.events, False), (merged.labels, True))
+            if block is not None
+        ]
+
+    def _take_in(self, block: Block, numbers: Ints, is_labels: bool) -> Arrivals:
+        intake = self._open(block, numbers, is_labels)
+        return self._close(intake, self._encode(intake))
 
     def _open(self, block: Block, numbers: Ints, is_labels: bool) -> Intake:
         sheet = cut_sheet(block, self.encoder.roles)
@@ -389,7 +397,8 @@ class Job:
         outcomes, settings, target = self.ledger.outcomes, self.settings, self.task.target
         is_waiting = may_go_on and (outcomes["unlabelled"] or outcomes["label_only"])
         if not (outcomes["learned"] or is_waiting):
-            raise checks.nothing_learned(source, settings, self.summary(solve=False))
+            summary, has_source = self.summary(solve=False), self.conditions.has_label_source
+            raise checks.nothing_learned(source, settings, summary, has_label_source=has_source)
         if isinstance(target, BinaryTarget) and settings.positive and not may_go_on:
             summary = self.summary(solve=False)
             coverage, delays = summary["coverage"], summary["delays"]

@@ -246,8 +246,11 @@ class Periods(Groups):
         if batch.time is None:
             return [], which
         is_dated = (batch.time >= _YEARS_1_TO_9999[0]) & (batch.time <= _YEARS_1_TO_9999[1])
-        days = (batch.time[is_dated] // _DAY).astype(np.int64)
-        distinct, which[is_dated] = np.unique(days, return_inverse=True)
+        days = np.floor(batch.time[is_dated]).astype(np.int64) // _DAY
+        first = days.min() if len(days) else 0
+        is_used = np.bincount(days - first) > 0  # quicker than sorting them
+        distinct = first + np.flatnonzero(is_used)
+        which[is_dated] = (np.cumsum(is_used) - 1)[days - first]
         self._make_room(distinct.tolist())
         return list(map(self._first_day, distinct.tolist())), which
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from unflip.state import State
 from unflip.tables import Array, padded
 from unflip_records.arrays import Flags, Floats, Hashes, Indices, Ints
-from unflip_records.records import gather_ranges
+from unflip_records.jit import compiled
+from unflip_records.records import starts_of
 
 NUMBER_SLOT, CATEGORY_SLOT, WORD_SLOT = range(3)
 UNLISTED = -1  # a field that came after the table of fields was full
@@ -18,6 +19,7 @@ NO_SOURCES = np.zeros(0, SOURCE)
 _NO_KEYS = np.empty(0, np.uint64)
 Vectors = NDArray[np.float32]
 NO_VECTORS: Vectors = np.zeros((0, 0), np.float32)
+_Entries = tuple[Indices, Floats, Flags]  # slots, values and measured
 _ROW_FIELDS = "dense", "starts", "slots", "values", "measured"
 
 
@@ -88,10 +90,23 @@ class Batch(NamedTuple):
 
     def take(self, rows: Ints) -> "Batch":
         """A copy of the given rows, in the given order."""
-        starts, entries = gather_ranges(self.starts, rows)
-        sparse = self.slots[entries], self.values[entries], self.measured[entries]
-        vectors = self.vectors[rows] if self.vector_width else NO_VECTORS
-        return Batch(self.dense[rows], starts, *sparse, self.keys, self.sources, vectors)
+        starts = starts_of(self.starts[rows + 1] - self.starts[rows])
+        entries = self.slots, self.values, self.measured
+        slots, values, measured = (np.empty(starts[-1], column.dtype) for column in entries)
+        if starts[-1]:
+            _copy_entries(entries, self.starts[rows], starts, (slots, values, measured))
+        vectors = self.vectors.take(rows, axis=0) if self.vector_width else NO_VECTORS
+        dense = self.dense.take(rows, axis=0)
+        return Batch(dense, starts, slots, values, measured, self.keys, self.sources, vectors)
+
+
+@compiled
+def _copy_entries(source: _Entries, begins: Ints, starts: Ints, target: _Entries) -> None:
+    for row, begin in enumerate(begins):
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            old = np.uint64(begin - starts[row]) + entry
+            target[0][entry], target[1][entry] = source[0][old], source[1][old]
+            target[2][entry] = source[2][old]
 
 
 def concatenate(batches: list[Batch]) -> Batch:

@@ -140,7 +140,8 @@ class JoinBuffer:
             yield from self._batches_of(moves[: self.tally["moves"]], max_rows)
             arrivals = int(self.tally["arrivals"])
             if self.visits and arrivals > before and not arrivals % self.visits.period:
-                for lessons in self.visits.round(self.journal, self.tally["clock"], arrivals):
+                first, clock = int(self.queues["oldest"][WAITING]), self.tally["clock"]
+                for lessons in self.visits.round(self.journal, first, clock, arrivals):
                     yield from self._early_batches(lessons)
 
     def _early_batches(self, all_lessons: Lessons) -> Iterator[TrainingBatch]:

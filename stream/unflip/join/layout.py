@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unflip.store.packed import Packed, put_varint, put_word, varint_at
-from unflip_records.arrays import Floats, Ints
+from unflip_records.arrays import Bytes, Floats, Ints
 from unflip_records.jit import compiled
 from unflip_records.jit.bits import word_at
 
@@ -32,11 +32,12 @@ class SparseRows(NamedTuple):
     values: Floats
 
     @classmethod
-    def unpacked(cls, packed: Packed) -> "SparseRows":
-        most = len(packed.data)
-        rows = cls(np.zeros(packed.rows + 1, np.int64), np.empty(most, np.int64), np.empty(most))
+    def unpacked(cls, data: Bytes, begins: Ints, starts: Ints) -> "SparseRows":
+        """From rows that begin anywhere in `data`, and are as long as `starts` makes them."""
+        most = starts[-1]
+        rows = cls(np.zeros_like(starts), np.empty(most, np.int64), np.empty(most))
         if most:
-            _unpack(packed, rows)
+            _unpack(data, begins, starts, rows)
         return cls(rows.starts, rows.numbers[: rows.starts[-1]], rows.values[: rows.starts[-1]])
 
     def packed(self) -> Packed:
@@ -62,14 +63,15 @@ def _pack(rows: SparseRows, packed: Packed) -> None:
 
 
 @compiled
-def _unpack(packed: Packed, rows: SparseRows) -> None:
-    at = entry = 0
-    for row in range(len(packed.starts) - 1):
-        while at < packed.starts[row + 1]:
-            number, at = varint_at(packed.data, at)
+def _unpack(data: Bytes, begins: Ints, starts: Ints, rows: SparseRows) -> None:
+    entry = np.uint64(0)
+    for row, at in enumerate(begins):
+        end = at + starts[row + 1] - starts[row]
+        while at < end:
+            number, at = varint_at(data, at)
             rows.numbers[entry], rows.values[entry] = number >> 2, 1 - 2 * (number & _MINUS)
             if number & _OTHER:
-                rows.values[entry] = np.int64(word_at(packed.data, at)).view(np.float64)
+                rows.values[entry] = np.int64(word_at(data, at)).view(np.float64)
                 at += 8
-            entry += 1
+            entry += np.uint64(1)
         rows.starts[row + 1] = entry

@@ -92,7 +92,8 @@ class TagPacker(LabelPacker):
         return self._numbers.get(name, -1)
 
     def unpack(self, part: PackedPart) -> TagLists:
-        starts, numbers, values = SparseRows.unpacked(part.packed)
+        data, places = part.packed
+        starts, numbers, values = SparseRows.unpacked(data, places[:-1], places)
         is_used = np.bincount(numbers - _FIRST_TAG) > 0
         names = [self._names[number] for number in np.flatnonzero(is_used).tolist()]
         name = (np.cumsum(is_used) - 1)[numbers - _FIRST_TAG]
@@ -258,7 +259,7 @@ class Packer(DeclaredState):
 
     def _batch(self, rows: PartReader) -> Batch:
         dense = rows.numbers(layout.DENSE, np.full(self._width, np.nan))
-        starts, numbers, values = SparseRows.unpacked(rows.part(layout.SPARSE).packed)
+        starts, numbers, values = SparseRows.unpacked(rows.data, *rows.spans(layout.SPARSE))
         slots, measured = (numbers >> 1).astype(np.int32), (numbers & 1).astype(np.bool_)
         encoder = self.encoder
         batch = Batch(dense, starts, slots, values, measured, encoder.keys, encoder.sources)

@@ -9,10 +9,11 @@ from unflip.store.packed import Packed, put_word
 from unflip_records.arrays import Bytes, Flags, Ints
 from unflip_records.characters import byte_at
 from unflip_records.jit import compiled, inlined
-from unflip_records.jit.bits import word_at
+from unflip_records.jit.bits import prefetch, word_at
 from unflip_records.records import starts_of
 
 NOTED_COLUMNS = 3  # where silence is negative: a binary prediction, and how its event was treated
+_AHEAD = 16  # rows, whose notes are fetched from memory while the earlier ones are read
 
 
 def prediction_bytes(columns: Any) -> Any:
@@ -69,6 +70,7 @@ def _unpack(
 ) -> None:
     for index, row in enumerate(rows):
         at, known = begins[index], _columns_in(lengths[index])
+        prefetch(data, begins[min(index + _AHEAD, len(rows) - 1)])
         for column in range(scores.shape[1]):
             is_known, bits = column < known, at + 8 * known + (column >> 3)
             scores[row, column] = np.int64(word_at(data, at + 8 * column)) if is_known else 0

@@ -32,6 +32,7 @@ _SHARE_OF_PAST, _LONG_ENOUGH = 32, 1024  # rounds are at least this far apart, f
 _SHARE_OF_WAITING = 32  # since each round looks at all that wait
 _AGE_COIN, _LESSON_COIN = range(2)
 _AHEAD = 64  # entries, which are fetched from memory while the earlier ones are looked at
+_LEAD = 6  # the same for events that lie far apart
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's
 
 _STANDING = np.dtype(
@@ -119,11 +120,15 @@ class Visits(DeclaredState):
             return rules._replace(wait_seconds=min(wait, rules.wait_seconds))
         return rules._replace(wait_events=min(wait, rules.wait_events))
 
-    def round(self, journal: Journal, clock: float, arrivals: int) -> Iterator[Lessons]:
-        """Estimate the delays anew, and give what is due: seen labels, then verified ones."""
+    def round(self, journal: Journal, first: int, clock: float, arrivals: int) -> Iterator[Lessons]:
+        """Estimate the delays anew, and give what is due: seen labels, then verified ones.
+
+        No event waits before the entry `first`.
+        """
         entries, now = journal.entries, float(clock if self.plan.by_time else arrivals)
         answered, untaught = np.empty(len(entries), np.int64), np.empty(len(entries), _UNTAUGHT)
-        waiting, with_labels, without_lesson = _sift(entries, self.plan.by_time, answered, untaught)
+        sifted = _sift(entries, first, self.plan.by_time, answered, untaught)
+        waiting, with_labels, without_lesson = sifted
         found = self._survey(journal, answered[:with_labels], now)
         reported = found[~np.isnan(found["delay"])]
         self.delays.refit(reported["age"], reported["delay"])
@@ -196,14 +201,16 @@ def _alike(events: Ints, *, sign: int, factor: float) -> Lessons:
 
 
 @compiled
-def _sift(entries: Table, by_time: bool, answered: Ints, untaught: Table) -> tuple[int, int, int]:
+def _sift(
+    entries: Table, first: int, by_time: bool, answered: Ints, untaught: Table
+) -> tuple[int, int, int]:
     """List the waiting events that have any label, and those that have had no lesson.
 
     Return how many wait, and the length of each list.
     """
     waiting = with_labels = without_lesson = 0
-    for place in range(len(entries)):
-        event = entries[place]
+    for place in range(first, len(entries)):
+        event = entries[np.uint64(place)]
         waits, own = event.queue == WAITING, untaught[np.uint64(without_lesson)]
         prefetch(entries, place + _AHEAD)
         answered[np.uint64(with_labels)] = own.event = place
@@ -231,6 +238,19 @@ def _keep_ripe(events: Table, now: float, key: np.uint64, shares: Floats) -> int
     return count
 
 
+@inlined
+def _fetch_later(journal: JournalArrays, events: Ints, row: int) -> None:
+    """An event leads to its newest label, and that to its bytes, so each is fetched in turn."""
+    entries, last = journal.entries, len(events) - 1
+    prefetch(entries, events[min(row + 3 * _LEAD, last)] + 1)  # an entry's links are at its end
+    prefetch(entries, events[min(row + 3 * _LEAD, last)])
+    prefetch(entries, entries[events[min(row + 2 * _LEAD, last)]].head + 1)
+    prefetch(entries, entries[events[min(row + 2 * _LEAD, last)]].head + 0)
+    soon = events[min(row + _LEAD, last)]
+    if entries[soon].head != soon:
+        prefetch(journal.data, entries[entries[soon].head].start)
+
+
 @compiled
 def _describe(
     journal: JournalArrays, events: Ints, now: float, by_time: bool, is_binary: bool, found: Table
@@ -238,7 +258,7 @@ def _describe(
     entries = journal.entries
     for row, place in enumerate(events):
         event = entries[place]
-        prefetch(entries, events[min(row + _AHEAD // 8, len(events) - 1)])
+        _fetch_later(journal, events, row)
         own, start = found[row], event.clock if by_time else event.arrived
         own.event, own.arrived, own.marks = place, event.arrived, event.marks
         own.age, own.delay = _age(start, now), np.nan

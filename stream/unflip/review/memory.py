@@ -73,19 +73,14 @@ class RecentEvents:
         while self._bytes_now > _SLACK * self._limit:
             self._pack_oldest()
 
-    def pack_all(self) -> None:
-        while self._unpacked:
-            self._pack_oldest()
-
     @property
     def store(self) -> RowStore:
-        self.pack_all()
+        while self._unpacked:
+            self._pack_oldest()
         return self._store
 
-    @property
-    def forgotten(self) -> int:
-        """It may lag until `pack_all`."""
-        return self._store.evicted + self._skipped
+    def count_forgotten(self) -> int:
+        return self.store.evicted + self._skipped
 
     def _oldest(self) -> _Unpacked:
         oldest = self._unpacked.popleft()
@@ -98,7 +93,7 @@ class RecentEvents:
         self._store.put(oldest.keys, self._pack(oldest.events))
 
     def state(self) -> State:
-        return {**self.store.state(), "evicted": self.forgotten}
+        return {**self.store.state(), "evicted": self.count_forgotten()}
 
     def restore(self, state: State) -> None:
         self._store.restore(state)

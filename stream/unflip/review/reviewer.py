@@ -561,10 +561,10 @@ class Reviewer(Declared):
         """Audits that the evaluator has `set_aside` count as corrections."""
         memory, counts = self._memory, self._counts
         with self.listing.lock:
-            memory.recent.pack_all()
             young = len(memory.unanswered_young())
+            unmatched = len(memory.early) + memory.early.evicted - (len(memory.young) - young)
+            forgotten = memory.recent.count_forgotten() if unmatched else 0  # else none was missed
         waiting, expired = len(memory.queued) + young, memory.queued.evicted + memory.young.evicted
-        unmatched = len(memory.early) + memory.early.evicted - (len(memory.young) - young)
         return AuditCounts(
             used=counts["used"] - set_aside,
             queued=counts["queued"],
@@ -575,7 +575,7 @@ class Reviewer(Declared):
             unmatched=unmatched,
             repeated=self.book.repeated,
             corrections=counts["corrections"] + set_aside,
-            forgotten=memory.recent.forgotten if unmatched else 0,  # else none was missed
+            forgotten=forgotten,
             queue=self.listing.queue(queue.LISTED, is_short=True),
             **self.book.report(),
         )

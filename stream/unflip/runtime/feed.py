@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unflip.engine.intake import MergedBlocks
 from unflip.engine.job import Job
 from unflip.join.fields import name_as_events
 from unflip.options.declaring import mention
@@ -108,23 +109,28 @@ class Feed:
         began, max_rows = time.monotonic(), self._allowed(sum(self.counts))
         order = self._soon(max_rows)
         times = [time.monotonic()]
-        if len(order.sources) and (self._is_live or len(self._backlogs) > 1):
-            events, labels = self._take(order)
-            self._job.process_merged(events, labels, order.sources == LABELS)
-        elif len(order.sources):
+        if len(order.sources) and self._looks_ahead:
             self._job.process_all(self._run_of_blocks(order, max_rows, times))
+        elif len(order.sources):
+            self._job.process_merged(self._take(order))
         if not self._is_replay:
             is_idle = not len(order.sources) and all(it.is_quiet for it in self._backlogs)
             self._job.pass_time(time.monotonic() - began, is_idle=is_idle and self._is_live)
         return np.diff([*times, time.monotonic()]).tolist() if len(order.sources) else []
 
+    @property
+    def _looks_ahead(self) -> bool:
+        """Whether the next records are at hand, and in an order that learning does not change."""
+        is_by_time = self._is_timed and self._labels_have_times
+        return not self._is_live and (len(self._backlogs) == 1 or is_by_time)
+
     def _run_of_blocks(
         self, order: MergeOrder, max_rows: int, times: list[float]
-    ) -> Iterator[Block]:
-        """The next blocks of a finite source, for a moment. The start of each joins `times`."""
-        while block := self._take(order)[EVENTS]:
-            yield block
-            max_rows -= block.size
+    ) -> Iterator[MergedBlocks]:
+        """The next blocks of finite sources, for a moment. The start of each joins `times`."""
+        while len(order.sources):
+            yield self._take(order)
+            max_rows -= len(order.sources)
             if not max_rows or time.monotonic() - times[0] > _RUN_SECONDS:
                 return
             if len((order := self._soon(max_rows)).sources):
@@ -163,14 +169,14 @@ class Feed:
             else:  # no further than the job will go, since a pipe cannot be read again
                 backlog.request(min(self._allowed(sum(self.counts)), rows), 1)
 
-    def _take(self, order: MergeOrder) -> list[Block | None]:
+    def _take(self, order: MergeOrder) -> MergedBlocks:
         blocks: list[Block | None] = [None, None]
         for index, backlog in enumerate(self._backlogs):
             if len(lanes := order.lanes[order.sources == index]):
                 blocks[index] = backlog.take(lanes)
                 self.counts[index] += len(lanes)
         self._request()
-        return blocks
+        return MergedBlocks(blocks[EVENTS], blocks[LABELS], order.sources == LABELS)
 
     def _prepare(self, index: int, block: Block) -> Floats | None:
         settings = self._job.settings
@@ -286,7 +292,7 @@ def _horizon(backlog: Backlog, name: int, max_silence: float) -> float | None:
 
 def _is_silent(backlog: Backlog, name: int, max_silence: float) -> bool:
     lane = backlog.lane(name)
-    if not backlog.spec.is_live or time.monotonic() - lane.heard < max_silence or lane.settled:
+    if time.monotonic() - lane.heard < max_silence or lane.settled or not backlog.spec.is_live:
         return False
     status = backlog.source.status()
     return status.connected and not status.lag.get(str(name))
