@@ -93,7 +93,7 @@ def csv_lines(table: ColumnTable, delimiter: str, as_text: Callable[[Any], str])
             fragments.append(_numerals(lead, column))
         elif isinstance(column, Ids) and _are_short_numbers(column):
             fragments += [_Fragment.of([lead]), _Fragment(column.text)]
-        elif isinstance(column, ByName):
+        elif isinstance(column, ByName | ObjectLists):
             objects = _joined([*_json("", column), _Fragment.of(["\n"])], table.rows)
             cells = Packed.of(objects.replace(b'"', b'""').split(b"\n")[:-1])
             fragments += [_Fragment.of([lead + '"']), _Fragment(cells), _Fragment.of(['"'])]

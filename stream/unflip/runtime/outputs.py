@@ -8,7 +8,7 @@ from copy import deepcopy
 import numpy as np
 
 from unflip.batches import Column
-from unflip.columns import ByName, Chosen, Values, Words
+from unflip.columns import ByName, Chosen, ObjectLists, Values, Words
 from unflip.origins import Origins
 from unflip.overwrite import ExistingFile, OverwriteGuard, table_format
 from unflip.runtime.lines import ColumnTable, SparseColumn, json_lines
@@ -127,7 +127,7 @@ def table_of(origins: Origins, columns: Mapping[str, Column], *, with_places: bo
     if with_places:
         named |= _place_columns(origins.places(rows))
     for name, column in columns.items():
-        is_data = isinstance(column, np.ndarray | Words | ByName | Chosen | Values)
+        is_data = isinstance(column, np.ndarray | Words | ByName | Chosen | ObjectLists | Values)
         named[name] = column if is_data else Values(column.tolist())
     return ColumnTable(len(rows), named)
 
