@@ -13,6 +13,7 @@ from unflip import registry
 from unflip.features.batch import Batch
 from unflip.learners import probation
 from unflip.learners.experts import ExpertRows, marks_of
+from unflip.learners.linear.stack import note_weights
 from unflip.learners.neighbours.expert import Neighbours, VectorNeighbours
 from unflip.learners.neighbours.search import NOBODY, PointRing
 from unflip.state import Alignment
@@ -153,7 +154,9 @@ def test_a_second_pass_does_not_show_an_event_its_own_label():
     X = planes(2, 400)[0]
     coins = np.random.default_rng(1).random(400) < 0.5
     model = fitted(2, pd.concat([X] * 3), np.tile(coins, 3))
-    assert model.learner.rule.stack.expert_factors[0] < 0.3
+    factors = np.empty(1)
+    note_weights(model.learner.rule.stack.memory.view(np.recarray)[0], factors)
+    assert factors[0] < 0.3
 
 
 @every_kind

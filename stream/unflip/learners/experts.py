@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -316,6 +317,7 @@ def _mark(
     slots: Indices,
     values: Hashes,
     vectors: NDArray[np.uint32],
+    vector_keys: Hashes,
     marks: Hashes,
 ) -> None:
     for row in range(len(marks)):
@@ -326,14 +328,22 @@ def _mark(
             mark += _mixed(slots[entry] + 0, values[entry])
         for column in range(vectors.shape[1]):
             if vectors[row, column]:
-                mark += _mixed(~column, np.uint64(vectors[row, column]))
+                mark += finished(vector_keys[column] ^ np.uint64(vectors[row, column]))
         marks[row] = mark
+
+
+@lru_cache(maxsize=1)
+def _vector_keys(width: int) -> Any:
+    """What `_mixed` makes of the columns of the vectors, which stand as ~0, ~1 and so on."""
+    numbers: Any = (-np.arange(width)).view(np.uint64)
+    return finished(numbers)
 
 
 def marks_of(rows: Batch) -> Hashes:
     """A hash of each row's features, before scaling."""
     marks, sparse = np.empty(rows.rows, np.uint64), (rows.slots, rows.values.view(np.uint64))
-    _mark(rows.dense.view(np.uint64), rows.starts, *sparse, rows.vectors.view(np.uint32), marks)
+    vectors = rows.vectors.view(np.uint32), _vector_keys(rows.vector_width)
+    _mark(rows.dense.view(np.uint64), rows.starts, *sparse, *vectors, marks)
     return marks
 
 

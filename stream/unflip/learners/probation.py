@@ -54,10 +54,12 @@ class Probation(DeclaredState):
 
 def gains_of(part: Floats, predicted: Floats, truth: Floats, weight: Floats) -> Floats:
     """By sharpness: the log likelihood that the labels lose without this `part` of the scores."""
+    # By class first, since NumPy is slow to sum along a short last axis.
+    part, predicted, truth = (np.ascontiguousarray(it.T) for it in (part, predicted, truth))
     predicted = np.maximum(predicted, 1e-12)
     without = np.log(predicted) - part
-    odds = np.exp(SHARPNESS[:, None, None] * (without - without.max(axis=1, keepdims=True)))
-    ratios = (odds * (truth / predicted)).sum(axis=2) / odds.sum(axis=2)
+    odds = np.exp(SHARPNESS[:, None, None] * (without - without.max(axis=0)))
+    ratios = (odds * (truth / predicted)).sum(axis=1) / odds.sum(axis=1)
     gains: Floats = -(np.log(np.maximum(ratios, 1e-12)) * weight).sum(axis=1)
     return gains
 

@@ -241,12 +241,6 @@ class BinaryStack(DeclaredState):
         """What the answer multiplies the linear log odds by."""
         return linear_factor(self.memory.view(np.recarray)[0]) if self.is_active else 1.0
 
-    @property
-    def expert_factors(self) -> Floats:
-        """What the answer multiplies each further expert's log odds by."""
-        factors: Floats = self.share * self.memory["weights"][0, _PARTS:]
-        return factors[: len(self.experts.prior_weights)]
-
     def leave_out(self, scores: list[int]) -> None:
         """Go on without these scores of further experts."""
         tables = self.memory["weights"][0], self.memory["covariance"][0]
