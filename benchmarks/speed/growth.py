@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.delays import payments, write_logs
 from benchmarks.speed import data
 from benchmarks.speed.files import taken_apart
 from benchmarks.speed.timing import UNFLIP, in_turn, print_table, process, unflip
+
+DAILY = 5000  # payments
 
 
 def distinct_names(events: int, path: Path) -> None:
@@ -24,7 +27,11 @@ def stateful(folder: Path, events: int) -> dict[str, partial]:
     data.write(data.curved(events, 10), folder / "curved", ".csv")
     crowd = "--classes", 5, "--labellers", 1000, "--features", 10, "--events", events
     process(*UNFLIP, "simulate", folder / "votes.jsonl", *crowd)
+    reports = write_logs(folder, payments(0, "log-normal", events // DAILY, DAILY), events // DAILY)
     return {
+        "Payments that wait 30 days": partial(
+            process, *UNFLIP, *reports, "--label-buffer", 40 * DAILY
+        ),
         "The forest at work": partial(unflip, "replay", folder / "curved.csv"),
         "The same with late labels": partial(unflip, "replay", *taken_apart(folder / "curved.csv")),
         "Votes of 1,000 labellers": partial(
@@ -59,6 +66,9 @@ def run(folder: Path, scale: float, repeats: int) -> None:
         runs["A new name and category in each event", count] = partial(process, *UNFLIP, *replay)
     for count in (million // 2, 5 * million):
         runs |= {(work, count): it for work, it in stateful(folder / str(count), count).items()}
+    for (_, count), work in runs.items():
+        if count == million // 2:
+            work()  # compiles, which takes memory too
     found = in_turn(runs, 1)  # peak memory hardly varies, and the ratios are in the other parts
     rows = (
         [work, f"{count:,}", f"{it.seconds:.2f}", f"{it.mebibytes:.0f}"]

@@ -33,6 +33,7 @@ from unflip.join.queues import (
     JoinState,
     first_with,
 )
+from unflip.join.roster import Roster
 from unflip.join.visits import Lessons, Visits
 from unflip.join.votes import gather
 from unflip.state import State
@@ -140,8 +141,10 @@ class JoinBuffer:
             yield from self._batches_of(moves[: self.tally["moves"]], max_rows)
             arrivals = int(self.tally["arrivals"])
             if self.visits and arrivals > before and not arrivals % self.visits.period:
-                first, clock = int(self.queues["oldest"][WAITING]), self.tally["clock"]
-                for lessons in self.visits.round(self.journal, first, clock, arrivals):
+                counts = int(self.tally["next"]), int(self.queues["count"][WAITING])
+                for lessons in self.visits.round(
+                    self.journal, *counts, self.tally["clock"], arrivals
+                ):
                     yield from self._early_batches(lessons)
 
     def _early_batches(self, all_lessons: Lessons) -> Iterator[TrainingBatch]:
@@ -257,6 +260,11 @@ class JoinBuffer:
         self.journal, self.queues[:] = Journal(), 0
         self._joined_keys = RecentKeys.of(np.empty(0, np.uint64), self._joined_keys.capacity)
         self.tally["run"], self.tally["next"], self.tally["doubted"] = NONE, 0, 0
+        self._renew_roster()
+
+    def _renew_roster(self) -> None:
+        if self.visits:
+            self.visits.roster = Roster()
 
     def carry_on(self, state: State) -> None:
         """Begin a new job with the records that still wait in another."""
@@ -269,6 +277,7 @@ class JoinBuffer:
     def _compact(self) -> None:
         places, tally = self.journal.compact(), self.tally
         self.queues["oldest"], tally["next"] = 0, len(self.journal)
+        self._renew_roster()
         for name in "run", "run_stop":
             is_used = tally["run"] != NONE and tally[name] != NONE
             tally[name] = places[tally[name]] if is_used else NONE

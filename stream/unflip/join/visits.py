@@ -13,6 +13,7 @@ import numpy as np
 
 from unflip.join.delays import Delays, share_at
 from unflip.join.queues import HAS_SEEN, TAUGHT, VERIFIED, WAITING, JoinRules, digest, source_of
+from unflip.join.roster import Roster
 from unflip.options.settings import Settings
 from unflip.state import DeclaredState, Kept, Nested
 from unflip.store.journal import Journal, JournalArrays
@@ -29,9 +30,9 @@ _TOLD = 1 << 7  # the event's report was taught; on a later record, its verified
 
 _SHORTEST, _LONGEST = 16, 1 << 14  # events between two rounds of visits
 _SHARE_OF_PAST, _LONG_ENOUGH = 32, 1024  # rounds are at least this far apart, for speed
-_SHARE_OF_WAITING = 32  # since each round looks at all that wait
+_SHARE_OF_WAITING = 32  # since each round looks at all that have had no lesson
 _AGE_COIN, _LESSON_COIN = range(2)
-_AHEAD = 64  # entries, which are fetched from memory while the earlier ones are looked at
+_AHEAD = 32  # entries, which are fetched from memory while the earlier ones are looked at
 _LEAD = 6  # the same for events that lie far apart
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's
 
@@ -46,7 +47,6 @@ _STANDING = np.dtype(
     ],
     align=True,
 )
-_UNTAUGHT = np.dtype([("event", "i8"), ("arrived", "u8"), ("start", "f8")])
 
 
 class VisitPlan(NamedTuple):
@@ -95,7 +95,7 @@ class Visits(DeclaredState):
     carried: Kept[int] = 0  # events up to this count came to an earlier job
 
     def __init__(self, plan: VisitPlan) -> None:
-        self.plan, self.delays = plan, Delays(by_time=plan.by_time)
+        self.plan, self.delays, self.roster = plan, Delays(by_time=plan.by_time), Roster()
 
     @classmethod
     def of(cls, settings: Settings) -> Self | None:
@@ -120,16 +120,16 @@ class Visits(DeclaredState):
             return rules._replace(wait_seconds=min(wait, rules.wait_seconds))
         return rules._replace(wait_events=min(wait, rules.wait_events))
 
-    def round(self, journal: Journal, first: int, clock: float, arrivals: int) -> Iterator[Lessons]:
+    def round(
+        self, journal: Journal, routed: int, waiting: int, clock: float, arrivals: int
+    ) -> Iterator[Lessons]:
         """Estimate the delays anew, and give what is due: seen labels, then verified ones.
 
-        No event waits before the entry `first`.
+        Among the `routed` entries of the journal, so many events are `waiting`.
         """
         entries, now = journal.entries, float(clock if self.plan.by_time else arrivals)
-        answered, untaught = np.empty(len(entries), np.int64), np.empty(len(entries), _UNTAUGHT)
-        sifted = _sift(entries, first, self.plan.by_time, answered, untaught)
-        waiting, with_labels, without_lesson = sifted
-        found = self._survey(journal, answered[:with_labels], now)
+        self.roster.update(entries[:routed])
+        found = self._survey(journal, self.roster.answered, now)
         reported = found[~np.isnan(found["delay"])]
         self.delays.refit(reported["age"], reported["delay"])
         wanted = max(min(arrivals // _SHARE_OF_PAST, _LONG_ENOUGH), waiting // _SHARE_OF_WAITING)
@@ -138,10 +138,7 @@ class Visits(DeclaredState):
             return
         told = reported["event"][reported["marks"] & _TOLD == 0]
         entries["marks"][told] |= _TOLD
-        key = _coin_key(self.plan.seed, _AGE_COIN)
-        count = _keep_ripe(untaught[:without_lesson], now, key, self.delays.shares)
-        ripe = untaught["event"][:count]
-        ripe = ripe[entries["marks"][ripe] & _TOLD == 0]
+        ripe = self._take_ripe(entries, now)
         due = self._survey(journal, np.sort(np.append(told, ripe)), now)
         entries["marks"][ripe] |= _VISITED
         is_positive, is_known = ~np.isnan(due["delay"]), due["marks"] & _VISITED != 0
@@ -161,6 +158,14 @@ class Visits(DeclaredState):
             lessons.signs[firsts], lessons.factor[firsts] = -1, -1.0
         yield lessons
         yield _alike(checked["event"], sign=0, factor=1.0)
+
+    def _take_ripe(self, entries: Table, now: float) -> Ints:
+        """Strike off the silent events that have reached the age drawn for them, and give those."""
+        events, plan = self.roster.untaught, self.plan
+        ripe, key = np.empty_like(events), _coin_key(plan.seed, _AGE_COIN)
+        left, count = _part_ripe(entries, events, plan.by_time, now, key, self.delays.shares, ripe)
+        self.roster.untaught = events[:left]
+        return ripe[:count]
 
     def to_retract(self, journal: Journal, events: Ints) -> Flags:
         """Of events whose wait has ended: those taught as negatives, and since reported."""
@@ -200,27 +205,6 @@ def _alike(events: Ints, *, sign: int, factor: float) -> Lessons:
     return Lessons(events, np.full(len(events), sign), ones > 0, factor * ones, ones, 0 * ones)
 
 
-@compiled
-def _sift(
-    entries: Table, first: int, by_time: bool, answered: Ints, untaught: Table
-) -> tuple[int, int, int]:
-    """List the waiting events that have any label, and those that have had no lesson.
-
-    Return how many wait, and the length of each list.
-    """
-    waiting = with_labels = without_lesson = 0
-    for place in range(first, len(entries)):
-        event = entries[np.uint64(place)]
-        waits, own = event.queue == WAITING, untaught[np.uint64(without_lesson)]
-        prefetch(entries, place + _AHEAD)
-        answered[np.uint64(with_labels)] = own.event = place
-        own.arrived, own.start = event.arrived, event.clock if by_time else event.arrived
-        waiting += waits
-        with_labels += waits & ((event.head != place) | (event.marks & HAS_SEEN != 0))
-        without_lesson += waits & (event.marks & (_VISITED | _TOLD) == 0)
-    return waiting, with_labels, without_lesson
-
-
 @inlined
 def _age(start: float, now: float) -> float:
     """Written so that the infinite times around the clock's start give 0."""
@@ -228,14 +212,29 @@ def _age(start: float, now: float) -> float:
 
 
 @compiled
-def _keep_ripe(events: Table, now: float, key: np.uint64, shares: Floats) -> int:
-    """Move to the front the events that have reached the age drawn for them, and count them."""
-    count, edge = 0, len(shares) - 1
-    for event in events:
-        share, edge = share_at(shares, _age(event.start, now), edge)
-        events[np.uint64(count)].event = event.event
-        count += _coin(key, event.arrived) < share
-    return count
+def _part_ripe(
+    entries: Table,
+    events: Ints,
+    by_time: bool,
+    now: float,
+    key: np.uint64,
+    shares: Floats,
+    ripe: Ints,
+) -> tuple[int, int]:
+    """Of `events` that wait for a lesson, list the ripe ones and move the others to the front.
+
+    Return the number of those others, and of the ripe ones.
+    """
+    left, count, edge = 0, 0, len(shares) - 1
+    for row, place in enumerate(events):
+        event = entries[np.uint64(place)]
+        prefetch(entries, events[min(row + _AHEAD, len(events) - 1)] + 1)
+        share, edge = share_at(shares, _age(event.clock if by_time else event.arrived, now), edge)
+        is_ripe = _coin(key, np.uint64(event.arrived)) < share
+        is_untaught = (event.queue == WAITING) & (event.marks & (_VISITED | _TOLD) == 0)
+        events[np.uint64(left)] = ripe[np.uint64(count)] = place
+        left, count = left + (is_untaught & ~is_ripe), count + (is_untaught & is_ripe)
+    return left, count
 
 
 @inlined

@@ -45,17 +45,18 @@ class PartReader:
 
     def part(self, index: int) -> PackedPart:
         """Return one of the columns that were `joined`."""
+        if not self.has(index):
+            nothing = Packed(np.empty(0, np.uint8), np.zeros(len(self.begins) + 1, np.int64))
+            return PackedPart(nothing, np.zeros(len(self.begins), np.bool_))
         begins, starts = self.spans(index)
         packed = Packed(np.empty(starts[-1], np.uint8), starts)
-        if starts[-1]:
-            copy_spans(self.data, begins, packed.lengths, packed.data, starts)
+        copy_spans(self.data, begins, packed.lengths, packed.data, starts)
         return PackedPart(packed, begins != NONE)
 
     def spans(self, index: int) -> tuple[Ints, Ints]:
         """Where each row's part begins in `data`, and its `starts` if they lay end to end."""
-        begins, starts = np.full(len(self.begins), NONE), np.zeros(len(self.begins) + 1, np.int64)
-        if self.has(index):
-            _find_parts(self.data, self.begins, index, begins, starts)
+        begins, starts = np.empty(len(self.begins), np.int64), np.empty(len(self.begins) + 1, int)
+        _find_parts(self.data, self.begins, index, begins, starts)
         return begins, starts
 
     def numbers(self, index: int, otherwise: NDArray[Any]) -> NDArray[Any]:
@@ -143,6 +144,7 @@ def _any_mask(data: Bytes, rows: Ints) -> int:
 
 @compiled
 def _find_parts(data: Bytes, rows: Ints, index: int, begins: Ints, starts: Ints) -> None:
+    starts[0] = 0
     for row in range(len(rows)):
         begins[row], length = span_of(data, rows[row], index)
         starts[row + 1] = starts[row] + length
