@@ -57,6 +57,14 @@ def test_the_model_learns_before_any_wait_has_ended(learner):
     assert summary["metrics"]["observed"] is None and "nothing_judged" in summary["warning_codes"]
 
 
+def test_the_first_quick_reports_bring_on_no_run_of_negatives():
+    """Of the lessons, about 1.4% should be reports, as in a log whose reports have all come."""
+    logs = [payments(seed, "log-normal", 5) for seed in range(4)]
+    summaries = [replayed(log, stop=5)[1].summary() for log in logs]
+    reports = sum(it["delays"]["reports"] for it in summaries)
+    assert 0.007 < reports / sum(it["label_buffer"]["learned_early"] for it in summaries) < 0.028
+
+
 def test_the_final_model_expects_the_frauds_that_come(plain):
     later = payments(1, "log-normal", 40)
     expected = plain[1].predict(events_of(later))["probability"].sum()
@@ -70,9 +78,15 @@ def test_figures_cover_ended_waits_and_no_event_scored_before_any_learning(plain
     assert coverage["judged"] == len(judged(scored, summary))
     assert coverage["judged"] + blind + coverage["waiting"] == len(LOG)
     assert coverage["last_time"] == pytest.approx(START + 20 * DAY, abs=DAY / 100)
-    assert holds_truth(scored, summary)
     assert sum(summary["outcomes"].values()) == summary["events"]
     assert min(summary["outcomes"].values()) >= 0
+
+
+@pytest.mark.slow
+def test_the_intervals_hold_as_often_as_they_claim():
+    """Two intervals of 95% both hold in about nine runs of ten."""
+    runs = (replayed(payments(seed, "log-normal", 50, 500), threshold=0.2) for seed in range(12))
+    assert sum(holds_truth(scored, engine.summary()) for scored, engine in runs) >= 9
 
 
 def test_the_delays_allow_for_reports_that_are_still_to_come():

@@ -1,6 +1,6 @@
 """How long reports take, where only positives are reported, and the wait that this calls for."""
 
-from math import inf
+from math import expm1, inf
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from unflip_records.jit import inlined
 # The upper ends of the bins of ages, in seconds or events: 0, and then eight to a doubling.
 EDGES = np.append(0.0, 2 ** (np.arange(8 * 32 + 1) / 8))
 _MEMORY = 10_000  # reports on finished events. At this many the older ones count half
-_FEWEST_FOR_WAIT = 20  # reports
+_FEW = 20  # reports, which are too few to set a wait or to be taken at their word
 _COVERED, _MARGIN = 0.99, 1.5  # a wait is this many times the age that covers this share
 _LEAST_WAIT = {"seconds": 86400.0, "events": 200.0}
 _CHARTED = np.r_[0.01, np.arange(1, 20) / 20, 0.99]
@@ -68,13 +68,16 @@ class Delays(DeclaredState):
         # The 1 keeps the first few reports from ruling out every shorter delay.
         earlier = 1 - came / (np.cumsum(came - left) + 1)
         self._shares = np.append(np.cumprod(earlier[:0:-1])[::-1], 1.0)
-        if self.reports >= _FEWEST_FOR_WAIT:
+        if self.reports >= _FEW:
             self.wait = max(_MARGIN * self._quantile(_COVERED), _LEAST_WAIT[self.unit])
 
     @property
-    def shares(self) -> Floats:
-        """At each of `EDGES`: the share of reports that has come."""
-        return self._shares
+    def cautious_shares(self) -> Floats:
+        """At each of `EDGES`: the share of reports that has come, lowered while they are few.
+
+        The first reports are the quickest, and say nothing of delays longer than the stream so far.
+        """
+        return self._shares * -expm1(-self.reports / _FEW)
 
     def share_by(self, ages: Floats) -> Floats:
         """The share of reports that has come at each age. 0 until one has."""

@@ -161,9 +161,9 @@ class Visits(DeclaredState):
 
     def _take_ripe(self, entries: Table, now: float) -> Ints:
         """Strike off the silent events that have reached the age drawn for them, and give those."""
-        events, plan = self.roster.untaught, self.plan
+        events, plan, shares = self.roster.untaught, self.plan, self.delays.cautious_shares
         ripe, key = np.empty_like(events), _coin_key(plan.seed, _AGE_COIN)
-        left, count = _part_ripe(entries, events, plan.by_time, now, key, self.delays.shares, ripe)
+        left, count = _part_ripe(entries, events, plan.by_time, now, key, shares, ripe)
         self.roster.untaught = events[:left]
         return ripe[:count]
 
