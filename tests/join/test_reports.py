@@ -65,6 +65,15 @@ def test_the_first_quick_reports_bring_on_no_run_of_negatives():
     assert 0.007 < reports / sum(it["label_buffer"]["learned_early"] for it in summaries) < 0.028
 
 
+def test_an_ignored_time_tells_the_time_and_gives_no_feature(tmp_path):
+    replayed(stop=12, ignore=["at"])[1].save(tmp_path / "model")
+    engine, event = unflip.Engine.open(tmp_path / "model"), events_of(LOG).row(0, named=True)
+    engine.process(records(LOG, 12, 14))
+    hours = engine.predict([{**event, "at": START + hour * 3600} for hour in range(0, 200, 7)])
+    assert len({it["probability"] for it in hours}) == 1
+    assert engine.summary()["delays"]["unit"] == "seconds"
+
+
 def test_the_final_model_expects_the_frauds_that_come(plain):
     later = payments(1, "log-normal", 40)
     expected = plain[1].predict(events_of(later))["probability"].sum()

@@ -18,8 +18,8 @@ from unflip.features.kinds import (
     declared_kind,
     first_reading,
 )
-from unflip.features.times import DAYS, UNIX, is_time, shows_day_first
-from unflip.schema import Roles, folded
+from unflip.features.times import DAYS, NO_CLOCK, UNIX, is_time, shows_day_first
+from unflip.schema import Roles, folded, is_named
 from unflip.state import State, grown
 from unflip_records.arrays import Flags, Ints
 from unflip_records.distinct import distinct
@@ -94,6 +94,8 @@ class FieldTable:
             entries |= {"numbers": _BEYOND_DOUBT, "repeats": 1, "plain": True}
         elif is_open and (self.roles.guess or declared == "category" or number != number):
             entries |= first_reading(name, records.spelling(cell), number, declared)
+        if kind == Kind.TIMESTAMP and any(is_named(name, it) for it in self.roles.ignore):
+            entries |= {"clock": NO_CLOCK, "plain": True}  # it still tells the job's time
         if entries.get("clock"):
             entries |= self.time_forms.get(name, {})
         if kind == Kind.RESERVED:
