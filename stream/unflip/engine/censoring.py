@@ -94,7 +94,7 @@ class Censoring(Declared):
         return events._replace(labels=events.labels._replace(seen=seen), weight=weight)
 
     def early_lessons(self, due: TrainingBatch, learner: Learner) -> LabelledBatch[SignList]:
-        """Those to teach: each silent event by its chance of never being reported.
+        """The lessons, in which a silent event keeps its weight by its chance of no report.
 
         If q is its chance of a report, and a share F of reports has come by its age, that is
         (1 - q) / (1 - q F).
@@ -109,7 +109,7 @@ class Censoring(Declared):
         reported = scored.rho_neg + (1 - scored.rho_pos - scored.rho_neg) * scored.probability
         reported = np.minimum(np.nan_to_num(reported), _SUREST)
         is_taught = due.waiting.coins * (1 - reported * due.waiting.shown) < 1 - reported
-        return events.take(np.flatnonzero(is_taught))
+        return events._replace(weight=events.weight * is_taught)
 
     def act(self, flagged: Flags, origins: Origins) -> tuple[Floats, Flags]:
         """Each event's chance of being let through, and whether it is blocked.

@@ -33,7 +33,6 @@ from unflip.join.queues import (
     JoinState,
     first_with,
 )
-from unflip.join.roster import Roster
 from unflip.join.visits import Lessons, Visits
 from unflip.join.votes import gather
 from unflip.state import State
@@ -141,10 +140,8 @@ class JoinBuffer:
             yield from self._batches_of(moves[: self.tally["moves"]], max_rows)
             arrivals = int(self.tally["arrivals"])
             if self.visits and arrivals > before and not arrivals % self.visits.period:
-                counts = int(self.tally["next"]), int(self.queues["count"][WAITING])
-                for lessons in self.visits.round(
-                    self.journal, *counts, self.tally["clock"], arrivals
-                ):
+                waiting = int(self.queues["count"][WAITING])
+                for lessons in self.visits.round(self.journal, self.tally, waiting):
                     yield from self._early_batches(lessons)
 
     def _early_batches(self, all_lessons: Lessons) -> Iterator[TrainingBatch]:
@@ -260,11 +257,8 @@ class JoinBuffer:
         self.journal, self.queues[:] = Journal(), 0
         self._joined_keys = RecentKeys.of(np.empty(0, np.uint64), self._joined_keys.capacity)
         self.tally["run"], self.tally["next"], self.tally["doubted"] = NONE, 0, 0
-        self._renew_roster()
-
-    def _renew_roster(self) -> None:
         if self.visits:
-            self.visits.roster = Roster()
+            self.visits.forget_places()
 
     def carry_on(self, state: State) -> None:
         """Begin a new job with the records that still wait in another."""
@@ -277,7 +271,8 @@ class JoinBuffer:
     def _compact(self) -> None:
         places, tally = self.journal.compact(), self.tally
         self.queues["oldest"], tally["next"] = 0, len(self.journal)
-        self._renew_roster()
+        if self.visits:
+            self.visits.forget_places()
         for name in "run", "run_stop":
             is_used = tally["run"] != NONE and tally[name] != NONE
             tally[name] = places[tally[name]] if is_used else NONE

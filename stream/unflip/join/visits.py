@@ -18,7 +18,7 @@ from unflip.options.settings import Settings
 from unflip.state import DeclaredState, Kept, Nested
 from unflip.store.journal import Journal, JournalArrays
 from unflip.store.parts import NONE
-from unflip.tables import Table
+from unflip.tables import Record, Table
 from unflip_records.arrays import Flags, Floats, Ints
 from unflip_records.jit import compiled, inlined
 from unflip_records.jit.bits import prefetch
@@ -32,8 +32,7 @@ _SHORTEST, _LONGEST = 16, 1 << 14  # events between two rounds of visits
 _SHARE_OF_PAST, _LONG_ENOUGH = 32, 1024  # rounds are at least this far apart, for speed
 _SHARE_OF_WAITING = 32  # since each round looks at all that have had no lesson
 _AGE_COIN, _LESSON_COIN = range(2)
-_AHEAD = 32  # entries, which are fetched from memory while the earlier ones are looked at
-_LEAD = 6  # the same for events that lie far apart
+_LEAD = 6  # events, which are fetched from memory while the earlier ones are looked at
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's
 
 _STANDING = np.dtype(
@@ -95,7 +94,8 @@ class Visits(DeclaredState):
     carried: Kept[int] = 0  # events up to this count came to an earlier job
 
     def __init__(self, plan: VisitPlan) -> None:
-        self.plan, self.delays, self.roster = plan, Delays(by_time=plan.by_time), Roster()
+        self.plan, self.delays = plan, Delays(by_time=plan.by_time)
+        self.forget_places()
 
     @classmethod
     def of(cls, settings: Settings) -> Self | None:
@@ -120,16 +120,16 @@ class Visits(DeclaredState):
             return rules._replace(wait_seconds=min(wait, rules.wait_seconds))
         return rules._replace(wait_events=min(wait, rules.wait_events))
 
-    def round(
-        self, journal: Journal, routed: int, waiting: int, clock: float, arrivals: int
-    ) -> Iterator[Lessons]:
-        """Estimate the delays anew, and give what is due: seen labels, then verified ones.
+    def forget_places(self) -> None:
+        """The journal's entries have moved."""
+        self._roster = Roster(by_time=self.plan.by_time)
 
-        Among the `routed` entries of the journal, so many events are `waiting`.
-        """
-        entries, now = journal.entries, float(clock if self.plan.by_time else arrivals)
-        self.roster.update(entries[:routed])
-        found = self._survey(journal, self.roster.answered, now)
+    def round(self, journal: Journal, tally: Record, waiting: int) -> Iterator[Lessons]:
+        """Estimate the delays anew, and give what is due: seen labels, then verified ones."""
+        entries, arrivals = journal.entries, int(tally["arrivals"])
+        now = float(tally["clock"] if self.plan.by_time else arrivals)
+        self._roster.update(entries[: tally["next"]], int(tally["doubted"]))
+        found = self._survey(journal, self._roster.answered, now)
         reported = found[~np.isnan(found["delay"])]
         self.delays.refit(reported["age"], reported["delay"])
         wanted = max(min(arrivals // _SHARE_OF_PAST, _LONG_ENOUGH), waiting // _SHARE_OF_WAITING)
@@ -161,11 +161,13 @@ class Visits(DeclaredState):
 
     def _take_ripe(self, entries: Table, now: float) -> Ints:
         """Strike off the silent events that have reached the age drawn for them, and give those."""
-        events, plan, shares = self.roster.untaught, self.plan, self.delays.cautious_shares
-        ripe, key = np.empty_like(events), _coin_key(plan.seed, _AGE_COIN)
-        left, count = _part_ripe(entries, events, plan.by_time, now, key, shares, ripe)
-        self.roster.untaught = events[:left]
-        return ripe[:count]
+        events, key = self._roster.untaught, _coin_key(self.plan.seed, _AGE_COIN)
+        ripe = np.empty(len(events), np.int64)
+        left, count = _part_ripe(events, now, key, self.delays.cautious_shares, ripe)
+        self._roster.untaught, ripe = events[:left], ripe[:count]
+        is_untaught = entries["marks"][ripe] & (_VISITED | _TOLD) == 0
+        due: Ints = ripe[is_untaught & (entries["queue"][ripe] == WAITING)]
+        return due
 
     def to_retract(self, journal: Journal, events: Ints) -> Flags:
         """Of events whose wait has ended: those taught as negatives, and since reported."""
@@ -213,27 +215,19 @@ def _age(start: float, now: float) -> float:
 
 @compiled
 def _part_ripe(
-    entries: Table,
-    events: Ints,
-    by_time: bool,
-    now: float,
-    key: np.uint64,
-    shares: Floats,
-    ripe: Ints,
+    events: Table, now: float, key: np.uint64, shares: Floats, ripe: Ints
 ) -> tuple[int, int]:
-    """Of `events` that wait for a lesson, list the ripe ones and move the others to the front.
+    """List the events that have reached the age drawn for them, and move the others to the front.
 
     Return the number of those others, and of the ripe ones.
     """
     left, count, edge = 0, 0, len(shares) - 1
-    for row, place in enumerate(events):
-        event = entries[np.uint64(place)]
-        prefetch(entries, events[min(row + _AHEAD, len(events) - 1)] + 1)
-        share, edge = share_at(shares, _age(event.clock if by_time else event.arrived, now), edge)
-        is_ripe = _coin(key, np.uint64(event.arrived)) < share
-        is_untaught = (event.queue == WAITING) & (event.marks & (_VISITED | _TOLD) == 0)
-        events[np.uint64(left)] = ripe[np.uint64(count)] = place
-        left, count = left + (is_untaught & ~is_ripe), count + (is_untaught & is_ripe)
+    for event in events:
+        place, arrived, start = event.event, event.arrived, event.start
+        share, edge = share_at(shares, _age(start, now), edge)
+        is_ripe, kept = _coin(key, arrived) < share, events[np.uint64(left)]
+        kept.event, kept.arrived, kept.start, ripe[np.uint64(count)] = place, arrived, start, place
+        left, count = left + (not is_ripe), count + is_ripe
     return left, count
 
 
