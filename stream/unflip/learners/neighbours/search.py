@@ -1,5 +1,6 @@
 """An exact search for the nearest of some thousands of points."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from unflip_records.jit.vectors import WORD, bits_above
 
 NOBODY = -1
 _GROUP = 32  # queries that share one walk over the points
+_WORTH_A_THREAD = 2e7  # products, which take a millisecond or more
 
 
 class _Workspace(NamedTuple):
@@ -136,12 +138,20 @@ class PointRing(DeclaredState):
 
     def nearest(self, queries: Singles, marks: Hashes, wanted: int) -> Ints:
         """[query, rank]: the places of the nearest points, and then `NOBODY` if they run out."""
-        tiles, found = (
-            self._tiles[: -(-len(self) // WORD)],
-            np.empty((len(marks), wanted), np.int64),
-        )
-        work = _Workspace.allocate(len(marks), tiles.shape[1], wanted)
-        _search(tiles, self._offsets, self.marks, queries, marks, work, found)
+        tiles = self._tiles[: -(-len(self) // WORD)]
+        found = np.empty((len(marks), wanted), np.int64)
+
+        def search(rows: slice) -> None:
+            work = _Workspace.allocate(len(marks), tiles.shape[1], wanted)
+            _search(tiles, self._offsets, self.marks, queries[rows], marks[rows], work, found[rows])
+
+        if len(marks) < 2 * _GROUP or len(marks) * tiles.size < _WORTH_A_THREAD:
+            search(slice(None))
+            return found
+        with ThreadPoolExecutor(1, "unflip-neighbours") as helper:
+            other_half = helper.submit(search, slice(len(marks) // 2, None))
+            search(slice(len(marks) // 2))
+            other_half.result()
         return found
 
     def latest(self, count: int) -> Ints:
