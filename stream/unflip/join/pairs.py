@@ -28,6 +28,7 @@ from unflip.join.queues import (
     digest,
     drop_features,
     enqueue,
+    event_of,
     hand_over,
     has_any,
     is_delay_over,
@@ -181,10 +182,7 @@ def _revise(state: JoinState, holder: int, record: int) -> bool:
         return False
     attach(state, holder, record)
     if is_kept:
-        event = holder
-        while entries[event].link != NONE:
-            event = entries[event].link + 0
-        move(state, event, record, head, KNOWN)
+        move(state, event_of(entries, holder), record, head, KNOWN)
     return True
 
 

@@ -195,6 +195,14 @@ def source_of(entries: Table, anchor: int, marks: int) -> int:
 
 
 @inlined
+def event_of(entries: Table, record: int) -> int:
+    """The end of a record's chain, which is its event once that has come."""
+    while entries[record].link != NONE:
+        record = entries[record].link + 0
+    return record
+
+
+@inlined
 def has_any(entries: Table, anchor: int, marks: int) -> bool:
     """Whether a chain has a record with any of these marks."""
     return source_of(entries, anchor, marks) != NONE

@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from unflip.join.queues import HAS_SEEN, WAITING
+from unflip.join.queues import HAS_SEEN, WAITING, event_of
 from unflip.store.journal import CHAINED
 from unflip.store.parts import NONE
 from unflip.tables import Table
@@ -51,7 +51,7 @@ def _sift(
     """
     with_labels = count = 0
     for place in range(first, len(entries)):
-        entry, event = entries[place], place
+        entry = entries[place]
         if entry.queue == WAITING:
             own, count = waiting[count], count + 1
             own.event, own.arrived = place, entry.arrived
@@ -60,7 +60,5 @@ def _sift(
                 continue
         elif entry.queue != CHAINED:
             continue
-        while entries[event].link != NONE:  # a chain ends with its event
-            event = entries[event].link + 0
-        answered[with_labels], with_labels = event, with_labels + 1
+        answered[with_labels], with_labels = event_of(entries, place), with_labels + 1
     return with_labels, count
